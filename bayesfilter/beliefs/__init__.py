@@ -1,0 +1,1 @@
+"""Immutable beliefs. Each asks a model for one capability in `bayesfilter.protocols`."""

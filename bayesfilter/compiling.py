@@ -1,0 +1,29 @@
+"""The one way that this project compiles a hot loop."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Lets sums vectorize and fuse, while infinities and NaN keep their meaning.
+REORDER = {"reassoc", "contract", "nsz", "arcp"}
+
+
+def kernel(**options: Any) -> Callable[[Function], Function]:
+    """Compile on first use, cache on disk, and release the GIL. Options go to `numba.njit`.
+
+    numba renews a cached kernel only when the kernel's own file changes, so after editing a
+    kernel that is called from another file, delete the caller's ``__pycache__``.
+    """
+
+    def decorate(function: Function) -> Function:
+        compiled = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
+        # With no writable folder anywhere, as in a locked-down container, compile in each process.
+        with suppress(RuntimeError):
+            compiled.enable_caching()
+        return cast(Function, compiled)
+
+    return decorate

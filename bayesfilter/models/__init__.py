@@ -1,0 +1,1 @@
+"""Motion and sensor models. Calling one with its data gives what a belief consumes."""

@@ -1,0 +1,15 @@
+from .estimate import Estimate as Estimate
+from .estimate import Hypothesis as Hypothesis
+from .estimate import Status as Status
+from .laser import Laser as Laser
+from .localizer import Localizer as Localizer
+from .logs import read_log as read_log
+from .map_files import read_map as read_map
+from .map_files import write_map as write_map
+from .occupancy import OccupancyMap as OccupancyMap
+from .odometry import Odometry as Odometry
+from .pose_grid import PoseGrid as PoseGrid
+from .region import Region as Region
+from .scans import LaserGeometry as LaserGeometry
+from .scans import LoggedScan as LoggedScan
+from .tum import read_tum as read_tum

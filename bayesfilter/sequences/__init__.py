@@ -1,0 +1,1 @@
+"""Filtering, smoothing and fitting over whole sequences of readings."""

@@ -1,0 +1,1 @@
+"""The simulator: scenario -> world -> runner -> metrics, with the window and reports on top."""
