@@ -1,0 +1,185 @@
+"""CARMEN logs: lines of text become messages, and messages become scans."""
+
+import bz2
+import gzip
+import io
+import re
+import zlib
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
+from typing import IO, cast
+
+import numpy as np
+
+from bayesfilter.errors import BadFile
+from bayesfilter.robot.logs.carmen_messages import SICK_RANGE, Message, Parser
+from bayesfilter.robot.scans import LaserGeometry, LoggedScan
+
+MAX_LINE = 1_000_000
+PROGRESS_LINES = 256
+LISTED_NAMES = 12
+TWIN_WINDOW = 8
+BLOCK_RANGES = 250_000
+# The longest range of a log is its ceiling if it is this long, or failing that if it is at least
+# the shortest ceiling and one scan holds it this many times among shorter ranges.
+SURE_CEILING, SHORTEST_CEILING, CEILING_REPEATS = 50.0, 3.5, 4
+
+_NAME = re.compile(r"[A-Z][A-Z0-9_-]{2,30}")
+_ENDING = re.compile(r"\d\s+(?![-\d]*\.?\d*\s)\S+\s+[-\d.]+\s*$")
+
+
+def read_carmen(
+    path: Path, progress: Callable[[float], object], warn: Callable[[str], object]
+) -> Iterator[LoggedScan]:
+    """The FLASER and ROBOTLASER1 scans, in the file's order."""
+    ceiling = _Ceiling()
+    for block in _blocks(_without_twins(_messages(path, progress, warn))):
+        guess = ceiling.after([message for message in block if message.range_max is None])
+        limits = [message.range_max or guess for message in block]
+        sizes = [len(message.ranges) for message in block]
+        ranges = np.concatenate([message.ranges for message in block])
+        ranges[ranges >= np.repeat(limits, sizes)] = np.inf
+        start = 0
+        for message, limit, size in zip(block, limits, sizes, strict=True):
+            stamp, odometry, _, angle_min, step, _, mount = message
+            geometry = LaserGeometry(angle_min, step, 0.0, limit, mount)
+            yield LoggedScan(stamp, odometry, ranges[start : start + size].copy(), geometry)
+            start += size
+
+
+class _Cut(Exception):
+    """The log stops early, at the place that the message gives."""
+
+
+def _lines(
+    path: Path, progress: Callable[[float], object]
+) -> Generator[tuple[int, str], None, None]:
+    size = path.stat().st_size
+    number = 0
+    with path.open("rb") as raw:
+        start = raw.peek(3)
+        unpacked: object = raw
+        if start.startswith(b"\x1f\x8b"):
+            unpacked = gzip.GzipFile(fileobj=raw)
+        elif start.startswith(b"BZh"):
+            unpacked = bz2.BZ2File(raw)
+        with io.TextIOWrapper(cast(IO[bytes], unpacked), "utf-8-sig", "replace") as text:
+            try:
+                while line := text.readline(MAX_LINE + 1):
+                    number += 1
+                    if len(line) > MAX_LINE:
+                        raise BadFile(f"{path}, line {number}: over {MAX_LINE:,} characters long")
+                    if size and not number % PROGRESS_LINES:
+                        progress(raw.tell() / size)
+                    yield number, line
+            except EOFError:
+                raise _Cut(f"the compressed data is cut off after line {number}") from None
+            except (OSError, zlib.error) as error:
+                raise BadFile(f"{path}: cannot be read after line {number} ({error})") from None
+
+
+def _messages(
+    path: Path, progress: Callable[[float], object], warn: Callable[[str], object]
+) -> Iterator[Message]:
+    parser = Parser()
+    parsers = {"FLASER": parser.flaser, "ROBOTLASER1": parser.robotlaser}
+    others: Counter[str] = Counter()
+    lines = _lines(path, progress)
+    scans, stamp, name, line, number = 0, 0.0, "", "\n", 0
+    try:
+        for number, line in lines:
+            words = line.partition("#")[0].split(None, 1)
+            name = words[0].upper() if words else ""
+            if name in parsers:
+                try:
+                    message = parsers[name](words[-1])
+                except ValueError as error:
+                    if _ENDING.search(line[-200:]) or any(rest.strip() for _, rest in lines):
+                        raise BadFile(f"{path}, line {number}: {name} {error}") from None
+                    raise _Cut(f"the log is cut off in line {number}") from None
+                scans, stamp = scans + 1, message.stamp
+                yield message
+            elif name and not scans:
+                listed = name in others or (
+                    len(others) < LISTED_NAMES and _NAME.fullmatch(words[0])
+                )
+                others[name if listed else "other"] += 1
+        unfinished = not line.endswith("\n") and not _ENDING.search(line[-200:])
+        if scans and unfinished and name not in ("", "PARAM", *parsers):
+            raise _Cut(f"the log is cut off in line {number}")
+    except _Cut as cut:
+        if not scans:
+            raise BadFile(f"{path}: {cut}, before its first whole scan") from None
+        warn(f"{path}: {cut}; the last whole scan is stamped {stamp:.6f}")
+    finally:
+        lines.close()
+    if not scans:
+        held = ", ".join(f"{count:,} {name}" for name, count in others.most_common())
+        raise BadFile(
+            f"{path}: holds no scans with odometry (FLASER or ROBOTLASER1 lines of UTF-8 text);"
+            + (f" its lines are: {held}" if held else " it has no messages at all")
+        )
+
+
+def _without_twins(messages: Iterator[Message]) -> Iterator[Message]:
+    """Where one scan is logged in both forms, keep the ROBOTLASER1, which states its geometry."""
+    waiting: deque[Message] = deque()
+    single: deque[bool] = deque()
+    forms = set()
+    for message in messages:
+        forms.add(message.range_max is None)
+        for index, other in enumerate(waiting if len(forms) > 1 else ()):
+            if single[index] and _twins(message, other):
+                waiting[index] = other if message.range_max is None else message
+                single[index] = False
+                break
+        else:
+            waiting.append(message)
+            single.append(True)
+        if len(waiting) > TWIN_WINDOW:
+            single.popleft()
+            yield waiting.popleft()
+    yield from waiting
+
+
+def _twins(one: Message, other: Message) -> bool:
+    if (one.range_max is None) == (other.range_max is None):
+        return False
+    return one.stamp == other.stamp or (
+        one.odometry == other.odometry and np.array_equal(one.ranges, other.ranges)
+    )
+
+
+def _blocks(messages: Iterator[Message]) -> Iterator[list[Message]]:
+    block, size = [], 0
+    for message in messages:
+        block.append(message)
+        size += len(message.ranges) + 50  # the message itself weighs about as much as 50 ranges
+        if size >= BLOCK_RANGES:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
+
+
+class _Ceiling:
+    """Finds the range that stands for no return, which FLASER does not state."""
+
+    def __init__(self) -> None:
+        self._longest = 0.0
+        self._sure = False
+
+    def after(self, block: list[Message]) -> float:
+        """The shortest range that means no return, given the log up to the end of `block`."""
+        if block and self._longest < SICK_RANGE:
+            ranges = np.concatenate([message.ranges for message in block])
+            longest = float(ranges.max(initial=0.0, where=np.isfinite(ranges)))
+            if longest > self._longest:
+                self._longest, self._sure = longest, longest >= SURE_CEILING
+            if not self._sure and self._longest >= SHORTEST_CEILING:
+                self._sure = any(
+                    CEILING_REPEATS <= (message.ranges == self._longest).sum() < len(message.ranges)
+                    for message in block
+                )
+        return min(self._longest, SICK_RANGE) if self._sure else SICK_RANGE

@@ -1,0 +1,112 @@
+"""The CARMEN messages that hold a scan. Each parser takes the line after the message's name."""
+
+import math
+from typing import NamedTuple
+
+from bayesfilter.protocols import Array
+from bayesfilter.robot.logs.decimals import parse_numbers
+from bayesfilter.robot.logs.limits import MAX_BEAMS, MAX_COORDINATE, MAX_GEOMETRIES
+from bayesfilter.robot.poses import Pose, relative
+
+# A SICK laser measures up to 80 m, and sends codes from 81.83 to 81.91 for no return.
+SICK_RANGE, SICK_CODES_END = 80.0, 82.0
+# Metres and radians. Poses logged with two decimals move a fixed mount by nearly this much.
+SAME_MOUNT = 0.02
+
+
+class Message(NamedTuple):
+    """A scan as it was logged. `range_max` is None where the message does not state one."""
+
+    stamp: float
+    odometry: Pose
+    ranges: Array
+    angle_min: float
+    angle_increment: float
+    range_max: float | None
+    mount: Pose
+
+
+class Parser:
+    """Parses one log's messages, giving a mount the same value every time that it is seen."""
+
+    def __init__(self) -> None:
+        self._mounts: list[Pose] = []
+
+    def flaser(self, text: str) -> Message:
+        """``n r1..rn laser_pose robot_pose``, spread over the half circle ahead."""
+        values, stamp = _split(text)
+        beams = _count(values, 0, "ranges", least=2)
+        if len(values) == 1 + beams:
+            raise ValueError(f"has {beams} ranges but no poses after them, so no odometry")
+        _expect(values, 1 + beams + 6, beams)
+        odometry, mount = self._poses(values[-6:])
+        step = math.pi / (beams - beams % 2)
+        return Message(stamp, odometry, values[1:-6], -math.pi / 2, step, None, mount)
+
+    def robotlaser(self, text: str) -> Message:
+        """``type start fov step max_range accuracy mode n r1..rn m remissions poses`` and 5 more."""
+        values, stamp = _split(text)
+        beams = _count(values, 7, "ranges", least=1)
+        remissions = _count(values, 8 + beams, "remissions", least=0)
+        _expect(values, 9 + beams + remissions + 11, beams)
+        start, _, step, range_max = values[1:5].tolist()
+        if not (abs(start) <= 2 * math.tau and 0 < abs(step) <= math.tau):
+            raise ValueError(f"starts at {start:g} in steps of {step:g}, which are not radians")
+        if not 0 < range_max < math.inf:
+            raise ValueError(f"has a maximum range of {range_max:g}")
+        if SICK_RANGE < range_max <= SICK_CODES_END:
+            range_max = SICK_RANGE
+        odometry, mount = self._poses(values[-11:-5])
+        return Message(stamp, odometry, values[8 : 8 + beams], start, step, range_max, mount)
+
+    def _poses(self, values: Array) -> tuple[Pose, Pose]:
+        """The robot's pose, and the laser's relative to it."""
+        laser_x, laser_y, laser_heading, x, y, heading = numbers = values.tolist()
+        if not sum(map(abs, numbers)) < MAX_COORDINATE:
+            raise ValueError(f"has poses that are not finite or are out of range: {numbers}")
+        robot = x, y, heading
+        return robot, self._settled(relative(robot, (laser_x, laser_y, laser_heading)))
+
+    def _settled(self, mount: Pose) -> Pose:
+        x, y, heading = mount
+        for known in self._mounts:
+            turn = math.remainder(heading - known[2], math.tau)
+            if max(abs(x - known[0]), abs(y - known[1]), abs(turn)) < SAME_MOUNT:
+                return known
+        if len(self._mounts) == MAX_GEOMETRIES:
+            raise ValueError(
+                f"puts the laser in yet another place on the robot, after {MAX_GEOMETRIES} others."
+                " If the log's laser poses were corrected by SLAM, use the raw log"
+            )
+        self._mounts.append((round(x, 5) + 0.0, round(y, 5) + 0.0, round(heading, 5) + 0.0))
+        return self._mounts[-1]
+
+
+def _split(text: str) -> tuple[Array, float]:
+    """The numbers before ``ipc_timestamp hostname logger_timestamp``, and the first of those."""
+    words = text.rsplit(None, 3)
+    if len(words) < 4:
+        raise ValueError("is too short")
+    try:
+        values, stamp = parse_numbers(words[0]), float(words[1])
+    except ValueError as error:
+        raise ValueError(f"has a word where a number belongs ({str(error)[:80]})") from None
+    if not math.isfinite(stamp):
+        raise ValueError(f"has the timestamp {stamp}")
+    return values, stamp
+
+
+def _count(values: Array, index: int, what: str, least: int) -> int:
+    if index >= len(values):
+        raise ValueError(f"ends before its number of {what}")
+    count: float = values.item(index)
+    if not (least <= count <= MAX_BEAMS and count.is_integer()):
+        raise ValueError(f"states {count:g} {what}, but may have {least} to {MAX_BEAMS:,}")
+    return int(count)
+
+
+def _expect(values: Array, size: int, beams: int) -> None:
+    if len(values) != size:
+        raise ValueError(
+            f"with {beams} ranges needs {size + 3} fields after its name, but has {len(values) + 3}"
+        )
