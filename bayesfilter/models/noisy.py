@@ -3,9 +3,14 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesfilter.angles import wrapped
+from bayesfilter.compiling import REORDER, kernel
 from bayesfilter.protocols import Array
+
+# States are weighed this many at a time, so that the loops over them vectorize and stay in cache.
+BLOCK = 256
 
 
 class Noisy:
@@ -28,15 +33,21 @@ class Noisy:
 
     def jacobian(self, state: Array, /) -> Array:
         """Central differences of `mean`."""
+        size = len(state)
         steps = np.diag((state + 6e-6 * np.maximum(np.abs(state), 1.0)) - state)
-        ahead, behind = np.split(self.mean(np.concatenate([state + steps, state - steps])), 2)
-        return np.ascontiguousarray(wrapped(ahead - behind, self.angles).T / (2 * steps.diagonal()))
+        means = self.mean(np.concatenate([state + steps, state - steps]))
+        change = means[:size] - means[size:]
+        for axis in self.angles:
+            change[:, axis] -= math.tau * np.rint(change[:, axis] / math.tau)
+        return np.ascontiguousarray(change.T / (2 * steps.diagonal()))
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """One y for each of states (N, n), as (N, k)."""
+        means = self.mean(states)
         root = self.noise_root(states[0])
-        noise = rng.standard_normal((len(states), root.shape[1])) @ root.T
-        return wrapped(self.mean(states) + noise, self.angles)
+        drawn = rng.standard_normal((len(states), root.shape[1])).dot(root.T)
+        drawn += means
+        return wrapped(drawn, self.angles)
 
 
 class Measured(Noisy):
@@ -48,17 +59,84 @@ class Measured(Noisy):
 
     def log_likelihood(self, states: Array, /) -> Array:
         """log N(value; f(x), R) over the components that are not missing."""
-        seen = ~np.isnan(self.value)
-        root = self.noise_root(states[0])[seen]
-        try:
-            lower = np.linalg.cholesky(root @ root.T)
-        except np.linalg.LinAlgError:
-            raise ValueError(
-                "reading has a singular noise covariance, so it has no density to weigh cells or"
-                " particles by; give the sensor some noise, or use a Gaussian belief"
-            ) from None
-        residuals = wrapped(self.value - self.mean(states), self.angles)[:, seen]
-        white = residuals @ np.linalg.inv(lower).T
-        constant = np.log(lower.diagonal()).sum() + 0.5 * len(lower) * math.log(math.tau)
-        result: Array = -0.5 * np.einsum("ij,ij->i", white, white) - constant
-        return result
+        return log_normal(self.value, self.mean(states), self.noise_root(states[0]), self.angles)
+
+
+def log_normal(value: Array, means: Array, root: Array, angles: tuple[int, ...]) -> Array:
+    """log N(value; mean, root root') for means (N, k), leaving out the NaN components of value."""
+    if not means.shape[1:] == value.shape == root.shape[:1]:
+        raise ValueError(
+            f"reading has shape {value.shape}, but the sensor gives shape {means.shape[1:]}"
+            f" with noise on {len(root)} components"
+        )
+    circular = np.zeros(len(value), dtype=np.bool_)
+    for axis in angles:
+        circular[axis] = True
+    result = np.empty(len(means))
+    # Copies and one layout, so that the kernel is compiled for one set of types.
+    if not _log_normal(value.copy(), np.ascontiguousarray(means), root.copy(), circular, result):
+        raise ValueError(
+            "reading has a singular noise covariance, so it has no density to weigh cells or"
+            " particles by; give the sensor some noise, or use a Gaussian belief"
+        )
+    return result
+
+
+@kernel()
+def triangulate(root: Array) -> None:
+    """Make root (k, r) lower triangular in place by Givens rotations, keeping root root'."""
+    rows, columns = root.shape
+    for i in range(min(rows, columns)):
+        for j in range(i + 1, columns):
+            if root[i, j] != 0.0:
+                length = math.hypot(root[i, i], root[i, j])
+                cos, sin = root[i, i] / length, root[i, j] / length
+                for row in range(i, rows):
+                    a, b = root[row, i], root[row, j]
+                    root[row, i], root[row, j] = cos * a + sin * b, cos * b - sin * a
+
+
+@kernel(fastmath=REORDER)
+def _log_normal(
+    value: Array, means: Array, root: Array, circular: NDArray[np.bool_], result: Array
+) -> bool:
+    seen = np.empty(len(value), np.int64)
+    size = 0
+    for i in range(len(value)):
+        if not math.isnan(value[i]):
+            for j in range(root.shape[1]):
+                root[size, j] = root[i, j]
+            seen[size] = i
+            size += 1
+    if size > root.shape[1]:
+        return False
+    triangulate(root[:size])
+    constant = -0.5 * size * math.log(math.tau)
+    for i in range(size):
+        for j in range(i + 1):
+            if abs(root[i, i]) <= 1e-14 * abs(root[i, j]):
+                return False
+        constant -= math.log(abs(root[i, i]))
+
+    # Solve L w = value - mean by forward substitution; the density is constant - w'w / 2.
+    white = np.empty((size, BLOCK))
+    for start in range(0, len(means), BLOCK):
+        block, total = means[start : start + BLOCK], result[start : start + BLOCK]
+        for s in range(len(block)):
+            total[s] = constant
+        for i in range(size):
+            row, axis, measured, scale = white[i], seen[i], value[seen[i]], 1.0 / root[i, i]
+            for s in range(len(block)):
+                row[s] = measured - block[s, axis]
+            if circular[axis]:
+                for s in range(len(block)):
+                    row[s] -= math.tau * np.rint(row[s] / math.tau)
+            for j in range(i):
+                factor, earlier = root[i, j], white[j]
+                if factor != 0.0:
+                    for s in range(len(block)):
+                        row[s] -= factor * earlier[s]
+            for s in range(len(block)):
+                row[s] *= scale
+                total[s] -= 0.5 * row[s] * row[s]
+    return True

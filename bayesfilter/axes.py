@@ -1,0 +1,24 @@
+"""Checks on lists of components, such as `angles`."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from bayesfilter import arguments
+
+
+def axis_list(name: str, axes: Iterable[int] | int) -> tuple[int, ...]:
+    """Distinct indices of components, in the order given."""
+    given = list(axes) if isinstance(axes, Iterable) else [axes]
+    if any(isinstance(axis, bool | np.bool_) for axis in given):
+        raise ValueError(f"{name} must list indices, not flags, but is {given}")
+    result = tuple(arguments.count(name, axis, 0, 1_000_000) for axis in given)
+    if len(set(result)) < len(result):
+        raise ValueError(f"{name} must not repeat an index, but is {result}")
+    return result
+
+
+def require_axes(name: str, axes: tuple[int, ...], size: int) -> None:
+    """Raise unless a vector of `size` components has all of `axes`."""
+    if axes and max(axes) >= size:
+        raise ValueError(f"{name} names component {max(axes)}, but there are only {size}")

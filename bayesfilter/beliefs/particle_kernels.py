@@ -1,0 +1,37 @@
+"""The loops of `Particles`, each of which would be several calls and passes in numpy."""
+
+import math
+
+import numpy as np
+
+from bayesfilter.compiling import REORDER, kernel
+from bayesfilter.protocols import Array
+
+
+@kernel()
+def add_and_shift(values: Array, addends: Array) -> float:
+    """values += addends - top, where top is the largest sum. Returns top; NaN if any sum is."""
+    top, broken = -math.inf, False
+    for i in range(len(values)):
+        value = values[i] + addends[i]
+        top = value if value > top else top
+        broken |= math.isnan(value)
+    for i in range(len(values)):
+        values[i] = values[i] + addends[i] - top
+    return math.nan if broken else top
+
+
+@kernel(fastmath=REORDER)
+def total(values: Array) -> float:
+    """The sum of a vector."""
+    result = 0.0
+    for i in range(len(values)):
+        result += values[i]
+    return result
+
+
+@kernel()
+def wrap_column(states: Array, axis: int) -> None:
+    """Bring one component of states (N, n) into (-pi, pi], in place."""
+    for i in range(len(states)):
+        states[i, axis] -= math.tau * np.ceil(states[i, axis] / math.tau - 0.5)

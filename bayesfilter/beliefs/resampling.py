@@ -1,0 +1,95 @@
+"""How many particles to keep, and which."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayesfilter import arguments
+from bayesfilter.compiling import kernel
+from bayesfilter.protocols import Array
+
+MAX_PARTICLES = 10_000_000
+
+
+def resample(states: Array, weights: Array, count: int, offset: float, total: float) -> Array:
+    """Low-variance resampling (Probabilistic Robotics, table 4.4), for an `offset` in [0, 1).
+
+    `total` is the sum of the weights. A state with the share w of it gets floor(count w) or
+    ceil(count w) copies.
+    """
+    return states.take(_ancestors(weights, count, offset, count / total), axis=0)
+
+
+@kernel()
+def _ancestors(weights: Array, count: int, offset: float, scale: float) -> NDArray[np.int64]:
+    # Each particle marks the slot of its first copy, and a running maximum fills in the rest.
+    # Unlike the textbook's inner loop, that has no branch to mispredict.
+    last = len(weights) - 1
+    while last > 0 and weights[last] == 0.0:
+        last -= 1
+    ancestors = np.zeros(count + 1, np.int64)
+    total = 0.0
+    for i in range(last):
+        total += weights[i]
+        ancestors[min(int(total * scale + offset), count)] = i + 1
+    highest = 0
+    for slot in range(count):
+        highest = max(highest, ancestors[slot])
+        ancestors[slot] = highest
+    return ancestors[:count]
+
+
+class KLD:
+    """Adapt the number of particles to the spread of the belief (Fox, 2003).
+
+    Keeps enough particles that, with probability `confidence`, their histogram is within `error`
+    (Kullback-Leibler divergence) of the true one. `bins` is the histogram's bin size along each
+    component of the state.
+    """
+
+    def __init__(
+        self,
+        bins: ArrayLike,
+        error: float = 0.05,
+        confidence: float = 0.99,
+        minimum: int = 500,
+        maximum: int = 100_000,
+    ) -> None:
+        self.bins = arguments.vector("bins", bins)
+        arguments.positive("bins", self.bins.min())
+        self.error = arguments.positive("error", error)
+        self.confidence = arguments.number("confidence", confidence, 0.5, 1 - 1e-12)
+        self.maximum = arguments.count("maximum", maximum, 1, MAX_PARTICLES)
+        self.minimum = arguments.count("minimum", minimum, 1, self.maximum)
+        self._quantile = NormalDist().inv_cdf(self.confidence)
+
+    def particles(self, occupied: int) -> int:
+        """How many particles a belief over this many bins needs, within the limits."""
+        if occupied < 2:
+            return self.minimum
+        # Wilson and Hilferty's chi-square quantile, over 2 error.
+        spread = 2 / (9 * (occupied - 1))
+        cube = (1 - spread + math.sqrt(spread) * self._quantile) ** 3
+        needed = min((occupied - 1) * cube / (2 * self.error), self.maximum)
+        return max(math.ceil(needed), self.minimum)
+
+    def occupied(self, states: Array) -> int:
+        """How many bins hold one of states (N, n)."""
+        keys = _bin_keys(states, self.bins)
+        keys.sort()
+        return 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))
+
+
+@kernel()
+def _bin_keys(states: Array, bins: Array) -> NDArray[np.int64]:
+    """A 64-bit hash of each state's bin."""
+    keys = np.empty(len(states), np.int64)
+    for i in range(len(states)):
+        key = 0
+        for axis in range(len(bins)):
+            key = (key + math.floor(states[i, axis] / bins[axis])) * 0x2545F4914F6CDD1D
+            key ^= key >> 29
+        keys[i] = key
+    return keys

@@ -1,0 +1,147 @@
+"""A user's own model: one numpy function of one state, and a noise covariance."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesfilter import arguments
+from bayesfilter.axes import axis_list, require_axes
+from bayesfilter.covariance import covariance_root
+from bayesfilter.models.batching import all_at_once
+from bayesfilter.models.noisy import Measured, Noisy
+from bayesfilter.protocols import Array
+
+Function = Callable[..., Any]
+# Fewer states than this are quicker one at a time.
+BATCH_FROM = 32
+
+
+class _UserModel:
+    """The function, its optional Jacobian and its noise, checked."""
+
+    def __init__(
+        self,
+        function: Function,
+        cov: ArrayLike,
+        jacobian: Function | None = None,
+        angles: Iterable[int] = (),
+    ) -> None:
+        if not callable(function):
+            raise ValueError(f"function must be callable, but is {function!r}")
+        if not (jacobian is None or callable(jacobian)):
+            raise ValueError(f"jacobian must be a function or None, but is {jacobian!r}")
+        self.function, self.jacobian_function = function, jacobian
+        self.angles = axis_list("angles", angles)
+        self._root = covariance_root("cov", cov)
+        self._size = len(self._root) if np.ndim(cov) else None
+
+    def _root_for(self, size: int) -> Array:
+        """A scalar `cov` is the variance of every component, however many there are."""
+        if size == len(self._root):
+            return self._root
+        if self._size:
+            raise ValueError(
+                f"cov has shape {self._root.shape}, but function returns shape ({size},)"
+            )
+        root: Array = self._root[0, 0] * np.eye(size)
+        return root
+
+
+class Motion(_UserModel):
+    """x' = function(x, *u) + noise of covariance `cov`. ``motion(*u)`` is a move.
+
+    `function` takes one state (n,) and returns the next. It must be free of side effects and
+    randomness. `jacobian(x, *u)` returns df/dx (n, n); without it, central differences are used.
+    `angles` lists the components of the state that are angles in radians.
+    """
+
+    def __call__(self, *u: Any) -> "FunctionMove":
+        return FunctionMove(self, u)
+
+
+class Sensor(_UserModel):
+    """z = function(x, *given) + noise of covariance `cov`. ``sensor(z, *given)`` is a reading.
+
+    As for `Motion`, but the function returns the expected reading (m,), and `angles` lists the
+    components of the reading that are angles. NaN in z marks a missing component.
+    """
+
+    def __call__(self, z: ArrayLike, *given: Any) -> "FunctionReading":
+        return FunctionReading(self, given, arguments.vector("z", z, self._size, missing=True))
+
+    def sample(self, states: Array, rng: np.random.Generator, /, *given: Any) -> Array:
+        """One reading for each of states (N, n), as (N, m)."""
+        size = np.size(self.function(np.array(states[0], dtype=float), *given))
+        return self(np.zeros(size), *given).sample(states, rng)
+
+
+class _Applied(Noisy):
+    """A user's function together with its further arguments."""
+
+    def __init__(self, model: _UserModel, extra: tuple[Any, ...]) -> None:
+        self._model, self._extra, self.angles = model, extra, model.angles
+
+    def _size(self, state_size: int) -> int:
+        raise NotImplementedError
+
+    def _one_by_one(self, states: Array) -> Array:
+        function, extra = self._model.function, self._extra
+        # Copies both ways: the function may change its argument, or reuse its result.
+        results = [np.array(function(state, *extra)) for state in states.astype(np.float64)]
+        return arguments.floats("the result of function", results).reshape(len(states), -1)
+
+    def _all_at_once(self, states: Array) -> Array | None:
+        means = all_at_once(lambda state: self._model.function(state, *self._extra), states)
+        if means is None:
+            return None
+        # A function that catches errors or looks at types could have taken another branch.
+        ends = self._one_by_one(states[[0, -1]])
+        agrees = ends.shape[1] == means.shape[1] and np.all(
+            np.abs(means[[0, -1]] - ends) <= 1e-12 + 1e-9 * np.abs(ends)
+        )
+        return means if agrees else None
+
+    def mean(self, states: Array, /) -> Array:
+        means = self._all_at_once(states) if len(states) >= BATCH_FROM else None
+        if means is None:
+            means = self._one_by_one(states)
+        size = self._size(states.shape[1])
+        if means.shape[1] != size:
+            raise ValueError(
+                f"function must return shape ({size},), but returned shape {means.shape[1:]}"
+            )
+        require_axes("angles", self.angles, size)
+        return means
+
+    def jacobian(self, state: Array, /) -> Array:
+        if self._model.jacobian_function is None:
+            return super().jacobian(state)
+        result = self._model.jacobian_function(state.copy(), *self._extra)
+        return arguments.matrix("jacobian", result, self._size(len(state)), len(state))
+
+    def noise_root(self, state: Array, /) -> Array:
+        return self._model._root_for(self._size(len(state)))
+
+
+class FunctionMove(_Applied):
+    """What calling a `Motion` returns."""
+
+    def __init__(self, motion: Motion, u: tuple[Any, ...]) -> None:
+        super().__init__(motion, u)
+        self.state_angles = self.angles
+
+    def _size(self, state_size: int) -> int:
+        return state_size
+
+
+class FunctionReading(_Applied, Measured):
+    """What calling a `Sensor` returns."""
+
+    def __init__(self, sensor: Sensor, given: tuple[Any, ...], value: Array) -> None:
+        super().__init__(sensor, given)
+        self.value = value
+
+    def _size(self, state_size: int) -> int:
+        return len(self.value)

@@ -1,0 +1,147 @@
+"""A vehicle that drives along its heading."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesfilter import arguments
+from bayesfilter.compiling import kernel
+from bayesfilter.models.noisy import Noisy, triangulate
+from bayesfilter.protocols import Array
+
+
+class Unicycle:
+    """The state is (x, y, heading). ``unicycle(speed, turn_rate, dt)`` is a move along an arc.
+
+    The noise is white noise on the velocities, given as the standard deviation of the error that
+    it builds up in one second: `speed_noise` ahead and `slip_noise` sideways in metres,
+    `turn_noise` in radians. So two short moves spread a belief as much as one long move.
+    `dt`, in seconds, is the time step of calls that give none.
+    """
+
+    def __init__(
+        self,
+        speed_noise: float,
+        turn_noise: float,
+        slip_noise: float = 0.0,
+        *,
+        dt: float | None = None,
+    ) -> None:
+        self.speed_noise = arguments.number("speed_noise", speed_noise, low=0)
+        self.turn_noise = arguments.number("turn_noise", turn_noise, low=0)
+        self.slip_noise = arguments.number("slip_noise", slip_noise, low=0)
+        self.dt = None if dt is None else arguments.number("dt", dt, low=0)
+
+    def __call__(self, *u: ArrayLike, dt: float | None = None) -> "Arc":
+        """Takes speed, turn_rate and optionally dt, one by one or as a vector."""
+        given = arguments.floats("u", u).reshape(-1).tolist()
+        if len(given) == 2:
+            given.append(self.dt if dt is None else dt)
+        elif len(given) != 3 or dt is not None:
+            raise ValueError(f"u must be (speed, turn_rate) or (speed, turn_rate, dt), not {u}")
+        speed = arguments.number("speed", given[0])
+        turn_rate = arguments.number("turn_rate", given[1])
+        step = arguments.number("dt", given[2], low=0)
+        return Arc(_arc(speed, turn_rate, step, self.speed_noise, self.slip_noise, self.turn_noise))
+
+
+class Arc(Noisy):
+    """x' = x + R(heading) (step + L e), for a step and a noise root L in the vehicle's frame."""
+
+    __slots__ = ("_packed",)
+
+    angles = state_angles = (2,)
+
+    def __init__(self, packed: Array) -> None:
+        self._packed = packed  # (4, 3): L, then the step
+
+    def mean(self, states: Array, /) -> Array:
+        return _drive(_poses(states), self._packed, _NO_NOISE)
+
+    def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
+        return _drive(_poses(states), self._packed, rng.standard_normal((len(states), 3)))
+
+    def jacobian(self, state: Array, /) -> Array:
+        return _linearize(_poses(state)[2], self._packed)[0]  # type: ignore[no-any-return]
+
+    def noise_root(self, state: Array, /) -> Array:
+        return _linearize(_poses(state)[2], self._packed)[1]  # type: ignore[no-any-return]
+
+
+_NO_NOISE = np.empty((0, 3))
+
+
+def _poses(states: Array) -> Array:
+    if states.shape[-1] != 3:
+        raise ValueError(
+            f"Unicycle needs the state (x, y, heading), but it has size {states.shape[-1]}"
+        )
+    return states.astype(np.float64, order="C")
+
+
+@kernel()
+def _chord(speed: float, turn_rate: float, time: float) -> tuple[float, float]:
+    half = 0.5 * turn_rate * time
+    length = speed * time * (math.sin(half) / half if half != 0.0 else 1.0)
+    return length * math.cos(half), length * math.sin(half)
+
+
+@kernel()
+def _arc(speed: float, rate: float, dt: float, ahead: float, slip: float, turn: float) -> Array:
+    """Integrate the noise along the arc, by 3-point Gauss-Legendre on each half radian of it."""
+    end_x, end_y = _chord(speed, rate, dt)
+    pieces = 1 + int(min(2 * abs(rate * dt), 10_000))
+    root = np.zeros((3, 6))
+    for piece in range(pieces):
+        for node in range(-1, 2):
+            time = (piece + 0.5 + node * math.sqrt(0.15)) * dt / pieces
+            share = math.sqrt((8 - 3 * abs(node)) / 18 * dt / pieces)
+            x, y = _chord(speed, rate, time)
+            cos, sin = share * math.cos(rate * time), share * math.sin(rate * time)
+            root[0, 3], root[1, 3] = ahead * cos, ahead * sin
+            root[0, 4], root[1, 4] = -slip * sin, slip * cos
+            # An error in the heading swings the rest of the arc about this point.
+            root[2, 5] = turn * share
+            root[0, 5], root[1, 5] = (y - end_y) * root[2, 5], (end_x - x) * root[2, 5]
+            root[2, 3] = root[2, 4] = 0.0
+            triangulate(root)
+    packed = np.empty((4, 3))
+    for i in range(3):
+        for j in range(3):
+            packed[i, j] = root[i, j] if j <= i else 0.0
+    packed[3, 0], packed[3, 1], packed[3, 2] = end_x, end_y, rate * dt
+    return packed
+
+
+@kernel()
+def _drive(poses: Array, packed: Array, noise: Array) -> Array:
+    """Move `poses` in place."""
+    for i in range(len(poses)):
+        ahead, left, turn = packed[3, 0], packed[3, 1], packed[3, 2]
+        if len(noise):
+            for j in range(3):
+                ahead += packed[0, j] * noise[i, j]
+                left += packed[1, j] * noise[i, j]
+                turn += packed[2, j] * noise[i, j]
+        cos, sin = math.cos(poses[i, 2]), math.sin(poses[i, 2])
+        heading = poses[i, 2] + turn
+        poses[i, 0] += cos * ahead - sin * left
+        poses[i, 1] += sin * ahead + cos * left
+        poses[i, 2] = heading - math.tau * np.ceil(heading / math.tau - 0.5)
+    return poses
+
+
+@kernel()
+def _linearize(heading: float, packed: Array) -> Array:
+    """The Jacobian and the noise root in the world's frame, as (2, 3, 3)."""
+    result = np.zeros((2, 3, 3))
+    cos, sin = math.cos(heading), math.sin(heading)
+    for j in range(3):
+        result[0, j, j] = 1.0
+        result[1, 0, j] = cos * packed[0, j] - sin * packed[1, j]
+        result[1, 1, j] = sin * packed[0, j] + cos * packed[1, j]
+        result[1, 2, j] = packed[2, j]
+    result[0, 0, 2] = -sin * packed[3, 0] - cos * packed[3, 1]
+    result[0, 1, 2] = cos * packed[3, 0] - sin * packed[3, 1]
+    return result
