@@ -11,7 +11,7 @@ import numpy as np
 from bayesfilter.errors import BadFile
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import Pose
-from bayesfilter.robot.transforms import heading_of
+from bayesfilter.robot.transforms import Transform
 
 MAX_LINE = 10_000
 
@@ -50,7 +50,7 @@ def tum_line(stamp: float, pose: Pose) -> str:
 
 def _row(words: list[str]) -> tuple[float, float, float, float]:
     try:
-        stamp, x, y, _, qx, qy, qz, qw = numbers = [float(word) for word in words]
+        stamp, _, _, _, qx, qy, qz, qw = numbers = [float(word) for word in words]
     except ValueError:
         found = " ".join(words)[:100]
         raise ValueError(
@@ -60,4 +60,4 @@ def _row(words: list[str]) -> tuple[float, float, float, float]:
         raise ValueError("a number is not finite")
     if not 0.9 < (length := math.hypot(qx, qy, qz, qw)) < 1.1:
         raise ValueError(f"the quaternion qx qy qz qw has length {length:.3g}, not 1")
-    return stamp, x, y, heading_of(qx, qy, qz, qw)
+    return stamp, *Transform(*numbers[1:]).flat()

@@ -5,6 +5,10 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from numpy.typing import ArrayLike
+
+from bayesfilter import arguments
+from bayesfilter.robot.logs.options import BagOptions
 from bayesfilter.robot.scans import LoggedScan
 
 BAG_SUFFIXES = (".bag", ".db3", ".mcap")
@@ -16,13 +20,16 @@ def read_log(
     scan_topics: Sequence[str] = (),
     odom: str | None = None,
     base_frame: str | None = None,
+    mount: ArrayLike | None = None,
+    upside_down: bool = False,
     progress: Callable[[float], object] = lambda share: None,
     warn: Callable[[str], object] = warnings.warn,
 ) -> Iterator[LoggedScan]:
     """Stream the scans of a CARMEN log (plain, .gz or .bz2) or a ROS 1 or ROS 2 bag.
 
-    A bag needs options only where it leaves a choice: `scan_topics` are the lasers to use, `odom`
-    is an odometry topic or the odometry frame in /tf, and `base_frame` is the robot's own frame.
+    A bag needs options only where it leaves a choice. `scan_topics` are the lasers to use. `odom`
+    is an odometry topic, or a link of /tf as ``"parent:child"``. `base_frame` is the frame whose
+    pose is wanted. `mount` (x, y, heading) and `upside_down` place the laser instead of /tf.
 
     `progress` is told now and then what share of the file has been read. `warn` is told where a
     log that was cut off stops; the scans before that are still given. Anything else that is wrong
@@ -30,8 +37,26 @@ def read_log(
     """
     path = Path(path)
     path.stat()  # A missing file is reported now, not at the first scan.
-    if scan_topics or odom or base_frame:
-        raise ValueError(f"{path} is not a bag, so it has no topics or frames to choose from")
+    topics = (scan_topics,) if isinstance(scan_topics, str) else tuple(scan_topics)
+    options = BagOptions(topics, odom, base_frame, None, upside_down)
+    if mount is not None:
+        options = options._replace(mount=tuple(arguments.vector("mount", mount, 3).tolist()))
+    elif upside_down:
+        raise ValueError("--upside-down describes --mount, so give that too")
+    # Each reader is imported when it is needed: one brings rosbags and the other numba.
+    if bag := bag_at(path):
+        from bayesfilter.robot.logs.bags import read_bag
+
+        return read_bag(bag, options, progress, warn)
+    if options != BagOptions():
+        raise ValueError(f"{path} is not a bag, so the options for topics and frames do not apply")
     from bayesfilter.robot.logs.carmen import read_carmen
 
     return read_carmen(path, progress, warn)
+
+
+def bag_at(path: Path) -> Path | None:
+    """The bag's file or folder that `path` stands for, or None for a CARMEN log."""
+    if path.name == "metadata.yaml":
+        return path.parent
+    return path if path.is_dir() or path.suffix.lower() in BAG_SUFFIXES else None

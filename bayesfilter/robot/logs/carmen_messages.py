@@ -44,7 +44,7 @@ class Parser:
         return Message(stamp, odometry, values[1:-6], -math.pi / 2, step, None, mount)
 
     def robotlaser(self, text: str) -> Message:
-        """``type start fov step max_range accuracy mode n r1..rn m remissions poses`` and 5 more."""
+        """``type start fov step max accuracy mode n r1..rn m remissions poses`` and 5 more."""
         values, stamp = _split(text)
         beams = _count(values, 7, "ranges", least=1)
         remissions = _count(values, 8 + beams, "remissions", least=0)

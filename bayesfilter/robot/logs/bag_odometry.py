@@ -1,0 +1,129 @@
+"""Finding a bag's odometry, and reading it at the stamps of the scans."""
+
+from bisect import bisect_left, insort
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from bayesfilter.angles import wrap
+from bayesfilter.errors import BadFile
+from bayesfilter.robot.logs.bag_files import (
+    ODOMETRY,
+    Bag,
+    frame_name,
+    stamp_of,
+    topic_name,
+    transform_of,
+)
+from bayesfilter.robot.logs.frames import Frames, shares_namespace, transforms
+from bayesfilter.robot.poses import Pose
+from bayesfilter.robot.transforms import Transform
+
+BASES = ("base_link", "base_footprint")
+# Samples read past a scan's stamp, and kept before it, since stamps can come out of order.
+AHEAD, BEHIND = 32, 4096
+
+Sample = tuple[float, Pose]
+
+
+class Source(NamedTuple):
+    """An odometry topic, or with no topic a link in /tf."""
+
+    topic: str | None
+    parent: str
+    child: str
+
+    @property
+    def name(self) -> str:
+        """What to give as the option."""
+        return self.topic or f"{self.parent}:{self.child}"
+
+    def samples(self, bag: Bag, frames: Frames, base: Transform) -> Iterator[Sample]:
+        """The poses of the base, which is at `base` in the child frame."""
+        if self.topic is None:
+            for link, stamp, transform in transforms(bag, frames.topics):
+                if link == (self.parent, self.child):
+                    yield stamp, transform.then(base).flat()
+            return
+        for _, message in bag.messages([self.topic]):
+            if pose := transform_of(message.pose.pose.position, message.pose.pose.orientation):
+                yield stamp_of(message), pose.then(base).flat()
+
+
+def find_source(
+    bag: Bag, frames: Frames, scan_topics: Sequence[str], body: Collection[str], wanted: str | None
+) -> Source:
+    """The best source of odometry. `body` is the frames that are fixed to the laser."""
+    links = [Source(None, *link) for link in sorted(frames.counts)]
+    topics = []
+    for topic in bag.topics(ODOMETRY):
+        for _, message in bag.messages([topic]):
+            parent, child = message.header.frame_id, message.child_frame_id
+            topics.append(Source(topic, frame_name(parent), frame_name(child)))
+            break
+    usual = [link for link in links if "odom" in leaf(link.parent).lower()]
+    if wanted:
+        link_name = ":".join(map(frame_name, wanted.split(":")))
+        sources = [each for each in topics if each.topic == topic_name(wanted)]
+        sources += [each for each in links if each.name == link_name]
+        if not sources:
+            names = ", ".join(each.name for each in topics + (usual or links)) or "none"
+            raise BadFile(f"{bag.path}: has no odometry {wanted}; --odom can be: {names}")
+        return sources[0]
+    # A topic that repeats a link is no further choice.
+    repeated = {(link.parent, link.child) for link in usual if frames.counts[link[1:]] > 1}
+    topics = [each for each in topics if each[1:] not in repeated or each.topic == "/odom"]
+    if not usual + topics:
+        raise BadFile(
+            f"{bag.path}: holds no odometry (a nav_msgs/Odometry topic, or odom -> base in /tf;"
+            f" for another link of /tf, give --odom PARENT:CHILD). It holds {bag.contents()}."
+            f" Its transforms are: {frames.contents()}"
+        )
+
+    def rank(source: Source) -> tuple[bool, int]:
+        if source.topic:
+            plain = leaf(source.topic) == "odom" and shares_namespace(source.topic, scan_topics)
+            order = 2 if plain else 3
+        elif frames.counts[source.parent, source.child] == 1:
+            order = 4
+        else:
+            plain = leaf(source.parent) == "odom" and leaf(source.child) in BASES
+            order = BASES.index(leaf(source.child)) if plain else 3
+        return source.child != "" and source.child not in body, order
+
+    first = min(map(rank, usual + topics))
+    best = [source for source in usual + topics if rank(source) == first]
+    if len(best) > 1:
+        names = ", ".join(source.name for source in best)
+        raise BadFile(f"{bag.path}: has several sources of odometry; choose with --odom: {names}")
+    return best[0]
+
+
+def leaf(name: str) -> str:
+    """A topic's or frame's name without its namespace."""
+    return name.rpartition("/")[2]
+
+
+class Interpolator:
+    """Odometry at any stamp, holding only the samples near the latest one asked for."""
+
+    def __init__(self, samples: Iterator[Sample], first: Sample) -> None:
+        self._samples = samples
+        self.window = [first]
+
+    def at(self, stamp: float) -> tuple[Pose, float]:
+        """The pose, and by how many seconds `stamp` is outside the odometry's span."""
+        window = self.window
+        while len(window) < AHEAD or window[-AHEAD][0] < stamp:
+            if (sample := next(self._samples, None)) is None:
+                break
+            insort(window, sample)
+            if len(window) > 2 * BEHIND:
+                del window[:BEHIND]
+        index = bisect_left(window, (stamp,))
+        if index in (0, len(window)):
+            nearest, pose = window[-1 if index else 0]
+            return pose, abs(stamp - nearest)
+        (start, (x0, y0, heading0)), (end, (x1, y1, heading1)) = window[index - 1 : index + 1]
+        share = (stamp - start) / (end - start)
+        heading = wrap(heading0 + share * wrap(heading1 - heading0))
+        return (x0 + share * (x1 - x0), y0 + share * (y1 - y0), heading), 0.0

@@ -1,0 +1,146 @@
+"""ROS bags: each LaserScan with its mount, and the odometry at its header's stamp."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayesfilter.errors import BadFile
+from bayesfilter.protocols import Array
+from bayesfilter.robot.logs.bag_files import SCAN, Bag, frame_name, open_bag, stamp_of, topic_name
+from bayesfilter.robot.logs.bag_odometry import BASES, Interpolator, Source, find_source, leaf
+from bayesfilter.robot.logs.frames import Frames
+from bayesfilter.robot.logs.limits import MAX_BEAMS, MAX_RANGE
+from bayesfilter.robot.logs.options import BagOptions
+from bayesfilter.robot.poses import Pose
+from bayesfilter.robot.scans import LaserGeometry, LoggedScan
+from bayesfilter.robot.transforms import Transform
+
+MAX_TILT_DEGREES = 20
+# Seconds: how far outside the odometry's span a scan is unremarkable, and how far back a stamp
+# may step before it is a new clock and not a late message.
+JUST_OUTSIDE, CLOCK_RESET = 1.0, 10.0
+
+
+def read_bag(
+    path: Path,
+    options: BagOptions,
+    progress: Callable[[float], object],
+    warn: Callable[[str], object],
+) -> Iterator[LoggedScan]:
+    """The scans in the order of recording."""
+    # Opened twice, so that scans and odometry each stream at their own pace.
+    with open_bag(path) as bag, open_bag(path) as second:
+        topics = _scan_topics(bag, options)
+        robot = _Robot(bag, topics, options)
+        samples = robot.source.samples(second, robot.frames, robot.base_in_child)
+        if (first := next(samples, None)) is None:
+            raise BadFile(f"{path}: the odometry {robot.source.name} has no valid pose")
+        odometry = Interpolator(samples, first)
+        total = sum(bag.counts[topic] for topic in topics)
+        count, outside, latest = 0, 0, -math.inf
+        for count, (topic, message) in enumerate(bag.messages(topics), 1):
+            stamp = stamp_of(message)
+            try:
+                if stamp < latest - CLOCK_RESET:
+                    raise ValueError(f"follows one stamped {latest:.6f}; split the bag there")
+                ranges, geometry = _scan(message, *robot.mount(message.header.frame_id))
+            except ValueError as error:
+                raise BadFile(f"{path}: the scan stamped {stamp:.6f} on {topic} {error}") from None
+            pose, beyond = odometry.at(stamp)
+            outside, latest = outside + (beyond > JUST_OUTSIDE), max(latest, stamp)
+            progress(count / total)
+            yield LoggedScan(stamp, pose, ranges, geometry)
+    if outside == count:
+        raise BadFile(
+            f"{path}: no scan has odometry: the scans' stamps end at {latest:.6f}, and those of"
+            f" {robot.source.name} run from {first[0]:.6f}. Do they come from different clocks?"
+        )
+    if outside:
+        warn(
+            f"{path}: {outside:,} of {count:,} scans are over {JUST_OUTSIDE:g} s before or after"
+            f" the odometry {robot.source.name}, and take its nearest pose"
+        )
+
+
+def _scan_topics(bag: Bag, options: BagOptions) -> list[str]:
+    held = bag.topics(SCAN)
+    if not held:
+        raise BadFile(f"{bag.path}: holds no sensor_msgs/LaserScan, but {bag.contents()}")
+    chosen = sorted({topic_name(topic) for topic in options.scan_topics}) or held
+    if missing := [topic for topic in chosen if topic not in held]:
+        raise BadFile(
+            f"{bag.path}: has no scans on {missing[0]}; --scan-topic can be: {', '.join(held)}"
+        )
+    if len(chosen) > 1 and not options.scan_topics:
+        raise BadFile(
+            f"{bag.path}: has several lasers; choose with --scan-topic, repeated to use more than"
+            f" one: {', '.join(held)}"
+        )
+    if len(chosen) > 1 and options.mount is not None:
+        raise ValueError("--mount places one laser, but --scan-topic names several")
+    return chosen
+
+
+class _Robot:
+    """Which odometry moves the robot, which frame is its base, and where its lasers are on it."""
+
+    def __init__(self, bag: Bag, topics: Sequence[str], options: BagOptions) -> None:
+        self._options = options
+        self.frames = Frames(bag, topics)
+        for _, message in bag.messages(topics):
+            body = self.frames.fixed_to(frame_name(message.header.frame_id))
+            break
+        else:
+            raise BadFile(f"{bag.path}: the scans that its metadata lists are not in it")
+        self.source: Source = find_source(bag, self.frames, topics, body, options.odom)
+        wanted = frame_name(options.base_frame or "")
+        child = self.source.child or wanted or _usual_base(body) or BASES[0]
+        around = self.frames.fixed_to(child)
+        self._base = wanted or (child if leaf(child) in BASES else _usual_base(around) or child)
+        if self._base not in around:
+            raise BadFile(
+                f"{bag.path}: {self._base} is not fixed to {child}, which the odometry moves;"
+                f" --base-frame can be: {', '.join(sorted(around))}"
+            )
+        self.base_in_child = around[self._base]
+        self._parts = self.frames.fixed_to(self._base)
+
+    def mount(self, frame: str) -> tuple[Pose, bool]:
+        """The laser's pose on the base, and whether it is upside down."""
+        if self._options.mount is not None:
+            return self._options.mount, self._options.upside_down
+        if (part := self._parts.get(frame_name(frame))) is None:
+            raise ValueError(
+                f"is in the frame {frame_name(frame)!r}, which no fixed transforms join to"
+                f" {self._base!r}. Say where the laser is with --mount X Y HEADING, or name the"
+                f" base with --base-frame. The transforms are: {self.frames.contents()}"
+            )
+        tilt = math.degrees(math.acos(min(abs(part.upright()), 1.0)))
+        if tilt > MAX_TILT_DEGREES:
+            raise ValueError(
+                f"is from a laser tilted by {tilt:.0f} degrees; the limit is {MAX_TILT_DEGREES}"
+            )
+        return part.flat(), part.upright() < 0
+
+
+def _usual_base(frames: dict[str, Transform]) -> str | None:
+    return next((frame for name in BASES for frame in frames if leaf(frame) == name), None)
+
+
+def _scan(message: Any, mount: Pose, upside_down: bool) -> tuple[Array, LaserGeometry]:
+    start, step = message.angle_min, message.angle_increment
+    low, high = message.range_min, min(message.range_max, MAX_RANGE)
+    beams = len(message.ranges)
+    if beams > MAX_BEAMS:
+        raise ValueError(f"has {beams:,} beams; the limit is {MAX_BEAMS:,}")
+    if beams and not (math.isfinite(start) and 0 < abs(step) <= math.tau):
+        raise ValueError(f"has angle_min {start:g} and angle_increment {step:g}")
+    if beams and not 0 <= low < high:
+        raise ValueError(f"has range_min {low:g} and range_max {message.range_max:g}")
+    with np.errstate(invalid="ignore"):  # some drivers send signalling NaNs
+        ranges = message.ranges.astype(np.float64)
+    ranges[ranges == message.range_max] = np.inf  # how simulators and older drivers say no return
+    return ranges, LaserGeometry(start, step, low, high, mount, upside_down)

@@ -1,0 +1,86 @@
+"""The frames of a bag's /tf and /tf_static, and how they are joined."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from bayesfilter.robot.logs.bag_files import TF, Bag, frame_name, stamp_of, transform_of
+from bayesfilter.robot.poses import relative
+from bayesfilter.robot.transforms import Transform
+
+# Metres and radians across the floor by which a joint may flex and still count as fixed.
+FLEX = 0.05
+
+Link = tuple[str, str]
+"""(parent frame, child frame)"""
+
+
+class Frames:
+    """What one pass over the transforms shows."""
+
+    def __init__(self, bag: Bag, scan_topics: Sequence[str]) -> None:
+        self.topics = _tf_topics(bag, scan_topics)
+        self.links: dict[Link, Transform] = {}
+        self.counts: Counter[Link] = Counter()
+        """How often each link is on /tf."""
+        self._moving: set[Link] = set()
+        static = [topic for topic in self.topics if topic.endswith("_static")]
+        self.topics = [topic for topic in self.topics if topic not in static]
+        for link, _, transform in transforms(bag, self.topics):
+            self.counts[link] += 1
+            first = self.links.setdefault(link, transform)
+            if link not in self._moving and transform != first and _differ(first, transform):
+                self._moving.add(link)
+        # As in tf, a static transform replaces any earlier one of the same child.
+        latest = {link[1]: (link, transform) for link, _, transform in transforms(bag, static)}
+        self.links.update(latest.values())
+
+    def fixed_to(self, frame: str) -> dict[str, Transform]:
+        """Where each frame that is rigidly joined to `frame` is in it."""
+        neighbours = defaultdict(list)
+        for (parent, child), transform in self.links.items():
+            if (parent, child) not in self._moving:
+                neighbours[parent].append((child, transform))
+                neighbours[child].append((parent, transform.inverse()))
+        found, queue = {frame: Transform()}, [frame]
+        for here in queue:
+            for there, transform in neighbours[here]:
+                if there not in found:
+                    found[there] = found[here].then(transform)
+                    queue.append(there)
+        return found
+
+    def contents(self) -> str:
+        """The links, for a message."""
+        links = [
+            " -> ".join(link) + (" (moving)" if link in self._moving else "")
+            for link in sorted(self.links)
+        ]
+        return ", ".join(links) or "none"
+
+
+def transforms(bag: Bag, topics: Sequence[str]) -> Iterator[tuple[Link, float, Transform]]:
+    """Every valid transform on these topics, with its stamp."""
+    for _, message in bag.messages(topics):
+        for each in message.transforms:
+            if transform := transform_of(each.transform.translation, each.transform.rotation):
+                link = frame_name(each.header.frame_id), frame_name(each.child_frame_id)
+                yield link, stamp_of(each), transform
+
+
+def shares_namespace(topic: str, scan_topics: Sequence[str]) -> bool:
+    """Whether a laser is in the topic's namespace, as /one/front/scan is in that of /one/tf."""
+    return any(scan.startswith(topic.rpartition("/")[0] + "/") for scan in scan_topics)
+
+
+def _tf_topics(bag: Bag, scan_topics: Sequence[str]) -> list[str]:
+    """Robots in one bag may each have a /tf of their own, with the same frame names."""
+    topics = [topic for topic in bag.topics(TF) if topic.endswith(("/tf", "/tf_static"))]
+    if len({topic.removesuffix("_static") for topic in topics}) == 1:
+        return topics
+    return [topic for topic in topics if shares_namespace(topic, scan_topics)]
+
+
+def _differ(one: Transform, other: Transform) -> bool:
+    ahead, left, turn = relative(one.flat(), other.flat())
+    return max(math.hypot(ahead, left), abs(turn)) > FLEX
