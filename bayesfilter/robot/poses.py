@@ -1,10 +1,22 @@
 """Planar poses (x, y, heading), in metres and radians."""
 
 import math
+from typing import Any
 
+from bayesfilter import arguments
 from bayesfilter.angles import wrap
 
 Pose = tuple[float, float, float]
+
+
+def as_pose(name: str, value: Any) -> Pose:
+    """A user's three finite numbers."""
+    if type(value) is tuple and len(value) == 3:  # spares a control loop the cost of an array
+        x, y, heading = value
+        if type(x) is type(y) is type(heading) is float and math.isfinite(x + y + heading):
+            return x, y, heading
+    x, y, heading = arguments.vector(name, value, 3).tolist()
+    return x, y, heading
 
 
 def compose(base: Pose, step: Pose) -> Pose:

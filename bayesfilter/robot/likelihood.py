@@ -1,0 +1,106 @@
+"""The likelihood-field model of a laser scan (Thrun, Burgard and Fox, table 6.3).
+
+A beam that ends d from the nearest wall has the likelihood STRAY + (1 - STRAY) exp(-d^2 / 2 s^2).
+Neighbouring beams share their errors, so a scan is thinned to `BEAMS` beams whose log-likelihoods
+are weighted to count as at most `INDEPENDENT` independent ones.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter.compiling import REORDER, kernel
+from bayesfilter.protocols import Array
+from bayesfilter.robot.field import FAR, Frame, distance_at, in_pixels
+from bayesfilter.robot.poses import Pose
+
+STRAY = 0.08
+MISS = math.log(STRAY)
+BEAMS = 60
+INDEPENDENT = 20
+# Added to a laser's own noise, in metres, for the error of the map.
+MAP_STD = 0.08
+# The field is wider for longer beams, whose ends a small heading error carries further: from
+# each of these ranges on, in metres, by `SWING` radians times that range.
+BANDS = (0.0, 4.0, 9.0)
+SWING = 0.025
+# The log-likelihood is tabulated in steps of this many metres.
+STEP = 0.005
+
+
+def band_stds(std: float) -> Array:
+    """The field's width s in each range band, for a laser with noise `std`."""
+    return np.sqrt(std**2 + MAP_STD**2 + (SWING * np.array(BANDS)) ** 2)
+
+
+def beam_table(std: float) -> Array:
+    """One beam's log-likelihood, as [band, distance to a wall / STEP]."""
+    distances = (np.arange(round(FAR / STEP) + 2) + 0.5) * STEP
+    table: Array = np.exp(-0.5 * (distances / band_stds(std)[:, None]) ** 2)
+    return np.log(STRAY + (1 - STRAY) * table)
+
+
+@kernel()
+def hit_points(ranges: Array, directions: Array, mount: Pose, low: float, high: float) -> Array:
+    """The ends of the beams that hit something, in the robot's frame."""
+    points = np.empty((len(ranges), 2))
+    cos, sin, count = math.cos(mount[2]), math.sin(mount[2]), 0
+    for b in range(len(ranges)):
+        # Drivers send 0 for a failed beam, and the maximum itself for no return.
+        if ranges[b] > 0 and low <= ranges[b] < high:
+            u, v = ranges[b] * directions[b, 0], ranges[b] * directions[b, 1]
+            points[count, 0] = mount[0] + cos * u - sin * v
+            points[count, 1] = mount[1] + sin * u + cos * v
+            count += 1
+    return points[:count]
+
+
+@kernel()
+def thin(points: Array, reach: float) -> tuple[Array, NDArray[np.int64]]:
+    """At most `BEAMS` of the points within `reach`, and the range band of each.
+
+    They are spread along the outline that the scan traces, not by angle, so that a wall or a leg
+    close to the laser does not outvote the rest of the room.
+    """
+    gaps, usable = np.zeros(len(points)), 0
+    for b in range(len(points)):
+        if points[b, 0] ** 2 + points[b, 1] ** 2 < reach * reach:
+            dx, dy = points[b, 0] - points[b - 1, 0], points[b, 1] - points[b - 1, 1]
+            gaps[b] = min(max(math.sqrt(dx * dx + dy * dy), 1e-3), 15.0 / len(points))
+            usable += 1
+    spacing = gaps.sum() / BEAMS
+    kept, bands = np.empty((BEAMS, 2)), np.zeros(BEAMS, np.int64)
+    walked, count = spacing / 2, 0
+    for b in range(len(points)):
+        walked += gaps[b]
+        if gaps[b] > 0 and count < BEAMS and (walked >= spacing or usable <= BEAMS):
+            walked -= spacing
+            kept[count, 0], kept[count, 1] = points[b, 0], points[b, 1]
+            for band in range(1, len(BANDS)):
+                if points[b, 0] ** 2 + points[b, 1] ** 2 >= BANDS[band] ** 2:
+                    bands[count] = band
+            count += 1
+    return kept[:count], bands[:count]
+
+
+@kernel(fastmath=REORDER)
+def score_poses(
+    distance: NDArray[np.float32],
+    frame: Frame,
+    table: Array,
+    poses: Array,
+    points: Array,
+    bands: NDArray[np.int64],
+) -> Array:
+    """The sum of the beams' log-likelihoods at each of poses (N, 3)."""
+    scores = np.empty(len(poses))
+    for p in range(len(poses)):
+        x, y, cos, sin = in_pixels(frame, poses[p, 0], poses[p, 1], poses[p, 2])
+        cos, sin, total = cos / frame[4], sin / frame[4], 0.0
+        for b in range(len(points)):
+            u, v = points[b, 0], points[b, 1]
+            gap = distance_at(distance, x + cos * u - sin * v, y + sin * u + cos * v)
+            total += table[np.uint32(bands[b]), np.uint32(gap * (1 / STEP))]
+        scores[p] = total
+    return scores

@@ -1,0 +1,128 @@
+"""The odometry motion model."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesfilter import arguments
+from bayesfilter.compiling import kernel
+from bayesfilter.models.noisy import Noisy
+from bayesfilter.protocols import Array
+from bayesfilter.robot.poses import Pose, as_pose
+
+# A slipping step errs by about its own size, which covers wheels that spin and a reversed sign.
+SLIP_SPREAD = 1.2
+
+
+@dataclass(frozen=True)
+class Odometry:
+    """How far odometry can be trusted. Call it with a step (ahead, left, turn) in the robot frame.
+
+    Each noise is a standard deviation that grows with the square root of the motion, so cutting a
+    drive into more steps does not change it:
+
+    - `travel`: of the distance, in metres, after 1 m. An "omni" drive has it sideways too.
+    - `turn`: of the heading, in radians, after turning 1 rad.
+    - `veer`: of the heading, in radians, after 1 m. Half of `turn` unless given.
+
+    `slip` is the probability that a step is wrong by about its own size.
+    """
+
+    travel: float = 0.1
+    turn: float = 0.15
+    veer: float | None = None
+    drive: Literal["differential", "omni"] = "differential"
+    slip: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("travel", "turn", "veer", "slip"):
+            if name != "veer" or self.veer is not None:
+                high = 1.0 if name == "slip" else math.inf
+                object.__setattr__(self, name, arguments.number(name, getattr(self, name), 0, high))
+        if self.drive not in ("differential", "omni"):
+            raise ValueError(f"drive must be 'differential' or 'omni', but is {self.drive!r}")
+
+    def __call__(self, step: ArrayLike) -> "OdometryStep":
+        return OdometryStep(self, as_pose("step", step))
+
+    def std(self, step: Pose) -> Pose:
+        """The standard deviations of a step's error: along it, across it, and in heading."""
+        distance = math.hypot(step[0], step[1])
+        veer = self.turn / 2 if self.veer is None else self.veer
+        along = self.travel * math.sqrt(distance)
+        heading = math.sqrt(self.turn**2 * abs(step[2]) + veer**2 * distance)
+        # A heading error that builds up evenly over the step carries the robot sideways.
+        across = distance * heading / math.sqrt(3)
+        return along, math.hypot(across, along) if self.drive == "omni" else across, heading
+
+
+class OdometryStep(Noisy):
+    """x' = compose(x, step + noise), for states (x, y, heading)."""
+
+    __slots__ = ("odometry", "step")
+
+    angles = state_angles = (2,)
+
+    def __init__(self, odometry: Odometry, step: Pose) -> None:
+        self.odometry = odometry
+        self.step = step
+
+    @property
+    def mixture(self) -> Array:
+        """The error as rows of (probability, std along the step, std across it, std in heading)."""
+        along, across, heading = self.odometry.std(self.step)
+        slip = self.odometry.slip
+        if not slip:
+            return np.array([(1.0, along, across, heading)])
+        distance, turn = math.hypot(self.step[0], self.step[1]), abs(self.step[2])
+        wide = (
+            math.hypot(along, SLIP_SPREAD * distance, 0.2 * turn),
+            math.hypot(across, 0.4 * distance, 0.2 * turn),
+            math.hypot(heading, SLIP_SPREAD * turn, 0.3 * distance),
+        )
+        return np.array([(1 - slip, along, across, heading), (slip, *wide)])
+
+    def mean(self, states: Array, /) -> Array:
+        return _advance(_poses(states), self.step, np.zeros((len(states), 3)))
+
+    def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
+        mixture = self.mixture
+        stds = mixture[0, 1:]
+        if len(mixture) > 1:
+            stds = np.where(rng.random((len(states), 1)) < mixture[1, 0], mixture[1, 1:], stds)
+        return _advance(_poses(states), self.step, rng.standard_normal((len(states), 3)) * stds)
+
+    def jacobian(self, state: Array, /) -> Array:
+        dx, dy, _ = self.mean(state[None])[0] - state
+        return np.array([[1.0, 0.0, -dy], [0.0, 1.0, dx], [0.0, 0.0, 1.0]])
+
+    def noise_root(self, state: Array, /) -> Array:
+        mixture = self.mixture
+        along, across, heading = np.sqrt(mixture[:, 0] @ mixture[:, 1:] ** 2)
+        course = state[2] + math.atan2(self.step[1], self.step[0])
+        cos, sin = math.cos(course), math.sin(course)
+        return np.array(
+            [[cos * along, -sin * across, 0.0], [sin * along, cos * across, 0.0], [0, 0, heading]]
+        )
+
+
+def _poses(states: Array) -> Array:
+    if states.shape[1:] != (3,):
+        raise ValueError(f"odometry moves states (x, y, heading), but got shape {states.shape}")
+    return np.array(states, dtype=np.float64, order="C")
+
+
+@kernel()
+def _advance(poses: Array, step: Pose, errors: Array) -> Array:
+    """Move `poses` in place by the step plus errors (along it, across it, in heading)."""
+    distance, bearing = math.hypot(step[0], step[1]), math.atan2(step[1], step[0])
+    for i in range(len(poses)):
+        cos, sin = math.cos(poses[i, 2] + bearing), math.sin(poses[i, 2] + bearing)
+        along, across = distance + errors[i, 0], errors[i, 1]
+        poses[i, 0] += cos * along - sin * across
+        poses[i, 1] += sin * along + cos * across
+        poses[i, 2] = math.pi - (math.pi - poses[i, 2] - step[2] - errors[i, 2]) % math.tau
+    return poses

@@ -1,0 +1,120 @@
+"""Casting rays through a map."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter.compiling import kernel
+from bayesfilter.protocols import Array
+from bayesfilter.robot.field import Frame, distance_at, in_pixels
+from bayesfilter.robot.poses import Pose
+
+# A ray is held to pass through a wall only if rays this far to each side do too, in radians, and
+# the wall is this much nearer than the beam's end, in metres. Grazed corners are not evidence.
+GRAZE = 0.025
+DEPTH = 0.35
+
+
+@kernel()
+def cast(
+    distance: NDArray[np.float32],
+    walls: NDArray[np.bool_],
+    resolution: float,
+    start: tuple[float, float],
+    direction: tuple[float, float],
+    limit: float,
+) -> float:
+    """Metres from `start`, in pixels, to the edge of the first wall pixel; inf past `limit`.
+
+    Far from walls it strides by the distance field; near them it visits every pixel on the ray.
+    """
+    (x, y), (dx, dy) = start, direction
+    rows, columns = walls.shape
+    per_x, per_y = 1 / max(abs(dx), 1e-12), 1 / max(abs(dy), 1e-12)
+    scale = 1 / resolution
+    travelled, end = 0.0, min(limit * scale, abs(x) + abs(y) + rows + columns)
+    while travelled <= end:
+        column, row = x + travelled * dx, y + travelled * dy
+        if not (0 <= row < rows and 0 <= column < columns):
+            outside = max(-row, row - rows, -column, column - columns)
+            travelled += max(outside, 1.0)
+            continue
+        i, j = np.uint32(row), np.uint32(column)
+        if walls[i, j]:
+            return travelled * resolution
+        # Both this point and the wall's edge are within 0.71 pixels of their pixels' centres.
+        stride = distance[i, j] * scale - 1.42
+        if stride < 1.0:
+            to_x = (j + 1 - column if dx > 0 else column - j) * per_x
+            to_y = (i + 1 - row if dy > 0 else row - i) * per_y
+            stride = min(to_x, to_y) + 1e-6
+        travelled += stride
+    return math.inf
+
+
+@kernel()
+def cast_fan(
+    distance: NDArray[np.float32],
+    walls: NDArray[np.bool_],
+    frame: Frame,
+    sensor: Pose,
+    directions: Array,
+    limit: float,
+    discs: Array,
+) -> Array:
+    """The range along each of `directions` (beams, 2) from `sensor`, to a wall or a disc."""
+    x, y, cos, sin = in_pixels(frame, sensor[0], sensor[1], sensor[2])
+    ranges = np.empty(len(directions))
+    for b in range(len(directions)):
+        u, v = directions[b, 0], directions[b, 1]
+        direction = (cos * u - sin * v, sin * u + cos * v)
+        ranges[b] = cast(distance, walls, frame[4], (x, y), direction, limit)
+    cos, sin = math.cos(sensor[2]), math.sin(sensor[2])
+    for d in range(len(discs)):
+        dx, dy = discs[d, 0] - sensor[0], discs[d, 1] - sensor[1]
+        ahead, left = cos * dx + sin * dy, cos * dy - sin * dx
+        outside = dx * dx + dy * dy - discs[d, 2] ** 2
+        for b in range(len(directions)):
+            along = ahead * directions[b, 0] + left * directions[b, 1]
+            if along > 0 and along * along > outside > 0:
+                near = along - math.sqrt(along * along - outside)
+                if near <= min(ranges[b], limit):
+                    ranges[b] = near
+    return ranges
+
+
+@kernel()
+def sort_beams(
+    distance: NDArray[np.float32],
+    walls: NDArray[np.bool_],
+    frame: Frame,
+    poses: Array,
+    mount: Pose,
+    points: Array,
+    tolerances: Array,
+) -> Array:
+    """For each pose, the shares of beams that (end on a wall, end short, pass through a wall)."""
+    shares = np.zeros((len(poses), 3))
+    scale = 1 / frame[4]
+    for p in range(len(poses)):
+        x, y, cos, sin = in_pixels(frame, poses[p, 0], poses[p, 1], poses[p, 2])
+        start = (
+            x + (cos * mount[0] - sin * mount[1]) * scale,
+            y + (sin * mount[0] + cos * mount[1]) * scale,
+        )
+        for b in range(len(points)):
+            u, v = points[b, 0] - mount[0], points[b, 1] - mount[1]
+            length = math.sqrt(u * u + v * v)
+            dx, dy = (cos * u - sin * v) / length, (sin * u + cos * v) / length
+            limit = length - DEPTH - tolerances[b]
+            through = True
+            for swing in (0.0, GRAZE, -GRAZE):
+                direction = (dx - swing * dy, dy + swing * dx)
+                if cast(distance, walls, frame[4], start, direction, limit) == math.inf:
+                    through = False
+                    break
+            column, row = start[0] + dx * length * scale, start[1] + dy * length * scale
+            on_wall = distance_at(distance, column, row) <= tolerances[b]
+            shares[p, 2 if through else 0 if on_wall else 1] += 1 / len(points)
+    return shares
