@@ -7,118 +7,94 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
-from bayesfilter.axes import axis_list, require_axes
+from bayesfilter.axes import axis_list
 from bayesfilter.compiling import kernel
-from bayesfilter.models.noisy import Measured, Noisy, log_normal
+from bayesfilter.models.linear import ComponentSensor
+from bayesfilter.models.noisy import Measured, log_normal
 from bayesfilter.protocols import Array
 
-
-class _ReadySensor(Noisy):
-    """A sensor with independent noise on each component."""
-
-    def __init__(self, stds: Array) -> None:
-        self._root = np.diag(stds)
-
-    def __call__(self, z: ArrayLike) -> "Measurement":
-        return Measurement(self, arguments.vector("z", z, len(self._root), missing=True))
-
-    def noise_root(self, state: Array, /) -> Array:
-        return self._root
-
-    def _weigh(self, value: Array, states: Array) -> Array:
-        return log_normal(value, self.mean(states), self._root, self.angles)
+# The noise of a reading is a dense matrix, which at this limit takes 128 MB.
+MAX_POINTS = 2_000
 
 
-class Measurement(Measured):
-    """A ready sensor together with what it measured."""
+class PositionFix(ComponentSensor):
+    """z = the components `axes` of the state + noise. `std` is one value, or one per axis."""
+
+    def __init__(self, std: ArrayLike, axes: Iterable[int] = (0, 1)) -> None:
+        axes = axis_list("axes", axes)
+        if not axes:
+            raise ValueError("axes must not be empty")
+        super().__init__(axes, _stds("std", std, len(axes)) ** 2)
+
+
+class Compass(ComponentSensor):
+    """z = the heading, which is component `axis` of the state, + noise."""
+
+    def __init__(self, std: float, axis: int = 2) -> None:
+        super().__init__(axis_list("axis", [axis]), _stds("std", std, 1) ** 2, angles=(0,))
+
+
+class _PointSensor:
+    """Sees known points from `mount` on a robot whose state starts (x, y, heading)."""
+
+    def __init__(self, points: Array, stds: Array, mount: ArrayLike) -> None:
+        self.points, self.mount = points, arguments.vector("mount", mount, 3)
+        self._root, self._width = np.diag(stds.reshape(-1)), stds.shape[1]
+        self.angles = tuple(range(1, stds.size, 2)) if self._width == 2 else ()
+        self.state_angles = (2,) if self.angles or self.mount[:2].any() else ()
+
+    def __call__(self, z: ArrayLike) -> "Sighting":
+        return Sighting(self, arguments.vector("z", z, len(self._root), missing=True))
+
+    def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
+        """One flat reading of every point for each of states (N, n)."""
+        return Sighting(self, np.zeros(len(self._root))).sample(states, rng)
+
+
+class Sighting(Measured):
+    """What calling a `RangeOnly` or a `RangeBearing` returns."""
 
     __slots__ = ("angles", "sensor", "state_angles", "value")
 
-    def __init__(self, sensor: _ReadySensor, value: Array) -> None:
+    def __init__(self, sensor: _PointSensor, value: Array) -> None:
         self.sensor, self.value = sensor, value
         self.angles, self.state_angles = sensor.angles, sensor.state_angles
 
     def mean(self, states: Array, /) -> Array:
-        return self.sensor.mean(states)
+        return self._expected(states, self.sensor.points)
 
     def jacobian(self, state: Array, /) -> Array:
-        return self.sensor.jacobian(state)
+        sensor, result = self.sensor, np.zeros((len(self.value), len(state)))
+        _sight_jacobian(self._poses(state), sensor.points, sensor.mount, sensor._width, result)
+        return result
 
     def noise_root(self, state: Array, /) -> Array:
         return self.sensor._root
 
     def log_likelihood(self, states: Array, /) -> Array:
-        return self.sensor._weigh(self.value, states)
+        """The points that were not seen cost nothing."""
+        seen = ~np.isnan(self.value).reshape(-1, self.sensor._width).all(axis=1)
+        kept = seen.repeat(self.sensor._width)
+        means = self._expected(states, self.sensor.points[seen])
+        root = np.diag(self.sensor._root.diagonal()[kept])
+        return log_normal(self.value[kept], means, root, self.angles[: len(root) // 2])
 
-
-class PositionFix(_ReadySensor):
-    """z = the components `axes` of the state + noise. `std` is one value, or one per axis."""
-
-    def __init__(self, std: ArrayLike, axes: Iterable[int] = (0, 1)) -> None:
-        self.axes = axis_list("axes", axes)
-        if not self.axes:
-            raise ValueError("axes must not be empty")
-        super().__init__(_stds("std", std, len(self.axes)))
-
-    def mean(self, states: Array, /) -> Array:
-        require_axes(type(self).__name__, self.axes, states.shape[1])
-        return states.take(self.axes, axis=1)
-
-    def jacobian(self, state: Array, /) -> Array:
-        require_axes(type(self).__name__, self.axes, len(state))
-        return np.eye(len(state)).take(self.axes, axis=0)
-
-
-class Compass(PositionFix):
-    """z = the heading, which is component `axis` of the state, + noise."""
-
-    def __init__(self, std: float, axis: int = 2) -> None:
-        super().__init__(std, axis_list("axis", [axis]))
-        self.angles, self.state_angles = (0,), self.axes
-
-
-class _Sighting(_ReadySensor):
-    """Sees known points from `mount` on a robot whose state starts (x, y, heading)."""
-
-    def __init__(self, points: Array, stds: Array, mount: ArrayLike) -> None:
-        super().__init__(stds.reshape(-1))
-        self._points, self._width = points, stds.shape[1]
-        self._mount = arguments.vector("mount", mount, 3)
-        self.angles = tuple(range(1, stds.size, 2)) if self._width == 2 else ()
-        self.state_angles = (2,) if self.angles or self._mount[:2].any() else ()
-
-    def _require_pose(self, size: int) -> None:
-        if size < 2 + len(self.state_angles):
-            start = "(x, y, heading)" if self.state_angles else "(x, y)"
-            raise ValueError(
-                f"{type(self).__name__} needs a state that starts {start}, but it has size {size}"
-            )
-
-    def _sight(self, states: Array, points: Array) -> Array:
-        self._require_pose(states.shape[1])
-        means = np.empty((len(states), len(points) * self._width))
-        _sight(states.astype(np.float64, order="C"), points, self._mount, self._width, means)
+    def _expected(self, states: Array, points: Array) -> Array:
+        means = np.empty((len(states), len(points) * self.sensor._width))
+        _sight(self._poses(states), points, self.sensor.mount, self.sensor._width, means)
         return means
 
-    def mean(self, states: Array, /) -> Array:
-        return self._sight(states, self._points)
-
-    def jacobian(self, state: Array, /) -> Array:
-        self._require_pose(len(state))
-        result = np.zeros((len(self._root), len(state)))
-        _sight_jacobian(state.astype(np.float64), self._points, self._mount, self._width, result)
-        return result
-
-    def _weigh(self, value: Array, states: Array) -> Array:
-        """The points that were not seen cost nothing."""
-        seen = ~np.isnan(value).reshape(-1, self._width).all(axis=1)
-        kept = seen.repeat(self._width)
-        means = self._sight(states, self._points[seen])
-        angles = self.angles[: means.shape[1] // 2]
-        return log_normal(value[kept], means, np.diag(self._root.diagonal()[kept]), angles)
+    def _poses(self, states: Array) -> Array:
+        if states.shape[-1] < 2 + len(self.state_angles):
+            start = "(x, y, heading)" if self.state_angles else "(x, y)"
+            raise ValueError(
+                f"{type(self.sensor).__name__} needs a state that starts {start},"
+                f" but it has size {states.shape[-1]}"
+            )
+        return states.astype(np.float64, order="C")
 
 
-class RangeOnly(_Sighting):
+class RangeOnly(_PointSensor):
     """z (B,) = the distance to each of `beacons` (B, 2) + noise; NaN for one that is not heard.
 
     The state starts (x, y), or (x, y, heading) if the antenna's `mount` (ahead, left, turn) is
@@ -130,7 +106,7 @@ class RangeOnly(_Sighting):
         super().__init__(points, _stds("std", std, len(points))[:, None], mount)
 
 
-class RangeBearing(_Sighting):
+class RangeBearing(_PointSensor):
     """z (L, 2) = the range and bearing of each of `landmarks` (L, 2) + noise; NaN if unseen.
 
     The state starts (x, y, heading). Bearings run counter-clockwise from the facing of the sensor,
@@ -149,20 +125,16 @@ class RangeBearing(_Sighting):
         bearings = _stds("bearing_std", bearing_std, len(points))
         super().__init__(points, np.column_stack([ranges, bearings]), mount)
 
-    def __call__(self, z: ArrayLike) -> Measurement:
+    def __call__(self, z: ArrayLike) -> Sighting:
         value = arguments.floats("z", z)
-        if value.shape == self._points.shape:
+        if value.shape == self.points.shape:
             value = value.reshape(-1)
-        elif value.shape != (self._points.size,):
+        elif value.shape != (self.points.size,):
             raise ValueError(
-                f"z must have shape {self._points.shape} or ({self._points.size},),"
+                f"z must have shape {self.points.shape} or ({self.points.size},),"
                 f" but has shape {value.shape}"
             )
         return super().__call__(value)
-
-
-# The noise of a reading is a dense matrix, which at this limit takes 128 MB.
-MAX_POINTS = 2_000
 
 
 def _points(name: str, value: ArrayLike) -> Array:

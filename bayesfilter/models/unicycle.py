@@ -1,9 +1,9 @@
 """A vehicle that drives along its heading."""
 
 import math
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
 from bayesfilter.compiling import kernel
@@ -33,9 +33,9 @@ class Unicycle:
         self.slip_noise = arguments.number("slip_noise", slip_noise, low=0)
         self.dt = None if dt is None else arguments.number("dt", dt, low=0)
 
-    def __call__(self, *u: ArrayLike, dt: float | None = None) -> "Arc":
+    def __call__(self, *u: Any, dt: float | None = None) -> "Arc":
         """Takes speed, turn_rate and optionally dt, one by one or as a vector."""
-        given = arguments.floats("u", u).reshape(-1).tolist()
+        given: list[Any] = arguments.floats("u", u).reshape(-1).tolist()
         if len(given) == 2:
             given.append(self.dt if dt is None else dt)
         elif len(given) != 3 or dt is not None:

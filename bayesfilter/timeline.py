@@ -1,0 +1,131 @@
+"""Readings that carry their own time stamps, and may arrive late."""
+
+import copy
+import inspect
+import threading
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from operator import attrgetter
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from bayesfilter import arguments
+from bayesfilter.protocols import Belief
+
+Kind = TypeVar("Kind", bound=Belief)
+# Bounds the memory even when time stamps stand still.
+MAX_EVENTS = 10_000
+
+
+class _Event(NamedTuple):
+    time: float
+    readings: tuple[Any, ...] = ()
+    control: tuple[Any, ...] | None = None
+
+
+class _Moment(NamedTuple):
+    """An event, with the belief and the control in force just after it."""
+
+    event: _Event
+    belief: Any
+    control: tuple[Any, ...]
+
+
+_time = attrgetter("event.time")
+
+
+class Timeline(Generic[Kind]):
+    """Feeds a belief in the order in which things happened, whatever order they arrive in.
+
+    ``motion(*control, dt=seconds)`` must return the move over that many seconds. `prior` is the
+    belief at `start`. Events up to `window` seconds older than the newest are put in their place,
+    and what followed them is replayed. A failed call changes nothing.
+    """
+
+    def __init__(
+        self,
+        prior: Kind,
+        motion: Callable[..., Any],
+        start: float = 0.0,
+        window: float = 5.0,
+        control: Iterable[Any] = (),
+    ) -> None:
+        if not hasattr(prior, "innovate"):
+            raise ValueError(f"prior must be a belief, but is {prior!r}")
+        try:
+            inspect.signature(motion).bind_partial(dt=0.0)
+        except TypeError:
+            raise ValueError(
+                "motion must take the time step as `dt`, as ConstantVelocity does, or"
+                " lambda dt: LinearMotion([[1]], cov=dt)()"
+            ) from None
+        self._motion = motion
+        self._window = arguments.number("window", window, low=0)
+        self._moments = [_Moment(_Event(arguments.number("start", start)), prior, _held(control))]
+        self._lock = threading.Lock()
+
+    @property
+    def time(self) -> float:
+        """The time of the newest event."""
+        return self._moments[-1].event.time
+
+    @property
+    def belief(self) -> Kind:
+        """The belief at `time`, given every reading so far."""
+        belief: Kind = self._moments[-1].belief
+        return belief
+
+    def innovate(self, time: float, *readings: Any) -> Kind:
+        """Add readings that were taken at `time`. Returns the newest belief."""
+        return self._add(_Event(arguments.number("time", time), readings))
+
+    def steer(self, time: float, *control: Any) -> Kind:
+        """Use `control` from `time` until the next one. Returns the newest belief."""
+        return self._add(_Event(arguments.number("time", time), control=_held(control)))
+
+    def at(self, time: float) -> Kind:
+        """The belief at `time`, past or future, given the readings up to then."""
+        event, moments = _Event(arguments.number("time", time)), self._moments
+        belief: Kind = self._after(moments[self._place(moments, event) - 1], event).belief
+        return belief
+
+    def _place(self, moments: list[_Moment], event: _Event) -> int:
+        oldest = max(moments[0].event.time, moments[-1].event.time - self._window)
+        if event.time < oldest:
+            raise ValueError(
+                f"time {event.time} is too old: the timeline reaches back only to {oldest},"
+                f" given its start and its window of {self._window:g} s or {MAX_EVENTS:,} events"
+            )
+        return bisect_right(moments, event.time, key=_time)
+
+    def _after(self, before: _Moment, event: _Event) -> _Moment:
+        belief = before.belief
+        if event.time > before.event.time:
+            dt = event.time - before.event.time
+            belief = belief.predict(self._motion(*before.control, dt=dt))
+        for reading in event.readings:
+            belief = belief.innovate(reading)
+        return _Moment(event, belief, before.control if event.control is None else event.control)
+
+    def _add(self, event: _Event) -> Kind:
+        with self._lock:
+            place = self._place(self._moments, event)
+            moments = self._moments[:place]
+            for each in [event, *(moment.event for moment in self._moments[place:])]:
+                moments.append(self._after(moments[-1], each))
+            # Keep one moment from before the window, to replay from.
+            first = bisect_right(moments, moments[-1].event.time - self._window, key=_time) - 1
+            del moments[: max(first, len(moments) - MAX_EVENTS, 0)]
+            self._moments = moments
+            return self.belief
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._motion, self._window, self._moments
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._motion, self._window, self._moments = state
+        self._lock = threading.Lock()
+
+
+def _held(control: Iterable[Any]) -> tuple[Any, ...]:
+    """A copy, since the caller may reuse its array before a replay needs it."""
+    return copy.deepcopy(tuple(control))
