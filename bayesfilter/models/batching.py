@@ -7,17 +7,27 @@ state alone. Whatever needs one concrete value (``if``, ``math.atan2``, ``float`
 caller falls back on a loop.
 """
 
+import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, partialmethod
 from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from bayesfilter.protocols import Array
 
+NUMBERS = (float, int, np.generic)
 
-class Lanes(NDArrayOperatorsMixin):
+
+def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+    """The methods for `self op other` and for `other op self`."""
+    return (
+        lambda self, other: _elementwise(function, self, other),
+        lambda self, other: _elementwise(function, other, self),
+    )
+
+
+class Lanes:
     """Acts as one number, and stands for that number in each of N states."""
 
     __slots__ = ("_values",)
@@ -42,36 +52,62 @@ class Lanes(NDArrayOperatorsMixin):
             return function.__wrapped__(*args)
         return NotImplemented
 
-    def __getattr__(self, name: str) -> Any:
-        # On an array of objects, numpy computes sin(x) by calling each element's `.sin()`.
-        ufunc = vars(np).get(name)
-        if not isinstance(ufunc, np.ufunc):
-            raise AttributeError(name)
-        return partial(ufunc, self)
+    # With no in-place forms, `a += b` leaves other names for `a` alone, as it does for a float.
+    __add__, __radd__ = _operators(np.add)
+    __sub__, __rsub__ = _operators(np.subtract)
+    __mul__, __rmul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__ = _operators(np.divide)
+    __floordiv__, __rfloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__ = _operators(np.remainder)
+    __pow__, __rpow__ = _operators(operator.pow)
+    __and__, __rand__ = _operators(np.bitwise_and)
+    __or__, __ror__ = _operators(np.bitwise_or)
+    __lt__, __gt__ = _operators(np.less)
+    __le__, __ge__ = _operators(np.less_equal)
+    __eq__, __ne__ = _operators(np.equal)[0], _operators(np.not_equal)[0]
 
-    def _rebind(self, other: Any) -> Any:
-        return NotImplemented
+    def __neg__(self) -> "Lanes":
+        return Lanes(-self._values)
 
-    # As with a float, `a += b` makes a new number and leaves other names for the old one alone.
-    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = _rebind
+    def __pos__(self) -> "Lanes":
+        return Lanes(+self._values)
+
+    def __abs__(self) -> "Lanes":
+        return Lanes(abs(self._values))
+
+
+# On an array of objects, numpy computes sin(x) by calling each element's `.sin()`.
+for _name, _ufunc in vars(np).items():
+    if isinstance(_ufunc, np.ufunc):
+        setattr(Lanes, _name, partialmethod(_ufunc))
 
 
 def _elementwise(function: Callable[..., Any], *inputs: Any) -> Any:
-    if all(isinstance(item, Lanes | float | int | np.generic) for item in inputs):
-        values = [item._values if isinstance(item, Lanes) else item for item in inputs]
-        result = function(*values)
-        if function is np.add and result.dtype == np.bool_:
-            raise TypeError("`a + b` of flags is their or, but `np.sum([a, b])` counts them")
-        return Lanes(result) if np.ndim(result) else result
-    each = np.frompyfunc(partial(_elementwise, function), len(inputs), 1)
-    return each(*(np.array(item, dtype=object) for item in inputs))
+    values, batched = [], False
+    for item in inputs:
+        if type(item) is Lanes:
+            values.append(item._values)
+            batched = True
+        elif isinstance(item, NUMBERS):
+            values.append(item)
+        else:
+            each = np.frompyfunc(partial(_elementwise, function), len(inputs), 1)
+            return each(*(np.array(item, dtype=object) for item in inputs))
+    result = function(*values)
+    if function is np.add and result.dtype.kind == "b":
+        raise TypeError("`a + b` of flags is their or, but `np.sum([a, b])` counts them")
+    return Lanes(result) if batched else result
 
 
-def all_at_once(function: Callable[[Any], Any], states: Array) -> Array | None:
-    """function(x) for states (N, n), as (N, k); None if it needs one state at a time."""
-    state = np.array([Lanes(column) for column in states.T.copy()], dtype=object)
+def all_at_once(
+    function: Callable[..., Any], states: Array, extra: tuple[Any, ...] = ()
+) -> Array | None:
+    """function(x, *extra) for states (N, n), as (N, k); None if it needs one state at a time."""
+    columns, state = states.T.astype(np.float64, order="C"), np.empty(states.shape[1], object)
+    for axis in range(len(state)):
+        state[axis] = Lanes(columns[axis])
     try:
-        outputs = np.array(function(state), dtype=object).reshape(-1)
+        outputs = np.array(function(state, *extra), dtype=object).reshape(-1).tolist()
         result = np.empty((len(states), len(outputs)))
         for axis, output in enumerate(outputs):
             number = output.item() if isinstance(output, np.ndarray) else output

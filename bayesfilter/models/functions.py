@@ -1,6 +1,8 @@
 """A user's own model: one numpy function of one state, and a noise covariance."""
 
+import math
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,8 @@ from bayesfilter.protocols import Array
 
 Function = Callable[..., Any]
 # Fewer states than this are quicker one at a time.
-BATCH_FROM = 32
+BATCH_FROM = 16
+_close = partial(math.isclose, abs_tol=1e-12)
 
 
 class _UserModel:
@@ -39,13 +42,14 @@ class _UserModel:
 
     def _root_for(self, size: int) -> Array:
         """A scalar `cov` is the variance of every component, however many there are."""
-        if size == len(self._root):
-            return self._root
+        root = self._root
+        if size == len(root):
+            return root
         if self._size:
             raise ValueError(
                 f"cov has shape {self._root.shape}, but function returns shape ({size},)"
             )
-        root: Array = self._root[0, 0] * np.eye(size)
+        root = self._root = root[0, 0] * np.eye(size)
         return root
 
 
@@ -86,27 +90,25 @@ class _Applied(Noisy):
     def _size(self, state_size: int) -> int:
         raise NotImplementedError
 
-    def _one_by_one(self, states: Array) -> Array:
-        function, extra = self._model.function, self._extra
+    def _alone(self, state: Array) -> Array:
         # Copies both ways: the function may change its argument, or reuse its result.
-        results = [np.array(function(state, *extra)) for state in states.astype(np.float64)]
-        return arguments.floats("the result of function", results).reshape(len(states), -1)
+        result = self._model.function(state.astype(np.float64), *self._extra)
+        if result is None:
+            raise ValueError("function must return its result, but returned None")
+        return np.array(result, dtype=np.float64).ravel()
 
     def _all_at_once(self, states: Array) -> Array | None:
-        means = all_at_once(lambda state: self._model.function(state, *self._extra), states)
+        means = all_at_once(self._model.function, states, self._extra)
         if means is None:
             return None
         # A function that catches errors or looks at types could have taken another branch.
-        ends = self._one_by_one(states[[0, -1]])
-        agrees = ends.shape[1] == means.shape[1] and np.all(
-            np.abs(means[[0, -1]] - ends) <= 1e-12 + 1e-9 * np.abs(ends)
-        )
-        return means if agrees else None
+        alone, batched = self._alone(states[-1]).tolist(), means[-1].tolist()
+        return means if len(alone) == len(batched) and all(map(_close, alone, batched)) else None
 
     def mean(self, states: Array, /) -> Array:
         means = self._all_at_once(states) if len(states) >= BATCH_FROM else None
         if means is None:
-            means = self._one_by_one(states)
+            means = np.array([self._alone(states[i]) for i in range(len(states))])
         size = self._size(states.shape[1])
         if means.shape[1] != size:
             raise ValueError(

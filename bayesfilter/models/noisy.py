@@ -7,10 +7,8 @@ from numpy.typing import NDArray
 
 from bayesfilter.angles import wrapped
 from bayesfilter.compiling import REORDER, kernel
+from bayesfilter.models.normals import BLOCK, with_noise
 from bayesfilter.protocols import Array
-
-# States are weighed this many at a time, so that the loops over them vectorize and stay in cache.
-BLOCK = 256
 
 
 class Noisy:
@@ -43,11 +41,7 @@ class Noisy:
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """One y for each of states (N, n), as (N, k)."""
-        means = self.mean(states)
-        root = self.noise_root(states[0])
-        drawn = rng.standard_normal((len(states), root.shape[1])).dot(root.T)
-        drawn += means
-        return wrapped(drawn, self.angles)
+        return wrapped(with_noise(self.mean(states), self.noise_root(states[0]), rng), self.angles)
 
 
 class Measured(Noisy):

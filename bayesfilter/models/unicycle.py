@@ -8,6 +8,7 @@ import numpy as np
 from bayesfilter import arguments
 from bayesfilter.compiling import kernel
 from bayesfilter.models.noisy import Noisy, triangulate
+from bayesfilter.models.normals import with_noise
 from bayesfilter.protocols import Array
 
 
@@ -57,19 +58,17 @@ class Arc(Noisy):
         self._packed = packed  # (4, 3): L, then the step
 
     def mean(self, states: Array, /) -> Array:
-        return _drive(_poses(states), self._packed, _NO_NOISE)
+        return _drive(_poses(states), self._packed[3:])
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
-        return _drive(_poses(states), self._packed, rng.standard_normal((len(states), 3)))
+        steps = with_noise(self._packed[3:].repeat(len(states), axis=0), self._packed[:3], rng)
+        return _drive(_poses(states), steps)
 
     def jacobian(self, state: Array, /) -> Array:
         return _linearize(_poses(state)[2], self._packed)[0]  # type: ignore[no-any-return]
 
     def noise_root(self, state: Array, /) -> Array:
         return _linearize(_poses(state)[2], self._packed)[1]  # type: ignore[no-any-return]
-
-
-_NO_NOISE = np.empty((0, 3))
 
 
 def _poses(states: Array) -> Array:
@@ -115,15 +114,11 @@ def _arc(speed: float, rate: float, dt: float, ahead: float, slip: float, turn: 
 
 
 @kernel()
-def _drive(poses: Array, packed: Array, noise: Array) -> Array:
-    """Move `poses` in place."""
+def _drive(poses: Array, steps: Array) -> Array:
+    """Move `poses` in place, by one step for all or by a step each."""
     for i in range(len(poses)):
-        ahead, left, turn = packed[3, 0], packed[3, 1], packed[3, 2]
-        if len(noise):
-            for j in range(3):
-                ahead += packed[0, j] * noise[i, j]
-                left += packed[1, j] * noise[i, j]
-                turn += packed[2, j] * noise[i, j]
+        j = min(i, len(steps) - 1)
+        ahead, left, turn = steps[j, 0], steps[j, 1], steps[j, 2]
         cos, sin = math.cos(poses[i, 2]), math.sin(poses[i, 2])
         heading = poses[i, 2] + turn
         poses[i, 0] += cos * ahead - sin * left
