@@ -1,0 +1,1 @@
+"""The storage and the kernels that `Grid` and its models share."""

@@ -1,0 +1,100 @@
+"""Kernels over plain arrays (cells,) and wide ones (2, cells), as `mass` describes them."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter._grid import lanes as v
+from bayesfilter.compiling import REORDER, kernel
+from bayesfilter.protocols import Array
+
+Values = NDArray[Any]
+
+_LN2 = math.log(2)
+# Sums go by blocks, which keeps their rounding error small in float32 too.
+_BLOCK = 2048
+# A running minimum or maximum vectorizes only where there is no NaN.
+_reducing = kernel(_nrt=False, fastmath=REORDER | {"nnan"})
+
+
+@_reducing
+def extremes(values: Values) -> tuple[float, float, float]:
+    """The lowest value, the lowest above zero and the highest, of values free of NaN."""
+    lowest = least = endless = values.dtype.type(np.inf)
+    highest = -endless
+    for i in range(len(values)):
+        lowest, highest = min(lowest, values[i]), max(highest, values[i])
+        least = min(least, values[i] if values[i] > 0 else endless)
+    return lowest, least, highest
+
+
+@_reducing
+def weigh_plain(values: Values, factor: Values | None, out: Values) -> tuple[float, float]:
+    """out = values factor / total. Returns the total and the least entry above zero."""
+    total = 0.0
+    for start in range(0, len(values), _BLOCK):
+        part = values.dtype.type(0)
+        for i in range(np.uint64(start), np.uint64(min(start + _BLOCK, len(values)))):
+            part += values[i] if factor is None else values[i] * factor[i]
+        total += part
+    if total == 0:
+        return 0.0, 0.0
+    scale = values.dtype.type(1 / total)
+    least = whole = values.dtype.type(1)
+    for j in range(len(values)):
+        value = (values[j] if factor is None else values[j] * factor[j]) * scale
+        out[j] = value
+        least = min(least, value if value > 0 else whole)
+    return total, least
+
+
+@_reducing
+def weigh_wide(values: Array, factor: Array | None, out: Array) -> tuple[float, float]:
+    """out = values factor / total. Returns log total and the least finite exponent."""
+    top, total, least = -np.inf, 0.0, 0.0
+    for i in range(out.shape[1]):
+        out[0, i] = values[0, i] if factor is None else values[0, i] * factor[0, i]
+    for i in range(out.shape[1]):
+        power = values[1, i] if factor is None else values[1, i] + factor[1, i]
+        out[1, i], top = power, max(top, power)
+    if top == -np.inf:
+        return top, 0.0
+    for i in range(out.shape[1]):
+        total += out[0, i] * v.power_of_two(out[1, i] - top)
+    for i in range(out.shape[1]):
+        share = out[0, i] / total
+        power = v.add(v.subtract(out[1, i], top), v.exponent(share))
+        out[0, i], out[1, i] = v.mantissa(share), power
+        least = min(least, power if power > -np.inf else 0.0)
+    return math.log(total) + top * _LN2, least
+
+
+@kernel(_nrt=False)
+def narrow(values: Array, out: Array) -> None:
+    """Wide values as plain floats, with 0 for those that are too small."""
+    for i in range(len(out)):
+        out[i] = values[0, i] * v.power_of_two(values[1, i])
+
+
+@kernel(_nrt=False)
+def scatter(
+    values: Array,
+    out: Array,
+    sources: NDArray[np.int32],
+    targets: NDArray[np.int32],
+    weights: Array,
+) -> None:
+    """out[targets] += weights values[sources]. Wide mantissas may end above 2."""
+    for k in range(len(weights)):
+        i, j = np.uint32(sources[k]), np.uint32(targets[k])
+        if values.ndim == 1:
+            out[j] += weights[k] * values[i]
+        else:
+            # Scaled first, so that a subnormal weight has a mantissa too.
+            term = weights[k] * 2.0**64 * values[0, i]
+            power = values[1, i] + v.exponent(term) - 64
+            top = v.larger(power, out[1, j])
+            kept = out[0, j] * v.power_of_two(out[1, j] - top)
+            out[0, j], out[1, j] = kept + v.mantissa(term) * v.power_of_two(power - top), top

@@ -1,0 +1,34 @@
+"""What a grid asks of a move or of a reading."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesfilter._grid.mass import Mass, Spread
+from bayesfilter.roles import require_move, require_reading
+from bayesfilter.spaces import Space
+
+
+def spread_of(belief: Any, move: Any) -> Spread:
+    """p(x' | x) on the belief's cells: the move's own `spread`, or else from its mean and noise."""
+    if hasattr(move, "spread"):
+        return move.spread(belief.space)  # type: ignore[no-any-return]
+    from bayesfilter._grid import noise
+
+    require_move(belief, move, "noise_root")
+    return noise.spread_of(move, belief.space)
+
+
+def factor_of(belief: Any, reading: Any) -> Mass | None:
+    """p(z | x) on the belief's cells, or None for a reading that is missing."""
+    space: Space = belief.space
+    if hasattr(reading, "factor"):
+        return reading.factor(space)  # type: ignore[no-any-return]
+    require_reading(belief, reading, "log_likelihood")
+    logs = np.asarray(reading.log_likelihood(space.states), dtype=np.float64)
+    if logs.shape not in ((space.size,), (space.size, 1)):
+        raise ValueError(
+            f"reading must give one log-likelihood for each of {space.size:,} states,"
+            f" but gives shape {logs.shape}"
+        )
+    return Mass.of_logs("reading's log-likelihood", logs) if logs.any() else None

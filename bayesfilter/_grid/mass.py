@@ -1,0 +1,169 @@
+"""Probabilities that never underflow, at the speed of plain floats while those are enough.
+
+Plain values are one flat array, with a bound on the least entry above zero. When a step could
+take that entry out of the range of floats, it runs on wide values instead: an array (2, cells) of
+mantissas m and whole exponents e, for m 2**e, in which zero has e = -inf. Unlike logarithms, they
+need no `exp` to be added. Values turn plain again as soon as they fit.
+"""
+
+import math
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from bayesfilter._grid.arithmetic import Values, extremes, narrow, weigh_plain, weigh_wide
+from bayesfilter.protocols import Array
+
+SINGLE, DOUBLE, WIDE = range(3)
+# The least entry that each kind of storage holds with full precision.
+_FLOORS = (1e-37, 1e-305, 0.0)
+# Far enough above the floor that values do not change kind at every step.
+_PLAIN_FROM = 2.0**-900
+_LN2 = math.log(2)
+
+
+class Spread(Protocol):
+    """A move on one space: a linear map from the mass before it to the mass after it."""
+
+    @property
+    def least(self) -> float:
+        """A lower bound on the entries of the map that are above zero."""
+
+    @property
+    def lossless(self) -> bool:
+        """Whether the total stays the same."""
+
+    def __call__(self, values: Values, /) -> Values:
+        """The map applied to plain or wide values."""
+
+    def transposed(self) -> "Spread":
+        """The map that carries a likelihood back in time."""
+
+    def matrix(self) -> Any:
+        """The map as a scipy sparse array [from, to]."""
+
+
+class Mass:
+    """Numbers from zero up, one for each cell: `values` times exp(`log_scale`). Never modified."""
+
+    __slots__ = ("_converted", "kind", "least", "log_scale", "values")
+
+    def __init__(self, values: Values, least: float, log_scale: float = 0.0) -> None:
+        self.values, self.least, self.log_scale = values, least, log_scale
+        self.kind = WIDE if values.ndim == 2 else DOUBLE if values.itemsize == 8 else SINGLE
+        self._converted: dict[int, Values] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (self.values, self.least, self.log_scale)
+
+    @classmethod
+    def of(cls, name: str, values: Values) -> Self:
+        """Check a private array of floats and adopt it."""
+        flat = values.reshape(-1)
+        highest = float(flat.max(initial=0.0))
+        lowest, least, _ = extremes(flat) if highest < math.inf else (-1.0, 0.0, 0.0)
+        if lowest < 0:
+            bad = flat[~((flat >= 0) & np.isfinite(flat))][0]
+            raise ValueError(f"{name} must be finite and not negative, but holds {bad}")
+        if highest > 1e6 or least < _FLOORS[DOUBLE] or 0 < highest < 1e-6:
+            wide, power = _widened(flat), math.frexp(highest)[1]
+            wide[1] -= power
+            return cls._fitted(wide, least / highest / 2, power * _LN2)
+        return cls(flat, min(least, 1.0) / max(highest, 1.0))
+
+    @classmethod
+    def of_logs(cls, name: str, logs: Values) -> Self:
+        flat = logs.reshape(-1).astype(np.float64, copy=False)
+        top = float(flat.max(initial=-math.inf))
+        if not top < math.inf:
+            raise ValueError(f"{name} must be finite or -inf, but holds {top}")
+        if top == -math.inf:
+            return cls(np.zeros(len(flat)), 1.0)
+        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+            shifted = flat - top
+            least = math.exp(shifted.min(where=flat > -math.inf, initial=0.0))
+            if least >= _PLAIN_FROM:
+                return cls(np.exp(shifted), least, top)
+            shifted /= _LN2
+            powers = np.floor(shifted)
+            return cls(np.stack([np.exp2(np.fmax(shifted - powers, 0.0)), powers]), 0.0, top)
+
+    @classmethod
+    def _fitted(cls, wide: Array, least: float, log_scale: float) -> Self:
+        if least < _PLAIN_FROM:
+            return cls(wide, 0.0, log_scale)
+        return cls(_narrowed(wide), least, log_scale)
+
+    def plain(self) -> Values:
+        """The values as plain floats, with 0 for those that are too small."""
+        return _narrowed(self.values) if self.kind == WIDE else self.values
+
+    def logs(self) -> Array:
+        """The logarithms of the values."""
+        with np.errstate(divide="ignore"):
+            if self.kind == WIDE:
+                return np.asarray(np.log(self.values[0]) + _LN2 * self.values[1])
+            return np.asarray(np.log(self.values, dtype=np.float64))
+
+    def held_as(self, kind: int) -> Values:
+        """The values in this kind of storage, which is no narrower than their own."""
+        if kind == self.kind:
+            return self.values
+        return _widened(self.values) if kind == WIDE else self.values.astype(np.float64)
+
+    def _kept_as(self, kind: int) -> Values:
+        """`held_as` for a likelihood, which may be used many times."""
+        if kind == self.kind:
+            return self.values
+        converted = self._converted or {}
+        if kind not in converted:
+            converted = self._converted = {**converted, kind: self.held_as(kind)}
+        return converted[kind]
+
+    def weighed(self, factor: "Mass | None" = None) -> "Mass":
+        """The product with `factor`, as values that sum to one and the log of their total.
+
+        That `log_scale` is -inf where nothing is left, and the values then mean nothing.
+        """
+        kind, least, log_scale = self.kind, self.least, self.log_scale
+        if factor is not None:
+            kind, least = max(kind, factor.kind), least * factor.least
+            log_scale += factor.log_scale
+        while least < _FLOORS[kind]:
+            kind += 1
+        values = self.held_as(kind)
+        other = None if factor is None else factor._kept_as(kind)
+        out = np.empty(values.shape, values.dtype)
+        if kind == WIDE:
+            log_total, power = weigh_wide(values, other, out)
+            return self._fitted(out, 2.0**power, log_scale + log_total)
+        total, least = weigh_plain(values, other, out)
+        return Mass(out, least, log_scale + math.log(total) if total else -math.inf)
+
+    def spread(self, spread: Spread) -> "Mass":
+        """The mass after a move, in the same form as from `weighed`."""
+        mass, kind = self, self.kind
+        if self.least * spread.least < _FLOORS[kind]:
+            # Each move lowers the bound by its worst case, so find the true least entry.
+            mass = self.weighed()
+            kind = mass.kind
+            while mass.least * spread.least < _FLOORS[kind]:
+                kind += 1
+        moved = Mass(spread(mass.held_as(kind)), mass.least * spread.least, mass.log_scale)
+        return moved if spread.lossless and kind != WIDE else moved.weighed()
+
+
+def _restored(values: Values, least: float, log_scale: float) -> Mass:
+    # Some pickle transports hand over read-only memory, which kernels would be compiled anew for.
+    return Mass(np.require(values, requirements="CWE"), least, log_scale)
+
+
+def _widened(values: Values) -> Array:
+    mantissas, powers = np.frexp(values)
+    return np.stack([2 * mantissas, np.where(values > 0, powers - 1, -np.inf)], dtype=np.float64)
+
+
+def _narrowed(wide: Array) -> Array:
+    out = np.empty(wide.shape[1])
+    narrow(wide, out)
+    return out

@@ -1,0 +1,181 @@
+"""Moves of the form x' = f(x) + Gaussian noise, laid out on cells.
+
+The noise is split in two. As much as can be is a blur along each axis, which costs the sum of the
+axes' widths for each cell. The rest, which may be correlated, singular or different at each
+state, goes into the links that carry each cell to f(x), and costs the product of the widths.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter._grid.bell import SNAP, bell, deposit
+from bayesfilter._grid.edges import CLAMP, WRAP
+from bayesfilter._grid.mass import Spread
+from bayesfilter._grid.spreads import CHUNK_LINKS, Blur, Chain, Chunk, Taps, linked, without_dropped
+from bayesfilter.angles import wrap
+from bayesfilter.protocols import Array, NoisyFunction
+from bayesfilter.spaces import Floor, Space
+
+# Standard deviations to which a blur is followed: far enough for any outlier, at e**-450.
+REACH = 30
+# In cells squared, the noise that the links need to put a point between cells with no added blur.
+PLACING = 1 / 3
+MAX_STD = 20_000
+MAX_LINKS_PER_CELL = 2_000_000
+
+
+class Gaussians(NamedTuple):
+    """Source i goes to N(means[i], covs[groups[i]]), in units of cells and in array order."""
+
+    means: Array
+    covs: Array
+    groups: NDArray[np.int32]
+
+    @classmethod
+    def on(cls, space: Space, means: Array, covs: Array, groups: Any = 0) -> "Gaussians":
+        """From means (N, d) and covs (groups, d, d) in the units of the states."""
+        order = np.argsort(space.axes)
+        covs = (covs / space.step / space.step[:, None])[:, order][:, :, order]
+        if not covs.max() <= MAX_STD**2:
+            raise ValueError(
+                f"noise must have a finite standard deviation of at most {MAX_STD:,} cells,"
+                f" but has {math.sqrt(covs.max()):.3g} on {space}"
+            )
+        return cls(
+            np.ascontiguousarray(space.to_cells(means).clip(-1e15, 1e15)),
+            np.ascontiguousarray(covs),
+            np.full(len(means), groups, np.int32),
+        )
+
+
+def spread_of(move: NoisyFunction, space: Space) -> Spread:
+    """The map that a move makes on a space."""
+    means, (covs, groups) = _means(move, space), _noise(move, space)
+    key = (means, covs, groups)
+    for known, spread in space.recent_moves:
+        if all(map(np.array_equal, known, key)):
+            return spread  # type: ignore[no-any-return]
+    spread = carried(Gaussians.on(space, *key), space.open_cells(), space)
+    space.recent_moves = ((key, spread), *space.recent_moves[:1])
+    return spread
+
+
+def carried(gaussians: Gaussians, cells: NDArray[np.int32], space: Space) -> Spread:
+    """The map from the sources in `cells` to the cells of `space`."""
+    if isinstance(space, Floor):
+        # Each link follows its own line, since a blur of one axis after another would turn corners.
+        return _links(gaussians, cells, space)
+    means, covs, groups = gaussians
+    fractions, variances = _separable(means, covs)
+    means, covs = means - fractions, covs - np.diag(variances)
+    axes, origin = [], np.zeros(len(fractions))
+    for axis, (size, edge) in enumerate(zip(space.shape, space.edges, strict=True)):
+        reach = int(REACH * math.sqrt(variances[axis])) + 1
+        low, high = 0, size - 1
+        if edge != WRAP:
+            # The links may end outside, from where the blur brings some of the mass back.
+            margin = 6 * math.sqrt(max(covs[:, axis, axis].max(), 0.0))
+            ends = (means[:, axis].min() - margin, means[:, axis].max() + margin)
+            low, high = (
+                np.clip(np.add(np.rint(ends), (-1, 1)), -reach - 1, size + reach)
+                .astype(int)
+                .tolist()
+            )
+        shares = np.empty(2 * reach + 1)
+        bell(fractions[axis], variances[axis], reach, shares, reach)
+        shares[shares < 1e-250] = 0.0
+        axes.append(Taps(enumerate(shares.tolist(), low - reach), high - low + 1, size, edge))
+        origin[axis] = low
+    edges = tuple(WRAP if edge == WRAP else CLAMP for edge in space.edges)
+    canvas = Space(tuple(taps.size_in for taps in axes), origin, np.ones(len(axes)), edges)
+    return Chain(_links(Gaussians(means - origin, covs, groups), cells, canvas), Blur(axes))
+
+
+def _separable(means: Array, covs: Array) -> tuple[Array, Array]:
+    """The fraction of a cell and the variance that a blur can take over on each axis."""
+    identity = np.eye(means.shape[1])
+    variances = covs.diagonal(axis1=1, axis2=2)
+    std = np.sqrt(variances)
+    alone = (np.abs(covs * (1 - identity)) <= 1e-12 * std[:, :, None] * std[:, None]).all((0, 1))
+    fractions = means[0] - np.rint(means[0])
+    offsets = means - fractions
+    aligned = np.array([np.abs(column - np.rint(column)).max() <= SNAP for column in offsets.T])
+    aligned &= alone & (np.ptp(variances, axis=0) == 0)
+    spare = (variances - PLACING * ~aligned).clip(0)
+    if not alone.all():
+        # Correlated axes can give up only the share that leaves the rest positive semidefinite.
+        scale = np.sqrt(np.where(spare > 0, spare, variances + 1e-300))[:, ~alone]
+        block = covs[:, ~alone][:, :, ~alone] / scale[:, :, None] / scale[:, None]
+        block = np.where(identity[~alone][:, ~alone], 1.0, block)
+        spare[:, ~alone] *= np.linalg.eigvalsh(block)[:, :1].clip(0)
+    return np.where(aligned & (np.abs(fractions) > SNAP), fractions, 0.0), spare.min(axis=0)
+
+
+def _links(gaussians: Gaussians, cells: NDArray[np.int32], space: Space) -> Spread:
+    means, covs, groups = gaussians
+    d, reach = means.shape[1], int(6 * math.sqrt(max(covs.max(), 0.0))) + 2
+
+    def chunks() -> Iterator[Chunk]:
+        scratch = np.empty((d, d + 2, d)), np.empty(d * (2 * reach + 1)), np.empty((d, 4), np.int64)
+        room, left = CHUNK_LINKS, cells
+        while len(left):
+            links = np.empty(room, np.int32), np.empty((room, d), np.int64), np.empty(room)
+            done, count = deposit(left, means, covs, groups, *links, *scratch)
+            if done:
+                sources, goals, weights = links[0][:count], links[1][:count], links[2][:count]
+                yield without_dropped(sources, space.reached(sources, goals), weights)
+            elif room == MAX_LINKS_PER_CELL:
+                raise ValueError(
+                    f"noise that is not independent along the axes must cover at most {room:,}"
+                    " cells; use larger cells"
+                )
+            room, left = room if done else MAX_LINKS_PER_CELL, left[done:]
+
+    return linked(chunks, len(means), space.size, space.lossless)
+
+
+def _means(move: NoisyFunction, space: Space) -> Array:
+    means = np.array(move.mean(space.states), dtype=np.float64)
+    if means.shape != space.states.shape:
+        raise ValueError(
+            f"move must give states of shape {space.states.shape} on {space}, not {means.shape}"
+        )
+    if not np.isfinite(means).all():
+        state = space.states[~np.isfinite(means).all(axis=1)][0]
+        raise ValueError(f"move must give a finite state for every cell, but does not at {state}")
+    for angle in move.angles:
+        if not space.periods[angle]:
+            middle = space.centres(angle).mean()
+            means[:, angle] = middle + wrap(means[:, angle] - middle)
+        elif angle not in space.angles:
+            raise ValueError(
+                f"move takes component {angle} for an angle, but {space} repeats it after"
+                f" {space.periods[angle]:.6g}; leave out the last cell, so that high is one cell"
+                " short of low + 2 pi"
+            )
+    return means
+
+
+def _noise(move: NoisyFunction, space: Space) -> tuple[Array, NDArray[np.intp]]:
+    """The covariances that the move's noise takes, and which of them each cell has."""
+
+    def covariances(cells: Any) -> Array:
+        roots = (move.noise_root(state) for state in space.states[cells])
+        return np.array([root @ root.T for root in roots])
+
+    components = getattr(move, "noise_axes", None)
+    if components is not None:
+        varying = [space.axes[component] for component in components]
+        corner = tuple(slice(None if axis in varying else 1) for axis in range(len(space.shape)))
+        firsts = np.arange(space.size).reshape(space.shape)[corner]
+        groups = np.broadcast_to(np.arange(firsts.size).reshape(firsts.shape), space.shape).ravel()
+        covs = covariances(firsts.ravel())
+        # A subclass may have inherited the claim and made it untrue.
+        probes = [int(share * (space.size - 1)) for share in (0.19, 0.5, 0.77, 1.0)]
+        if np.array_equal(covariances(probes), covs[groups[probes]]):
+            return covs, groups
+    return covariances(slice(None)), np.arange(space.size)

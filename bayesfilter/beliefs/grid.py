@@ -1,0 +1,218 @@
+"""The discrete Bayes filter."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesfilter import arguments
+from bayesfilter._grid import moments
+from bayesfilter._grid.capabilities import factor_of, spread_of
+from bayesfilter._grid.mass import Mass
+from bayesfilter._grid.table import Table
+from bayesfilter.axes import axis_list, require_axes
+from bayesfilter.errors import ImpossibleReading
+from bayesfilter.protocols import Array
+from bayesfilter.spaces import Box, Floor, Labels, Ring, Space, require_space
+
+_SHOWN = 12
+
+
+class Grid:
+    """One probability for each cell of a space, exact however small it becomes.
+
+    `probabilities` has the space's shape, or for `Labels` is a dictionary by label. Any weights
+    will do: they are scaled to sum to one, after a floor's walls have been given none.
+    """
+
+    __slots__ = ("_mass", "_space")
+
+    def __init__(self, space: Space, probabilities: ArrayLike | Mapping[Any, float]) -> None:
+        self._space = require_space(space)
+        weights = Table("probabilities", probabilities, Mass.of).on(space)
+        self._mass = _normalized("probabilities", weights, space, 0.0)
+
+    @classmethod
+    def uniform(cls, space: Space) -> Self:
+        return cls(space, np.ones(require_space(space).shape))
+
+    @classmethod
+    def from_logs(cls, space: Space, log_probabilities: ArrayLike | Mapping[Any, float]) -> Self:
+        """A prior from the logarithms of its weights."""
+        weights = Table("log_probabilities", log_probabilities, Mass.of_logs).on(
+            require_space(space)
+        )
+        return cls._of(space, _normalized("log_probabilities", weights, space, 0.0))
+
+    @classmethod
+    def from_belief(cls, belief: Any, space: Space) -> Self:
+        """A belief with a density, or particles, given that the state lies in `space`."""
+        from bayesfilter._grid.conversion import mass_of
+
+        weights = mass_of(belief, require_space(space))
+        return cls._of(space, _normalized("belief", weights, space, belief.log_evidence))
+
+    @classmethod
+    def _of(cls, space: Space, mass: Mass) -> Self:
+        grid = cls.__new__(cls)
+        grid._space, grid._mass = space, mass
+        return grid
+
+    def predict(self, move: Any, /) -> Self:
+        """Total probability: p(x') = sum over x of p(x' | x) p(x)."""
+        mass = self._mass.spread(spread_of(self, move))
+        if mass.log_scale == -math.inf:
+            raise ImpossibleReading(f"move takes all of the probability out of {self._space}")
+        return self._of(self._space, mass)
+
+    def innovate(self, reading: Any, /) -> Self:
+        """Bayes' theorem: p(x | z) = p(z | x) p(x) / p(z)."""
+        factor = factor_of(self, reading)
+        if factor is None:
+            return self
+        mass = self._mass.weighed(factor)
+        if mass.log_scale == -math.inf:
+            raise ImpossibleReading("reading has zero likelihood in every cell that is possible")
+        return self._of(self._space, mass)
+
+    @property
+    def space(self) -> Space:
+        return self._space
+
+    @property
+    def log_evidence(self) -> float:
+        """log p(every reading so far, and no mass dropped at an edge); 0.0 for a prior."""
+        return self._mass.log_scale
+
+    @property
+    def probabilities(self) -> Array:
+        """Read-only, in the shape of the space. Those below about 1e-308 show as 0."""
+        view = self._mass.plain().reshape(self._space.shape)
+        view.setflags(False)
+        return view
+
+    @property
+    def log_probabilities(self) -> Array:
+        """In the shape of the space, and -inf only for a cell that is impossible."""
+        return self._mass.logs().reshape(self._space.shape)
+
+    @property
+    def mean(self) -> Array:
+        """(d,). On an axis that wraps, it is taken round the circle."""
+        return np.asarray(moments.means(self._space, self._mass.plain()[None])[0])
+
+    @property
+    def cov(self) -> Array:
+        """(d, d), of the cell centres. On an axis that wraps, distances go the short way round."""
+        return np.asarray(moments.covariances(self._space, self._mass.plain()[None])[0])
+
+    @property
+    def angles(self) -> tuple[int, ...]:
+        """The components that wrap after a full turn in radians."""
+        return self._space.angles
+
+    @property
+    def mode(self) -> Any:
+        """The most probable label, or the centre (d,) of the most probable cell."""
+        best = int(self._mass.plain().argmax())
+        space = self._space
+        return space.names[best] if isinstance(space, Labels) else space.to_states(best)
+
+    @property
+    def entropy(self) -> float:
+        """-sum p log p over the cells, in nats."""
+        plain = self._mass.plain()
+        possible = plain[plain > 0].astype(np.float64, copy=False)
+        return max(0.0, -float(possible @ np.log(possible)))
+
+    def marginal(self, *components: int) -> "Grid":
+        """The belief about these components of the state alone."""
+        space, kept = self._space, list(axis_list("components", components))
+        require_axes("components", tuple(kept), len(space.shape))
+        if not kept:
+            raise ValueError("components must name at least one component")
+        if isinstance(space, Labels | Ring):
+            return self
+        axes = [space.axes[component] for component in kept]
+        part = Box(
+            space.low[kept],
+            [space.centres(component)[-1] for component in kept],
+            [space.shape[axis] for axis in axes],
+            space.edge if isinstance(space, Box) else "clamp",
+            np.flatnonzero(space.periods[kept]),
+        )
+        logs = np.moveaxis(self.log_probabilities, axes, range(len(axes))).reshape(part.size, -1)
+        top = np.nan_to_num(logs.max(axis=1), neginf=0.0)
+        with np.errstate(divide="ignore", under="ignore"):
+            sums = Mass.of_logs("marginal", top + np.log(np.exp(logs - top[:, None]).sum(axis=1)))
+        return Grid._of(part, _normalized("marginal", sums, part, self.log_evidence))
+
+    def interval(self, probability: float = 0.95, component: int = 0) -> tuple[float, float]:
+        """The equal-tailed credible interval of one component, with mass even within each cell.
+
+        On an axis that wraps it lies around `mean`, and may pass either end of the axis.
+        """
+        tail = (1 - arguments.number("probability", probability, 0, 1)) / 2
+        space = self._space
+        component = arguments.count("component", component, 0, len(space.shape) - 1)
+        weights = moments.marginal(space, self._mass.plain(), component)[0]
+        centres, step = space.centres(component), space.step[component]
+        if period := space.periods[component]:
+            mean = self.mean[component]
+            centres = mean + moments.short_way(centres - mean, period)
+        order = np.argsort(centres)
+        order = order[weights[order] > 0]
+        ends = []
+        for cells, direction in ((order, step), (order[::-1], -step)):
+            passed = np.cumsum(weights[cells])
+            i = np.searchsorted(passed, tail)
+            ends.append(
+                centres[cells[i]] + direction * (0.5 - (passed[i] - tail) / weights[cells[i]])
+            )
+        if isinstance(space, Box) and not period:
+            ends = list(np.clip(ends, centres[0], centres[-1]))
+        return float(ends[0]), float(ends[1])
+
+    def sample(self, n: int, rng: np.random.Generator | int | None = None) -> Array:
+        """The centres (n, d) of cells drawn by their probability."""
+        passed = np.cumsum(self._mass.plain(), dtype=np.float64)
+        draws = np.random.default_rng(rng).random(arguments.count("n", n, 0, 100_000_000))
+        return self._space.to_states(np.searchsorted(passed, draws * passed[-1], side="right"))
+
+    def __getitem__(self, key: Any) -> Any:
+        """The probability of a label, or `probabilities[key]` on any other space."""
+        if not isinstance(self._space, Labels):
+            return self.probabilities[key]
+        if key not in self._space.positions:
+            raise KeyError(f"{key!r} is not one of {self._space}")
+        return float(self.probabilities[self._space.positions[key]])
+
+    # Without this, Python would iterate over the labels 0, 1, 2 and so on.
+    __iter__ = None
+
+    def __repr__(self) -> str:
+        space, evidence = self._space, f"log_evidence={self.log_evidence:.6g}"
+        if not isinstance(space, Labels):
+            mean, std = (
+                ", ".join(f"{value:.4g}" for value in values)
+                for values in (self.mean.round(12) + 0.0, np.sqrt(self.cov.diagonal()))
+            )
+            return f"Grid({space}, mean=[{mean}], std=[{std}], {evidence})"
+        shares = self.probabilities
+        shown = (
+            np.argsort(-shares, kind="stable")[:_SHOWN]
+            if space.size > _SHOWN
+            else range(space.size)
+        )
+        entries = ", ".join(f"{space.names[i]!r}: {shares[i]:.4g}" for i in shown)
+        return f"Grid({{{entries}{', ...' if space.size > _SHOWN else ''}}}, {evidence})"
+
+
+def _normalized(name: str, weights: Mass, space: Space, log_evidence: float) -> Mass:
+    free = Mass(space.free.ravel().astype(np.float32), 1.0) if isinstance(space, Floor) else None
+    mass = weights if weights.log_scale == -math.inf else weights.weighed(free)
+    if mass.log_scale == -math.inf:
+        raise ValueError(f"{name} must give some weight to a cell that {space} allows")
+    return Mass(mass.values, mass.least, log_evidence)

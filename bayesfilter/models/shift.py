@@ -1,0 +1,173 @@
+"""Moves by a number of cells, with random slip."""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesfilter import arguments
+from bayesfilter._grid.mass import Spread
+from bayesfilter._grid.spreads import CHUNK_LINKS, Blur, Chunk, Taps, linked, without_dropped
+from bayesfilter.models.tables import require_total
+from bayesfilter.protocols import Array
+from bayesfilter.spaces import Floor, Space, require_space
+
+MAX_STEP = 1e15
+_REMEMBERED = 16
+
+Slips = list[tuple[tuple[float, ...], float]]
+
+
+class Shift:
+    """x' = x + cells + slip, where `slips` maps each slip in cells to its probability.
+
+    One dictionary applies to each axis independently. Give one for each axis to make them differ,
+    or one whose keys are tuples to tie them together. Axes are in the order of the state: (x, y)
+    on a `Floor`. A fraction of a cell is shared between its two neighbours, so the mean is exact.
+
+    `space` is needed only for `sample` to use its units, edges and walls; otherwise a cell is 1.
+    """
+
+    def __init__(self, *slips: Mapping[Any, float], space: Space | None = None) -> None:
+        self.space = None if space is None else require_space(space)
+        self._slips = [_checked(given) for given in slips or [{0: 1.0}]]
+        self._joint = len(self._slips[0][0][0]) > 1
+        if len(slips) > 1 and any(len(pairs[0][0]) > 1 for pairs in self._slips):
+            raise ValueError("slips with tuples for keys cover every axis, so must come alone")
+        self._moves: dict[Any, ShiftMove] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_moves": {}}
+
+    def __call__(self, cells: ArrayLike | None = None) -> "ShiftMove":
+        """The move by `cells`, one number for each axis. With none, only the slip."""
+        if isinstance(cells, int | float):
+            key: tuple[float, ...] | None = (cells,)
+        elif cells is None or (type(cells) is tuple and {int, float}.issuperset(map(type, cells))):
+            key = cells
+        else:
+            key = tuple(arguments.vector("cells", cells).tolist())
+        move = self._moves.get(key)
+        if move is None:
+            if key is not None and not all([abs(step) <= MAX_STEP for step in key]):
+                raise ValueError(f"cells must be finite and at most {MAX_STEP:g}, but is {cells}")
+            if len(self._moves) >= _REMEMBERED:
+                self._moves = {}
+            move = self._moves[key] = ShiftMove(self._slips, self._joint, key, self.space)
+        return move
+
+
+class ShiftMove:
+    """A `Shift` with its command."""
+
+    def __init__(
+        self, slips: list[Slips], joint: bool, cells: tuple[float, ...] | None, space: Space | None
+    ) -> None:
+        self._slips, self._joint, self._cells, self._space = slips, joint, cells, space
+        self._laid_out: tuple[Space, Spread] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_laid_out": None}
+
+    def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
+        """One next state for each of states (N, d)."""
+        states = arguments.matrix("states", states)
+        cells, slips = self._by_axis(states.shape[1])
+        draws = []
+        for pairs in slips:
+            options, shares = zip(*pairs, strict=True)
+            draws.append(rng.choice(options, len(states), p=shares))
+        steps: Array = np.hstack(draws) + cells
+        if self._space is None:
+            return states + steps
+        self._space.to_cells(states)
+        return self._space.moved(states, steps * self._space.step)
+
+    def spread(self, space: Space) -> Spread:
+        laid_out = self._laid_out
+        if laid_out is None or laid_out[0] is not space:
+            laid_out = self._laid_out = (space, self._spread(space))
+        return laid_out[1]
+
+    def _spread(self, space: Space) -> Spread:
+        cells, slips = self._by_axis(len(space.shape))
+        if self._joint:
+            return _linked(space, _whole(slips[0], cells))
+        axes = [
+            [
+                (offset, share * part)
+                for (slip,), share in pairs
+                for offset, part in _split(step + slip)
+            ]
+            for pairs, step in zip(slips, cells, strict=True)
+        ]
+        if isinstance(space, Floor):
+            return _linked(space, _product(axes))
+        return Blur(map(Taps, axes, space.shape, space.shape, space.edges))
+
+    def _by_axis(self, d: int) -> tuple[tuple[float, ...], list[Slips]]:
+        """The command, and the slips that together cover `d` axes."""
+        cells = (0,) * d if self._cells is None else self._cells
+        slips = self._slips * d if len(self._slips) == 1 and not self._joint else self._slips
+        if len(cells) != d:
+            raise ValueError(f"cells must have one entry for each of {d} axes, but is {cells}")
+        covered = len(slips[0][0][0]) * len(slips)
+        if covered != d:
+            raise ValueError(f"slips must cover {d} axes, but cover {covered}")
+        return cells, slips
+
+
+def _checked(slips: Mapping[Any, float]) -> Slips:
+    if not isinstance(slips, Mapping) or not slips:
+        raise ValueError(f"slips must be a dictionary of slip: probability, but is {slips!r}")
+    offsets = arguments.floats("slips' keys", list(slips)).reshape(len(slips), -1)
+    if not (offsets.size and np.abs(offsets).max() <= MAX_STEP):
+        raise ValueError(f"slips' keys must be finite and at most {MAX_STEP:g}: {list(slips)}")
+    shares = require_total(
+        "slips (the motion kernel)", arguments.vector("slips", list(slips.values()), len(slips))
+    )
+    return list(zip(map(tuple, offsets.tolist()), shares.tolist(), strict=True))
+
+
+def _split(step: float) -> list[tuple[int, float]]:
+    """The whole steps on either side, with the shares that have this mean."""
+    below = math.floor(step)
+    fraction = step - below
+    if 1e-12 < fraction < 1 - 1e-12:
+        return [(below, 1 - fraction), (below + 1, fraction)]
+    return [(round(step), 1.0)]
+
+
+def _product(axes: list[list[tuple[int, float]]]) -> Iterator[tuple[tuple[int, ...], float]]:
+    for choice in product(*axes):
+        offsets, shares = zip(*choice, strict=True)
+        yield offsets, math.prod(shares)
+
+
+def _whole(slips: Slips, cells: tuple[float, ...]) -> Iterator[tuple[tuple[int, ...], float]]:
+    for slip, share in slips:
+        for offsets, part in _product([_split(a + b) for a, b in zip(cells, slip, strict=True)]):
+            yield offsets, share * part
+
+
+def _linked(space: Space, taps: Iterator[tuple[tuple[int, ...], float]]) -> Spread:
+    """The map in which every cell makes each of these steps, given in the order of the state."""
+    merged: dict[tuple[int, ...], float] = {}
+    for step, share in taps:
+        if share > 0:
+            merged[step] = merged.get(step, 0.0) + share
+    steps = np.array(list(merged), np.int64)[:, np.argsort(space.axes)]
+    shares, batch = np.array(list(merged.values())), max(1, CHUNK_LINKS // len(merged))
+
+    def chunks() -> Iterator[Chunk]:
+        every = space.open_cells()
+        for cells in np.split(every, range(batch, len(every), batch)):
+            starts = np.stack(np.unravel_index(cells, space.shape), axis=1)
+            goals = (steps[:, None] + starts).reshape(-1, starts.shape[1])
+            sources = np.tile(cells, len(steps))
+            yield without_dropped(sources, space.reached(sources, goals), shares.repeat(len(cells)))
+
+    return linked(chunks, space.size, space.size, space.lossless)

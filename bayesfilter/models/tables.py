@@ -1,0 +1,209 @@
+"""Models that are tables of numbers over the cells of a space."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayesfilter import arguments
+from bayesfilter._grid.mass import Mass, Spread
+from bayesfilter._grid.spreads import Matrix
+from bayesfilter._grid.table import Table
+from bayesfilter.protocols import Array
+from bayesfilter.spaces import Floor, Labels, Space, require_space
+
+MAX_TRANSITION_CELLS = 10_000
+
+
+class Likelihood:
+    """A reading, given as p(z | cell) in the shape of the space or as a dictionary by label.
+
+    `space` is needed only by beliefs other than `Grid`, to find the cell of each state.
+    """
+
+    __slots__ = ("_space", "_table")
+
+    def __init__(self, values: ArrayLike | Mapping[Any, float], space: Space | None = None) -> None:
+        self._table = self._read(values)
+        self._space = space and require_space(space)
+
+    def _read(self, values: Any) -> Table:
+        return Table("likelihood", values, Mass.of)
+
+    def factor(self, space: Space) -> Mass | None:
+        return self._table.on(space)
+
+    def log_likelihood(self, states: Array, /) -> Array:
+        """log p(z | x) for states (N, d), as (N,)."""
+        mass = self._table.on(self._space) if self._space else self._table.mass
+        return mass.logs()[_cells(self._space, self._table.shape, states)] + mass.log_scale
+
+
+class LogLikelihood(Likelihood):
+    """A reading, given as log p(z | cell), with -inf for impossible."""
+
+    __slots__ = ()
+
+    def _read(self, values: Any) -> Table:
+        return Table("log_likelihood", values, Mass.of_logs)
+
+
+class Missing:
+    """The reading of a sensor that said nothing."""
+
+    def log_likelihood(self, states: Array, /) -> Array:
+        return np.zeros(len(states))
+
+
+class TableSensor:
+    """A sensor that reports one of a few symbols, with p(symbol | cell) from a table.
+
+    `table` is a dictionary from each symbol to its probability in every cell, or an array
+    (*shape, symbols) for the symbols 0, 1, 2 and so on, or for those in `symbols`. Each cell's
+    probabilities sum to one. `space` lets `sample` and particles find the cell of each state.
+    """
+
+    def __init__(
+        self,
+        table: ArrayLike | Mapping[Any, ArrayLike],
+        symbols: Iterable[Hashable] | None = None,
+        space: Space | None = None,
+    ) -> None:
+        self.space = space and require_space(space)
+        if isinstance(table, Mapping):
+            if symbols is not None:
+                raise ValueError("symbols must be left out when the table's keys give them")
+            symbols = list(table)
+            shares = np.moveaxis(arguments.floats("table", list(table.values())), 0, -1)
+        else:
+            shares = arguments.floats("table", table)
+        if shares.ndim < 2 or shares.size == 0:
+            raise ValueError(f"table must have shape (*cells, symbols), not {shares.shape}")
+        self._symbols = Labels(range(shares.shape[-1]) if symbols is None else symbols)
+        if self._symbols.size != shares.shape[-1]:
+            raise ValueError(f"symbols must number {shares.shape[-1]}, but are {self.symbols}")
+        if isinstance(space, Floor) and shares[..., 0].shape in (space.shape, (space.size,)):
+            shares[~space.free.reshape(shares.shape[:-1])] = 1 / shares.shape[-1]
+        self.table = require_total("table", shares)
+        self.table.flags.writeable = False
+        self._readings = [Likelihood(column, space) for column in np.moveaxis(self.table, -1, 0)]
+        if space:
+            self._readings[0].factor(space)
+
+    @property
+    def symbols(self) -> tuple[Hashable, ...]:
+        return self._symbols.names
+
+    def __call__(self, symbol: Any) -> Likelihood | Missing:
+        """The reading of one symbol. None and NaN are missing."""
+        number = self._number(symbol)
+        return self._readings[number] if number >= 0 else Missing()
+
+    def numbers(self, symbols: NDArray[Any]) -> NDArray[np.int64]:
+        """The position in `symbols` of each entry of an array, with -1 where it is missing."""
+        count = self._symbols.size
+        if symbols.dtype.kind in "iuf" and self.symbols == tuple(range(count)):
+            known = (
+                np.where(np.isnan(symbols), -1, symbols) if symbols.dtype.kind == "f" else symbols
+            )
+            numbers = known.clip(-1, count - 1).astype(np.int64, copy=False)
+            if (numbers == known).all() and not (symbols < 0).any():
+                return numbers
+        return np.array([self._number(entry) for entry in symbols.flat], np.int64).reshape(
+            symbols.shape
+        )
+
+    def sample(self, states: Array, rng: np.random.Generator, /) -> NDArray[Any]:
+        """One symbol for each of states (N, d), as (N, 1)."""
+        cells = _cells(self.space, self.table.shape[:-1], states)
+        drawn = _drawn(self.table.reshape(-1, self._symbols.size)[cells], rng)
+        alike = len(set(map(type, self.symbols))) == 1 and np.isscalar(self.symbols[0])
+        symbols = np.array(self.symbols) if alike else np.fromiter(self.symbols, object)
+        return symbols[drawn, None]
+
+    def _number(self, symbol: Any) -> int:
+        if isinstance(symbol, np.ndarray | list) and np.size(symbol) == 1:
+            symbol = None if np.ma.is_masked(symbol) else np.asarray(symbol).item()
+        if isinstance(symbol, Hashable):
+            if symbol in self._symbols.positions:
+                return self._symbols.positions[symbol]
+            if symbol is None or symbol != symbol:
+                return -1
+        raise ValueError(f"symbol must be one of {list(self.symbols[:20])}, but is {symbol!r}")
+
+
+class Transition:
+    """A Markov chain: `matrix[i, j]` is p(next cell is j | cell is i), so each row sums to one.
+
+    Cells are counted in C order. `space` lets `sample` find the cell of each state.
+    """
+
+    def __init__(self, matrix: ArrayLike, space: Space | None = None) -> None:
+        rows = len(matrix) if isinstance(matrix, np.ndarray | list) and np.ndim(matrix[:1]) else 0
+        if rows > MAX_TRANSITION_CELLS:
+            raise ValueError(
+                f"matrix must have at most {MAX_TRANSITION_CELLS:,} rows, not {rows:,}"
+            )
+        entries = arguments.matrix("matrix", matrix)
+        if entries.shape[0] != entries.shape[1]:
+            raise ValueError(f"matrix must be square, but has shape {entries.shape}")
+        self._move = TransitionMove(
+            Matrix(require_total("matrix's rows", entries)), space and require_space(space)
+        )
+
+    def __call__(self) -> "TransitionMove":
+        return self._move
+
+
+class TransitionMove:
+    """One step of a `Transition`."""
+
+    def __init__(self, matrix: Matrix, space: Space | None) -> None:
+        self._matrix, self._space = matrix, space
+        if space:
+            self.spread(space)
+
+    def spread(self, space: Space) -> Spread:
+        entries = self._matrix.entries
+        if len(entries) != space.size:
+            raise ValueError(
+                f"matrix has shape {entries.shape}, but {space} has {space.size} cells"
+            )
+        if isinstance(space, Floor) and entries[np.ix_(space.free.flat, ~space.free.ravel())].any():
+            raise ValueError(f"matrix must not move mass into the walls of {space}")
+        return self._matrix
+
+    def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
+        """One next state for each of states (N, d)."""
+        entries = self._matrix.entries
+        drawn = _drawn(entries[_cells(self._space, entries.shape[:1], states)], rng)
+        return self._space.to_states(drawn) if self._space else drawn[:, None].astype(np.float64)
+
+
+def require_total(name: str, shares: Array) -> Array:
+    """Probabilities that sum to one along the last axis, rid of the rounding in that sum."""
+    if not (shares >= 0).all():
+        raise ValueError(f"{name} must be probabilities from 0 to 1, but holds {shares.min()}")
+    totals = shares.sum(axis=-1, keepdims=True)
+    wrong = np.argwhere(np.abs(totals - 1) > 1e-6)
+    if len(wrong):
+        place = f" at {wrong[0, :-1].tolist()}" if shares.ndim > 1 else ""
+        raise ValueError(f"{name} must sum to 1, but the sum{place} is {totals[*wrong[0]]:.8g}")
+    return np.ascontiguousarray(shares / totals)
+
+
+def _cells(space: Space | None, shape: tuple[int, ...], states: Array) -> NDArray[np.intp]:
+    """The flat cell of each state. With no space, a state must be the number of its cell."""
+    if space:
+        return space.index(states)
+    states = arguments.matrix("states", states)
+    if len(shape) > 1 or states.shape[1] > 1 or not np.isin(states, np.arange(shape[0])).all():
+        raise ValueError("space must be given to the model for states that are not cell numbers")
+    return states[:, 0].astype(np.intp)
+
+
+def _drawn(shares: Array, rng: np.random.Generator) -> NDArray[np.intp]:
+    """One column for each row of probabilities."""
+    passed = shares.cumsum(axis=1)
+    return np.asarray((passed <= rng.random((len(shares), 1)) * passed[:, -1:]).sum(axis=1))

@@ -1,0 +1,247 @@
+"""The sets of cells that a `Grid` spreads its probability over."""
+
+import math
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayesfilter import arguments
+from bayesfilter._grid.edges import CLAMP, DROP, EDGES, WALLS, WRAP
+from bayesfilter._grid.landing import land, walk
+from bayesfilter.axes import axis_list, require_axes
+from bayesfilter.protocols import Array
+
+MAX_CELLS = 50_000_000
+
+
+class Space:
+    """Evenly spaced cells. Arrays over them have `shape`; their centres are `states`.
+
+    Component i of a state runs along array axis `axes[i]`, from `low[i]` in steps of `step[i]`.
+    It repeats after `periods[i]`, which is 0 where it does not wrap.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        low: ArrayLike,
+        step: ArrayLike,
+        edges: tuple[int, ...],
+        axes: tuple[int, ...] | None = None,
+    ) -> None:
+        self.shape, self.size = shape, math.prod(shape)
+        if self.size > MAX_CELLS:
+            raise ValueError(f"cells must number at most {MAX_CELLS:,}, but are {self.size:,}")
+        self.low, self.step = np.array(low, dtype=np.float64), np.array(step, dtype=np.float64)
+        self.edges = edges
+        self.axes = axes or tuple(range(len(shape)))
+        self.periods = self.step * [shape[axis] * (edges[axis] == WRAP) for axis in self.axes]
+        # The last Gaussian moves laid out on these cells, since a loop tends to repeat them.
+        self.recent_moves: tuple[Any, ...] = ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = {name: value for name, value in vars(self).items() if name != "states"}
+        return {**kept, "recent_moves": ()}
+
+    def centres(self, component: int = 0) -> Array:
+        """The values that one component of the state takes."""
+        cells = np.arange(self.shape[self.axes[component]])
+        centres: Array = self.low[component] + self.step[component] * cells
+        return centres
+
+    @cached_property
+    def states(self) -> Array:
+        """The centre of every cell, as (cells, d), in C order of `shape`."""
+        states = np.empty((*self.shape, len(self.axes)))
+        for component, axis in enumerate(self.axes):
+            np.moveaxis(states[..., component], axis, -1)[...] = self.centres(component)
+        states.flags.writeable = False
+        return states.reshape(self.size, -1)
+
+    @property
+    def angles(self) -> tuple[int, ...]:
+        """The components that repeat after a full turn in radians."""
+        return tuple(np.flatnonzero(np.isclose(self.periods, math.tau, rtol=1e-6)).tolist())
+
+    def to_cells(self, states: Array) -> Array:
+        """States (N, d) as fractional array indices (N, d)."""
+        if states.ndim != 2 or states.shape[1] != len(self.axes):
+            raise ValueError(
+                f"states must have shape (N, {len(self.axes)}) on {self}, not {states.shape}"
+            )
+        cells: Array = ((states - self.low) / self.step)[:, np.argsort(self.axes)]
+        return cells
+
+    def to_states(self, flat: ArrayLike) -> Array:
+        """The centres (..., d) of the cells with these flat indices."""
+        cells = np.stack(np.unravel_index(np.asarray(flat), self.shape), axis=-1)
+        states: Array = self.low + self.step * cells[..., self.axes]
+        return states
+
+    def index(self, states: ArrayLike) -> NDArray[np.intp]:
+        """The flat index of the nearest cell to each of states (N, d)."""
+        cells = np.floor(self.to_cells(arguments.matrix("states", states)) + 0.5).astype(np.intp)
+        modes: Any = tuple("wrap" if edge == WRAP else "clip" for edge in self.edges)
+        return np.asarray(np.ravel_multi_index(tuple(cells.T), self.shape, mode=modes))
+
+    @property
+    def lossless(self) -> bool:
+        """Whether every move keeps all of the mass."""
+        return DROP not in self.edges
+
+    def open_cells(self) -> NDArray[np.int32]:
+        """The flat indices of the cells that can hold mass."""
+        return np.arange(self.size, dtype=np.int32)
+
+    def reached(self, sources: NDArray[np.int32], goals: NDArray[np.int64]) -> NDArray[np.int32]:
+        """The flat cell where each move from a flat cell towards goals (N, d) ends, or -1."""
+        return land(np.ascontiguousarray(goals), np.array(self.shape), np.array(self.edges))
+
+    def moved(self, states: Array, steps: Array) -> Array:
+        """States (N, d) after steps (N, d), wrapped or clamped as the edges say."""
+        result = states + steps
+        for component, axis in enumerate(self.axes):
+            low, values = self.low[component], result[:, component]
+            if self.edges[axis] == WRAP:
+                values[:] = low + (values - low) % self.periods[component]
+            elif self.edges[axis] == CLAMP:
+                values[:] = values.clip(low, low + self.step[component] * (self.shape[axis] - 1))
+        return result
+
+
+class Labels(Space):
+    """Named hypotheses. The state of each is its position in `names`."""
+
+    def __init__(self, names: Iterable[Hashable]) -> None:
+        if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable):
+            raise ValueError(f"names must be a list of labels, in order, but is {names!r}")
+        self.names = tuple(
+            name.item() if isinstance(name, np.generic) else name
+            for name in islice(names, MAX_CELLS + 1)
+        )
+        super().__init__((len(self.names),), [0.0], [1.0], (CLAMP,))
+        try:
+            self.positions = {name: position for position, name in enumerate(self.names)}
+        except TypeError as error:
+            raise ValueError(f"names must be hashable: {error}") from None
+        if not 0 < len(self.positions) == self.size:
+            raise ValueError("names must hold at least one label, and none twice")
+
+    def __repr__(self) -> str:
+        shown = ", ".join(map(repr, self.names[:12]))
+        return f"Labels([{shown}{', ...' if self.size > 12 else ''}])"
+
+
+class Ring(Space):
+    """A loop of `length`, by default one unit a cell. Cell i is centred on i * length / cells."""
+
+    def __init__(self, cells: int, length: float | None = None) -> None:
+        cells = arguments.count("cells", cells, 1, MAX_CELLS)
+        self.length = arguments.positive("length", cells if length is None else length)
+        super().__init__((cells,), [0.0], [self.length / cells], (WRAP,))
+
+    def __repr__(self) -> str:
+        return f"Ring({self.size}, length={self.length:g})"
+
+
+class Box(Space):
+    """A box whose first and last cell centres are `low` and `high`, as in `np.linspace`.
+
+    Mass that would leave stays in the edge cell (`edge="clamp"`) or is conditioned away, which
+    lowers the evidence (`edge="drop"`). On the axes in `wrap`, the first cell follows the last.
+    """
+
+    def __init__(
+        self,
+        low: ArrayLike,
+        high: ArrayLike,
+        cells: int | Iterable[int],
+        edge: str = "clamp",
+        wrap: int | Iterable[int] = (),
+    ) -> None:
+        low = arguments.vector("low", low)
+        self.high = arguments.vector("high", high, len(low))
+        counts = list(cells) if isinstance(cells, Iterable) else [cells] * len(low)
+        shape = tuple(arguments.count("cells", count, 1, MAX_CELLS) for count in counts)
+        if len(shape) != len(low):
+            raise ValueError(f"cells must have {len(low)} entries, like low, but is {cells}")
+        gaps = np.array(shape) - 1
+        if not np.where(gaps > 0, low < self.high, low == self.high).all():
+            raise ValueError(
+                "high must be above low, or equal to it on an axis of one cell,"
+                f" but low is {low}, high is {self.high} and cells is {shape}"
+            )
+        self.wrap = axis_list("wrap", wrap)
+        require_axes("wrap", self.wrap, len(low))
+        self.edge, rule = edge, _choice("edge", edge, EDGES)
+        edges = tuple(WRAP if axis in self.wrap else rule for axis in range(len(low)))
+        super().__init__(shape, low, np.where(gaps, (self.high - low) / gaps.clip(1), 1.0), edges)
+
+    def __repr__(self) -> str:
+        wrap = f", wrap={self.wrap}" if self.wrap else ""
+        bounds = f"{self.low.tolist()}, {self.high.tolist()}"
+        return f"Box({bounds}, cells={list(self.shape)}, edge={self.edge!r}{wrap})"
+
+
+class Floor(Space):
+    """Square tiles, of which only those true in `free` [row, column] can hold the robot.
+
+    States are (x, y): x runs along a row and y up the rows, from `origin`, the outer corner of
+    tile [0, 0]. Moves go in a straight line. One that meets a wall or the border ends on the last
+    free tile (`wall="stop"`), does not happen (`"stay"`) or is conditioned away (`"drop"`).
+    """
+
+    def __init__(
+        self, free: ArrayLike, cell: float = 1.0, origin: ArrayLike = (0.0, 0.0), wall: str = "stop"
+    ) -> None:
+        mask = np.asarray(free)
+        if mask.ndim != 2:
+            raise ValueError(f"free must be a 2-D array, but has shape {mask.shape}")
+        self.cell = arguments.positive("cell", cell)
+        self.origin = arguments.vector("origin", origin, 2)
+        self.wall, self._rule = wall, _choice("wall", wall, WALLS)
+        low = self.origin + self.cell / 2
+        super().__init__(mask.shape, low, [self.cell] * 2, (DROP, DROP), axes=(1, 0))
+        if mask.dtype.kind not in "biuf" or not (np.isin(mask, (0, 1)).all() and mask.any()):
+            raise ValueError("free must hold only True and False, and at least one True")
+        self.free: NDArray[np.bool_] = np.array(mask, dtype=np.bool_, order="C")
+        self.free.flags.writeable = False
+
+    def __repr__(self) -> str:
+        rows, columns = self.shape
+        return f"Floor({columns} x {rows} tiles of {self.cell:g}, wall={self.wall!r})"
+
+    @property
+    def lossless(self) -> bool:
+        return self.wall != "drop"
+
+    def open_cells(self) -> NDArray[np.int32]:
+        return np.flatnonzero(self.free).astype(np.int32)
+
+    def reached(self, sources: NDArray[np.int32], goals: NDArray[np.int64]) -> NDArray[np.int32]:
+        return walk(self.free, self._rule, sources, np.ascontiguousarray(goals))
+
+    def moved(self, states: Array, steps: Array) -> Array:
+        """A blocked state ends on the centre of a tile; under `wall="drop"`, of its own."""
+        sources = self.index(states).astype(np.int32)
+        goal = np.floor(self.to_cells(states + steps) + 0.5).astype(np.int64)
+        targets = self.reached(sources, goal)
+        targets = np.where(targets < 0, sources, targets)
+        arrived = (np.stack(np.unravel_index(targets, self.shape), axis=1) == goal).all(axis=1)
+        return np.where(arrived[:, None], states + steps, self.to_states(targets))
+
+
+def require_space(space: Any) -> Space:
+    if not isinstance(space, Space):
+        raise ValueError(f"space must be Labels, a Ring, a Box or a Floor, but is {space!r}")
+    return space
+
+
+def _choice(name: str, value: str, choices: dict[str, int]) -> int:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {list(choices)}, but is {value!r}")
+    return choices[value]
