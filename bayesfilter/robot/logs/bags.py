@@ -12,7 +12,7 @@ from bayesfilter.protocols import Array
 from bayesfilter.robot.logs.bag_files import SCAN, Bag, frame_name, open_bag, stamp_of, topic_name
 from bayesfilter.robot.logs.bag_odometry import BASES, Interpolator, Source, find_source, leaf
 from bayesfilter.robot.logs.frames import Frames
-from bayesfilter.robot.logs.limits import MAX_BEAMS, MAX_RANGE
+from bayesfilter.robot.logs.limits import MAX_BEAMS, check_angles
 from bayesfilter.robot.logs.options import BagOptions
 from bayesfilter.robot.poses import Pose
 from bayesfilter.robot.scans import LaserGeometry, LoggedScan
@@ -132,15 +132,14 @@ def _usual_base(frames: dict[str, Transform]) -> str | None:
 
 def _scan(message: Any, mount: Pose, upside_down: bool) -> tuple[Array, LaserGeometry]:
     start, step = message.angle_min, message.angle_increment
-    low, high = message.range_min, min(message.range_max, MAX_RANGE)
+    low, high = message.range_min, message.range_max
     beams = len(message.ranges)
     if beams > MAX_BEAMS:
         raise ValueError(f"has {beams:,} beams; the limit is {MAX_BEAMS:,}")
-    if beams and not (math.isfinite(start) and 0 < abs(step) <= math.tau):
-        raise ValueError(f"has angle_min {start:g} and angle_increment {step:g}")
-    if beams and not 0 <= low < high:
-        raise ValueError(f"has range_min {low:g} and range_max {message.range_max:g}")
+    if beams:
+        check_angles(start, step, beams)
+        if not 0 <= low < high:
+            raise ValueError(f"has range_min {low:g} and range_max {high:g}")
     with np.errstate(invalid="ignore"):  # some drivers send signalling NaNs
         ranges = message.ranges.astype(np.float64)
-    ranges[ranges == message.range_max] = np.inf  # how simulators and older drivers say no return
     return ranges, LaserGeometry(start, step, low, high, mount, upside_down)

@@ -26,7 +26,8 @@ BLOCK_RANGES = 250_000
 SURE_CEILING, SHORTEST_CEILING, CEILING_REPEATS = 50.0, 3.5, 4
 
 _NAME = re.compile(r"[A-Z][A-Z0-9_-]{2,30}")
-_ENDING = re.compile(r"\d\s+(?![-\d]*\.?\d*\s)\S+\s+[-\d.]+\s*$")
+# How a whole message ends: a host name, which is no number, and a timestamp.
+_ENDING = re.compile(r"\S\s+(?![-\d]*\.?\d*\s)\S+\s+[-\d.]+\s*$")
 
 
 def read_carmen(

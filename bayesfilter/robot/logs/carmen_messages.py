@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot.logs.decimals import parse_numbers
-from bayesfilter.robot.logs.limits import MAX_BEAMS, MAX_COORDINATE, MAX_GEOMETRIES
+from bayesfilter.robot.logs.limits import MAX_BEAMS, MAX_COORDINATE, check_angles
 from bayesfilter.robot.poses import Pose, relative
 
 # A SICK laser measures up to 80 m, and sends codes from 81.83 to 81.91 for no return.
 SICK_RANGE, SICK_CODES_END = 80.0, 82.0
 # Metres and radians. Poses logged with two decimals move a fixed mount by nearly this much.
 SAME_MOUNT = 0.02
+MAX_MOUNTS = 64
 
 
 class Message(NamedTuple):
@@ -50,8 +51,7 @@ class Parser:
         remissions = _count(values, 8 + beams, "remissions", least=0)
         _expect(values, 9 + beams + remissions + 11, beams)
         start, _, step, range_max = values[1:5].tolist()
-        if not (abs(start) <= 2 * math.tau and 0 < abs(step) <= math.tau):
-            raise ValueError(f"starts at {start:g} in steps of {step:g}, which are not radians")
+        check_angles(start, step, beams)
         if not 0 < range_max < math.inf:
             raise ValueError(f"has a maximum range of {range_max:g}")
         if SICK_RANGE < range_max <= SICK_CODES_END:
@@ -73,9 +73,9 @@ class Parser:
             turn = math.remainder(heading - known[2], math.tau)
             if max(abs(x - known[0]), abs(y - known[1]), abs(turn)) < SAME_MOUNT:
                 return known
-        if len(self._mounts) == MAX_GEOMETRIES:
+        if len(self._mounts) == MAX_MOUNTS:
             raise ValueError(
-                f"puts the laser in yet another place on the robot, after {MAX_GEOMETRIES} others."
+                f"puts the laser in yet another place on the robot, after {MAX_MOUNTS} others."
                 " If the log's laser poses were corrected by SLAM, use the raw log"
             )
         self._mounts.append((round(x, 5) + 0.0, round(y, 5) + 0.0, round(heading, 5) + 0.0))

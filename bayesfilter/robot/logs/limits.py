@@ -1,9 +1,16 @@
 """What a log may hold."""
 
+import math
+
 MAX_BEAMS = 20_000
-# Each different geometry costs a laser model.
-MAX_GEOMETRIES = 64
 # Metres from the origin: beyond any map projection, and far from overflow.
 MAX_COORDINATE = 1e9
-# Metres. A laser that states a longer range, or an infinite one, is given this.
-MAX_RANGE = 1000.0
+
+
+def check_angles(start: float, step: float, beams: int) -> None:
+    """Refuse beams that all point one way or go round and round, as angles in degrees do."""
+    spread = abs(step) * max(beams - 1, 1)
+    if not (abs(start) <= 2 * math.tau and abs(step) <= math.tau and 0 < spread <= 1.5 * math.tau):
+        raise ValueError(
+            f"has {beams} beams from {start:g} in steps of {step:g}, which is no scan in radians"
+        )

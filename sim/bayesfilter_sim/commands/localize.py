@@ -1,0 +1,105 @@
+"""``bayesfilter localize``: a recorded log and a map in, a trajectory out."""
+
+import copy
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+Triple = tuple[float, float, float] | None
+
+
+class Filter(StrEnum):
+    GRID = "grid"
+    PARTICLES = "particles"
+
+
+class Drive(StrEnum):
+    DIFFERENTIAL = "differential"
+    OMNI = "omni"
+
+
+def _file(name: str, text: str) -> Any:
+    return Option(name, metavar="FILE", help=text)
+
+
+def _filter(text: str, *names: str, metavar: str | None = None) -> Any:
+    return Option(*names, metavar=metavar, help=text, rich_help_panel="Filter")
+
+
+def _bag(name: str, metavar: str | None, text: str) -> Any:
+    panel = "Bags, only where a bag leaves a choice"
+    return Option(name, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+def command(
+    log: Annotated[
+        Path, Argument(help="A CARMEN log (plain, .gz, .bz2), or a ROS bag's file or folder.")
+    ],
+    map_file: Annotated[Path, _file("--map", "The ROS map's YAML file.")],
+    out: Annotated[Path, _file("--out", "A pose for each scan: TUM, or CSV if named .csv.")],
+    json: Annotated[Path | None, _file("--json", "The summary, as JSON.")] = None,
+    csv: Annotated[Path | None, _file("--csv", "Pose, covariance and status, as CSV.")] = None,
+    plot: Annotated[Path | None, _file("--plot", "The path on the map: PNG, SVG or PDF.")] = None,
+    reference: Annotated[
+        Path | None, _file("--reference", "A TUM trajectory to measure errors against.")
+    ] = None,
+    watch: Annotated[bool, Option("--watch", help="Then replay the log in a window.")] = False,
+    kind: Annotated[Filter, _filter("The kind of belief.", "--filter")] = Filter.GRID,
+    initial: Annotated[
+        Triple, _filter("The first pose, if known, in m and rad.", metavar="X Y HEADING")
+    ] = None,
+    cell: Annotated[float, _filter("The grid's cell size, in m.", metavar="M")] = 0.1,
+    drive: Annotated[Drive, _filter("Whether it can move sideways.")] = Drive.DIFFERENTIAL,
+    seed: Annotated[int, _filter("For the particle filter.", metavar="N")] = 0,
+    scan_topics: Annotated[
+        list[str] | None, _bag("--scan-topic", "TOPIC", "The laser. Repeat it to use several.")
+    ] = None,
+    odom: Annotated[
+        str | None, _bag("--odom", "SOURCE", "An odometry topic, or PARENT:CHILD in /tf.")
+    ] = None,
+    base_frame: Annotated[
+        str | None, _bag("--base-frame", "FRAME", "The frame whose pose is written.")
+    ] = None,
+    mount: Annotated[
+        Triple, _bag("--mount", "X Y HEADING", "The laser's pose on the base, instead of /tf.")
+    ] = None,
+    upside_down: Annotated[
+        bool, _bag("--upside-down", None, "The laser at --mount is upside down.")
+    ] = False,
+) -> None:
+    """Find where a robot was, from its recorded laser scans and odometry and a map."""
+    from bayesfilter.robot import Localizer, Odometry, read_log, read_map
+    from bayesfilter.robot.map_files import image_of
+    from bayesfilter_sim.localizing.console import describe, progress_bar
+    from bayesfilter_sim.localizing.outputs import check_outputs, files_of
+    from bayesfilter_sim.localizing.run import Job, localize
+
+    files = {"--out": out, "--json": json, "--csv": csv, "--plot": plot}
+    job = Job(log, map_file, reference, {name: path for name, path in files.items() if path})
+    log_options: dict[str, Any] = {
+        "scan_topics": scan_topics or (),
+        "odom": odom,
+        "base_frame": base_frame,
+        "mount": mount,
+        "upside_down": upside_down,
+    }
+    try:
+        with progress_bar() as progress:
+            scans = read_log(log, progress=progress, warn=job.warnings.append, **log_options)
+            inputs = [*files_of(log), map_file, image_of(map_file), reference]
+            check_outputs(job.outputs, filter(None, inputs))
+            floor = read_map(map_file)
+            odometry = Odometry(drive=drive.value)
+            localizer = Localizer(floor, initial, odometry, filter=kind.value, cell=cell, seed=seed)
+            summary = localize(job, scans, floor, copy.copy(localizer) if watch else localizer)
+    finally:
+        for warning in job.warnings:
+            print(f"warning: {warning}", file=sys.stderr)
+    print(describe(summary))
+    if watch:
+        from bayesfilter_sim.viewer import watch_log
+
+        watch_log(log, map_file, log_options=log_options, localizer=localizer, reference=reference)

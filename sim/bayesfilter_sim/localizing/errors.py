@@ -1,0 +1,54 @@
+"""How far a trajectory is from a reference."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter.angles import wrap
+from bayesfilter.protocols import Array
+from bayesfilter.robot.tum import Trajectory
+
+# Seconds between two stamps that count as the same time. This is evo's default too.
+SAME_TIME = 0.01
+WRONG_METRES, WRONG_DEGREES = 0.5, 15.0
+
+
+class Errors(NamedTuple):
+    """Absolute pose errors, with no alignment."""
+
+    poses: int
+    rmse_m: float
+    median_m: float
+    max_m: float
+    rmse_deg: float
+    median_deg: float
+    max_deg: float
+    wrong: int
+
+
+def compare(path: Trajectory, reference: Trajectory) -> Errors | None:
+    """Pair each pose of the shorter trajectory with the other's nearest in time, as evo does.
+
+    The result is None if no stamps match.
+    """
+    few, many = sorted((path, reference), key=lambda each: len(each.stamps))
+    nearest = _nearest(many.stamps, few.stamps)
+    matched = abs(many.stamps[nearest] - few.stamps) <= SAME_TIME
+    if not matched.any():
+        return None
+    offsets = (many.poses[nearest] - few.poses)[matched]
+    metres = np.hypot(offsets[:, 0], offsets[:, 1])
+    degrees = np.degrees(abs(wrap(offsets[:, 2])))
+    wrong = np.count_nonzero((metres > WRONG_METRES) | (degrees > WRONG_DEGREES))
+    return Errors(len(metres), *_spread(metres), *_spread(degrees), int(wrong))
+
+
+def _nearest(stamps: Array, wanted: Array) -> NDArray[np.intp]:
+    order = np.argsort(stamps, kind="stable")
+    ordered = stamps[order]
+    return order[np.searchsorted((ordered[:-1] + ordered[1:]) / 2, wanted)]
+
+
+def _spread(errors: Array) -> tuple[float, float, float]:
+    return float(np.sqrt(np.mean(errors**2))), float(np.median(errors)), float(errors.max())

@@ -1,0 +1,62 @@
+"""The path on the map."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayesfilter import plot
+from bayesfilter.robot import OccupancyMap, Status
+from bayesfilter.robot.tum import Trajectory
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, GREEN = "#0072b2", "#009e73"
+DOUBTS = {Status.AMBIGUOUS: ("#e69f00", "o"), Status.LOST: ("#d55e00", "x")}
+# Metres. A longer step is the estimate changing its mind, which the robot did not drive.
+JUMP = 1.0
+MARGIN, SMALLEST_VIEW = 3.0, 15.0
+
+
+def draw(
+    title: str,
+    floor: OccupancyMap,
+    path: Trajectory,
+    statuses: Sequence[Status],
+    reference: Trajectory | None,
+) -> Figure:
+    """A line where the robot was localized, and marks where it was not."""
+    figure = Figure(dpi=150, layout="compressed")
+    ax = plot.floor(floor, figure.add_subplot())
+    points = path.poses[:, :2]
+    held = {status: np.array([each is status for each in statuses]) for status in Status}
+
+    def label(status: Status) -> str:
+        return f"{status} {held[status].mean():.1%}"
+
+    line = np.where(held[Status.LOCALIZED][:, None], points, np.nan)
+    jumps = np.flatnonzero(np.hypot(*np.diff(line, axis=0).T) > JUMP) + 1
+    line = np.insert(line, jumps, np.nan, axis=0)
+    ax.plot(*line.T, color=BLUE, linewidth=1.0, label=label(Status.LOCALIZED))
+    for status, (colour, marker) in DOUBTS.items():
+        if held[status].any():
+            ax.plot(*points[held[status]].T, marker, color=colour, ms=3.5, label=label(status))
+    if reference:
+        ax.plot(*reference.poses[:, :2].T, ".", color=GREEN, ms=4, zorder=1, label="reference")
+    ax.plot(*points[0], "o", color="black", markerfacecolor="white", ms=7, label="start")
+    ax.plot(*points[-1], "s", color="black", ms=6, label="end")
+
+    width, height = _fit_view(ax, path)
+    figure.set_size_inches(9, float(np.clip(8 * height / width + 1.2, 3.5, 10)))
+    ax.set_title(title, parse_math=False)
+    figure.legend(loc="outside lower center", ncols=6, frameon=False)
+    return figure
+
+
+def _fit_view(ax: Axes, path: Trajectory) -> tuple[float, float]:
+    """Show the path and what is around it, since maps often have wide empty borders."""
+    low, high = path.poses[:, :2].min(axis=0), path.poses[:, :2].max(axis=0)
+    size = np.maximum(high - low + 2 * MARGIN, SMALLEST_VIEW)
+    (left, bottom), (right, top) = (low + high - size) / 2, (low + high + size) / 2
+    ax.set(xlim=(left, right), ylim=(bottom, top))
+    return right - left, top - bottom

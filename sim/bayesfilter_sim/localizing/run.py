@@ -1,0 +1,134 @@
+"""One run of a localizer over a log, and its files."""
+
+import json
+import time
+from array import array
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayesfilter.errors import BadFile
+from bayesfilter.robot import Localizer, LoggedScan, OccupancyMap, Status, read_tum
+from bayesfilter.robot.tum import Trajectory
+from bayesfilter_sim.localizing.errors import SAME_TIME, Errors, compare
+from bayesfilter_sim.localizing.outputs import CSV, TUM, Format
+from bayesfilter_sim.localizing.replay import KEPT_LASERS, Step, lasers_on, replay
+from bayesfilter_sim.output import replacing
+
+
+@dataclass
+class Job:
+    """What to localize. `outputs` has the files to write by their options, such as ``--out``."""
+
+    log: Path
+    map: Path
+    reference: Path | None
+    outputs: dict[str, Path]
+    warnings: list[str] = field(default_factory=list)
+
+
+class Tally:
+    """What is kept of the steps: counts, and the whole path only if it is needed."""
+
+    def __init__(self, keep_path: bool) -> None:
+        self.filter_cpu_s = 0.0
+        self.counts: Counter[Status] = Counter()
+        self.statuses: list[Status] = []
+        self._keep_path = keep_path
+        self._rows = array("d")
+
+    def add(self, steps: list[Step]) -> None:
+        """Count a batch."""
+        statuses = [step.estimate.status for step in steps]
+        self.counts.update(statuses)
+        if self._keep_path:
+            self.statuses += statuses
+            for step in steps:
+                self._rows.extend((step.scan.stamp, *step.estimate.pose))
+
+    @property
+    def path(self) -> Trajectory:
+        """Every pose so far."""
+        rows = np.array(self._rows).reshape(-1, 4)
+        return Trajectory(rows[:, 0], rows[:, 1:])
+
+
+def localize(
+    job: Job, scans: Iterator[LoggedScan], floor: OccupancyMap, localizer: Localizer
+) -> dict[str, Any]:
+    """Write every output or none, and return what ``--json`` holds."""
+    reference = read_tum(job.reference) if job.reference else None
+    tally = Tally(keep_path=reference is not None or "--plot" in job.outputs)
+    with ExitStack() as stack:
+        scratch = {name: stack.enter_context(replacing(path)) for name, path in job.outputs.items()}
+        formats = {scratch["--out"]: CSV if scratch["--out"].suffix.lower() == ".csv" else TUM}
+        if "--csv" in scratch:
+            formats[scratch["--csv"]] = CSV
+        _write_poses(formats, _batches(scans, floor, localizer, tally))
+        if not localizer.scans_fitted:
+            raise BadFile(
+                f"the map {job.map} fits none of the {tally.counts.total():,} scans of {job.log}."
+                " Is it the map of this place, with the right resolution and negate?"
+            )
+        summary = {
+            "scans": tally.counts.total(),
+            "updates": localizer.updates,
+            "filter_cpu_s": tally.filter_cpu_s,
+            "status": {status.value: tally.counts[status] for status in Status},
+            "errors": _errors(job, tally.path, reference)._asdict() if reference else None,
+            "warnings": job.warnings,
+        }
+        if "--json" in scratch:
+            scratch["--json"].write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+        if "--plot" in scratch:
+            from bayesfilter_sim.localizing.picture import draw
+
+            figure = draw(job.log.name, floor, tally.path, tally.statuses, reference)
+            figure.savefig(scratch["--plot"])
+    return summary
+
+
+def _batches(
+    scans: Iterator[LoggedScan], floor: OccupancyMap, localizer: Localizer, tally: Tally
+) -> Iterator[list[Step]]:
+    """Filter scans that are already parsed, so that the clock sees only the filter."""
+    lasers = lasers_on(floor)
+    while batch := list(islice(scans, KEPT_LASERS)):
+        if not tally.counts:  # only now, so that a bad log is reported before any compiling
+            localizer.warm_up()
+        for geometry in {scan.geometry for scan in batch if len(scan.ranges)}:
+            lasers(geometry)
+        start = time.process_time()
+        steps = list(replay(batch, localizer, lasers))
+        tally.filter_cpu_s += time.process_time() - start
+        tally.add(steps)
+        yield steps
+
+
+def _write_poses(formats: dict[Path, Format], batches: Iterator[list[Step]]) -> None:
+    with ExitStack() as stack:
+        files = [
+            (stack.enter_context(path.open("w", encoding="utf-8", newline="\n")), form)
+            for path, form in formats.items()
+        ]
+        for file, form in files:
+            file.write(form.header)
+        for steps in batches:
+            for file, form in files:
+                file.write("".join(map(form.line, steps)))
+
+
+def _errors(job: Job, path: Trajectory, reference: Trajectory) -> Errors:
+    if errors := compare(path, reference):
+        return errors
+    raise BadFile(
+        f"{job.reference}: no stamp is within {SAME_TIME:g} s of a scan's. They run from"
+        f" {reference.stamps.min():.6f} to {reference.stamps.max():.6f}, and the scans' from"
+        f" {path.stamps.min():.6f} to {path.stamps.max():.6f}"
+    )

@@ -1,0 +1,260 @@
+import math
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from bayesfilter.errors import BadFile
+from bayesfilter.robot import read_log
+from logs.writers import CONTAINERS, Recording
+
+every_container = pytest.mark.parametrize("bag", CONTAINERS, indirect=True)
+
+
+@pytest.fixture
+def bag(request, tmp_path):
+    return Recording(tmp_path, getattr(request, "param", "bag"))
+
+
+def read(path, **options):
+    return list(read_log(path, **{"warn": pytest.fail, **options}))
+
+
+def drive(bag, parent="odom", child="base_link", y=0.0, topic="/tf", **more):
+    """From x = 0 at 10 s to x = 1 at 11 s, along a `y` that tells one source from another."""
+    for step in (0, 1):
+        if topic.endswith("tf"):
+            bag.tf(10 + step, parent, child, (step, y, 0), topic, **more)
+        else:
+            bag.odom(10 + step, (step, y, 0), topic, child)
+
+
+def simple(bag):
+    bag.static("base_link", "laser", (0.25, 0, 0))
+    drive(bag)
+    bag.scan(10.5)
+    return bag
+
+
+@every_container
+@pytest.mark.parametrize("source", ["tf", "topic"])
+def test_a_scan_with_odometry_at_its_headers_stamp(bag, source):
+    ranges = [math.nan, -math.inf, 0, 2, math.inf, 11]
+    bag.scan(1700000000.25, ranges, frame="/laser", start=1.0, step=-0.25)
+    for stamp, pose in [(1700000000, (1, 2, 3.0)), (1700000001, (5, 0, -3.0))]:
+        if source == "tf":
+            bag.tf(stamp, "/odom" if pose[1] else "odom", "base_link", pose)
+        else:
+            bag.odom(stamp, pose, "odom", "/base_link")
+    bag.static("/base_link", "laser", (0.25, 0, 0))
+    (scan,) = read(bag.save())
+    assert scan.stamp == 1700000000.25
+    assert scan.odometry == pytest.approx((2, 1.5, 3 + (math.tau - 6) / 4))
+    assert np.array_equal(scan.ranges, ranges, equal_nan=True)
+    assert scan.geometry == (1, -0.25, 0.125, 10, (0.25, 0, 0), False)
+
+
+@pytest.mark.parametrize("bag", ["db3", "mcap"], indirect=True)
+def test_a_ros2_bag_by_any_of_its_names(bag):
+    folder = simple(bag).save()
+    for path in [folder, *folder.iterdir()]:
+        assert read(path)[0].odometry == (0.5, 0, 0)
+    (folder / "metadata.yaml").unlink()
+    assert read(folder)[0].odometry == (0.5, 0, 0)
+
+
+@pytest.mark.parametrize("bag", ["db3"], indirect=True)
+def test_a_ros2_bag_without_type_definitions(bag):
+    folder = simple(bag).save()
+    with closing(sqlite3.connect(folder / "run.db3")) as database:
+        database.executescript("DROP TABLE message_definitions; DROP TABLE schema;")
+    assert read(folder)[0].odometry == read(folder / "run.db3")[0].odometry == (0.5, 0, 0)
+
+
+def test_the_older_type_of_tf_message(bag):
+    drive(bag, kind="tf/tfMessage")
+    bag.scan(10.5, frame="base_link")
+    assert read(bag.save())[0].odometry == (0.5, 0, 0)
+
+
+@pytest.mark.parametrize("topic", ["/tf", "/tf_static"])
+@pytest.mark.parametrize("flip", [{}, {"roll": math.pi}, {"pitch": math.pi}])
+def test_a_chain_of_transforms_puts_each_beam_where_it_is(bag, topic, flip):
+    drive(bag)
+    bag.scan(10.5)
+    bag.tf(99, "plate", "laser", (0.1, 0.2, 0.7), topic, **flip)
+    bag.tf(99, "chassis", "plate", (0.3, 0, 1.0), topic, z=0.4)
+    bag.tf(99, "chassis", "base_link", (-0.1, 0.05, 0.2), topic)  # joined from below
+    *_, (x, y, yaw), upside_down = read(bag.save())[0].geometry
+
+    def turn(yaw, pitch=0.0, roll=0.0):
+        return Rotation.from_euler("ZYX", [yaw, pitch, roll])
+
+    beam = turn(0.7, **flip).apply([math.cos(0.5), math.sin(0.5), 0]) + np.array([0.1, 0.2, 0])
+    beam = turn(-0.2).apply(turn(1.0).apply(beam) + np.array([0.3 + 0.1, -0.05, 0]))
+    angle = yaw + (-0.5 if upside_down else 0.5)
+    assert (x + math.cos(angle), y + math.sin(angle)) == pytest.approx(beam[:2])
+    assert upside_down == bool(flip)
+
+
+@pytest.mark.parametrize("best", range(4))
+def test_the_order_in_which_odometry_is_preferred(bag, best):
+    sources = [("/tf", "base_link"), ("/tf", "base_footprint"), ("/odom", ""), ("/wheels", "")]
+    for index, (topic, child) in list(enumerate(sources))[best:]:
+        drive(bag, child=child, y=index, topic=topic)
+    drive(bag, "map", "odom", y=9)
+    bag.static("base_footprint", "base_link")
+    bag.static("base_link", "laser")
+    bag.scan(10.5)
+    assert read(bag.save())[0].odometry == (0.5, best, 0)
+
+
+def test_a_choice_of_odometry_is_listed_and_can_be_made(bag):
+    drive(bag, y=1, topic="/wheels")
+    drive(bag, y=2, topic="/visual")
+    drive(bag, "world", y=3)
+    bag.scan(10.5, frame="base_link")
+    path = bag.save()
+    with pytest.raises(BadFile, match="choose with --odom: /visual, /wheels"):
+        read(path)
+    with pytest.raises(BadFile, match="--odom can be: /visual, /wheels, world:base_link"):
+        read(path, odom="/odom")
+    for y, name in enumerate(["wheels", "/visual", "/world:base_link"], 1):
+        assert read(path, odom=name)[0].odometry == (0.5, y, 0)
+
+
+@every_container
+def test_a_choice_of_lasers_is_listed_and_both_can_be_used(bag):
+    simple(bag).static("base_link", "rear", (-0.25, 0, 0))
+    bag.scan(10.25, topic="/rear", frame="rear")
+    path = bag.save()
+    with pytest.raises(BadFile, match=r"choose with --scan-topic.*: /rear, /scan"):
+        read(path)
+    with pytest.raises(BadFile, match="no scans on /front; --scan-topic can be: /rear, /scan"):
+        read(path, scan_topics=["front"])
+    assert len(read(path, scan_topics=["rear"])) == 1
+    both = read(path, scan_topics=["/scan", "/rear"])
+    assert [(s.odometry[0], s.geometry.mount[0]) for s in both] == [(0.5, 0.25), (0.25, -0.25)]
+
+
+@pytest.mark.parametrize("apart_by", ["frames", "topics"])
+def test_two_robots_in_one_bag(bag, apart_by):
+    for y, robot in enumerate(["one", "two"]):
+        prefix, tf = (f"{robot}/", "/tf") if apart_by == "frames" else ("", f"/{robot}/tf")
+        drive(bag, prefix + "odom", prefix + "base_link", y, tf)
+        bag.tf(0, prefix + "base_link", prefix + "laser", (y, 0, 0), tf + "_static")
+        bag.scan(10.5, topic=f"/{robot}/scan", frame=prefix + "laser")
+    (scan,) = read(bag.save(), scan_topics=["/two/scan"])
+    assert (scan.odometry, scan.geometry.mount) == ((0.5, 1, 0), (1, 0, 0))
+
+
+def test_the_base_is_not_the_camera_that_the_odometry_follows(bag):
+    drive(bag, child="camera")
+    bag.static("base_link", "camera", (0.25, 0, math.pi / 2))
+    bag.static("base_link", "laser", (0.125, 0, 0))
+    bag.scan(10.5)
+    path = bag.save()
+    assert read(path)[0].odometry == pytest.approx((0.5, 0.25, -math.pi / 2))
+    (scan,) = read(path, base_frame="laser")
+    assert (*scan.odometry[:2], *scan.geometry.mount) == pytest.approx((0.5, 0.125, 0, 0, 0))
+    with pytest.raises(BadFile, match="--base-frame can be: base_link, camera, laser"):
+        read(path, base_frame="body")
+
+
+def test_an_unknown_mount_is_asked_for(bag):
+    drive(bag, topic="/odom")
+    bag.scan(10.5)
+    path = bag.save()
+    with pytest.raises(BadFile, match=r"frame 'laser'.* --mount X Y HEADING"):
+        read(path)
+    assert read(path, mount=(1, 2, 3), upside_down=True)[0].geometry[4:] == ((1, 2, 3), True)
+
+
+def test_scans_outside_the_odometrys_span_have_poses(bag):
+    simple(bag)
+    for stamp in (9.9, 11.1, 14):
+        bag.scan(stamp)
+    said = []
+    assert [scan.odometry[0] for scan in read(bag.save(), warn=said.append)] == [0.5, 0, 1, 1]
+    assert len(said) == 1 and "1 of 4 scans" in said[0]
+
+
+def test_odometry_that_is_long_late_out_of_order_and_in_part_invalid(bag):
+    stamps = np.arange(10, 100, 7.5)
+    for stamp in stamps:
+        bag.scan(stamp + 0.004, frame="base_link")
+    bag.odom(17.503, (math.nan, 0, 0))
+    for stamp in (np.arange(9000).reshape(-1, 5)[:, ::-1].ravel() / 100 + 10).tolist():
+        bag.odom(stamp, (math.sin(stamp), 0, 0))
+    scans = read(bag.save())
+    assert [scan.odometry[0] for scan in scans] == pytest.approx(np.sin(stamps + 0.004), abs=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda bag: bag.static("base_link", "laser", roll=math.pi / 2), "tilted by 90 degrees"),
+        (lambda bag: bag.scan(11, step=45), "stamped 11.000000 on /scan .* no scan in radians"),
+        (lambda bag: bag.scan(11, np.ones(20_001)), "20,001 beams; the limit is 20,000"),
+        (lambda bag: bag.scan(0.25), "follows one stamped 10.500000"),
+        (lambda bag: (drive(bag, "laser", "head"), bag.scan(11, frame="head")), r"head \(moving"),
+    ],
+)
+def test_a_scan_that_cannot_be_used(bag, spoil, message):
+    spoil(simple(bag))
+    with pytest.raises(BadFile, match=rf"run\.bag.*{message}"):
+        read(bag.save())
+
+
+@every_container
+def test_no_scans_says_what_is_there(bag):
+    drive(bag, topic="/odom")
+    with pytest.raises(BadFile, match=r"no sensor_msgs/LaserScan, but /odom \(2 nav_msgs/Odometry"):
+        read(bag.save())
+
+
+@every_container
+def test_no_odometry_says_what_is_there(bag):
+    bag.static("base_link", "laser")
+    bag.scan(1)
+    with pytest.raises(BadFile, match=r"no odometry.* /scan \(1 sensor.* base_link -> laser"):
+        read(bag.save())
+
+
+def test_odometry_on_another_clock(bag):
+    drive(bag)
+    bag.scan(5000, frame="base_link")
+    with pytest.raises(BadFile, match="different clocks"):
+        read(bag.save())
+
+
+@every_container
+def test_a_cut_bag_says_how_to_repair_it(bag):
+    path = simple(bag).save()
+    file = path if path.is_file() else path / f"run.{bag.container}"
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    with pytest.raises(BadFile, match=r"run.*cannot be read.*reindex"):
+        read(path)
+
+
+def test_a_folder_that_is_no_bag(tmp_path):
+    with pytest.raises(BadFile, match=r"no metadata\.yaml"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "mount"),
+    [
+        ("pioneer_ros1/trace0.bag", 958, (0.135, 0, 0)),
+        ("pioneer_ros1/trace1.bag", 906, (0.135, 0, 0)),
+        ("stage_ros1/simpath2.bag", 634, (0.135, 0, 0)),
+        ("turtlebot4_ros2/macfirst_floor_take_2", 357, (0.004, 0, math.pi / 2)),
+    ],
+)
+def test_real_bags_need_no_options(data, name, count, mount):
+    scans = read(data / "bags" / name)
+    (geometry,) = {scan.geometry for scan in scans}
+    assert len(scans) == count
+    assert geometry.mount == pytest.approx(mount, abs=1e-3)
