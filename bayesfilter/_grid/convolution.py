@@ -50,7 +50,7 @@ def _block(
 
 
 @_inner
-def _combine(
+def combine(
     out: Values, to: int, count: int, source: Values, at: int, terms: Any, first: int, last: int
 ) -> None:
     """out[to + i] = sum of weights[k] source[at + starts[k] + i], for terms k and i < count."""
@@ -155,7 +155,7 @@ def convolve(
         slab, at = (source, 0) if changed == 0 else (scratch, plan[changed - 1, SLAB])
         for axis in range(changed, rank):
             end = _gather(plan, axis, starts[axis], taps, terms, spare)
-            _combine(scratch, plan[axis, SLAB], plan[axis, INNER], slab, at, terms, spare, end)
+            combine(scratch, plan[axis, SLAB], plan[axis, INNER], slab, at, terms, spare, end)
             slab, at = scratch, plan[axis, SLAB]
         for cell in range(0, length, PIECE + span):
             count, begin = min(PIECE + span, length - cell), cell - reach
@@ -163,7 +163,7 @@ def convolve(
             if begin < 0 or begin + count + span > size:
                 _pad(scratch, padded, count + span, slab, at, begin, size, edge)
                 piece, start = scratch, padded
-            _combine(out, row + cell, count, piece, start, terms, rank, low)
+            combine(out, row + cell, count, piece, start, terms, rank, low)
         if edge == CLAMP:
             _block(v.one(out), out, row, slab, at, terms, low, high)
             _block(v.one(out), out, row + length - 1, slab, at, terms, high, spare)

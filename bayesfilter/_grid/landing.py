@@ -36,7 +36,7 @@ def _is_free(free: NDArray[np.bool_], row: int, column: int) -> bool:
 def walk(
     free: NDArray[np.bool_], wall: int, sources: NDArray[np.int32], goals: NDArray[np.int64]
 ) -> NDArray[np.int32]:
-    """The flat cell where each move towards goals (N, 2), a row and a column, ends, or -1 if dropped.
+    """The flat cell where each move towards goals (N, 2), as row and column, ends; -1 if dropped.
 
     A move visits every cell that the line between the two centres crosses. It may graze a corner,
     but not slip between two walls that touch at one.

@@ -27,12 +27,12 @@ class Grid:
     will do: they are scaled to sum to one, after a floor's walls have been given none.
     """
 
-    __slots__ = ("_mass", "_space")
+    __slots__ = ("_space", "mass")
 
     def __init__(self, space: Space, probabilities: ArrayLike | Mapping[Any, float]) -> None:
         self._space = require_space(space)
         weights = Table("probabilities", probabilities, Mass.of).on(space)
-        self._mass = _normalized("probabilities", weights, space, 0.0)
+        self.mass = _normalized("probabilities", weights, space, 0.0)
 
     @classmethod
     def uniform(cls, space: Space) -> Self:
@@ -57,12 +57,12 @@ class Grid:
     @classmethod
     def _of(cls, space: Space, mass: Mass) -> Self:
         grid = cls.__new__(cls)
-        grid._space, grid._mass = space, mass
+        grid._space, grid.mass = space, mass
         return grid
 
     def predict(self, move: Any, /) -> Self:
         """Total probability: p(x') = sum over x of p(x' | x) p(x)."""
-        mass = self._mass.spread(spread_of(self, move))
+        mass = self.mass.spread(spread_of(self, move))
         if mass.log_scale == -math.inf:
             raise ImpossibleReading(f"move takes all of the probability out of {self._space}")
         return self._of(self._space, mass)
@@ -72,7 +72,7 @@ class Grid:
         factor = factor_of(self, reading)
         if factor is None:
             return self
-        mass = self._mass.weighed(factor)
+        mass = self.mass.weighed(factor)
         if mass.log_scale == -math.inf:
             raise ImpossibleReading("reading has zero likelihood in every cell that is possible")
         return self._of(self._space, mass)
@@ -84,29 +84,29 @@ class Grid:
     @property
     def log_evidence(self) -> float:
         """log p(every reading so far, and no mass dropped at an edge); 0.0 for a prior."""
-        return self._mass.log_scale
+        return self.mass.log_scale
 
     @property
     def probabilities(self) -> Array:
         """Read-only, in the shape of the space. Those below about 1e-308 show as 0."""
-        view = self._mass.plain().reshape(self._space.shape)
+        view = self.mass.plain().reshape(self._space.shape)
         view.setflags(False)
         return view
 
     @property
     def log_probabilities(self) -> Array:
         """In the shape of the space, and -inf only for a cell that is impossible."""
-        return self._mass.logs().reshape(self._space.shape)
+        return self.mass.logs().reshape(self._space.shape)
 
     @property
     def mean(self) -> Array:
         """(d,). On an axis that wraps, it is taken round the circle."""
-        return np.asarray(moments.means(self._space, self._mass.plain()[None])[0])
+        return np.asarray(moments.means(self._space, self.mass.plain()[None])[0])
 
     @property
     def cov(self) -> Array:
         """(d, d), of the cell centres. On an axis that wraps, distances go the short way round."""
-        return np.asarray(moments.covariances(self._space, self._mass.plain()[None])[0])
+        return np.asarray(moments.covariances(self._space, self.mass.plain()[None])[0])
 
     @property
     def angles(self) -> tuple[int, ...]:
@@ -116,14 +116,14 @@ class Grid:
     @property
     def mode(self) -> Any:
         """The most probable label, or the centre (d,) of the most probable cell."""
-        best = int(self._mass.plain().argmax())
+        best = int(self.mass.plain().argmax())
         space = self._space
         return space.names[best] if isinstance(space, Labels) else space.to_states(best)
 
     @property
     def entropy(self) -> float:
         """-sum p log p over the cells, in nats."""
-        plain = self._mass.plain()
+        plain = self.mass.plain()
         possible = plain[plain > 0].astype(np.float64, copy=False)
         return max(0.0, -float(possible @ np.log(possible)))
 
@@ -157,7 +157,7 @@ class Grid:
         tail = (1 - arguments.number("probability", probability, 0, 1)) / 2
         space = self._space
         component = arguments.count("component", component, 0, len(space.shape) - 1)
-        weights = moments.marginal(space, self._mass.plain(), component)[0]
+        weights = moments.marginal(space, self.mass.plain(), component)[0]
         centres, step = space.centres(component), space.step[component]
         if period := space.periods[component]:
             mean = self.mean[component]
@@ -177,7 +177,7 @@ class Grid:
 
     def sample(self, n: int, rng: np.random.Generator | int | None = None) -> Array:
         """The centres (n, d) of cells drawn by their probability."""
-        passed = np.cumsum(self._mass.plain(), dtype=np.float64)
+        passed = np.cumsum(self.mass.plain(), dtype=np.float64)
         draws = np.random.default_rng(rng).random(arguments.count("n", n, 0, 100_000_000))
         return self._space.to_states(np.searchsorted(passed, draws * passed[-1], side="right"))
 

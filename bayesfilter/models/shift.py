@@ -52,7 +52,7 @@ class Shift:
             key = tuple(arguments.vector("cells", cells).tolist())
         move = self._moves.get(key)
         if move is None:
-            if key is not None and not all([abs(step) <= MAX_STEP for step in key]):
+            if key is not None and not all(abs(step) <= MAX_STEP for step in key):
                 raise ValueError(f"cells must be finite and at most {MAX_STEP:g}, but is {cells}")
             if len(self._moves) >= _REMEMBERED:
                 self._moves = {}

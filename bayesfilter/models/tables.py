@@ -102,17 +102,25 @@ class TableSensor:
 
     def numbers(self, symbols: NDArray[Any]) -> NDArray[np.int64]:
         """The position in `symbols` of each entry of an array, with -1 where it is missing."""
+        if np.ma.isMaskedArray(symbols):
+            symbols = np.where(np.ma.getmaskarray(symbols), np.array(None), np.asarray(symbols))
         count = self._symbols.size
         if symbols.dtype.kind in "iuf" and self.symbols == tuple(range(count)):
-            known = (
-                np.where(np.isnan(symbols), -1, symbols) if symbols.dtype.kind == "f" else symbols
-            )
-            numbers = known.clip(-1, count - 1).astype(np.int64, copy=False)
-            if (numbers == known).all() and not (symbols < 0).any():
-                return numbers
-        return np.array([self._number(entry) for entry in symbols.flat], np.int64).reshape(
-            symbols.shape
-        )
+            missing = symbols != symbols
+            known = np.where(missing, 0, symbols) if missing.any() else symbols
+            if known.min() >= 0 and known.max() < count:
+                numbers = known.astype(np.int64, order="C")
+                if (numbers == known).all():
+                    numbers[missing] = -1
+                    return numbers
+        found, entries = self._symbols.positions, symbols.ravel().tolist()
+        try:
+            listed = [found[entry] if entry in found else self._number(entry) for entry in entries]
+        except TypeError:
+            raise ValueError(
+                "zs must hold one symbol for each step, in tracks of one length"
+            ) from None
+        return np.array(listed, np.int64).reshape(symbols.shape)
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> NDArray[Any]:
         """One symbol for each of states (N, d), as (N, 1)."""

@@ -1,0 +1,199 @@
+"""Whole sequences of a hidden Markov model with a dense transition matrix.
+
+Step t has the likelihood in row `numbers[t]` of a table. A pass starts from the prediction for its
+first step. Run backwards with the transposed matrix, over the results of the forward pass, the
+same recursion gives p(later readings | x), and each row is multiplied by that.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter._grid import lanes as v
+from bayesfilter._grid.arithmetic import scatter, weigh_wide
+from bayesfilter._grid.convolution import Indices, combine
+from bayesfilter._grid.mass import WIDE, Mass
+from bayesfilter._grid.spreads import Chunk, Matrix
+from bayesfilter.compiling import REORDER, kernel
+from bayesfilter.errors import ImpossibleReading
+from bayesfilter.protocols import Array
+
+# The product of three numbers this small is still a float.
+_SMALL = 1e-100
+_LANES = 16
+
+
+def posteriors(first: Mass, matrix: Matrix, logs: Array, numbers: Indices, smooth: bool) -> Mass:
+    """Every step's probabilities end to end, with the log evidence as their scale."""
+    n, tops = len(matrix.entries), np.nan_to_num(logs.max(axis=1), neginf=0.0)
+    table = Mass.of_logs("log_likelihood", logs - tops[:, None])
+    scale = first.log_scale + float(tops[numbers].sum())
+    passes = [(first, matrix, False)]
+    if smooth:
+        passes.append((Mass(np.ones(n), 1.0), matrix.transposed(), True))
+    starts = np.arange(n) * max(n, _LANES)
+
+    if min(first.least, matrix.least * table.least) >= _SMALL:
+        out, likelihoods = np.empty((len(numbers), n)), table.values.reshape(-1, n)
+        totals = []
+        for start, links, back in passes:
+            predicted, entries = _padded(start.values[None], 0.0), _padded(links.entries, 0.0)
+            totals.append(
+                _plain_pass(
+                    predicted, entries, starts, likelihoods, numbers, out, back, np.empty(n)
+                )
+            )
+            if math.isnan(totals[-1]):
+                break
+        else:
+            return Mass(out.reshape(-1), 0.0, scale + totals[0])
+
+    rows = np.ascontiguousarray(table.held_as(WIDE).reshape(2, -1, n).swapaxes(0, 1))
+    wide = np.empty((len(numbers), 2, n))
+    for start, links, back in passes:
+        model = _padded(links.entries, 0.0), starts, links.chunk
+        scratch = np.empty((2, n)), np.empty(n), np.empty(max(n, _LANES))
+        total, step = _wide_pass(
+            start.held_as(WIDE).copy(), model, rows, numbers, wide, back, scratch
+        )
+        if total == -math.inf:
+            raise impossible(step)
+        scale += 0.0 if back else total
+    return Mass(np.ascontiguousarray(wide.swapaxes(0, 1)).reshape(2, -1), 0.0, scale)
+
+
+def best_path(first: Mass, matrix: Matrix, logs: Array, numbers: Indices) -> tuple[Indices, float]:
+    """The Viterbi path, and the log of its joint probability with the readings."""
+    with np.errstate(divide="ignore"):
+        moves = np.log(matrix.entries)
+    scores, path = np.empty((len(numbers), len(moves))), np.empty(len(numbers), np.int64)
+    reached = _padded(first.logs()[None], -np.inf)
+    _viterbi(reached, _padded(moves, -np.inf), moves.T.copy(), logs, numbers, scores, path)
+    if scores[-1, path[-1]] == -math.inf:
+        raise impossible(int(np.isneginf(scores).all(axis=1).argmax()))
+    return path, float(scores[-1, path[-1]])
+
+
+def impossible(step: int) -> ImpossibleReading:
+    return ImpossibleReading(f"zs is impossible at step {step}: no cell could have led to it")
+
+
+def _padded(rows: Array, value: float) -> Array:
+    """The rows end to end, each at least one vector long."""
+    padded = np.full((len(rows), max(rows.shape[1], _LANES)), value)
+    padded[:, : rows.shape[1]] = rows
+    return padded.reshape(-1)
+
+
+@kernel(_nrt=False, fastmath=REORDER | {"nnan"})
+def _plain_pass(
+    predicted: Array,
+    entries: Array,
+    starts: Indices,
+    table: Array,
+    numbers: Indices,
+    out: Array,
+    back: bool,
+    joint: Array,
+) -> float:
+    """The log evidence, or NaN where plain floats might not be exact."""
+    steps, n = out.shape
+    log_evidence, evidence, scale = 0.0, 1.0, 1.0
+    for step in range(steps):
+        t = np.uint64(steps - 1 - step if back else step)
+        row, total, least = numbers[t], 0.0, 1.0
+        for j in range(n):
+            # The last step's scale comes in only here, so that its division overlaps the product.
+            value = predicted[j] * (scale * table[row, j])
+            joint[j], total = value, total + value
+            least = min(least, value if value > 0 else 1.0)
+        if total == 0 or least < _SMALL:
+            return np.nan
+        scale = 1 / total
+        if back:
+            both = 0.0
+            for j in range(n):
+                both += out[t, j] * predicted[j]
+            both = 1 / both
+            for j in range(n):
+                out[t, j] *= predicted[j] * both
+        else:
+            for j in range(n):
+                out[t, j] = joint[j] * scale
+        combine(predicted, 0, len(predicted), entries, 0, (starts, joint), 0, n)
+        evidence *= total
+        if not _SMALL < evidence < 1 / _SMALL:
+            log_evidence, evidence = log_evidence + math.log(evidence), 1.0
+    return log_evidence + math.log(evidence)
+
+
+@kernel(_nrt=False)
+def _wide_pass(
+    predicted: Array,
+    model: tuple[Array, Indices, Chunk],
+    table: Array,
+    numbers: Indices,
+    out: Array,
+    back: bool,
+    scratch: tuple[Array, Array, Array],
+) -> tuple[float, int]:
+    """The log evidence, and the step at which it became -inf."""
+    (entries, starts, (sources, targets, weights)), (joint, plain, product) = model, scratch
+    steps, _, n = out.shape
+    log_evidence = 0.0
+    for step in range(steps):
+        t = steps - 1 - step if back else step
+        log_evidence += weigh_wide(predicted, table[numbers[t]], joint)[0]
+        if log_evidence == -np.inf:
+            return log_evidence, t
+        if back:
+            weigh_wide(predicted, out[t], out[t])
+        for j in range(n):
+            plain[j] = joint[0, j] * v.power_of_two(joint[1, j])
+            if not back:
+                out[t, 0, j], out[t, 1, j] = joint[0, j], joint[1, j]
+        # What `plain` has lost is negligible in every sum that comes out large enough.
+        combine(product, 0, len(product), entries, 0, (starts, plain), 0, n)
+        exact = True
+        for j in range(n):
+            exact &= product[j] >= _SMALL**2
+        for j in range(n):
+            predicted[0, j] = v.mantissa(product[j])
+            predicted[1, j] = v.exponent(product[j]) if exact else -np.inf
+        if not exact:
+            scatter(joint, predicted, sources, targets, weights)
+    return log_evidence, steps
+
+
+@kernel(_nrt=False)
+def _viterbi(
+    reached: Array,
+    moves: Array,
+    moves_into: Array,
+    logs: Array,
+    numbers: Indices,
+    scores: Array,
+    path: NDArray[np.int64],
+) -> None:
+    """Keeps only each step's best scores; the way back finds the one choice that it needs."""
+    steps, n = scores.shape
+    size, width = len(reached), v.width(v.many(scores))
+    for t in range(steps):
+        row = numbers[t]
+        for j in range(n):
+            scores[t, j] = reached[j] + logs[row, j]
+        for block in range(0, size, width):
+            at, best = min(block, size - width), v.fill(v.many(scores), -np.inf)
+            for i in range(n):
+                move = v.load(best, moves, i * size + at)
+                best = v.larger(v.add(move, v.fill(best, scores[t, i])), best)
+            v.store(best, reached, at)
+    cell = 0
+    for t in range(steps - 1, -1, -1):
+        top, following = -np.inf, cell
+        for i in range(n):
+            score = scores[t, i] + (moves_into[following, i] if t < steps - 1 else 0.0)
+            cell = i if score > top else cell
+            top = v.larger(score, top)
+        path[t] = cell

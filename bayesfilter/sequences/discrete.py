@@ -1,0 +1,180 @@
+"""Whole sequences on a grid: forward, forward-backward and Viterbi.
+
+Each row of `zs` is a predict and then an innovate, so the prior is the belief one move before the
+first reading. `motion` is a model, called with each row of `controls` or with nothing; a ready
+move; or None for no motion.
+"""
+
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter._grid import markov, moments
+from bayesfilter._grid.convolution import Indices
+from bayesfilter._grid.mass import Mass
+from bayesfilter._grid.spreads import Matrix
+from bayesfilter.beliefs.grid import Grid
+from bayesfilter.protocols import Array
+from bayesfilter.sequences.grid_tracks import Track, tracks_of
+from bayesfilter.spaces import Labels, Space
+
+
+class GridSequence:
+    """The belief at each step. Arrays lead with (T,), or with (tracks, T) for many tracks."""
+
+    def __init__(self, space: Space, shape: tuple[int, ...], tracks: list[Mass]) -> None:
+        self.space, self._shape, self._mass = space, shape, _joined(tracks)
+        evidence = np.array([track.log_scale for track in tracks])
+        self.log_evidence: Any = evidence if len(shape) == 2 else float(evidence[0])
+
+    @cached_property
+    def probabilities(self) -> Array:
+        return self._mass.plain().reshape(*self._shape, *self.space.shape)
+
+    @cached_property
+    def log_probabilities(self) -> Array:
+        return self._mass.logs().reshape(*self._shape, *self.space.shape)
+
+    @cached_property
+    def means(self) -> Array:
+        return moments.means(self.space, self._rows).reshape(*self._shape, -1)
+
+    @cached_property
+    def covs(self) -> Array:
+        covs = moments.covariances(self.space, self._rows)
+        return covs.reshape(*self._shape, *covs.shape[1:])
+
+    @property
+    def angles(self) -> tuple[int, ...]:
+        return self.space.angles
+
+    @property
+    def _rows(self) -> Array:
+        return self.probabilities.reshape(-1, self.space.size)
+
+    def __repr__(self) -> str:
+        return (
+            f"GridSequence({self._shape} steps on {self.space}, log_evidence={self.log_evidence})"
+        )
+
+
+class Path(NamedTuple):
+    """The flat index of each step's cell, and log p(those cells, every reading)."""
+
+    cells: Indices
+    log_probability: Any
+    space: Space
+
+    @property
+    def states(self) -> Array:
+        """The centres of the cells, with a last axis of d."""
+        return self.space.to_states(self.cells)
+
+    @property
+    def labels(self) -> list[Any]:
+        if not isinstance(self.space, Labels):
+            raise AttributeError(f"{self.space} has no labels; use states or cells")
+        return list(np.fromiter(self.space.names, object)[self.cells].tolist())
+
+
+def filter_grid(
+    prior: Grid, motion: Any, sensor: Any, zs: Any, controls: Any = None
+) -> GridSequence:
+    """p(x_t | z_1..z_t) for each t."""
+    tracks, shape = tracks_of(prior, motion, sensor, zs, controls)
+    return GridSequence(prior.space, shape, [_posteriors(track, smooth=False) for track in tracks])
+
+
+def smooth_grid(
+    prior: Grid, motion: Any, sensor: Any, zs: Any, controls: Any = None
+) -> GridSequence:
+    """p(x_t | z_1..z_T) for each t."""
+    tracks, shape = tracks_of(prior, motion, sensor, zs, controls)
+    return GridSequence(prior.space, shape, [_posteriors(track, smooth=True) for track in tracks])
+
+
+def most_likely_path(prior: Grid, motion: Any, sensor: Any, zs: Any, controls: Any = None) -> Path:
+    """The x_1..x_T that maximize p(x_1..x_T | z_1..z_T), with the arguments of `filter_sequence`."""
+    tracks, shape = tracks_of(prior, motion, sensor, zs, controls)
+    cells, scores = zip(*map(_best_path, tracks), strict=True)
+    if len(shape) == 1:
+        return Path(cells[0], scores[0], prior.space)
+    return Path(np.array(cells), np.array(scores), prior.space)
+
+
+def _posteriors(track: Track, smooth: bool) -> Mass:
+    spread = track.spread(0)
+    if isinstance(spread, Matrix) and track.controls is None:
+        return markov.posteriors(
+            track.prior.mass.spread(spread), spread, *track.log_table(), smooth
+        )
+    mass, masses = track.prior.mass, []
+    for step in range(len(track.zs)):
+        spread = spread if track.controls is None else track.spread(step)
+        mass = mass if spread is None else mass.spread(spread)
+        if mass.log_scale > -math.inf and (factor := track.factor(step)) is not None:
+            mass = mass.weighed(factor)
+        if mass.log_scale == -math.inf:
+            raise markov.impossible(step)
+        masses.append(mass)
+    if smooth:
+        _look_back(track, masses)
+    return Mass(_joined(masses).values, 0.0, mass.log_scale)
+
+
+def _look_back(track: Track, masses: list[Mass]) -> None:
+    """Weigh each filtered belief by p(later readings | x)."""
+    later, spread, back = Mass(np.ones(track.prior.space.size), 1.0), None, None
+    for step in range(len(masses) - 1, 0, -1):
+        later = later.weighed(track.factor(step))
+        if (current := track.spread(step)) is not spread:
+            spread, back = current, current and current.transposed()
+        later = later if back is None else later.spread(back)
+        masses[step - 1] = masses[step - 1].weighed(later)
+
+
+def _best_path(track: Track) -> tuple[Indices, float]:
+    prior, spread = track.prior, track.spread(0)
+    first = prior.mass if spread is None else prior.mass.spread(spread)
+    if first.log_scale == -math.inf:
+        raise markov.impossible(0)
+    if isinstance(spread, Matrix) and track.controls is None:
+        return markov.best_path(first, spread, *track.log_table())
+    scores, choices = first.logs() + (first.log_scale - prior.log_evidence), []
+    known, links = None, None
+    for step in range(len(track.zs)):
+        if step and (spread := track.spread(step)) is not None:
+            if spread is not known:
+                matrix = spread.matrix().tocoo()
+                with np.errstate(divide="ignore"):
+                    known, links = spread, (matrix.row, matrix.col, np.log(matrix.data))
+            scores, choice = _best_moves(scores, links)
+            choices.append(choice)
+        if (factor := track.factor(step)) is not None:
+            scores = scores + factor.logs() + factor.log_scale
+        if scores.max() == -math.inf:
+            raise markov.impossible(step)
+    path = np.full(len(track.zs), scores.argmax(), np.int64)
+    for step in reversed(range(len(choices))):
+        path[step] = choices[step][path[step + 1]]
+    return path, float(scores.max())
+
+
+def _best_moves(scores: Array, links: Any) -> tuple[Array, NDArray[np.int32]]:
+    """The best score with which each cell is reached, and the cell that it comes from."""
+    sources, targets, logs = links
+    offers, best = scores[sources] + logs, np.full(len(scores), -np.inf)
+    np.maximum.at(best, targets, offers)
+    taken, choice = offers == best[targets], np.zeros(len(scores), np.int32)
+    choice[targets[taken]] = sources[taken]
+    return best, choice
+
+
+def _joined(masses: list[Mass]) -> Mass:
+    if len(masses) == 1:
+        return masses[0]
+    kind = max(mass.kind for mass in masses)
+    return Mass(np.concatenate([mass.held_as(kind) for mass in masses], axis=-1), 0.0)

@@ -1,0 +1,104 @@
+"""A sequence's arguments, checked and split into tracks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter import arguments
+from bayesfilter._grid.capabilities import factor_of, spread_of
+from bayesfilter._grid.convolution import Indices
+from bayesfilter._grid.mass import Mass, Spread
+from bayesfilter.beliefs.grid import Grid
+from bayesfilter.models.tables import LogLikelihood, TableSensor
+from bayesfilter.protocols import Array
+
+MAX_ENTRIES = 250_000_000
+
+
+class Track(NamedTuple):
+    """`zs` is (T, m), or for a `TableSensor` the numbers (T,) of its symbols."""
+
+    prior: Grid
+    motion: Any
+    sensor: Any
+    zs: NDArray[Any]
+    controls: Array | None
+
+    def spread(self, step: int) -> Spread | None:
+        if self.motion is None:
+            return None
+        if self.controls is not None:
+            return spread_of(self.prior, self.motion(self.controls[step]))
+        return spread_of(self.prior, self.motion() if callable(self.motion) else self.motion)
+
+    def factor(self, step: int) -> Mass | None:
+        z = self.zs[step]
+        if isinstance(self.sensor, TableSensor):
+            return None if z < 0 else factor_of(self.prior, self.sensor(self.sensor.symbols[z]))
+        return None if np.isnan(z).all() else factor_of(self.prior, self.sensor(z))
+
+    def log_table(self) -> tuple[Array, Indices]:
+        """Rows of log-likelihoods, and the row of each step. The last is for missing readings."""
+        n, numbers = self.prior.space.size, np.arange(len(self.zs))
+        if isinstance(self.sensor, TableSensor):
+            factors, numbers = (
+                [factor_of(self.prior, self.sensor(s)) for s in self.sensor.symbols],
+                self.zs,
+            )
+        elif self.sensor is LogLikelihood and self.zs.shape[1] == n and self.zs.max() < np.inf:
+            return self.zs, numbers
+        else:
+            factors = [self.factor(step) for step in numbers]
+        logs = np.zeros((len(factors) + 1, n))
+        for row, factor in zip(logs, factors, strict=False):
+            if factor is not None:
+                row[:] = factor.logs() + factor.log_scale
+        return logs, numbers
+
+
+def tracks_of(
+    prior: Grid, motion: Any, sensor: Any, zs: Any, controls: Any
+) -> tuple[list[Track], tuple[int, ...]]:
+    """The tracks, and the leading shape of the results: (T,) or (tracks, T)."""
+    if not isinstance(prior, Grid):
+        raise ValueError(f"prior must be a Grid, but is a {type(prior).__name__}")
+    if not callable(sensor):
+        raise ValueError("sensor must be a model to call with each row of zs, not a reading")
+    symbolic = isinstance(sensor, TableSensor)
+    if symbolic and not isinstance(zs, np.ndarray):
+        zs = np.array(list(zs) if isinstance(zs, str) else zs, dtype=object)
+    rows = zs if symbolic else arguments.floats("zs", zs)
+    if not 1 <= rows.ndim <= 3 or rows.size == 0:
+        raise ValueError(f"zs must have shape (T, m) or (tracks, T, m), not {rows.shape}")
+    rows = rows[:, None] if rows.ndim == 1 else rows
+    shape = rows.shape[:-1]
+    if rows.size // rows.shape[-1] * prior.space.size > MAX_ENTRIES:
+        raise ValueError(
+            f"zs has {rows.size // rows.shape[-1]:,} steps of {prior.space.size:,} cells, above the"
+            f" limit of {MAX_ENTRIES:,} in all; call predict and innovate step by step instead"
+        )
+    if symbolic:
+        if rows.shape[-1] != 1:
+            raise ValueError(f"zs must have shape (T,), (T, 1) or (tracks, T, 1), not {rows.shape}")
+        rows = sensor.numbers(rows[..., 0])
+    by_track = rows if len(shape) == 2 else rows[None]
+    commands = _controls(motion, controls, len(by_track), shape)
+    return [
+        Track(prior, motion, sensor, *pair) for pair in zip(by_track, commands, strict=True)
+    ], shape
+
+
+def _controls(
+    motion: Any, controls: Any, tracks: int, shape: tuple[int, ...]
+) -> list[Array | None]:
+    if controls is None:
+        return [None] * tracks
+    if not callable(motion):
+        raise ValueError("motion must be a model to call with each row of controls")
+    commands = arguments.floats("controls", controls)
+    if len(shape) == 2 and commands.ndim == 3 and commands.shape[:2] == shape:
+        return list(commands)
+    if commands.ndim in (1, 2) and len(commands) == shape[-1]:
+        return [commands] * tracks
+    raise ValueError(f"controls must have a row for each of {shape} steps, not {commands.shape}")

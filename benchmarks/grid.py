@@ -1,0 +1,156 @@
+"""Grid steps and hidden Markov models beside the fastest peers: `python benchmarks/grid.py`.
+
+A grid step is convolve, multiply by a ready likelihood, and normalize. Ours is
+`belief.predict(walk(u)).innovate(reading)`, and reads `probabilities` at every step. Each peer
+works in place where it can. The edges wrap in one dimension; in more, mass that leaves is dropped,
+which is the border that OpenCV and scipy share with us. On three axes OpenCV blurs each of 72
+slices of 300 x 300, then the stack of slices, both sides in float32.
+
+The Markov models are dense and random, with 16 symbols. Each row is compared with both hmmlearn
+(its scaling implementation) and dynamax (compiled, float64, given ready log-likelihoods), and
+shows the faster. Every result is checked against the peer's before it is timed.
+"""
+
+import timing  # isort: skip
+
+import os
+import sys
+
+import cv2
+import numpy as np
+from filterpy import discrete_bayes
+from hmmlearn.hmm import CategoricalHMM
+from scipy import ndimage
+
+import bayesfilter as bf
+
+FIVE = np.array([0.05, 0.2, 0.5, 0.2, 0.05])
+SEVEN = np.array([0.02, 0.08, 0.2, 0.4, 0.2, 0.08, 0.02])
+
+
+def filterpy_step(belief, likelihood, taps):
+    return discrete_bayes.update(likelihood, discrete_bayes.predict(belief, 0, taps))
+
+
+def scipy_step(belief, likelihood, taps):
+    belief = ndimage.convolve1d(belief, taps, mode="wrap")
+    belief *= likelihood
+    belief *= 1 / belief.sum()
+    return belief
+
+
+def opencv_step(belief, likelihood, taps):
+    border = cv2.BORDER_CONSTANT
+    if belief.ndim == 2:
+        belief = cv2.sepFilter2D(belief, -1, taps, taps, borderType=border)
+    else:
+        slices = np.empty_like(belief)
+        for source, out in zip(belief, slices, strict=True):
+            cv2.sepFilter2D(source, -1, taps, taps, dst=out, borderType=border)
+        stack = slices.reshape(len(slices), -1)
+        belief = cv2.sepFilter2D(stack, -1, np.ones(1), taps, borderType=border)
+        belief = belief.reshape(slices.shape)
+    belief *= likelihood
+    belief *= 1 / belief.sum()
+    return belief
+
+
+def grid_row(shape, taps, peer, step, steps, dtype=np.float64):
+    rng = np.random.default_rng(0)
+    start, likelihood = rng.uniform(0.1, 1, (2, *shape)).astype(dtype)
+    start /= start.sum()
+    flat = len(shape) == 1
+    space = bf.Ring(*shape) if flat else bf.Box([0] * len(shape), shape, shape, edge="drop")
+    prior, reading = bf.Grid(space, start), bf.Likelihood(likelihood)
+    walk = bf.Shift({k - len(taps) // 2: share for k, share in enumerate(taps)})
+    command = 0 if flat else (0,) * len(shape)
+    # OpenCV's slices are the two long axes.
+    order = (2, 0, 1) if len(shape) == 3 else tuple(range(len(shape)))
+    their_start, their_likelihood = (a.transpose(order).copy() for a in (start, likelihood))
+
+    def ours():
+        belief = prior
+        for _ in range(steps):
+            belief = belief.predict(walk(command)).innovate(reading)
+            result = belief.probabilities
+        return result
+
+    def theirs():
+        belief = their_start
+        for _ in range(steps):
+            belief = step(belief, their_likelihood, taps)
+        return belief
+
+    tolerance = 1e-10 if dtype is np.float64 else 1e-4
+    np.testing.assert_allclose(ours().transpose(order), theirs(), rtol=tolerance)
+    work = f"grid step, {' x '.join(f'{n:,}' for n in shape)}, {len(taps)} taps, {dtype.__name__}"
+    return timing.compare(work, peer, ours, theirs, steps=steps)
+
+
+def markov_rows(states, steps=100_000):
+    os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    from dynamax import hidden_markov_model as dynamax
+
+    rng = np.random.default_rng(states)
+    moves, emissions = rng.dirichlet(np.ones(states), states), rng.dirichlet(np.ones(16), states)
+    zs, prior = rng.integers(16, size=(steps, 1)), bf.Grid.uniform(bf.Labels(range(states)))
+    ours = prior, bf.Transition(moves), bf.TableSensor(emissions), zs
+    learn = CategoricalHMM(states, n_features=16, implementation="scaling")
+    learn.startprob_, learn.transmat_, learn.emissionprob_ = moves.mean(axis=0), moves, emissions
+    given = [jax.numpy.asarray(a) for a in (learn.startprob_, moves, np.log(emissions.T)[zs[:, 0]])]
+    smoother = jax.jit(lambda *given: dynamax.hmm_smoother(*given).smoothed_probs)
+    jobs = {
+        "forward": (
+            lambda: bf.filter_sequence(*ours).log_evidence,
+            lambda: learn.score(zs),
+            lambda: float(dynamax.hmm_filter(*given).marginal_loglik),
+        ),
+        "both passes": (
+            lambda: bf.smooth_sequence(*ours).probabilities,
+            lambda: learn.predict_proba(zs),
+            lambda: np.asarray(smoother(*given)),
+        ),
+        "Viterbi": (
+            lambda: bf.most_likely_path(*ours).cells,
+            lambda: learn.predict(zs),
+            lambda: np.asarray(dynamax.hmm_posterior_mode(*given)),
+        ),
+    }
+
+    def joint(path):
+        moved = np.log(learn.startprob_[path[0]]) + np.log(moves[path[:-1], path[1:]]).sum()
+        return moved + np.log(emissions[path, zs[:, 0]]).sum()
+
+    for name, sides in jobs.items():
+        # Paths can tie, so they are compared by their probability.
+        mine, *others = (joint(side()) if name == "Viterbi" else side() for side in sides)
+        for other in others:
+            np.testing.assert_allclose(mine, other, rtol=1e-9, atol=1e-12)
+        mine, *times = timing.best_times(*sides, repeats=3 if states > 16 else 7)
+        theirs, peer = min(zip(times, ("hmmlearn", "dynamax"), strict=True))
+        yield timing.Row(f"HMM, {steps:,} steps, {states} states: {name}", peer, mine, theirs)
+
+
+def grid_rows():
+    cv2.setNumThreads(1)
+    yield grid_row((100,), FIVE, "filterpy", filterpy_step, 500)
+    yield grid_row((1_000,), FIVE, "scipy.ndimage", scipy_step, 500)
+    yield grid_row((10_000,), FIVE, "scipy.ndimage", scipy_step, 500)
+    yield grid_row((200_000,), FIVE, "scipy.ndimage", scipy_step, 30)
+    yield grid_row((130, 170), SEVEN, "OpenCV", opencv_step, 200)
+    yield grid_row((500, 500), SEVEN, "OpenCV", opencv_step, 50)
+    yield grid_row((120, 100, 36), SEVEN, "OpenCV", opencv_step, 20, np.float32)
+    yield grid_row((300, 300, 72), SEVEN, "OpenCV", opencv_step, 4, np.float32)
+
+
+def rows():
+    yield from grid_rows()
+    for states in (8, 23, 64):
+        yield from markov_rows(states)
+
+
+if __name__ == "__main__":
+    sys.exit(timing.report(rows()))
