@@ -1,10 +1,8 @@
-"""Finding a bag's odometry, and reading it at the stamps of the scans."""
+"""Finding a bag's odometry."""
 
-from bisect import bisect_left, insort
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from bayesfilter.angles import wrap
 from bayesfilter.errors import BadFile
 from bayesfilter.robot.logs.bag_files import (
     ODOMETRY,
@@ -15,14 +13,10 @@ from bayesfilter.robot.logs.bag_files import (
     transform_of,
 )
 from bayesfilter.robot.logs.frames import Frames, shares_namespace, transforms
-from bayesfilter.robot.poses import Pose
+from bayesfilter.robot.logs.interpolation import Sample
 from bayesfilter.robot.transforms import Transform
 
 BASES = ("base_link", "base_footprint")
-# Samples read past a scan's stamp, and kept before it, since stamps can come out of order.
-AHEAD, BEHIND = 32, 4096
-
-Sample = tuple[float, Pose]
 
 
 class Source(NamedTuple):
@@ -101,29 +95,3 @@ def find_source(
 def leaf(name: str) -> str:
     """A topic's or frame's name without its namespace."""
     return name.rpartition("/")[2]
-
-
-class Interpolator:
-    """Odometry at any stamp, holding only the samples near the latest one asked for."""
-
-    def __init__(self, samples: Iterator[Sample], first: Sample) -> None:
-        self._samples = samples
-        self.window = [first]
-
-    def at(self, stamp: float) -> tuple[Pose, float]:
-        """The pose, and by how many seconds `stamp` is outside the odometry's span."""
-        window = self.window
-        while len(window) < AHEAD or window[-AHEAD][0] < stamp:
-            if (sample := next(self._samples, None)) is None:
-                break
-            insort(window, sample)
-            if len(window) > 2 * BEHIND:
-                del window[:BEHIND]
-        index = bisect_left(window, (stamp,))
-        if index in (0, len(window)):
-            nearest, pose = window[-1 if index else 0]
-            return pose, abs(stamp - nearest)
-        (start, (x0, y0, heading0)), (end, (x1, y1, heading1)) = window[index - 1 : index + 1]
-        share = (stamp - start) / (end - start)
-        heading = wrap(heading0 + share * wrap(heading1 - heading0))
-        return (x0 + share * (x1 - x0), y0 + share * (y1 - y0), heading), 0.0

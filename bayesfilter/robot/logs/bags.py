@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from bayesfilter.errors import BadFile
 from bayesfilter.protocols import Array
 from bayesfilter.robot.logs.bag_files import SCAN, Bag, frame_name, open_bag, stamp_of, topic_name
-from bayesfilter.robot.logs.bag_odometry import BASES, Interpolator, Source, find_source, leaf
+from bayesfilter.robot.logs.bag_odometry import BASES, Source, find_source, leaf
 from bayesfilter.robot.logs.frames import Frames
+from bayesfilter.robot.logs.interpolation import Interpolator
 from bayesfilter.robot.logs.limits import MAX_BEAMS, check_angles
 from bayesfilter.robot.logs.options import BagOptions
 from bayesfilter.robot.poses import Pose
@@ -19,6 +21,7 @@ from bayesfilter.robot.scans import LaserGeometry, LoggedScan
 from bayesfilter.robot.transforms import Transform
 
 MAX_TILT_DEGREES = 20
+SPOOL_BYTES = 8_000_000
 # Seconds: how far outside the odometry's span a scan is unremarkable, and how far back a stamp
 # may step before it is a new clock and not a late message.
 JUST_OUTSIDE, CLOCK_RESET = 1.0, 10.0
@@ -31,14 +34,13 @@ def read_bag(
     warn: Callable[[str], object],
 ) -> Iterator[LoggedScan]:
     """The scans in the order of recording."""
-    # Opened twice, so that scans and odometry each stream at their own pace.
-    with open_bag(path) as bag, open_bag(path) as second:
+    with open_bag(path) as bag, SpooledTemporaryFile(SPOOL_BYTES) as spool:
         topics = _scan_topics(bag, options)
         robot = _Robot(bag, topics, options)
-        samples = robot.source.samples(second, robot.frames, robot.base_in_child)
-        if (first := next(samples, None)) is None:
+        samples = robot.source.samples(bag, robot.frames, robot.base_in_child)
+        odometry = Interpolator(samples, spool)
+        if odometry.first > odometry.last:
             raise BadFile(f"{path}: the odometry {robot.source.name} has no valid pose")
-        odometry = Interpolator(samples, first)
         total = sum(bag.counts[topic] for topic in topics)
         count, outside, latest = 0, 0, -math.inf
         for count, (topic, message) in enumerate(bag.messages(topics), 1):
@@ -49,14 +51,15 @@ def read_bag(
                 ranges, geometry = _scan(message, *robot.mount(message.header.frame_id))
             except ValueError as error:
                 raise BadFile(f"{path}: the scan stamped {stamp:.6f} on {topic} {error}") from None
-            pose, beyond = odometry.at(stamp)
-            outside, latest = outside + (beyond > JUST_OUTSIDE), max(latest, stamp)
+            outside += not odometry.first - JUST_OUTSIDE <= stamp <= odometry.last + JUST_OUTSIDE
+            latest = max(latest, stamp)
             progress(count / total)
-            yield LoggedScan(stamp, pose, ranges, geometry)
+            yield LoggedScan(stamp, odometry.at(stamp), ranges, geometry)
     if outside == count:
         raise BadFile(
             f"{path}: no scan has odometry: the scans' stamps end at {latest:.6f}, and those of"
-            f" {robot.source.name} run from {first[0]:.6f}. Do they come from different clocks?"
+            f" {robot.source.name} run from {odometry.first:.6f} to {odometry.last:.6f}."
+            " Do they come from different clocks?"
         )
     if outside:
         warn(
