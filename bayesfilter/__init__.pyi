@@ -4,6 +4,7 @@ from .beliefs.beta import Beta as Beta
 from .beliefs.gaussian import Gaussian as Gaussian
 from .beliefs.grid import Grid as Grid
 from .beliefs.particles import Particles as Particles
+from .beliefs.resampling import KLD as KLD
 from .beliefs.unscented import Unscented as Unscented
 from .consistency import gate as gate
 from .consistency import nees as nees
@@ -17,7 +18,6 @@ from .models.functions import Motion as Motion
 from .models.functions import Sensor as Sensor
 from .models.kinematics import ConstantAcceleration as ConstantAcceleration
 from .models.kinematics import ConstantVelocity as ConstantVelocity
-from .models.kinematics import Unicycle as Unicycle
 from .models.linear import LinearMotion as LinearMotion
 from .models.linear import LinearSensor as LinearSensor
 from .models.sensors import Compass as Compass
@@ -30,6 +30,7 @@ from .models.tables import LogLikelihood as LogLikelihood
 from .models.tables import TableSensor as TableSensor
 from .models.tables import Transition as Transition
 from .models.trials import Trials as Trials
+from .models.unicycle import Unicycle as Unicycle
 from .protocols import Belief as Belief
 from .sequences.discrete import most_likely_path as most_likely_path
 from .sequences.fit import fit_noise as fit_noise

@@ -12,4 +12,5 @@ from .pose_grid import PoseGrid as PoseGrid
 from .region import Region as Region
 from .scans import LaserGeometry as LaserGeometry
 from .scans import LoggedScan as LoggedScan
+from .tum import Trajectory as Trajectory
 from .tum import read_tum as read_tum

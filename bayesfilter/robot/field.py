@@ -69,12 +69,16 @@ def _distance_to(targets: NDArray[np.bool_], resolution: float) -> NDArray[np.fl
             if window.any():
                 pixels = np.asarray(distance_transform_edt(~window))
                 tile = pixels[row - low :, column - left :][:TILE, :TILE]
-                result[row : row + TILE, column : column + TILE] = np.minimum(tile * resolution, FAR)
+                result[row : row + TILE, column : column + TILE] = np.minimum(
+                    tile * resolution, FAR
+                )
     return result
 
 
 @kernel(inline="always")
-def in_pixels(frame: Frame, x: float, y: float, heading: float) -> tuple[float, float, float, float]:
+def in_pixels(
+    frame: Frame, x: float, y: float, heading: float
+) -> tuple[float, float, float, float]:
     """A world pose as (column, row, cos, sin) in the field. Pixel k spans k to k + 1."""
     x0, y0, c, s, resolution = frame
     cos, sin = math.cos(heading), math.sin(heading)

@@ -133,13 +133,17 @@ class Scan:
     @property
     def no_returns(self) -> int:
         """How many beams met nothing. They carry no weight: glass and dark cloth look the same."""
-        return int(np.count_nonzero(np.isposinf(self.ranges) | (self.ranges == self.laser.range_max)))
+        return int(
+            np.count_nonzero(np.isposinf(self.ranges) | (self.ranges == self.laser.range_max))
+        )
 
     @property
     def beams(self) -> Beams:
         if self._beams is None:
             points, bands = likelihood.thin(self.points, REACH)
-            self._beams = Beams(points, bands, min(0.7, likelihood.INDEPENDENT / max(len(bands), 1)))
+            self._beams = Beams(
+                points, bands, min(0.7, likelihood.INDEPENDENT / max(len(bands), 1))
+            )
         return self._beams
 
     def endpoints(self, pose: ArrayLike) -> Array:

@@ -6,6 +6,7 @@ are weighted to count as at most `INDEPENDENT` independent ones.
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,15 +30,20 @@ SWING = 0.025
 STEP = 0.005
 
 
-def band_stds(std: float) -> Array:
-    """The field's width s in each range band, for a laser with noise `std`."""
-    return np.sqrt(std**2 + MAP_STD**2 + (SWING * np.array(BANDS)) ** 2)
+def band_stds(std: float, cell: float = 0.0, angle: float = 0.0) -> Array:
+    """The field's width s in each range band, for a laser with noise `std`.
+
+    A coarse grid, with cells of `cell` metres and `angle` radians, needs a wider field.
+    """
+    blur, swing = max(MAP_STD, 0.8 * cell), max(SWING, 0.47 * angle)
+    return np.sqrt(std**2 + blur**2 + (swing * np.array(BANDS)) ** 2)
 
 
-def beam_table(std: float) -> Array:
+@lru_cache(maxsize=16)
+def beam_table(std: float, cell: float = 0.0, angle: float = 0.0) -> Array:
     """One beam's log-likelihood, as [band, distance to a wall / STEP]."""
     distances = (np.arange(round(FAR / STEP) + 2) + 0.5) * STEP
-    table: Array = np.exp(-0.5 * (distances / band_stds(std)[:, None]) ** 2)
+    table: Array = np.exp(-0.5 * (distances / band_stds(std, cell, angle)[:, None]) ** 2)
     return np.log(STRAY + (1 - STRAY) * table)
 
 

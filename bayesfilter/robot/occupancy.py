@@ -1,6 +1,7 @@
 """An occupancy map in memory."""
 
 import math
+import zlib
 from functools import cached_property
 
 import numpy as np
@@ -43,6 +44,14 @@ class OccupancyMap:
     def __repr__(self) -> str:
         rows, columns = self.occupancy.shape
         return f"OccupancyMap({columns} x {rows} cells of {self.resolution:g} m)"
+
+    def matches(self, other: "OccupancyMap") -> bool:
+        """Whether two maps are the same, as after pickling or reading one file twice."""
+        return self is other or self._fingerprint == other._fingerprint
+
+    @cached_property
+    def _fingerprint(self) -> tuple[object, ...]:
+        return self.occupancy.shape, self.resolution, self.origin, zlib.crc32(self.occupancy.data)
 
     @cached_property
     def walls(self) -> NDArray[np.bool_]:

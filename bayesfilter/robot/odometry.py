@@ -58,13 +58,23 @@ class Odometry:
         across = distance * heading / math.sqrt(3)
         return along, math.hypot(across, along) if self.drive == "omni" else across, heading
 
+    def slipped_std(self, step: Pose) -> Pose:
+        """The same for a step that slips."""
+        along, across, heading = self.std(step)
+        distance, turn = math.hypot(step[0], step[1]), abs(step[2])
+        return (
+            math.hypot(along, SLIP_SPREAD * distance, 0.2 * turn),
+            math.hypot(across, 0.4 * distance, 0.2 * turn),
+            math.hypot(heading, SLIP_SPREAD * turn, 0.3 * distance),
+        )
+
 
 class OdometryStep(Noisy):
     """x' = compose(x, step + noise), for states (x, y, heading)."""
 
     __slots__ = ("odometry", "step")
 
-    angles = state_angles = (2,)
+    angles = state_angles = noise_axes = (2,)
 
     def __init__(self, odometry: Odometry, step: Pose) -> None:
         self.odometry = odometry
@@ -73,17 +83,9 @@ class OdometryStep(Noisy):
     @property
     def mixture(self) -> Array:
         """The error as rows of (probability, std along the step, std across it, std in heading)."""
-        along, across, heading = self.odometry.std(self.step)
         slip = self.odometry.slip
-        if not slip:
-            return np.array([(1.0, along, across, heading)])
-        distance, turn = math.hypot(self.step[0], self.step[1]), abs(self.step[2])
-        wide = (
-            math.hypot(along, SLIP_SPREAD * distance, 0.2 * turn),
-            math.hypot(across, 0.4 * distance, 0.2 * turn),
-            math.hypot(heading, SLIP_SPREAD * turn, 0.3 * distance),
-        )
-        return np.array([(1 - slip, along, across, heading), (slip, *wide)])
+        usual = (1 - slip, *self.odometry.std(self.step))
+        return np.array([usual, (slip, *self.odometry.slipped_std(self.step))] if slip else [usual])
 
     def mean(self, states: Array, /) -> Array:
         return _advance(_poses(states), self.step, np.zeros((len(states), 3)))

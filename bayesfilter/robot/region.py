@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesfilter import arguments
 from bayesfilter.angles import wrap
 from bayesfilter.protocols import Array
+from bayesfilter.robot.poses import Pose
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,23 @@ class Region:
                 raise ValueError(f"{name} must be (low, high), but is ({low:g}, {high:g})")
             object.__setattr__(self, name, (low, high))
 
-    def holds(self, states: Array, slack: tuple[float, float]) -> Array:
-        """1 for each of states (N, 3) within `slack` (metres, radians) of the region, else 0."""
+    def covers(self, states: Array, slack: float) -> NDArray[np.bool_]:
+        """Which of states (N, 3) lie within `slack` metres of the region."""
+        low, high = np.transpose([self.x, self.y])
+        inside = (states[:, :2] >= low - slack) & (states[:, :2] <= high + slack)
+        return np.asarray(inside.all(axis=1))
+
+    def faces(self, headings: Array, slack: float) -> NDArray[np.bool_]:
+        """Which headings lie within `slack` radians of the region's."""
         first, last = self.heading
         arc = last - first if last >= first else (last - first) % math.tau
-        inside = np.abs(wrap(states[:, 2] - first - arc / 2)) <= arc / 2 + slack[1]
-        for axis, (low, high) in enumerate((self.x, self.y)):
-            inside &= (states[:, axis] >= low - slack[0]) & (states[:, axis] <= high + slack[0])
-        return inside.astype(np.float64)
+        return np.abs(wrap(headings - first - arc / 2)) <= arc / 2 + slack
+
+    def grown(self, step: Pose) -> "Region":
+        """Where a robot in this region can be after a step."""
+        far = 1.2 * math.hypot(step[0], step[1])
+        return Region(
+            (self.x[0] - far, self.x[1] + far),
+            (self.y[0] - far, self.y[1] + far),
+            (self.heading[0] + step[2], self.heading[1] + step[2]),
+        )

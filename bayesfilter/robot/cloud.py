@@ -1,0 +1,85 @@
+"""Monte Carlo localization that recovers by sweeping the pose grid for fresh particles."""
+
+import math
+from typing import Self
+
+import numpy as np
+
+from bayesfilter import roles
+from bayesfilter.beliefs.particles import Particles
+from bayesfilter.beliefs.resampling import KLD
+from bayesfilter.errors import ImpossibleReading
+from bayesfilter.protocols import Array, Reading
+from bayesfilter.robot.elsewhere import Elsewhere
+from bayesfilter.robot.lattice import CENTRED
+from bayesfilter.robot.odometry import OdometryStep
+from bayesfilter.robot.pose_grid import PoseGrid
+from bayesfilter.robot.tracked import Tracked, is_blank, require_scan_of
+
+BINS = (0.2, 0.2, math.radians(6))
+FEWEST = 1000
+MOST = 20_000
+
+
+class Cloud(Tracked):
+    """`Particles` over poses, plus the probability that none of them is right."""
+
+    __slots__ = ("particles",)
+
+    def __init__(self, particles: Particles, rest: Elsewhere, log_evidence: float) -> None:
+        self.particles, self._rest, self._log_evidence = particles, rest, log_evidence
+
+    @classmethod
+    def from_grid(cls, grid: PoseGrid, most: int | None, seed: int) -> Self:
+        """At most `most` particles, and as few as KLD sampling allows."""
+        most = MOST if most is None else most
+        adapt = KLD(BINS, minimum=min(FEWEST, most), maximum=most)
+        particles = Particles.from_belief(grid, most, seed, adapt)
+        return cls(particles, grid._rest, grid.log_evidence)
+
+    def predict(self, move: OdometryStep, /) -> Self:
+        roles.require_move(self, move, "mixture")
+        rest = self._rest.moved(move.step, 0.0)
+        return type(self)(self.particles.predict(move), rest, self._log_evidence)
+
+    def innovate(self, reading: Reading, /, doubt: float = 0.0) -> Self:
+        """Weigh the particles, and add the cells that a sweep finds if elsewhere is competitive."""
+        require_scan_of(self.floor, reading)
+        if is_blank(reading):
+            return self
+        try:
+            particles = self.particles.innovate(reading)
+            tracked = particles.log_evidence - self.particles.log_evidence
+        except ImpossibleReading:
+            particles, tracked = self.particles, -math.inf
+        rest, kept, found, evidence = self._doubting(doubt).weighed(
+            reading, tracked, CENTRED, doubt > 0
+        )
+        if found is not None and (fresh := found.weights.sum()) > 0:
+            with np.errstate(divide="ignore"):
+                log_weights = np.log(found.weights)
+            states = self.lattice.states(found.keys)
+            particles = particles.mixed(states, fresh / (fresh + kept), log_weights)
+        return type(self)(particles, rest, self._log_evidence + evidence)
+
+    def reweighted(self, log_factors: Array) -> Self:
+        particles = self.particles.innovate(_Factors(log_factors))
+        return type(self)(particles, self._rest, self._log_evidence)
+
+    @property
+    def states(self) -> Array:
+        return np.array(self.particles.states)
+
+    @property
+    def weights(self) -> Array:
+        return self.particles.weights * (1 - self.elsewhere)
+
+
+class _Factors:
+    """A ready log-likelihood for each particle."""
+
+    def __init__(self, log_factors: Array) -> None:
+        self.log_factors = log_factors
+
+    def log_likelihood(self, states: Array, /) -> Array:
+        return self.log_factors

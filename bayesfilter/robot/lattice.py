@@ -1,0 +1,245 @@
+"""The cells of a pose grid on one map, and how a reading scores them."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter import arguments
+from bayesfilter.protocols import Array, Reading
+from bayesfilter.robot import cells, likelihood, sweep
+from bayesfilter.robot.cells import Keys
+from bayesfilter.robot.field import BORDER, FAR, field_of
+from bayesfilter.robot.laser import REACH, Scan
+from bayesfilter.robot.occupancy import OccupancyMap
+from bayesfilter.robot.poses import Pose
+from bayesfilter.robot.region import Region
+
+MAX_POSITIONS = 50_000_000
+MAX_HEADINGS = 720
+SMALLEST_CELL = 0.02
+# A sweep finds the cells whose log-likelihood is within this of the best.
+WITHIN = 25.0
+# The most cells that are tracked after a sweep with a scan, and at any time.
+MOST_FROM_SCAN = 30_000
+MOST = 400_000
+CHUNK = 65_536
+CENTRED = (0.0, 0.0, 0.0)
+
+
+class Area(NamedTuple):
+    """Some cells of a lattice: each `allowed` [row, column] at each heading in `turns`."""
+
+    allowed: NDArray[np.bool_]
+    turns: NDArray[np.bool_]
+    spans: sweep.Whole
+    size: int
+
+
+class Swept(NamedTuple):
+    """What a reading makes of a uniform belief."""
+
+    keys: Keys
+    weights: Array
+    """Posterior probabilities. What they leave of 1 belongs to cells too many to keep."""
+    log_evidence: float
+
+
+class Lattice:
+    """Squares of `cell` metres along the map's own axes, at `headings` evenly spaced headings.
+
+    A belief may slide the lattice by an `offset` of up to half a cell on each axis.
+    """
+
+    def __init__(self, floor: OccupancyMap, cell: float, headings: int) -> None:
+        if not isinstance(floor, OccupancyMap):
+            raise ValueError(f"floor must be an OccupancyMap, as from read_map, but is {floor!r}")
+        self.floor = floor
+        self.cell = arguments.number("cell", cell, SMALLEST_CELL, FAR / 2)
+        self.headings = arguments.count("headings", headings, 4, MAX_HEADINGS)
+        rows, columns = (math.ceil(n * floor.resolution / self.cell) for n in floor.occupancy.shape)
+        if rows * columns > MAX_POSITIONS:
+            raise ValueError(
+                f"cell of {self.cell:g} m gives {rows * columns:,} positions on this map, over the"
+                f" limit of {MAX_POSITIONS:,}; use a larger cell"
+            )
+        if not floor.free.any():
+            raise ValueError("floor has no free cell for a robot to be in")
+        self.shape = rows, columns
+        self.sides = np.array([self.cell, self.cell, math.tau / self.headings])
+        self.rounding = np.diag(self.sides**2 / 12)
+        """The covariance of a pose that is anywhere in one cell."""
+        longest = min(REACH / self.cell, math.hypot(rows, columns))
+        self.pad = math.ceil(longest) + sweep.MARGIN + sweep.LANES
+        self._images: dict[float, sweep.Bytes] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Lattice, (self.floor, self.cell, self.headings)
+
+    def states(self, keys: Keys, offset: Pose = CENTRED) -> Array:
+        """The cells' poses (N, 3) in the world."""
+        return cells.centres(keys, offset, self.floor.origin, self.cell, self.headings)
+
+    @cached_property
+    def everywhere(self) -> Area:
+        """Every cell that holds some free floor."""
+        free = self.floor.free
+        for axis, count in enumerate(self.shape):
+            starts = (np.arange(count) * self.cell / self.floor.resolution + 1e-6).astype(int)
+            free = np.logical_or.reduceat(free, np.minimum(starts, free.shape[axis] - 1), axis)
+        return _area(np.pad(free, ((0, 0), (0, sweep.LANES))), np.ones(self.headings, bool))
+
+    def area(self, region: Region | None) -> Area:
+        """The part of `everywhere` that a region touches."""
+        if region is None:
+            return self.everywhere
+        allowed = self.everywhere.allowed.copy()
+        rows, columns = np.nonzero(allowed)
+        allowed[rows, columns] = region.covers(self.states(_keys(0, rows, columns)), self.cell)
+        headings = self.states(_keys(np.arange(self.headings), 0, 0))[:, 2]
+        return _area(allowed, region.faces(headings, math.tau / self.headings))
+
+    def draw(self, area: Area, shares: Array, turns: Array) -> Array:
+        """The poses of the cells found these shares (0 to 1) of the way through an area."""
+        positions, headings = np.flatnonzero(area.allowed), np.flatnonzero(area.turns)
+        rows, columns = np.divmod(
+            positions[(shares * len(positions)).astype(int)], area.allowed.shape[1]
+        )
+        return self.states(_keys(headings[(turns * len(headings)).astype(int)], rows, columns))
+
+    def spread_over(self, area: Area) -> Array:
+        """A few poses that stand for an area, turned evenly by the golden ratio."""
+        steps = np.arange(127) + 0.5
+        return self.draw(area, steps / len(steps), steps * 0.6180339887 % 1)
+
+    @cached_property
+    def probes(self) -> Array:
+        """The poses that stand for everywhere."""
+        return self.spread_over(self.everywhere)
+
+    def image(self, std: float) -> sweep.Bytes:
+        """A beam's score by [band, row, column] of its end, padded, with a blank last band."""
+        image = self._images.get(std)
+        if image is None:
+            from scipy.ndimage import affine_transform
+
+            # Enough cells round the map for the field of a wall on its edge.
+            rim, scale = sweep.MARGIN // 4, self.cell / self.floor.resolution
+            distance = affine_transform(
+                field_of(self.floor).distance,
+                [scale, scale],
+                offset=(0.5 - rim) * scale + BORDER - 0.5,
+                output_shape=(self.shape[0] + 2 * rim, self.shape[1] + 2 * rim),
+                order=1,
+                cval=FAR,
+            )
+            table = likelihood.beam_table(std, self.cell, math.tau / self.headings)
+            scores = np.rint(sweep.TOP * (1 - table / likelihood.MISS)).astype(np.uint8)
+            bands = scores[:, (distance / likelihood.STEP).astype(np.int16)]
+            pad = (self.pad - rim,) * 2
+            image = np.ascontiguousarray(np.pad(bands, ((0, 1), pad, pad)))
+            self._images = {**dict(list(self._images.items())[-3:]), std: image}
+        return image
+
+    def score(self, reading: Reading, keys: Keys, offset: Pose) -> Array:
+        """The reading's log-likelihood in some cells."""
+        if not isinstance(reading, Scan):
+            chunks = [keys[start : start + CHUNK] for start in range(0, len(keys), CHUNK)]
+            return np.concatenate([weighed(reading, self.states(k, offset)) for k in chunks])
+        points, bands, _ = reading.beams
+        image = self.image(reading.laser.std)
+        scores = sweep.gather(
+            image, self.pad, keys, points / self.cell, bands, self.headings, offset
+        )
+        unit, zero = _units(reading)
+        return scores * unit + zero
+
+    def sweep(self, reading: Reading, area: Area, offset: Pose) -> Swept:
+        """Weigh every cell of an area by a reading, and keep the best."""
+        if not isinstance(reading, Scan):
+            return self._sweep_in_chunks(reading, area, offset)
+        points, bands, _ = reading.beams
+        unit, zero = _units(reading)
+        keys, scores, counts = sweep.sweep(
+            self.image(reading.laser.std),
+            self.pad,
+            area.spans,
+            area.allowed,
+            area.turns,
+            points / self.cell,
+            bands,
+            offset,
+            int(WITHIN / unit),
+            MOST_FROM_SCAN,
+        )
+        best = int(np.flatnonzero(counts)[-1])
+        likelihoods = np.exp((np.arange(best + 1) - best) * unit)
+        total = counts[: best + 1] @ likelihoods
+        log_evidence = best * unit + zero + math.log(total / area.size)
+        return Swept(keys, likelihoods[scores] / total, log_evidence)
+
+    def _sweep_in_chunks(self, reading: Reading, area: Area, offset: Pose) -> Swept:
+        found, values = [np.empty(0, np.int64)], [np.empty(0)]
+        total = bar = -math.inf
+        for keys in _chunks(area):
+            log_likelihoods = self.score(reading, keys, offset)
+            best = log_likelihoods.max()
+            if best == -math.inf or best < total - 2 * WITHIN:
+                continue
+            near = log_likelihoods[log_likelihoods > best - 2 * WITHIN]
+            total = float(np.logaddexp(total, best + math.log(np.exp(near - best).sum())))
+            bar = max(bar, best - WITHIN)
+            keep = log_likelihoods > bar
+            found.append(keys[keep])
+            values.append(log_likelihoods[keep])
+            if sum(map(len, found)) > 4 * MOST:
+                keys, kept, bar = heaviest(np.concatenate(found), np.concatenate(values), bar)
+                found, values = [keys], [kept]
+        keys, kept, _ = heaviest(np.concatenate(found), np.concatenate(values), bar)
+        return Swept(keys, np.exp(kept - total), total - math.log(area.size))
+
+
+def heaviest(keys: Keys, values: Array, bar: float) -> tuple[Keys, Array, float]:
+    """The cells above `bar`, raised so that at most `MOST` are. Ties go out together."""
+    if len(keys) > MOST:
+        bar = max(bar, float(np.partition(values, -MOST - 1)[-MOST - 1]))
+    keep = values > bar
+    return keys[keep], values[keep], bar
+
+
+def weighed(reading: Reading, states: Array) -> Array:
+    """A user's log-likelihoods, checked."""
+    result = np.ascontiguousarray(reading.log_likelihood(states), dtype=np.float64)
+    if result.shape != (len(states),):
+        raise ValueError(
+            f"reading must give log-likelihoods of shape ({len(states)},), but gave {result.shape}"
+        )
+    if not result.max() < math.inf:
+        raise ValueError("reading gave a log-likelihood of NaN or +inf")
+    return result
+
+
+def _units(scan: Scan) -> tuple[float, float]:
+    """(a, b) such that a cell's log-likelihood is a * score + b."""
+    points, _, weight = scan.beams
+    return -weight * likelihood.MISS / sweep.TOP, weight * likelihood.MISS * len(points)
+
+
+def _area(allowed: NDArray[np.bool_], turns: NDArray[np.bool_]) -> Area:
+    size = int(np.count_nonzero(allowed)) * int(np.count_nonzero(turns))
+    return Area(allowed, turns, sweep.find_spans(allowed), size)
+
+
+def _keys(heading: Any, row: Any, column: Any) -> Keys:
+    keys: Keys = cells.pack.py_func(np.int64(heading), row, column)  # type: ignore[attr-defined]
+    return keys
+
+
+def _chunks(area: Area) -> Iterator[Keys]:
+    positions, headings = _keys(0, *np.nonzero(area.allowed)), np.flatnonzero(area.turns)
+    size = max(CHUNK // len(headings), 1)
+    for start in range(0, len(positions), size):
+        yield (positions[start : start + size, None] + (headings << 2 * cells.BITS)).ravel()

@@ -1,0 +1,116 @@
+"""The pose below the cell: robust Gauss-Newton steps on the interpolated distance field."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter.compiling import REORDER, kernel
+from bayesfilter.protocols import Array
+from bayesfilter.robot.field import Frame, in_pixels
+from bayesfilter.robot.poses import Pose
+
+# All of a scan's beams together count as this many independent ones.
+INDEPENDENT = 40.0
+STEPS = 10
+# The first step listens to beams about this far from a wall, in metres; later ones to nearer.
+CAPTURE = 0.15
+
+
+@lru_cache(maxsize=8)
+def map_error(resolution: float) -> Array:
+    """The covariance of what no number of beams removes: where the map has put the walls."""
+    return np.diag([(0.4 * resolution) ** 2, (0.4 * resolution) ** 2, (0.1 * resolution) ** 2])
+
+
+@kernel(fastmath=REORDER)
+def match(
+    distance: NDArray[np.float32], frame: Frame, points: Array, std: float, mean: Pose, cov: Array
+) -> tuple[Pose, Array]:
+    """The iterated Kalman update of N(mean, cov) by "these points lie on walls"."""
+    resolution = frame[4]
+    std = math.hypot(std, 0.6 * resolution)
+    precision = min(1.0, INDEPENDENT / len(points)) / std**2
+    prior, posterior, information = np.empty((3, 3)), np.empty((3, 3)), np.empty((3, 3))
+    _invert(cov, prior)
+    ex = ey = et = 0.0
+    scale = max(CAPTURE, 1.2 * std)
+    for _ in range(STEPS):
+        x, y, cos, sin = in_pixels(frame, mean[0] + ex, mean[1] + ey, mean[2] + et)
+        hxx = hxy = hxt = hyy = hyt = htt = gx = gy = gt = 0.0
+        for b in range(len(points)):
+            u, v = cos * points[b, 0] - sin * points[b, 1], sin * points[b, 0] + cos * points[b, 1]
+            column, row = x + u / resolution - 0.5, y + v / resolution - 0.5
+            if not (0 <= row < distance.shape[0] - 1 and 0 <= column < distance.shape[1] - 1):
+                continue
+            i, j, one = np.uint32(row), np.uint32(column), np.uint32(1)
+            right, up = column - j, row - i
+            d00, d01 = distance[i, j], distance[i, j + one]
+            d10, d11 = distance[i + one, j], distance[i + one, j + one]
+            low, high = d00 + right * (d01 - d00), d10 + right * (d11 - d10)
+            gap = low + up * (high - low)
+            by_column = ((1 - up) * (d01 - d00) + up * (d11 - d10)) / resolution
+            by_row = (high - low) / resolution
+            jx = frame[2] * by_column - frame[3] * by_row
+            jy = frame[3] * by_column + frame[2] * by_row
+            jt = by_row * u - by_column * v
+            w = precision / (1 + (gap / scale) ** 2) ** 2  # Geman-McClure
+            hxx, hxy, hxt = hxx + w * jx * jx, hxy + w * jx * jy, hxt + w * jx * jt
+            hyy, hyt, htt = hyy + w * jy * jy, hyt + w * jy * jt, htt + w * jt * jt
+            gx, gy, gt = gx + w * jx * gap, gy + w * jy * gap, gt + w * jt * gap
+        hessian = (hxx, hxy, hxt, hxy, hyy, hyt, hxt, hyt, htt)
+        for k in range(9):
+            information[k // 3, k % 3] = prior[k // 3, k % 3] + hessian[k]
+        _invert(information, posterior)
+        px, py, pt = _times(prior, ex, ey, et)
+        dx, dy, dt = _times(posterior, gx + px, gy + py, gt + pt)
+        ex, ey, et = ex - dx, ey - dy, et - dt
+        if scale <= 1.2 * std and abs(dx) + abs(dy) + 3 * abs(dt) < 0.002:
+            break
+        scale = max(0.6 * scale, 1.2 * std)
+    heading = math.pi - (math.pi - mean[2] - et) % math.tau
+    return (mean[0] + ex, mean[1] + ey, heading), posterior
+
+
+@kernel()
+def carried(pose: Pose, cov: Array, step: Pose, stds: Pose) -> Array:
+    """The covariance after a step from `pose`, with noise along it, across it and in heading."""
+    course = pose[2] + math.atan2(step[1], step[0])
+    cos, sin, distance = math.cos(course), math.sin(course), math.hypot(step[0], step[1])
+    swing, along, across = (-distance * sin, distance * cos, 0.0), (cos, sin, 0.0), (-sin, cos, 0.0)
+    result = np.empty((3, 3))
+    for j in range(3):
+        for k in range(3):
+            result[j, k] = (
+                cov[j, k]
+                + swing[j] * cov[2, k]
+                + swing[k] * cov[j, 2]
+                + swing[j] * swing[k] * cov[2, 2]
+                + along[j] * along[k] * stds[0] ** 2
+                + across[j] * across[k] * stds[1] ** 2
+            )
+    result[2, 2] += stds[2] ** 2
+    return result
+
+
+@kernel(inline="always")
+def _times(matrix: Array, x: float, y: float, z: float) -> Pose:
+    return (
+        matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z,
+        matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] * z,
+        matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2] * z,
+    )
+
+
+@kernel()
+def _invert(matrix: Array, inverse: Array) -> None:
+    """By cofactors, for a symmetric 3 x 3 matrix: a LAPACK call would cost as much as a step."""
+    for j in range(3):
+        for k in range(3):
+            a, b, c, d = (j + 1) % 3, (j + 2) % 3, (k + 1) % 3, (k + 2) % 3
+            inverse[j, k] = matrix[a, c] * matrix[b, d] - matrix[a, d] * matrix[b, c]
+    determinant = _times(matrix, inverse[0, 0], inverse[0, 1], inverse[0, 2])[0]
+    for j in range(3):
+        for k in range(3):
+            inverse[j, k] /= determinant

@@ -1,0 +1,148 @@
+"""Markov localization with selective updates (Fox, Burgard and Thrun, 1999)."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from bayesfilter import roles
+from bayesfilter.protocols import Array, Reading
+from bayesfilter.robot import cells
+from bayesfilter.robot.cells import Keys
+from bayesfilter.robot.elsewhere import Elsewhere
+from bayesfilter.robot.lattice import CENTRED, MOST, Lattice, heaviest
+from bayesfilter.robot.occupancy import OccupancyMap
+from bayesfilter.robot.odometry import OdometryStep
+from bayesfilter.robot.poses import Pose
+from bayesfilter.robot.region import Region
+from bayesfilter.robot.tracked import Tracked, is_blank, require_scan_of
+
+# A cell is forgotten below this share of the heaviest cell's probability.
+NEGLIGIBLE = 1e-9
+# A move drops shares of mass below these: of ordinary noise, and of a slip.
+FLOORS = np.array([1e-13, 2e-7])
+
+
+class PoseGrid(Tracked):
+    """A belief over every (x, y, heading) of a building.
+
+    It lists the cells that matter (`states`, `weights`) and keeps one number, `elsewhere`, for all
+    the rest. Start from `uniform` or `from_belief`.
+    """
+
+    __slots__ = ("_keys", "_offset", "_shares")
+
+    def __init__(
+        self, keys: Keys, shares: Array, offset: Pose, rest: Elsewhere, log_evidence: float
+    ) -> None:
+        self._keys, self._shares, self._offset = keys, shares, offset
+        self._rest, self._log_evidence = rest, log_evidence
+
+    @classmethod
+    def uniform(
+        cls,
+        floor: OccupancyMap,
+        region: Region | None = None,
+        cell: float = 0.1,
+        headings: int = 120,
+    ) -> Self:
+        """Anywhere on the free floor, or in `region`, with cells of `cell` metres."""
+        return cls.over(Lattice(floor, cell, headings), region)
+
+    @classmethod
+    def over(cls, lattice: Lattice, region: Region | None) -> Self:
+        """`uniform`, on a lattice that is already prepared."""
+        if not (region is None or isinstance(region, Region)):
+            raise ValueError(f"region must be a Region, but is {region!r}")
+        if lattice.area(region).size == 0:
+            raise ValueError(f"the robot cannot start in {region}: the map has no free floor there")
+        rest = Elsewhere(lattice, 1.0, region)
+        return cls(np.empty(0, np.int64), np.empty(0), CENTRED, rest, 0.0)
+
+    @classmethod
+    def from_belief(
+        cls, belief: Any, floor: OccupancyMap, cell: float = 0.1, headings: int = 120
+    ) -> Self:
+        """The Gaussian with the `mean` and `cov` of a belief over (x, y, heading)."""
+        from bayesfilter.models.linear import ComponentSensor
+
+        if np.shape(getattr(belief, "mean", None)) != (3,):
+            raise ValueError(f"belief must be over (x, y, heading), but is {belief!r}")
+        lattice = Lattice(floor, cell, headings)
+        # A Gaussian narrower than a cell would fall between the centres.
+        rounding = lattice.rounding.diagonal()
+        cov = belief.cov + np.diag(np.maximum(rounding - belief.cov.diagonal(), 1e-3 * rounding))
+        reach = 5 * np.sqrt(cov.diagonal())
+        region = Region(*zip(belief.mean - reach, belief.mean + reach, strict=True))
+        density = ComponentSensor((0, 1, 2), cov, angles=(2,))(belief.mean)
+        result = cls.over(lattice, region).innovate(density)
+        result._log_evidence = belief.log_evidence
+        return result
+
+    def predict(self, move: OdometryStep, /) -> Self:
+        """Shift each heading's cells along that heading and blur, one axis at a time."""
+        roles.require_move(self, move, "mixture")
+        keys, shares, offset, lost = self._keys, self._shares, self._offset, 0.0
+        if len(keys):
+            lattice = self._rest.lattice
+            keys, shares, motion, offset = cells.plan_move(
+                keys, shares, offset, move.step, move.mixture, lattice.cell, lattice.headings
+            )
+            lost = 1 - float(shares.sum())
+            for axis in range(3):
+                keys, shares = cells.spread(keys, shares, axis, motion, lattice.headings, FLOORS)
+                if len(keys) > MOST:
+                    before = shares.sum()
+                    keys, shares, _ = heaviest(keys, shares, 0.0)
+                    lost += before - shares.sum()
+            shares /= shares.sum()
+        rest = self._rest.moved(move.step, lost if len(keys) else 1.0)
+        return type(self)(keys, shares, offset, rest, self._log_evidence)
+
+    def innovate(self, reading: Reading, /, doubt: float = 0.0) -> Self:
+        """Weigh the tracked cells, and sweep all the others if elsewhere has become competitive.
+
+        `doubt` first moves that share of the probability to elsewhere, and forces the sweep.
+        """
+        roles.require_reading(self, reading, "log_likelihood")
+        require_scan_of(self.floor, reading)
+        if is_blank(reading):
+            return self
+        keys, shares, tracked = self._keys, self._shares, -math.inf
+        if len(keys):
+            scores = self._rest.lattice.score(reading, keys, self._offset)
+            keys, shares, tracked = cells.weigh(keys, shares, scores, NEGLIGIBLE)
+        outcome = self._doubting(doubt).weighed(reading, tracked, self._offset, doubt > 0)
+        if outcome.found is not None:
+            keys, where = np.unique(np.concatenate([keys, outcome.found.keys]), return_inverse=True)
+            weights = np.concatenate([shares * outcome.tracked, outcome.found.weights])
+            keys, shares, _ = heaviest(keys, np.bincount(where, weights).astype(float), 0.0)
+            shares /= shares.sum()
+        log_evidence = self._log_evidence + outcome.log_evidence
+        return type(self)(keys, shares, self._offset, outcome.elsewhere, log_evidence)
+
+    def reweighted(self, log_factors: Array) -> Self:
+        """Share the tracked probability out anew, with a factor for each of `states`."""
+        keys, shares, _ = cells.weigh(self._keys, self._shares, log_factors, NEGLIGIBLE)
+        return type(self)(keys, shares, self._offset, self._rest, self._log_evidence)
+
+    @property
+    def states(self) -> Array:
+        """The poses (K, 3) of the tracked cells."""
+        return self._rest.lattice.states(self._keys, self._offset)
+
+    @property
+    def weights(self) -> Array:
+        """Their probabilities (K,), which sum to 1 - `elsewhere`."""
+        return self._shares * (1 - self._rest.mass)
+
+    @property
+    def entropy(self) -> float:
+        """In nats, over cells."""
+        weights, mass = self.weights, self.elsewhere
+        weights = weights[weights > 0]
+        size = self._rest.lattice.area(self._rest.region).size
+        return float(-weights @ np.log(weights)) - (mass * math.log(mass / size) if mass else 0.0)
+
+    def __repr__(self) -> str:
+        return f"PoseGrid({len(self._keys):,} cells tracked, {self.elsewhere:.3g} elsewhere)"

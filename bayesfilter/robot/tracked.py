@@ -1,0 +1,121 @@
+"""What the pose grid and the particle cloud share: some weighted poses, and everywhere else."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Self
+
+import numpy as np
+
+from bayesfilter import arguments
+from bayesfilter.angles import wrapped
+from bayesfilter.protocols import Array, Reading
+from bayesfilter.robot.elsewhere import Elsewhere
+from bayesfilter.robot.laser import Scan
+from bayesfilter.robot.lattice import Lattice
+from bayesfilter.robot.occupancy import OccupancyMap
+from bayesfilter.robot.odometry import OdometryStep
+
+MAX_SAMPLES = 10_000_000
+
+
+class Tracked(ABC):
+    """A belief over (x, y, heading) on a floor."""
+
+    __slots__ = ("_log_evidence", "_rest")
+
+    _log_evidence: float
+    _rest: Elsewhere
+
+    angles = (2,)
+
+    @abstractmethod
+    def predict(self, move: OdometryStep, /) -> Self: ...
+
+    @abstractmethod
+    def innovate(self, reading: Reading, /, doubt: float = 0.0) -> Self: ...
+
+    @abstractmethod
+    def reweighted(self, log_factors: Array) -> Self: ...
+
+    @property
+    @abstractmethod
+    def states(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def weights(self) -> Array: ...
+
+    @property
+    def log_evidence(self) -> float:
+        """Approximate, and tempered for scans."""
+        return self._log_evidence
+
+    @property
+    def elsewhere(self) -> float:
+        """The probability spread evenly over the free floor."""
+        return self._rest.mass
+
+    @property
+    def lattice(self) -> Lattice:
+        return self._rest.lattice
+
+    @property
+    def floor(self) -> OccupancyMap:
+        return self._rest.lattice.floor
+
+    @property
+    def cell(self) -> float:
+        """The side of a cell, in metres."""
+        return self._rest.lattice.cell
+
+    @property
+    def mean(self) -> Array:
+        """Over the whole belief, so between places when there are several."""
+        return self._moments()[0]
+
+    @property
+    def cov(self) -> Array:
+        """About `mean`, with headings measured the short way round."""
+        return self._moments()[1]
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        """Poses (count, 3), each drawn evenly from within a cell."""
+        count = arguments.count("count", count, 0, MAX_SAMPLES)
+        weights = np.append(self.weights, self.elsewhere)
+        picks = rng.choice(len(weights), count, p=weights / weights.sum())
+        poses = np.concatenate([self.states, np.zeros((1, 3))])[picks]
+        if (anywhere := picks == len(weights) - 1).any():
+            area = self.lattice.area(self._rest.region)
+            poses[anywhere] = self.lattice.draw(area, *rng.random((2, anywhere.sum())))
+        return jittered(poses, self.lattice, rng)
+
+    def _moments(self) -> tuple[Array, Array]:
+        lattice, region = self.lattice, self._rest.region
+        probes = lattice.probes if region is None else lattice.spread_over(lattice.area(region))
+        states = np.concatenate([self.states, probes])
+        weights = np.append(self.weights, np.full(len(probes), self.elsewhere / len(probes)))
+        mean = weights @ states
+        mean[2] = math.atan2(weights @ np.sin(states[:, 2]), weights @ np.cos(states[:, 2]))
+        errors = wrapped(states - mean, self.angles)
+        return mean, (errors.T * weights) @ errors
+
+    def _doubting(self, doubt: float) -> Elsewhere:
+        if not doubt:
+            return self._rest
+        return Elsewhere(self.lattice, self._rest.raised(arguments.number("doubt", doubt, 0, 1)))
+
+
+def jittered(poses: Array, lattice: Lattice, rng: np.random.Generator) -> Array:
+    """Cell centres moved to anywhere in their cells."""
+    return wrapped(poses + (rng.random(poses.shape) - 0.5) * lattice.sides, Tracked.angles)
+
+
+def is_blank(reading: Reading) -> bool:
+    """Whether this is a scan with no usable beam."""
+    return isinstance(reading, Scan) and not len(reading.beams.points)
+
+
+def require_scan_of(floor: OccupancyMap, reading: Reading) -> None:
+    """Refuse a scan from a laser that was built on a different map."""
+    if isinstance(reading, Scan) and not floor.matches(reading.laser.floor):
+        raise ValueError("reading comes from a Laser on another map than this belief's")
