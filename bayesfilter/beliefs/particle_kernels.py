@@ -31,7 +31,7 @@ def total(values: Array) -> float:
 
 
 @kernel()
-def wrap_column(states: Array, axis: int) -> None:
-    """Bring one component of states (N, n) into (-pi, pi], in place."""
+def wrap_column(states: Array, axis: int, middle: float, period: float) -> None:
+    """Bring one component of states (N, n) within half a period of `middle`, in place."""
     for i in range(len(states)):
-        states[i, axis] -= math.tau * np.ceil(states[i, axis] / math.tau - 0.5)
+        states[i, axis] -= period * np.ceil((states[i, axis] - middle) / period - 0.5)

@@ -15,6 +15,7 @@ from bayesfilter.beliefs import particle_kernels as kernels
 from bayesfilter.beliefs.resampling import KLD, MAX_PARTICLES, resample
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array, Reading, SampledMove
+from bayesfilter.spaces import Space
 
 MAX_NUMBERS = 200_000_000
 # Resample once the effective size is below this share of the particles.
@@ -46,6 +47,7 @@ class Particles:
         "_angles",
         "_log_evidence",
         "_log_weights",
+        "_loops",
         "_random",
         "_states",
         "_total",
@@ -72,6 +74,7 @@ class Particles:
             raise ValueError(f"adapt must be a KLD with {rows.shape[1]} bins, one per component")
         self._states = wrapped(rows, self._angles)
         self._adapt = adapt
+        self._loops: tuple[tuple[int, float, float], ...] = ()  # component, middle, period
         self._log_evidence = 0.0
         self._random: Any = np.random.SFC64(_seed(seed)).state
         self._weigh_equally()
@@ -86,13 +89,19 @@ class Particles:
     def from_belief(
         cls, belief: Any, count: int, seed: int = 0, adapt: KLD | None = None
     ) -> "Particles":
-        """`count` draws from another belief, with its angles and its evidence."""
+        """`count` draws from another belief, with its evidence and the axes on which it wraps."""
         if not (hasattr(belief, "sample") and hasattr(belief, "log_evidence")):
             raise ValueError(f"belief must be a belief that can `sample`, but is {belief!r}")
         rng = np.random.default_rng(_seed(seed))
         count = arguments.count("count", count, 1, _most(belief.sample(1, rng).size))
         result = cls(belief.sample(count, rng), None, seed, getattr(belief, "angles", ()), adapt)
         result._log_evidence = belief.log_evidence
+        if isinstance(space := getattr(belief, "space", None), Space):
+            result._loops = tuple(
+                (axis, float(space.centres(axis).mean()), period)
+                for axis, period in enumerate(space.periods.tolist())
+                if period and axis not in result._angles
+            )
         return result
 
     def predict(self, move: SampledMove, /) -> Self:
@@ -202,15 +211,19 @@ class Particles:
     def mean(self) -> Array:
         """The weighted mean (n,); for an angle, the direction of the mean unit vector."""
         mean: Array = self._weights.dot(self._states) / self._total
-        for axis in self._angles:
-            angle = self._states[:, axis]
-            mean[axis] = math.atan2(self._weights @ np.sin(angle), self._weights @ np.cos(angle))
+        for axis, middle, period in self._circles():
+            angle = (self._states[:, axis] - middle) * (math.tau / period)
+            turn = math.atan2(self._weights @ np.sin(angle), self._weights @ np.cos(angle))
+            mean[axis] = middle + turn * (period / math.tau)
         return mean
 
     @property
     def cov(self) -> Array:
         """The weighted covariance (n, n), with angles measured the short way round."""
-        scaled = wrapped(self._states - self.mean, self._angles) * np.sqrt(self.weights)[:, None]
+        scaled = self._states - self.mean
+        for axis, _, period in self._circles():
+            kernels.wrap_column(scaled, axis, 0.0, period)
+        scaled *= np.sqrt(self.weights)[:, None]
         return scaled.T @ scaled
 
     def __len__(self) -> int:
@@ -226,12 +239,16 @@ class Particles:
         result._states, result._angles, result._adapt = self._states, self._angles, self._adapt
         result._log_weights, result._weights = self._log_weights, self._weights
         result._total, result._log_evidence = self._total, self._log_evidence
-        result._random = self._random
+        result._random, result._loops = self._random, self._loops
         known = getattr(model, "state_angles", ())
         if known and known != self._angles:
             require_axes("the model", known, self._states.shape[1])
             result._angles = tuple(sorted({*self._angles, *known}))
         return result
+
+    def _circles(self) -> list[tuple[int, float, float]]:
+        """The component, middle and period of every axis that wraps."""
+        return [*self._loops, *[(axis, 0.0, math.tau) for axis in self._angles]]
 
     def _weigh_equally(self) -> None:
         self._log_weights, self._weights = np.zeros(len(self)), np.empty(len(self))
@@ -259,8 +276,8 @@ class Particles:
             raise ValueError(f"move turned states of shape {states.shape} into {moved.shape}")
         if not math.isfinite(kernels.total(moved.reshape(-1))):
             raise ValueError("move gave a state that is not finite")
-        for axis in self._angles:
-            kernels.wrap_column(moved, axis)
+        for axis, middle, period in self._circles():
+            kernels.wrap_column(moved, axis, middle, period)
         return moved
 
     def _adapted(self, move: SampledMove, adapt: KLD, rng: np.random.Generator) -> Array:

@@ -83,13 +83,14 @@ class KLD:
 
 
 @kernel()
-def _bin_keys(states: Array, bins: Array) -> NDArray[np.int64]:
+def _bin_keys(states: Array, bins: Array) -> NDArray[np.uint64]:
     """A 64-bit hash of each state's bin."""
-    keys = np.empty(len(states), np.int64)
+    keys = np.empty(len(states), np.uint64)
     for i in range(len(states)):
-        key = 0
+        key = np.uint64(0)
         for axis in range(len(bins)):
-            key = (key + math.floor(states[i, axis] / bins[axis])) * 0x2545F4914F6CDD1D
-            key ^= key >> 29
+            key += np.uint64(math.floor(states[i, axis] / bins[axis]))
+            key *= np.uint64(0x2545F4914F6CDD1D)
+            key ^= key >> np.uint64(29)
         keys[i] = key
     return keys

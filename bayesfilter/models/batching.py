@@ -44,12 +44,10 @@ class Lanes:
         return _elementwise(ufunc, *inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        if options:
-            return NotImplemented
-        if function in (np.where, np.clip) and len(args) == 3:
+        if function in (np.where, np.clip) and len(args) == 3 and not options:
             return _elementwise(function, *args)
         if function in (np.stack, np.hstack, np.concatenate, np.atleast_1d):
-            return function.__wrapped__(*args)
+            return function.__wrapped__(*args, **options)
         return NotImplemented
 
     # With no in-place forms, `a += b` leaves other names for `a` alone, as it does for a float.

@@ -49,7 +49,7 @@ class _UserModel:
             raise ValueError(
                 f"cov has shape {self._root.shape}, but function returns shape ({size},)"
             )
-        root = self._root = root[0, 0] * np.eye(size)
+        root = self._root = np.eye(size) * float(root[0, 0])
         return root
 
 

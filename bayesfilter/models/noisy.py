@@ -22,6 +22,8 @@ class Noisy:
 
     angles: tuple[int, ...] = ()
     state_angles: tuple[int, ...] = ()
+    # The components of the state that `noise_root` depends on.
+    noise_axes: tuple[int, ...] = ()
 
     def mean(self, states: Array, /) -> Array:
         raise NotImplementedError

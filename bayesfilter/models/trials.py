@@ -1,12 +1,16 @@
 """Counts of successes and failures."""
 
 import math
+from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy.special import betaln, xlog1py, xlogy
 
 from bayesfilter import arguments
+from bayesfilter.models.tables import LogLikelihood
 from bayesfilter.protocols import Array
+from bayesfilter.spaces import Labels, Space
 
 MAX_TRIALS = 10**15
 
@@ -39,6 +43,15 @@ class Trials:
         chance = states[:, 0].clip(0.0, 1.0)
         result = xlogy(self.successes, chance) + xlog1py(self.failures, -chance)
         return np.where(chance == states[:, 0], result + self.log_orderings, -np.inf)
+
+    def factor(self, space: Space) -> Any:
+        """The likelihood on a grid. On `Labels`, the labels themselves are the chances."""
+        states = space.states
+        if isinstance(space, Labels):
+            if not all(isinstance(name, Real) and 0 <= float(name) <= 1 for name in space.names):
+                raise ValueError(f"Trials needs labels that are chances from 0 to 1, not {space}")
+            states = np.array(space.names, dtype=np.float64)[:, None]
+        return LogLikelihood(self.log_likelihood(states)).factor(space)
 
 
 def _whole(name: str, value: int) -> int:

@@ -52,7 +52,7 @@ class Arc(Noisy):
 
     __slots__ = ("_packed",)
 
-    angles = state_angles = (2,)
+    angles = state_angles = noise_axes = (2,)
 
     def __init__(self, packed: Array) -> None:
         self._packed = packed  # (4, 3): L, then the step

@@ -1,5 +1,7 @@
-"""Beliefs, runs and maps on matplotlib axes."""
+"""Beliefs, runs and maps on matplotlib axes. Each function returns what it drew on."""
 
+from bayesfilter.plot.beliefs import belief
 from bayesfilter.plot.maps import floor
+from bayesfilter.plot.runs import run
 
-__all__ = ["floor"]
+__all__ = ["belief", "floor", "run"]

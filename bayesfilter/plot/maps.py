@@ -1,18 +1,27 @@
-"""Drawing occupancy maps."""
+"""Drawing occupancy maps, and pose grids on them."""
+
+import math
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.image import AxesImage
 from matplotlib.transforms import Affine2D
 
+from bayesfilter.plot.style import INK, fade
 from bayesfilter.robot.occupancy import OccupancyMap
 
 # Free, unknown, wall: each later kind wins when pixels are merged.
-SHADES = ListedColormap(["#ffffff", "#e3e5e8", "#2b2f36"])
+SHADES = ListedColormap(["#ffffff", "#e3e5e8", INK])
 # Larger maps are drawn with merged pixels, since matplotlib needs many bytes for each.
 MAX_SIDE = 2_000
+MAX_CELLS = 50_000
+# A place is the cells within this many metres of a peak. The likeliest few are marked.
+PLACE_RADIUS, MAX_PLACES, LEAST_PLACE = 1.0, 8, 0.02
 
 
 def floor(occupancy_map: OccupancyMap, ax: Axes | None = None) -> Axes:
@@ -38,3 +47,36 @@ def floor(occupancy_map: OccupancyMap, ax: Axes | None = None) -> Axes:
     ax.autoscale_view()
     ax.set(aspect="equal", xlabel="x (m)", ylabel="y (m)")
     return ax
+
+
+def pose_cells(pose_grid: Any, ax: Axes, color: str) -> Artist:
+    """Shade a pose grid's cells, and ring each likely place with its heading and probability."""
+    states, weights = np.asarray(pose_grid.states), np.array(pose_grid.weights, dtype=float)
+    if pose_grid.elsewhere >= LEAST_PLACE:
+        ax.set_title(f"{pose_grid.elsewhere:.0%} spread evenly over the map", loc="left", size=10)
+    best = np.argsort(-weights)[:MAX_CELLS]
+    places, which = np.unique(states[best, :2], axis=0, return_inverse=True)
+    mass = np.bincount(which.ravel(), weights[best], len(places))
+    yaw, half = pose_grid.floor.origin[2], pose_grid.cell / 2
+    square = Affine2D().rotate(yaw).transform(half * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]))
+    shades = fade(color)(np.sqrt(mass / mass.max(initial=1e-300)))
+    cells = ax.add_collection(PolyCollection(list(places[:, None] + square), fc=shades, lw=0))
+
+    for _ in range(MAX_PLACES if len(states) else 0):
+        x, y, heading = states[weights.argmax()]
+        near = np.hypot(states[:, 0] - x, states[:, 1] - y) < PLACE_RADIUS
+        share, weights[near] = weights[near].sum(), 0.0
+        if share >= LEAST_PLACE:
+            _mark_place(ax, (x, y), heading, f"{share:.0%}", color)
+    return cells
+
+
+def _mark_place(ax: Axes, xy: tuple[float, float], heading: float, text: str, color: str) -> None:
+    """Sized in points, since on a whole building a cell is too small to see."""
+    ax.plot(*xy, "o", markersize=16, markerfacecolor="none", color=color, markeredgewidth=1.5)
+    cos, sin = math.cos(heading), math.sin(heading)
+    offset: dict[str, Any] = {"xy": xy, "textcoords": "offset points"}
+    arrow = {"arrowstyle": "<|-", "color": color, "shrinkA": 0, "shrinkB": 8, "linewidth": 1.5}
+    ax.annotate("", xytext=(26 * cos, 26 * sin), arrowprops=arrow, **offset)
+    box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none", "alpha": 0.8}
+    ax.annotate(text, xytext=(-27 * cos, -19 * sin), ha="center", va="center", bbox=box, **offset)

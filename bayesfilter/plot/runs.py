@@ -1,0 +1,132 @@
+"""Drawing a belief over time."""
+
+import math
+from collections.abc import Iterable, Sequence
+from statistics import NormalDist
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from bayesfilter import arguments
+from bayesfilter.angles import wrap
+from bayesfilter.axes import axis_list, require_axes
+from bayesfilter.beliefs.beta import Beta
+from bayesfilter.plot.style import DRAWN, INK, PALETTE, next_color, plain
+from bayesfilter.protocols import Array
+from bayesfilter.spaces import Labels
+
+MAX_PANELS = 12
+
+
+def run(
+    result: Any,
+    axes: Axes | Iterable[Axes] | None = None,
+    *,
+    truth: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+    components: Iterable[int] | int | None = None,
+    names: Sequence[str] | None = None,
+    probability: float = 0.95,
+    track: int | None = None,
+    label: str = "estimate",
+) -> list[Axes]:
+    """Draw each component's mean, with a band that holds `probability`, on a panel of its own.
+
+    `result` is what `filter_sequence` or `smooth_sequence` returns, or a list of beliefs. Of many
+    tracks, `track` picks one. `truth` is (T, n), and `names` labels the panels. Pass the axes
+    that this returns to draw another run over it. Over `Labels`, draws each label's probability.
+    """
+    probability = arguments.number("probability", probability, 0, 1 - 1e-12)
+    means, source = _series(result, "mean", "means", 2, track)
+    steps = np.arange(len(means)) if times is None else arguments.vector("times", times, len(means))
+    if isinstance(space := getattr(source, "space", None), Labels):
+        panels = _panels(axes, 1)
+        shares = _series(result, "probabilities", "probabilities", 2, track)[0]
+        _label_lines(panels[0], steps, shares, space)
+    else:
+        shown = _shown(components, names, means.shape[1])
+        true = None if truth is None else _truth(truth, means)
+        below, above = _band(result, means, probability, track)
+        panels = _panels(axes, len(shown))
+        for index, (ax, axis) in enumerate(zip(panels, shown, strict=True)):
+            period = _period(source, axis)
+            line = np.unwrap(means[:, axis], period=period) if period else means[:, axis]
+            color, text = next_color(ax), f"{label}, {probability * 100:g}% band"
+            ax.plot(steps, line, color=color, gid=DRAWN, label=text)
+            band = line - below[:, axis], line + above[:, axis]
+            ax.fill_between(steps, *band, color=color, alpha=0.2, linewidth=0)
+            if true is not None:
+                error = true[:, axis] - line
+                error = wrap(error * math.tau / period) * period / math.tau if period else error
+                ax.plot(steps, line + error, "--", color=INK, linewidth=1, label="truth")
+            ax.set_ylabel(names[index] if names else ax.get_ylabel() or f"x[{axis}]")
+    panels[-1].set_xlabel(panels[-1].get_xlabel() or ("step" if times is None else "time"))
+    panels[0].legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
+    return panels
+
+
+def _series(result: Any, one: str, many: str, ndim: int, track: int | None) -> tuple[Array, Any]:
+    """An attribute over time, and an object that knows the space and the angles."""
+    if hasattr(result, "means"):
+        values, source = np.asarray(getattr(result, many)), result
+    elif isinstance(result, Sequence) and result and all(hasattr(each, one) for each in result):
+        values, source = np.array([getattr(each, one) for each in result]), result[-1]
+    else:
+        raise ValueError("result must come from filter_sequence, or be a list of beliefs")
+    if values.ndim > ndim:
+        values = values[arguments.count("track", track, 0, len(values) - 1)]
+    return values, source
+
+
+def _band(result: Any, means: Array, probability: float, track: int | None) -> tuple[Array, Array]:
+    """How far the band reaches below and above the means."""
+    if isinstance(result, Sequence) and all(isinstance(each, Beta) for each in result):
+        ends = np.array([each.interval(probability) for each in result])
+        return means - ends[:, :1], ends[:, 1:] - means
+    variances = _series(result, "cov", "covs", 3, track)[0].diagonal(axis1=1, axis2=2)
+    reach = NormalDist().inv_cdf((1 + probability) / 2) * np.sqrt(variances)
+    return reach, reach
+
+
+def _shown(components: Any, names: Sequence[str] | None, size: int) -> tuple[int, ...]:
+    shown = axis_list("components", range(size) if components is None else components)
+    require_axes("components", shown, size)
+    arguments.count("the number of components", len(shown), 1, MAX_PANELS)
+    if names is not None and len(names) != len(shown):
+        raise ValueError(f"names must hold one name for each of {len(shown)} panels")
+    return shown
+
+
+def _truth(truth: ArrayLike, means: Array) -> Array:
+    true = arguments.floats("truth", truth)
+    true = true[:, None] if true.ndim == 1 else true
+    if true.shape != means.shape:
+        raise ValueError(f"truth must have shape {means.shape}, but has shape {true.shape}")
+    return true
+
+
+def _period(source: Any, axis: int) -> float:
+    if hasattr(source, "space"):
+        return float(source.space.periods[axis])
+    return math.tau if axis in getattr(source, "angles", ()) else 0.0
+
+
+def _panels(axes: Axes | Iterable[Axes] | None, count: int) -> list[Axes]:
+    if axes is None:
+        figure = plt.figure(figsize=(8, 1.5 + 1.5 * count), layout="constrained")
+        return list(figure.subplots(count, sharex=True, squeeze=False)[:, 0])
+    panels = [axes] if isinstance(axes, Axes) else list(axes)
+    if len(panels) != count:
+        raise ValueError(f"axes must number {count}, one for each component, not {len(panels)}")
+    return panels
+
+
+def _label_lines(ax: Axes, steps: ArrayLike, shares: Array, space: Labels) -> None:
+    """The labels that are ever the most probable, as many as there are colours."""
+    kept = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[: len(PALETTE)])
+    for color, index in zip(PALETTE, kept, strict=False):
+        ax.plot(steps, shares[:, index], color=color, label=plain(space.names[index]))
+    ax.set(ylabel="probability", ylim=(-0.03, 1.03))

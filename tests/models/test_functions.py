@@ -1,0 +1,203 @@
+import contextlib
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayesfilter as bf
+
+F = np.array([[1.0, 0.5, 0.0], [0.0, 1.0, 0.2], [0.3, 0.0, 0.9]])
+POINTS = np.array([[4.0, 0.0], [0.0, 3.0], [-2.0, -2.0]])
+
+
+def changes_its_argument(x):
+    before = x[1]
+    x[1] += 2
+    x[:2] *= 3
+    x[2] = before
+    return x
+
+
+def fills_a_like(x):
+    result = np.zeros_like(x)
+    result[0] = x[1]
+    return result
+
+
+def fills_floats(x):
+    result = np.zeros(2)
+    result[0] = x[1]
+    return result
+
+
+SHARED = np.zeros(2)
+
+
+def reuses_its_result(x):
+    SHARED[:] = x[:2]
+    return SHARED
+
+
+def hides_errors(x):
+    with contextlib.suppress(Exception):
+        return math.exp(x[0])
+    return 0.0
+
+
+def rotates(x):
+    cos, sin = np.cos(x[2]), np.sin(x[2])
+    return np.array([[cos, -sin], [sin, cos]]) @ x[:2]
+
+
+def unpacks(x):
+    east, north, heading = x
+    return east + np.cos(heading), 1.0, -(north**2) % 2
+
+
+VECTORIZED = {
+    "matrix": lambda x: F @ x,
+    "matrix on the right": lambda x: x @ F,
+    "offset": lambda x: x + F[0],
+    "hypot": lambda x: np.hypot(x[0], x[1]),
+    "norm": lambda x: np.linalg.norm(x),
+    "direction": lambda x: x / np.linalg.norm(x),
+    "centred": lambda x: x - x.mean(),
+    "reversed": lambda x: x[::-1],
+    "running sum": lambda x: np.cumsum(x),
+    "norm by axis": lambda x: np.linalg.norm(POINTS - x[:2], axis=1),
+    "bearings": lambda x: np.arctan2(POINTS[:, 1] - x[1], POINTS[:, 0] - x[0]) - x[2],
+    "elementwise": lambda x: np.sin(x) * abs(x) / len(x),
+    "where": lambda x: np.where((x[0] > 0) & (x[1] <= 1), x[1], 2),
+    "clip": lambda x: np.clip(x[0], 0, 1),
+    "stack": lambda x: np.stack([x[..., 0], 2 ** x[..., 1]], axis=-1),
+    "hstack": lambda x: np.hstack([x[0], x[1:]]),
+    "column": lambda x: F @ x.reshape(3, 1),
+    "constant": lambda x: [1.0, 2.0],
+    **{f.__name__: f for f in (changes_its_argument, fills_a_like, rotates, unpacks)},
+}
+LOOPED = {
+    "math": lambda x: [math.hypot(x[0], x[1]), math.atan2(x[1], x[0])],
+    "rare branch": lambda x: x * 0 if x[0] > 2 else x,
+    "rare any": lambda x: x * 0 if np.any(x > 2) else x,
+    "rare limit": lambda x: x * min(1.0, 3 / np.linalg.norm(x)),
+    "largest": lambda x: x.max(),
+    "sorted": lambda x: np.sort(x),
+    "rare count": lambda x: np.sum([x[0] > 1, x[1] > 1]),
+    "as floats": lambda x: np.asarray(x, dtype=float),
+    **{f.__name__: f for f in (fills_floats, reuses_its_result, hides_errors)},
+}
+FUNCTIONS = VECTORIZED | LOOPED
+
+
+def through_sensor(function, states):
+    size = np.size(function(states[0].copy()))
+    return bf.Sensor(function, 1.0)(np.zeros(size)).mean(states)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 500])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_of_one_state_gives_each_state_its_own_answer(name, count):
+    states = np.random.default_rng(0).normal(size=(count, 3))
+    states.flags.writeable = False
+    expected = [np.array(FUNCTIONS[name](state.copy())).ravel() for state in states]
+    np.testing.assert_allclose(through_sensor(FUNCTIONS[name], states), expected, atol=1e-14)
+
+
+def test_as_many_states_as_components():
+    states, matrix = np.random.default_rng(0).normal(size=(2, 40, 40))
+    means = bf.Motion(lambda x: matrix @ x + matrix[0], 1.0)().mean(states)
+    np.testing.assert_allclose(means, states @ matrix.T + matrix[0], atol=1e-12)
+
+
+@pytest.mark.parametrize("name", VECTORIZED)
+def test_numpy_functions_are_not_called_once_per_particle(name):
+    calls = []
+
+    def counted(x):
+        calls.append(np.shape(x))
+        return VECTORIZED[name](x)
+
+    through_sensor(counted, np.random.default_rng(0).normal(size=(100_000, 3)))
+    assert calls == [(3,)] * 3
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "unscented", "grid", "particles"])
+def test_every_belief_agrees_with_the_kalman_equations(kind):
+    matrix, noise = np.array([[1, 0.5], [0, 1]]), np.array([[0.2, 0.05], [0.05, 0.1]])
+    prior = bf.Gaussian([0, 0], np.eye(2))
+    belief = {
+        "gaussian": lambda: prior,
+        "unscented": lambda: bf.Unscented(prior.mean, prior.cov),
+        "grid": lambda: bf.Grid.from_belief(prior, bf.Box([-7, -6], [7, 6], [71, 61])),
+        "particles": lambda: bf.Particles.from_belief(prior, 200_000),
+    }[kind]()
+    motion = bf.Motion(lambda x, push: matrix @ x + [0, push], noise)
+    sensor = bf.Sensor(lambda x, wall: wall - x[0], 0.25)
+    belief = belief.predict(motion(0.3)).innovate(sensor(3.9, 5.0))
+
+    cov = matrix @ matrix.T + noise
+    spread = cov[0, 0] + 0.25
+    tolerance = 0.01 if kind == "particles" else 1e-5
+    np.testing.assert_allclose(belief.mean, [0, 0.3] + cov[0] / spread * 1.1, atol=tolerance)
+    np.testing.assert_allclose(belief.cov, cov - np.outer(cov[0], cov[0]) / spread, atol=tolerance)
+    evidence = stats.norm.logpdf(1.1, 0, spread**0.5)
+    assert belief.log_evidence == pytest.approx(evidence, abs=tolerance)
+
+
+def test_a_given_jacobian_is_used_with_the_control():
+    motion = bf.Motion(lambda x, u: x, 0.0, jacobian=lambda x, u: [[u]])
+    assert bf.Gaussian([0], 1).predict(motion(3.0)).cov.item() == pytest.approx(9)
+
+
+def test_numeric_jacobian_across_the_seam():
+    reading = bf.Sensor(lambda x: math.atan2(x[1], x[0]), 0.01, angles=[0])(3.0)
+    np.testing.assert_allclose(reading.jacobian(np.array([-2.0, 0.0])), [[0, -0.5]], atol=1e-9)
+
+
+def test_likelihood_with_correlated_noise_a_gap_and_an_angle():
+    cov = F @ F.T
+    states = np.random.default_rng(0).normal(size=(700, 3)) * 0.3 + [0, 0, -3]
+    reading = bf.Sensor(lambda x: x, cov, angles=[2])([0.5, np.nan, 3.0])
+    expected = stats.multivariate_normal([0.5, 3 - math.tau], cov[::2, ::2]).logpdf(states[:, ::2])
+    np.testing.assert_allclose(reading.log_likelihood(states), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("cov", [0.0, [[1, 1], [1, 1]], [[0.1, 0.3], [0.3, 0.9]]])
+def test_singular_noise_has_no_density(cov):
+    with pytest.raises(ValueError, match="singular"):
+        bf.Sensor(lambda x: x, cov)([0, 0]).log_likelihood(np.zeros((1, 2)))
+
+
+def test_drawn_noise_is_normal_into_the_tails():
+    cov = F @ F.T
+    drawn = bf.Sensor(lambda x: x, cov).sample(np.zeros((1_000_000, 3)), np.random.default_rng(0))
+    np.testing.assert_allclose(np.cov(drawn.T), cov, atol=0.006)
+    white = (drawn @ np.linalg.inv(F).T).ravel()
+    assert abs(np.corrcoef(white[3:], white[:-3])[0, 1]) < 0.002
+    single = bf.Sensor(lambda x: x, 1).sample(np.zeros((4_000_000, 1)), np.random.default_rng(0))
+    edges = np.array([-np.inf, *np.linspace(-4.4, 4.4, 89), np.inf])
+    expected = len(single) * np.diff(stats.norm.cdf(edges))
+    assert stats.chisquare(np.histogram(single, edges)[0], expected).pvalue > 0.001
+
+
+@pytest.mark.parametrize(
+    "make", [bf.Gaussian, bf.Unscented, lambda *_: bf.Particles(np.eye(50, 2))]
+)
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda b: b.predict(bf.Motion(lambda x: x[0], 1)()), r"must return shape \(2,\)"),
+        (lambda b: b.predict(bf.Motion(lambda x: None, 1)()), "returned None"),
+        (lambda b: b.predict(bf.Motion(lambda x: x, np.eye(3))()), "cov has shape"),
+        (lambda b: b.predict(bf.Motion(lambda x: x, 1, angles=[2])()), "component 2"),
+        (lambda b: b.predict(bf.Motion(lambda x: x * np.nan, 1)()), "finite|NaN"),
+        (lambda b: b.innovate(bf.Sensor(lambda x: x * np.nan, 1)([1, 2])), "finite|NaN"),
+        (lambda b: b.innovate(bf.Sensor(lambda x: x, 1)(1.0)), r"\(1,\).*\(2,\)"),
+        (lambda b: b.innovate(bf.Sensor(lambda x: x, [1, 1])(1.0)), r"z must have shape \(2,\)"),
+        (lambda b: b.innovate(bf.Sensor(lambda x: x, 1)([1, np.inf])), "z must be finite"),
+    ],
+)
+def test_mistakes_are_named(make, step, message):
+    with pytest.raises(ValueError, match=message):
+        step(make([0, 0], 1))
