@@ -1,35 +1,87 @@
-"""Does a filter's claimed uncertainty match its errors?"""
+"""Whether a belief's claimed uncertainty matches its readings and its errors.
+
+A belief that is not a `Gaussian` is judged as the Gaussian with its mean and covariance.
+"""
+
+import math
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
+from bayesfilter._kalman.packing import NIS, OFFSET, SCORES, UNSCENTED
 from bayesfilter.angles import wrapped
 from bayesfilter.beliefs.gaussian import Gaussian
+from bayesfilter.errors import ImpossibleReading
+from bayesfilter.models.linear import LinearSensor
 from bayesfilter.protocols import Array, NoisyReading
 
 
-def innovation(belief: Gaussian, reading: NoisyReading) -> tuple[Array, Array]:
-    """The reading less its prediction (NaN where missing), and that residual's covariance."""
-    if not isinstance(belief, Gaussian):
-        belief = Gaussian(belief.mean, belief.cov, getattr(belief, "angles", ()))
-    return belief.innovation(reading)
+def innovation(belief: Any, reading: NoisyReading) -> tuple[Array, Array]:
+    """The residual z - h(x) (m,), NaN where z is missing, and its covariance S (m, m).
+
+    `belief` is the one before the reading.
+    """
+    gaussian = _as_gaussian(belief)._prepare_reading(reading)[0]
+    kind, rows, matrix, noise = gaussian._linearize(reading, reading.value)
+    spread = matrix if kind == UNSCENTED else matrix @ gaussian._root().T
+    angles = reading.angles
+    if hasattr(reading, "linear_sensor"):
+        on_angles = reading.jacobian(gaussian.mean)[:, gaussian.angles]
+        angles = (*angles, *np.flatnonzero((np.abs(on_angles) == 1).any(axis=1)).tolist())
+    return wrapped(reading.value - rows[OFFSET], angles), spread @ spread.T + noise @ noise.T
 
 
-def nis(belief: Gaussian, reading: NoisyReading) -> float:
-    residual, cov = innovation(belief, reading)
-    seen = ~np.isnan(residual)
-    return float(residual[seen] @ np.linalg.solve(cov[np.ix_(seen, seen)], residual[seen]))
+def nis(belief: Any, reading: NoisyReading) -> float:
+    """The normalized innovation squared, r' S^-1 r, over the components that are not missing.
+
+    If the belief before the reading is consistent, this is chi-squared with one degree of freedom
+    for each of them. It is infinite for an impossible reading.
+    """
+    try:
+        return float(_as_gaussian(belief).innovate(reading)._settled()[SCORES, NIS])
+    except ImpossibleReading:
+        return math.inf
 
 
-def nees(belief: Gaussian, truth: ArrayLike) -> float:
-    error = arguments.vector("truth", truth, len(belief.mean)) - belief.mean
-    error = wrapped(error, getattr(belief, "angles", ()))
-    return float(error @ np.linalg.pinv(belief.cov) @ error)
+def nees(belief: Any, truth: ArrayLike) -> float:
+    """The normalized estimation error squared, e' P^-1 e, for the error e = truth - mean.
+
+    If the belief is consistent, this is chi-squared with n degrees of freedom. It is infinite if
+    the belief is certain of something false.
+    """
+    gaussian = _as_gaussian(belief)
+    truth = arguments.vector("truth", truth, gaussian._size)
+    return nis(gaussian, _perfect_sensor(len(truth))(truth))
 
 
-def gate(belief: Gaussian, reading: NoisyReading, probability: float = 0.99) -> bool:
+def gate(belief: Any, reading: NoisyReading, probability: float = 0.99) -> bool:
+    """Whether to accept the reading: True for this share of those that the belief expects."""
+    probability = arguments.number("probability", probability, low=0, high=1)
+    score = nis(belief, reading)
+    seen = sum(not math.isnan(component) for component in reading.value.tolist())
+    return not seen or (score <= _threshold(seen, probability) and score < math.inf)
+
+
+def _as_gaussian(belief: Any) -> Gaussian:
+    if isinstance(belief, Gaussian):
+        return belief
+    try:
+        mean, cov = belief.mean, belief.cov
+    except AttributeError:
+        raise ValueError(f"belief must have a mean and a cov, but is {belief!r}") from None
+    return Gaussian(mean, cov, getattr(belief, "angles", ()))
+
+
+@lru_cache(maxsize=8)
+def _perfect_sensor(size: int) -> LinearSensor:
+    return LinearSensor(np.eye(size), 0.0)
+
+
+@lru_cache(maxsize=256)
+def _threshold(freedom: int, probability: float) -> float:
     from scipy.special import chdtri
 
-    seen = int((~np.isnan(reading.value)).sum())
-    return not seen or bool(nis(belief, reading) <= chdtri(seen, 1 - probability))
+    return float(chdtri(freedom, 1 - probability))

@@ -1,5 +1,7 @@
 """Checking and factoring covariance matrices, singular and badly scaled ones included."""
 
+from contextlib import suppress
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -8,11 +10,14 @@ from bayesfilter.protocols import Array
 
 # How far a correlation matrix may be from symmetric and positive semidefinite through rounding.
 TOLERANCE = 1e-8
+# One matrix of this size takes 128 MB.
+MAX_SIZE = 4_000
 
 
 def covariance_root(name: str, cov: ArrayLike, size: int | None = None) -> Array:
     """A square L with L L' = cov. A scalar or a flat list gives the diagonal."""
     cov = arguments.floats(name, cov)
+    arguments.count(f"the size of {name}", size or max(cov.shape, default=1), 1, MAX_SIZE)
     if cov.ndim < 2:
         cov = np.diag(np.full(size or 1, cov) if cov.ndim == 0 else cov)
     cov = arguments.matrix(name, cov, size or len(cov), size or len(cov))
@@ -24,7 +29,12 @@ def covariance_root(name: str, cov: ArrayLike, size: int | None = None) -> Array
     correlation = cov / scale / scale[:, None]
     if np.abs(correlation - correlation.T).max() > TOLERANCE:
         raise ValueError(f"{name} must be symmetric")
-    values, vectors = np.linalg.eigh((correlation + correlation.T) / 2)
+    correlation = (correlation + correlation.T) / 2
+    with suppress(np.linalg.LinAlgError):
+        lower = np.linalg.cholesky(correlation)
+        if lower.diagonal().min() ** 2 > TOLERANCE:
+            return np.ascontiguousarray(std[:, None] * lower)
+    values, vectors = np.linalg.eigh(correlation)
     if values[0] < -TOLERANCE:
         raise ValueError(f"{name} must be positive semidefinite")
     values[values < len(cov) * np.finfo(float).eps] = 0.0

@@ -1,76 +1,209 @@
-"""The Kalman filter in square-root form."""
+"""The Kalman filter. Its equations are `predict` and `innovate` in `bayesfilter._kalman.step`.
 
-import copy
+A linear model comes ready packed for those kernels, by offering one of two capabilities:
+
+    move.packed_move        with `move.size`, the size of state that it is for
+    reading.linear_sensor   with `.packed`, for states of `.size` to `.most` components
+
+Any other `NoisyFunction` is linearized about the belief, and packed, at each step.
+"""
+
 import math
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
+from bayesfilter._kalman.packing import (
+    ANGLES,
+    BODY,
+    EVIDENCE,
+    EXTENDED,
+    NO_MODEL,
+    ROUNDING,
+    SCORES,
+    VALUE,
+    pack_belief,
+    pack_model,
+    plain,
+    top_rows,
+)
+from bayesfilter._kalman.step import failure, step
 from bayesfilter.angles import wrapped
 from bayesfilter.axes import axis_list, require_axes
 from bayesfilter.covariance import covariance_root
 from bayesfilter.protocols import Array, NoisyFunction, NoisyReading
 from bayesfilter.roles import require_move, require_reading
 
-
-def _triangular(rows: Array) -> Array:
-    return np.linalg.qr(rows[np.argsort(-np.abs(rows).max(axis=1))], mode="r")
+_NO_READING = np.zeros(0)
+_new = object.__new__
 
 
 class Gaussian:
-    """A normal distribution over states."""
+    """N(mean, cov): the Kalman filter, extended where a model is not linear.
+
+    `mean` is (n,) and `cov` is (n, n), and may be singular; a scalar or a flat list is its
+    diagonal. `angles` lists the components that are angles in radians. More are adopted from
+    models that know of them.
+    """
+
+    # The belief is `_start` moved by `_move`. A linear predict only notes its move, so that it
+    # shares one kernel call with the innovate after it. `_state` is the result, once it is needed.
+    __slots__ = ("_angles", "_move", "_size", "_start", "_state")
 
     def __init__(self, mean: ArrayLike, cov: ArrayLike, angles: Iterable[int] = ()) -> None:
         mean = arguments.vector("mean", mean)
-        self.angles = axis_list("angles", angles)
-        require_axes("angles", self.angles, len(mean))
-        self.mean = wrapped(mean, self.angles)
-        self._root = covariance_root("cov", cov, len(mean)).T
-        self.log_evidence = 0.0
+        self._size, self._angles = len(mean), tuple(sorted(axis_list("angles", angles)))
+        require_axes("angles", self._angles, self._size)
+        root = covariance_root("cov", cov, self._size)
+        self._start = pack_belief(wrapped(mean, self._angles), root, self._angles)
+        self._move = NO_MODEL
+        self._state: Array | None = self._start
+
+    def predict(self, move: NoisyFunction, /) -> Self:
+        """x' = f(x), and P' = F P F' + Q."""
+        packed = getattr(move, "packed_move", None)
+        if packed is None or move.size != self._size:  # type: ignore[attr-defined]
+            belief, packed = self._prepare_move(move)
+            return belief._stepped(packed, NO_MODEL, _NO_READING)
+        new = _new(type(self))
+        new._start = self._settled() if self._state is None else self._state
+        new._move, new._state = packed, None
+        new._size, new._angles = self._size, self._angles
+        return new
+
+    def innovate(self, reading: NoisyReading, /) -> Self:
+        """x' = x + K (z - h(x)), and P' = P - K S K', where S = H P H' + R and K = P H' / S."""
+        sensor = getattr(reading, "linear_sensor", None)
+        if sensor is None or sensor.state_angles or not sensor.size <= self._size <= sensor.most:
+            belief, packed, z = self._prepare_reading(reading)
+            return belief._stepped(NO_MODEL, packed, z)
+        return self._stepped(NO_MODEL, sensor.packed, reading.value)
+
+    @property
+    def mean(self) -> Array:
+        """(n,), with angles in (-pi, pi]."""
+        state = self._state
+        return (self._settled() if state is None else state)[-1, : self._size].copy()
 
     @property
     def cov(self) -> Array:
-        return self._root.T @ self._root
+        """(n, n), symmetric and positive semidefinite."""
+        root = self._root()
+        return root.T @ root
 
-    def _through(self, model: NoisyFunction) -> tuple[Array, Array, Array]:
-        x = self.mean
-        return model.mean(x[None])[0], self._root @ model.jacobian(x).T, model.noise_root(x).T
+    @property
+    def log_evidence(self) -> float:
+        """log p(every reading so far); 0.0 for a prior. Exact where the models are linear."""
+        return float(self._start[SCORES, EVIDENCE])
 
-    def _next(self, model: NoisyFunction, mean: Array, root: Array, evidence: float) -> Self:
-        new = copy.copy(self)
-        new.angles = tuple(sorted({*self.angles, *model.state_angles}))
-        new.mean, new._root = wrapped(mean, new.angles), root
-        new.log_evidence += evidence
-        return new
-
-    def predict(self, move: NoisyFunction, /) -> Self:
-        require_move(self, move, "noise_root")
-        mean, spread, noise = self._through(move)
-        return self._next(move, mean, _triangular(np.vstack([spread, noise])), 0.0)
-
-    def innovation(self, reading: NoisyReading, /) -> tuple[Array, Array]:
-        mean, spread, noise = self._through(reading)
-        return wrapped(reading.value - mean, reading.angles), spread.T @ spread + noise.T @ noise
-
-    def innovate(self, reading: NoisyReading, /) -> Self:
-        require_reading(self, reading, "value")
-        mean, spread, noise = self._through(reading)
-        seen = ~np.isnan(reading.value)
-        m, zeros = seen.sum(), np.zeros((len(noise), len(self.mean)))
-        rows = _triangular(np.block([[spread[:, seen], self._root], [noise[:, seen], zeros]]))
-        white = np.linalg.solve(rows[:m, :m].T, wrapped(reading.value - mean, reading.angles)[seen])
-        evidence = -white @ white / 2 - np.log(np.abs(rows.diagonal()[:m]) * math.tau**0.5).sum()
-        return self._next(reading, self.mean + white @ rows[:m, m:], rows[m:, m:], float(evidence))
+    @property
+    def angles(self) -> tuple[int, ...]:
+        """The components that are angles."""
+        return self._angles
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
-        noise = rng.standard_normal((count, len(self._root))) @ self._root
-        return wrapped(self.mean + noise, self.angles)
+        """`count` states, as (count, n)."""
+        count = arguments.count("count", count, 0, 2**30 // self._size)
+        noise = rng.standard_normal((count, self._size)) @ self._root()
+        return wrapped(self.mean + noise, self._angles)
 
-    def log_density(self, states: Array) -> Array:
-        lower = np.linalg.cholesky(self.cov)
-        white = wrapped(states - self.mean, self.angles) @ np.linalg.inv(lower).T
-        result: Array = -(white**2).sum(axis=1) / 2 - np.log(lower.diagonal() * math.tau**0.5).sum()
+    def log_density(self, states: ArrayLike) -> Array:
+        """log N(state; mean, cov) for states (..., n), as (...)."""
+        states, root = arguments.floats("states", states), self._root()
+        if states.shape[-1:] != (self._size,):
+            raise ValueError(f"states must have shape (N, {self._size}), not {states.shape}")
+        stds = np.linalg.norm(root, axis=0)
+        if not stds.all() or np.linalg.cond(root / stds) * ROUNDING > 1:
+            raise ValueError("cov is singular, so the belief has no density")
+        white = (wrapped(states - self.mean, self._angles) / stds) @ np.linalg.inv(root / stds)
+        constant = np.linalg.slogdet(root)[1] + 0.5 * self._size * math.log(math.tau)
+        result: Array = -0.5 * np.einsum("...i,...i", white, white) - constant
         return result
+
+    def __repr__(self) -> str:
+        angles = f", angles={self._angles}" if self._angles else ""
+        mean, cov = (np.array2string(a, separator=", ") for a in (self.mean, self.cov))
+        return f"{type(self).__name__}(mean={mean}, cov={' '.join(cov.split())}{angles})"
+
+    def _root(self) -> Array:
+        return self._settled()[BODY:-1, : self._size]
+
+    def _settled(self) -> Array:
+        """The packed belief. Threads that race here compute the same thing."""
+        if self._state is None:
+            state = self._start.copy()
+            if status := step(state, self._move, NO_MODEL, _NO_READING):
+                raise failure(status)
+            self._state = state
+        return self._state
+
+    def _stepped(self, move: Array, sensor: Array, z: Array) -> Self:
+        """A belief that is given a move here must be settled."""
+        state = self._state
+        if state is None:
+            state, move = self._start, self._move
+        state = state.copy()
+        if status := step(state, move, sensor, z):
+            raise failure(status)
+        new = _new(type(self))
+        new._start = new._state = state
+        new._move, new._size, new._angles = NO_MODEL, self._size, self._angles
+        return new
+
+    def _prepare_move(self, move: Any) -> tuple[Self, Array]:
+        """This belief with the move's angles adopted, and the move packed for it."""
+        if hasattr(move, "packed_move") and move.size == self._size:
+            self._settled()
+            return self, move.packed_move
+        require_move(self, move, "noise_root")
+        belief = self._adopting((*move.state_angles, *move.angles), move)
+        return belief, pack_model(*belief._linearize(move, None))
+
+    def _prepare_reading(self, reading: Any) -> tuple[Self, Array, Array]:
+        """As `_prepare_move`, and then what was measured."""
+        sensor = getattr(reading, "linear_sensor", None)
+        if sensor is not None and sensor.size <= self._size <= sensor.most:
+            return self._adopting(sensor.state_angles, reading), sensor.packed, reading.value
+        require_reading(self, reading, "value")
+        require_reading(self, reading, "noise_root")
+        belief = self._adopting(reading.state_angles, reading)
+        packed = pack_model(*belief._linearize(reading, reading.value))
+        return belief, packed, packed[VALUE]
+
+    def _adopting(self, angles: tuple[int, ...], model: NoisyFunction) -> Self:
+        if set(angles).issubset(self._angles):
+            return self
+        if max(angles) >= self._size:
+            model.mean(self.mean[None])  # The model's own complaint is the clearer one.
+            require_axes("the model's angles", angles, self._size)
+        new = _new(type(self))
+        new._size, new._angles = self._size, tuple(sorted({*self._angles, *angles}))
+        new._move, new._start = NO_MODEL, self._settled().copy()
+        new._start[ANGLES, list(angles)] = 1.0
+        new._state = new._start
+        return new
+
+    def _linearize(
+        self, model: NoisyFunction, value: Array | None
+    ) -> tuple[int, Array, Array, Array]:
+        """The arguments of `pack_model`, from the model's tangent at the mean."""
+        mean = self.mean
+        image = model.mean(mean[None].copy())[0]
+        jacobian, root = plain(model.jacobian(mean)), plain(model.noise_root(mean))
+        self._require_shapes(image, value, root, jacobian.shape)
+        return EXTENDED, top_rows(image, model.angles, value), jacobian, root
+
+    def _require_shapes(
+        self, image: Array, value: Array | None, root: Array, jacobian: tuple[int, ...]
+    ) -> None:
+        """The kernels check no index, so whatever a model returns is checked here."""
+        k = self._size if value is None else len(value)
+        if not (image.shape == root.shape[:-1] == (k,) and jacobian == (k, self._size)):
+            raise ValueError(
+                f"{'move' if value is None else 'reading'} must map shape ({self._size},) to shape"
+                f" ({k},), but its mean has shape {image.shape}, its Jacobian {jacobian}"
+                f" and its noise root {root.shape}"
+            )

@@ -1,38 +1,70 @@
-"""Linear models with Gaussian noise."""
+"""Linear models with Gaussian noise.
 
+Each is checked and packed for the Kalman kernels once, when it is built, and never changes.
+"""
+
+import copy
+import math
+import sys
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
+from bayesfilter._kalman.packing import LINEAR, OFFSET, pack_model, plain, top_rows
 from bayesfilter.axes import axis_list, require_axes
-from bayesfilter.covariance import covariance_root
+from bayesfilter.covariance import MAX_SIZE, covariance_root
 from bayesfilter.models.noisy import Measured, Noisy
 from bayesfilter.protocols import Array
 
+_FLOAT = np.dtype(np.float64)
+_new = object.__new__
+
 
 class LinearMove(Noisy):
-    """x' = matrix x + offset + root w, for standard normal w. The arrays are not checked."""
+    """x' = matrix x + offset + root w, for standard normal w, from arrays that are not checked."""
+
+    __slots__ = ("_matrix", "_root", "packed_move", "size")
 
     def __init__(self, matrix: Array, root: Array, offset: Array | None = None) -> None:
-        self.matrix, self.root = matrix, root
-        self.offset = np.zeros(len(matrix)) if offset is None else offset
+        self.size = len(matrix)
+        self._matrix, self._root = plain(matrix), plain(root)
+        rows = top_rows(np.zeros(self.size) if offset is None else offset)
+        self.packed_move = pack_model(LINEAR, rows, self._matrix, self._root)
+
+    def pushed(self, push: Array) -> "LinearMove":
+        """The same move with `push` (n,) added to its offset."""
+        move = _new(LinearMove)
+        move.size, move._matrix, move._root = self.size, self._matrix, self._root
+        move.packed_move = self.packed_move.copy()
+        offset = move.packed_move[OFFSET, : self.size]
+        offset += push
+        return move
 
     def mean(self, states: Array, /) -> Array:
-        if states.shape[1] != len(self.matrix):
-            raise ValueError(f"move is for {len(self.matrix)} components, not {states.shape[1]}")
-        return states @ self.matrix.T + self.offset
+        if states.shape[-1] != self.size:
+            raise ValueError(
+                f"move has F of shape {self._matrix.shape},"
+                f" but the state has shape {states.shape[-1:]}"
+            )
+        return _affine(states, self._matrix, self.packed_move)
 
     def jacobian(self, state: Array, /) -> Array:
-        return self.matrix
+        return self._matrix.copy()
 
     def noise_root(self, state: Array, /) -> Array:
-        return self.root
+        return self._root.copy()
 
 
 class LinearMotion:
-    """x' = F x + control u + offset + noise."""
+    """x' = F x + control u + offset + noise of covariance `cov`. ``motion(u)`` is a move.
+
+    F and `cov` are (n, n), `control` is (n, c) and `offset` is (n,). A scalar or a flat list for
+    `cov` is its diagonal.
+    """
+
+    __slots__ = ("_control", "_move")
 
     def __init__(
         self,
@@ -42,24 +74,53 @@ class LinearMotion:
         offset: ArrayLike | None = None,
     ) -> None:
         n = len(arguments.matrix("F", F))
-        shift = None if offset is None else arguments.vector("offset", offset, n)
         self._move = LinearMove(
-            arguments.matrix("F", F, n, n), covariance_root("cov", cov, n), shift
+            arguments.matrix("F", F, n, n),
+            covariance_root("cov", cov, n),
+            None if offset is None else arguments.vector("offset", offset, n),
         )
-        self._control = None if control is None else arguments.matrix("control", control, n)
+        self._control = None
+        if control is not None:
+            given = arguments.floats("control", control)
+            column = given.shape == (n,)
+            self._control = arguments.matrix("control", given[:, None] if column else given, n)
 
     def __call__(self, u: ArrayLike | None = None) -> LinearMove:
-        move = self._move
+        """The move for the control input `u` (c,). With none, u is zero."""
         if u is None:
-            return move
+            return self._move
+        control = self._require_control("u")
+        return self._move.pushed(control.dot(_checked("u", u, control.shape[1:], missing=False)))
+
+    def pushes(self, controls: Array) -> Array:
+        """control u for each of controls (..., c), as (..., n)."""
+        control = self._require_control("controls")
+        if controls.shape[-1] != control.shape[1] or not np.isfinite(controls).all():
+            raise ValueError(
+                f"controls must be finite, with {control.shape[1]} for each step,"
+                f" and have shape {controls.shape}"
+            )
+        return controls @ control.T
+
+    def with_cov(self, cov: ArrayLike) -> "LinearMotion":
+        """The same model with other noise."""
+        move = self._move
+        return LinearMotion(move._matrix, cov, self._control, move.packed_move[OFFSET, : move.size])
+
+    def _require_control(self, name: str) -> Array:
         if self._control is None:
-            raise ValueError("u needs a control matrix")
-        push = self._control @ arguments.vector("u", u, self._control.shape[1])
-        return LinearMove(move.matrix, move.root, move.offset + push)
+            raise ValueError(f"{name} cannot be used: this LinearMotion has no `control` matrix")
+        return self._control
 
 
 class LinearSensor:
-    """z = H x + offset + noise."""
+    """z = H x + offset + noise of covariance `cov`. ``sensor(z)`` is a reading.
+
+    H is (m, n), `cov` is (m, m) and `offset` is (m,). A scalar or a flat list for `cov` is its
+    diagonal. `angles` lists the components of z that are angles in radians.
+    """
+
+    __slots__ = ("_matrix", "_root", "_shape", "angles", "most", "packed", "size", "state_angles")
 
     def __init__(
         self,
@@ -68,49 +129,107 @@ class LinearSensor:
         offset: ArrayLike | None = None,
         angles: Iterable[int] = (),
     ) -> None:
-        self.matrix = arguments.matrix("H", H)
-        m = len(self.matrix)
-        self.root = covariance_root("cov", cov, m)
-        self.offset = np.zeros(m) if offset is None else arguments.vector("offset", offset, m)
+        self._matrix = arguments.matrix("H", H)
+        m, self.size = self._matrix.shape
+        self.most, self._shape = self.size, (m,)
         self.angles = axis_list("angles", angles)
         self.state_angles: tuple[int, ...] = ()
         require_axes("angles", self.angles, m)
+        self._pack(cov, np.zeros(m) if offset is None else arguments.vector("offset", offset, m))
 
     def __call__(self, z: ArrayLike) -> "LinearReading":
-        return LinearReading(self, arguments.vector("z", z, len(self.matrix), missing=True))
+        """The reading z (m,). NaN or a masked entry is a missing component."""
+        reading = _new(LinearReading)
+        reading.linear_sensor, reading.value = self, _checked("z", z, self._shape, True)
+        return reading
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
-        return self(self.offset).sample(states, rng)
+        """One reading for each of states (N, n), as (N, m)."""
+        return self(np.zeros(self._shape)).sample(states, rng)
 
-    def _matrix_for(self, size: int) -> Array:
-        if size != self.matrix.shape[1]:
-            raise ValueError(f"H has shape {self.matrix.shape}, but the state has shape ({size},)")
-        return self.matrix
+    def with_cov(self, cov: ArrayLike) -> "LinearSensor":
+        """The same model with other noise."""
+        sensor = copy.copy(self)
+        sensor._pack(cov, self.packed[OFFSET, : len(self._matrix)])
+        return sensor
+
+    def _pack(self, cov: ArrayLike, offset: Array) -> None:
+        self._root = covariance_root("cov", cov, len(offset))
+        self.packed = pack_model(LINEAR, top_rows(offset, self.angles), self._matrix, self._root)
+
+    def _require_size(self, size: int) -> None:
+        if size != self.size:
+            raise ValueError(
+                f"reading has H of shape {self._matrix.shape}, but the state has shape ({size},)"
+            )
 
 
 class ComponentSensor(LinearSensor):
     """Reads the components `axes` of a state of any size. `angles` indexes the reading."""
 
+    __slots__ = ("axes",)
+
     def __init__(self, axes: Iterable[int], cov: ArrayLike, angles: Iterable[int] = ()) -> None:
         self.axes = axis_list("axes", axes)
-        super().__init__(np.eye(max(self.axes) + 1)[list(self.axes)], cov, angles=angles)
+        require_axes("axes", self.axes, MAX_SIZE)
+        super().__init__(np.equal.outer(self.axes, range(max(self.axes) + 1)), cov, angles=angles)
+        self.most = sys.maxsize
         self.state_angles = tuple(self.axes[i] for i in self.angles)
 
-    def _matrix_for(self, size: int) -> Array:
+    def _require_size(self, size: int) -> None:
         require_axes("axes", self.axes, size)
-        return np.eye(size)[list(self.axes)]
 
 
 class LinearReading(Measured):
-    def __init__(self, sensor: LinearSensor, value: Array) -> None:
-        self.sensor, self.value = sensor, value
-        self.angles, self.state_angles = sensor.angles, sensor.state_angles
+    """What calling a `LinearSensor` returns."""
+
+    __slots__ = ("linear_sensor", "value")
+
+    linear_sensor: LinearSensor
+
+    @property
+    def angles(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.linear_sensor.angles
+
+    @property
+    def state_angles(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.linear_sensor.state_angles
 
     def mean(self, states: Array, /) -> Array:
-        return states @ self.sensor._matrix_for(states.shape[1]).T + self.sensor.offset
+        sensor = self.linear_sensor
+        sensor._require_size(states.shape[-1])
+        return _affine(states[..., : sensor.size], sensor._matrix, sensor.packed)
 
     def jacobian(self, state: Array, /) -> Array:
-        return self.sensor._matrix_for(len(state))
+        sensor = self.linear_sensor
+        sensor._require_size(len(state))
+        matrix = np.zeros((len(self.value), len(state)))
+        matrix[:, : sensor.size] = sensor._matrix
+        return matrix
 
     def noise_root(self, state: Array, /) -> Array:
-        return self.sensor.root
+        return self.linear_sensor._root.copy()
+
+
+def _affine(states: Array, matrix: Array, packed: Array) -> Array:
+    result: Array = states.dot(matrix.T)
+    offset = packed[OFFSET, : len(matrix)]
+    if any(offset.tolist()):
+        result += offset
+    return result
+
+
+def _checked(name: str, given: ArrayLike, shape: tuple[int, ...], missing: bool) -> Array:
+    """`arguments.vector`, with a short cut for what a control loop passes at every step."""
+    if type(given) is np.ndarray and given.dtype is _FLOAT:
+        value = given.copy()
+    else:
+        value = arguments.floats(name, given)
+    if value.shape != shape and value.shape in ((), (*shape, 1)):
+        value = value.reshape(-1)
+    if value.shape == shape:
+        # This is infinite if any component is, and otherwise NaN if any is.
+        length = math.hypot(*value.tolist())
+        if length < math.inf or (missing and math.isnan(length)):
+            return value
+    return arguments.vector(name, given, shape[0], missing=missing)

@@ -1,0 +1,179 @@
+"""Eight neighbouring floats of a matrix row as one value, inside kernels.
+
+The loops of a Kalman step are too short for the compiler to vectorize with profit, unless it is
+told their sizes, and then every size costs a compile. So rows are padded to a multiple of `LANES`
+and the loops are written in whole vectors, which LLVM maps to whatever registers the processor
+has. Indices are not checked, and are never negative.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+from bayesfilter.compiling import kernel
+
+LANES = 8
+
+# For kernels that only other kernels call. They allocate nothing, so they count no references.
+inner = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_INDICES = ir.VectorType(ir.IntType(32), LANES)
+_Type: Any = types.Type
+_Model: Any = extending.models.PrimitiveModel
+
+
+class _LanesType(_Type):  # type: ignore[misc]
+    pass
+
+
+@extending.register_model(_LanesType)
+class _LanesModel(_Model):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+_lanes = _LanesType("Lanes")
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
+    # These loops are vectorized already. Unrolling them again would only slow the compile.
+    builder.function.attributes.add("optsize")
+    kind = signature.args[0]
+    matrix = context.make_array(kind)(context, builder, args[0])
+    element = cgutils.get_item_pointer(context, builder, kind, matrix, args[1:3])
+    return builder.bitcast(element, pointee.as_pointer())
+
+
+def _repeat(builder: Any, scalar: Any) -> Any:
+    vector = ir.Constant(ir.VectorType(scalar.type, LANES), None)
+    first = builder.insert_element(vector, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, vector, ir.Constant(_INDICES, None))
+
+
+@_intrinsic
+def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """matrix[row, column : column + LANES]"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, _VECTOR), align=8)
+
+    return _lanes(matrix, types.intp, types.intp), emit
+
+
+@_intrinsic
+def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
+    """matrix[row, column : column + LANES] = value"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[3], _address(context, builder, signature, args, _VECTOR), align=8)
+
+    return types.void(matrix, types.intp, types.intp, _lanes), emit
+
+
+@_intrinsic
+def at(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """matrix[row, column], without the test for negative indices."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, ir.DoubleType()))
+
+    return types.float64(matrix, types.intp, types.intp), emit
+
+
+@_intrinsic
+def zeros(_: Any) -> Any:
+    return _lanes(), lambda *_: ir.Constant(_VECTOR, None)
+
+
+@_intrinsic
+def lane(_: Any, value: Any, index: Any) -> Any:
+    """value[index]"""
+    return types.float64(_lanes, types.intp), lambda _, builder, __, args: builder.extract_element(
+        *args
+    )
+
+
+@_intrinsic
+def with_lane(_: Any, value: Any, index: Any, scalar: Any) -> Any:
+    """A copy of value, with value[index] = scalar."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        index = _repeat(builder, args[1])
+        chosen = builder.icmp_signed("==", index, ir.Constant(index.type, list(range(LANES))))
+        return builder.select(chosen, _repeat(builder, args[2]), args[0])
+
+    return _lanes(_lanes, types.intp, types.float64), emit
+
+
+@_intrinsic
+def borrow(_: Any, rows: Any, columns: Any) -> Any:
+    """An uninitialized matrix, with no rows if memory is short. It must go to `give_back`.
+
+    A kernel that calls `np.empty` instead pays for a reference count on each of its arguments.
+    """
+    kind = types.float64[:, ::1]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        rows, columns = args
+        item = rows.type(8)
+        stride = builder.mul(columns, item)
+        size = builder.add(builder.mul(rows, stride), rows.type(64))
+        block = _call(builder, "malloc", cgutils.voidptr_t, size)
+        # Start on the next cache line, and keep the block's address just before it.
+        start = builder.or_(builder.ptrtoint(block, rows.type), rows.type(63))
+        data = builder.inttoptr(builder.add(start, rows.type(1)), ir.DoubleType().as_pointer())
+        granted = cgutils.is_not_null(builder, block)
+        with builder.if_then(granted):
+            builder.store(block, _before(builder, data))
+        matrix = context.make_array(kind)(context, builder)
+        shape = [builder.select(granted, rows, rows.type(0)), columns]
+        context.populate_array(
+            matrix, data=data, shape=shape, strides=[stride, item], itemsize=item, meminfo=None
+        )
+        return matrix._getvalue()
+
+    return kind(types.intp, types.intp), emit
+
+
+@_intrinsic
+def give_back(_: Any, matrix: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(matrix)(context, builder, args[0]).data
+        _call(builder, "free", ir.VoidType(), builder.load(_before(builder, data)))
+
+    return types.void(matrix), emit
+
+
+def _before(builder: Any, data: Any) -> Any:
+    return builder.gep(builder.bitcast(data, cgutils.voidptr_t.as_pointer()), [ir.IntType(32)(-1)])
+
+
+def _call(builder: Any, name: str, result: Any, argument: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [argument])
+
+
+def _define(symbol: Any, instruction: str, left: Any) -> None:
+    """Teach numba `left symbol lanes`. A product and a sum may fuse into one instruction."""
+
+    def typer(_: Any) -> Any:
+        return lambda a, b: _lanes if (a, b) == (left, _lanes) else None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = args[0] if left == _lanes else _repeat(builder, args[0])
+        return getattr(builder, instruction)(first, args[1], flags=["contract"])
+
+    extending.type_callable(symbol)(typer)
+    extending.lower_builtin(symbol, left, _lanes)(emit)
+
+
+_define(operator.add, "fadd", _lanes)
+_define(operator.iadd, "fadd", _lanes)
+_define(operator.sub, "fsub", _lanes)
+_define(operator.mul, "fmul", types.float64)

@@ -1,0 +1,108 @@
+"""A belief, and a model y = offset + J x + noise, as one array each.
+
+Handing an array to a kernel costs as much as the arithmetic of a small step, so each kernel takes
+few. Rows are padded with zeros to whole lanes.
+
+A belief of n components has the rows ANGLES (1.0 for each angle), SCORES (the log evidence, and
+the NIS of the last reading), then from BODY on n rows of U and one row for the mean.
+
+A model of k outputs has the rows HEADER, OFFSET, CIRCULAR (1.0 for each angle), VALUE (what was
+measured), then from NOISE on a k x k triangular root of the noise, and last J'.
+"""
+
+import math
+
+import numpy as np
+
+from bayesfilter._kalman.algebra import triangularize
+from bayesfilter._kalman.lanes import LANES
+from bayesfilter.compiling import kernel
+from bayesfilter.protocols import Array
+
+ANGLES, SCORES, BODY = range(3)
+EVIDENCE, NIS = range(2)
+
+HEADER, OFFSET, CIRCULAR, VALUE, NOISE = range(5)
+# The header. PERFECT is 1.0 if the noise is singular.
+OUTPUTS, INPUTS, KIND, PERFECT = range(4)
+# The kinds. The last two hold for one belief only: their offset is the whole predicted mean, and
+# an unscented model holds U J' in place of J'.
+LINEAR, EXTENDED, UNSCENTED = range(3)
+
+# A standard deviation this small, beside the numbers that it was computed from, is rounding.
+ROUNDING = 2.0**-46
+
+NO_MODEL = np.zeros((NOISE, LANES))
+
+
+def pack_belief(mean: Array, root: Array, angles: tuple[int, ...]) -> Array:
+    """N(mean, root root')."""
+    n = len(mean)
+    state = np.zeros((BODY + n + 1, (n + LANES - 1) & -LANES))
+    state[ANGLES, list(angles)] = 1.0
+    state[BODY:-1, :n], state[-1, :n] = root.T, mean
+    return state
+
+
+def top_rows(offset: Array, angles: tuple[int, ...] = (), value: Array | None = None) -> Array:
+    """The rows of a model above NOISE, before padding."""
+    rows = np.zeros((NOISE, len(offset)))
+    rows[OFFSET] = offset
+    for axis in angles:
+        rows[CIRCULAR, axis] = 1.0
+    if value is not None:
+        rows[VALUE] = value
+    return rows
+
+
+def plain(array: Array) -> Array:
+    """The one type of array that the kernels are compiled for."""
+    return np.asarray(array, np.float64).copy()
+
+
+@kernel()
+def pack_model(kind: int, rows: Array, matrix: Array, root: Array) -> Array:
+    """From `top_rows`, J (k, n) and a noise root (k, r). Outputs whose value is NaN are left out."""
+    if not len(matrix) == len(root) == rows.shape[1]:
+        raise ValueError("a model's mean, Jacobian and noise root must have one row per output")
+    inputs, sources = matrix.shape[1], root.shape[1]
+    k = np.intp(0)
+    for j in range(len(matrix)):
+        k += not math.isnan(rows[VALUE, j])
+    width = max((k + LANES - 1) & -LANES, LANES)
+    model = np.zeros((NOISE + k + inputs, width))
+    noise = np.zeros((k + sources + 1, width))
+    floors = noise[k + sources]
+    column = 0
+    for j in range(len(matrix)):
+        if not math.isnan(rows[VALUE, j]):
+            for i in range(OFFSET, NOISE):
+                model[i, column] = rows[i, j]
+            for i in range(inputs):
+                model[NOISE + k + i, column] = matrix[j, i]
+            for i in range(sources):
+                noise[k + i, column] = root[j, i]
+                floors[column] += ROUNDING * ROUNDING * root[j, i] * root[j, i]
+            column += 1
+
+    # A source that starts in a column of its own is a row of the triangle as it stands.
+    end = k
+    for i in range(k, k + sources):
+        first = 0
+        while first < k and noise[i, first] * noise[i, first] <= floors[first]:
+            first += 1
+        if first < k:
+            free = noise[first, first] == 0.0
+            row = first if free else end
+            end += not free
+            for j in range(k):
+                noise[row, j] = noise[i, j] if j >= first else 0.0
+    triangularize(noise[:end], k, k, width, floors)
+
+    for i in range(k):
+        for j in range(i, k):
+            model[NOISE + i, j] = noise[i, j]
+        if noise[i, i] == 0.0:
+            model[HEADER, PERFECT] = 1.0
+    model[HEADER, OUTPUTS], model[HEADER, INPUTS], model[HEADER, KIND] = k, inputs, kind
+    return model

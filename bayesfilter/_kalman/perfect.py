@@ -1,0 +1,66 @@
+"""Telling a variance that is exactly zero from rounding, for models whose noise is singular.
+
+Without this, a perfect sensor that repeats itself would divide one rounding error by another.
+"""
+
+import math
+
+from bayesfilter._kalman.lanes import at, inner
+from bayesfilter._kalman.packing import (
+    HEADER,
+    INPUTS,
+    KIND,
+    NOISE,
+    OFFSET,
+    OUTPUTS,
+    ROUNDING,
+    UNSCENTED,
+)
+from bayesfilter.protocols import Array
+
+# How closely a perfect reading of something known must agree: relatively, and near zero.
+AGREEMENT, AGREEMENT_NEAR_ZERO = 1e-9, 1e-12
+
+
+@inner
+def variance(root: Array, j: int) -> float:
+    total = 0.0
+    for i in range(len(root)):
+        total += at(root, i, j) * at(root, i, j)
+    return total
+
+
+@inner
+def clear_if_below(root: Array, j: int, floor: float) -> None:
+    if variance(root, j) <= floor:
+        for i in range(len(root)):
+            root[i, j] = 0.0
+
+
+@inner
+def find_floors(model: Array, root: Array, joint: Array, floors: Array, stds: Array) -> None:
+    """Set the variance that rounding alone could give each output, and the state's deviations.
+
+    `joint` is the noise root above U J'. An output that is all rounding is cleared.
+    """
+    k, inputs = int(model[HEADER, OUTPUTS]), int(model[HEADER, INPUTS])
+    for i in range(len(root)):
+        stds[i] = math.sqrt(variance(root, i))
+    for j in range(k):
+        scale = math.sqrt(variance(joint, j))
+        if model[HEADER, KIND] != UNSCENTED:
+            for i in range(inputs):
+                scale += abs(at(model, NOISE + k + i, j)) * stds[i]
+        if joint[j, j] == 0.0:
+            floors[j] = (ROUNDING * scale) ** 2
+            clear_if_below(joint, j, floors[j])
+
+
+@inner
+def agrees(model: Array, mean: Array, j: int, value: float, residual: float) -> bool:
+    """Whether a reading of output j, which has no variance, is what the belief knows it to be."""
+    k, scale = int(model[HEADER, OUTPUTS]), abs(value) + abs(model[OFFSET, j])
+    if model[HEADER, KIND] != UNSCENTED:
+        for i in range(int(model[HEADER, INPUTS])):
+            scale += abs(at(model, NOISE + k + i, j) * mean[i])
+    return abs(residual) <= AGREEMENT * scale + AGREEMENT_NEAR_ZERO

@@ -1,0 +1,65 @@
+"""The scaled unscented transform, arranged so that every term of the covariance is a square.
+
+With sigma points x and x +- c u_i for the rows u_i of U, and y0, a_i, b_i their images (a_i and b_i
+less y0), the transform with alpha^2 = c^2 / n, beta = 2 and kappa = 0 is
+
+    mean = y0 + d, where d = sum (a_i + b_i) / 2c^2
+    cov  = sum s_i s_i' + sum t_i t_i' + (beta - alpha^2) d d'
+    s_i = (a_i - b_i) / 2c, t_i = (a_i + b_i) / 2c
+
+The rows s_i stand where a Kalman filter has U J', and the other terms add to the noise.
+"""
+
+import math
+
+from bayesfilter._kalman.packing import ANGLES, BODY, CIRCULAR, OFFSET
+from bayesfilter._kalman.step import wrap
+from bayesfilter.compiling import kernel
+from bayesfilter.protocols import Array
+
+# A difference of images that is this small beside the images is rounding.
+LAST_BITS = 2.0**-50
+
+
+@kernel()
+def sigma_points(state: Array, points: Array) -> float:
+    """Fill points (2n + 1, n), and return c.
+
+    c^2 = 3 matches a Gaussian's fourth moment. It shrinks to keep every point within a quarter
+    turn of the mean, since an angle that went round the circle would come back as a small one.
+    """
+    n = points.shape[1]
+    reach = math.sqrt(min(n, 3))
+    for j in range(n):
+        if state[ANGLES, j]:
+            for i in range(n):
+                reach = min(reach, 0.5 * math.pi / abs(state[BODY + i, j]))
+    for j in range(n):
+        mean = points[0, j] = state[BODY + n, j]
+        for i in range(n):
+            points[1 + i, j] = mean + reach * state[BODY + i, j]
+            points[1 + n + i, j] = mean - reach * state[BODY + i, j]
+    return reach
+
+
+@kernel()
+def moments(
+    images: Array, reach: float, root: Array, rows: Array, slopes: Array, noise: Array
+) -> None:
+    """Fill in rows[OFFSET] with the mean, slopes (k, n) with the s_i, and noise (k, r + n + 1)."""
+    n, sources = len(images) // 2, root.shape[1]
+    for j in range(images.shape[1]):
+        centre, shift = images[0, j], 0.0
+        for i in range(n):
+            ahead, behind = images[1 + i, j] - centre, images[1 + n + i, j] - centre
+            rounding = LAST_BITS * (abs(centre) + abs(ahead) + abs(behind))
+            if rows[CIRCULAR, j]:
+                ahead, behind = wrap(ahead), wrap(behind)
+            slope = 0.0 if abs(ahead - behind) < rounding else (ahead - behind) / (2 * reach)
+            bend = 0.0 if abs(ahead + behind) < rounding else (ahead + behind) / (2 * reach)
+            slopes[j, i], noise[j, sources + i] = slope, bend
+            shift += bend / reach
+        rows[OFFSET, j] = centre + shift
+        for i in range(sources):
+            noise[j, i] = root[j, i]
+        noise[j, sources + n] = math.sqrt(2.0 - reach * reach / n) * shift

@@ -1,0 +1,236 @@
+"""One Kalman step, in square-root form. A prime is a transpose, and P = U'U.
+
+`body` is n rows of U above one row for each mean: tracks that share a covariance share the work
+on it. Columns of `body` beyond the state's own lanes are carried along, for the smoother. The
+last two rows of `work` are kept for `perfect.find_floors`.
+"""
+
+import math
+
+import numpy as np
+
+from bayesfilter._kalman import perfect
+from bayesfilter._kalman.algebra import multiply, triangularize
+from bayesfilter._kalman.lanes import LANES, at, borrow, give_back, inner, lane, load, store, zeros
+from bayesfilter._kalman.packing import (
+    ANGLES,
+    BODY,
+    CIRCULAR,
+    EVIDENCE,
+    HEADER,
+    INPUTS,
+    KIND,
+    LINEAR,
+    NIS,
+    NOISE,
+    OFFSET,
+    OUTPUTS,
+    PERFECT,
+    ROUNDING,
+    SCORES,
+    UNSCENTED,
+)
+from bayesfilter.compiling import kernel
+from bayesfilter.errors import ImpossibleReading
+from bayesfilter.protocols import Array
+
+FINE, IMPOSSIBLE, NOT_FINITE = range(3)
+LOG_ROOT_TAU = 0.5 * math.log(math.tau)
+
+
+@inner
+def predict(move: Array, body: Array, n: int, work: Array) -> None:
+    """x <- F x + offset, and P <- F P F' + Q by a QR factorization:
+
+    | root of Q |      | new U |
+    |   U F'    |  ->  |   0   |
+    """
+    width, own = body.shape[1], (n + LANES - 1) & -LANES
+    _project(move, body, n, work, width)
+    for i in range(len(body)):
+        for k in range(own, width, LANES):
+            store(work, n + i, k, load(body, i, k))
+    triangularize(work[: 2 * n], n, n, width, work[-1])
+    for i in range(len(body)):
+        for k in range(0, width, LANES):
+            store(body, i, k, load(work, i if i < n else n + i, k))
+
+
+@inner
+def innovate(
+    sensor: Array, zs: Array, body: Array, n: int, angles: Array, scores: Array, work: Array
+) -> int:
+    """x <- x + K (z - H x - offset), and P <- P - K S K' by a QR factorization:
+
+        | root of R   0 |      | C    C K'  |
+        |   U H'      U |  ->  | 0    new U |       where C'C = S = H P H' + R
+
+    Each mean has a row of `zs` and of `scores`. All rows of `zs` have NaN in the same places.
+    """
+    m = int(sensor[HEADER, OUTPUTS])
+    missing = 0
+    for j in range(m):
+        missing += math.isnan(at(zs, 0, j))
+    if missing == m:
+        return FINE
+
+    left = (m + LANES - 1) & -LANES
+    width = left + body.shape[1]
+    _project(sensor, body, n, work, width)
+    if missing:
+        _drop_missing(zs, m, len(body) + m, work)
+    for i in range(len(body)):
+        for k in range(left, width, LANES):
+            store(work, m + i, k, load(body, i, k - left))
+    triangularize(work[: m + n], m, m, width, work[-1])
+
+    # A mean's row is | H x + offset, x |. Subtracting z, and then eliminating the left part with
+    # the rows of C, leaves the new x on the right. The multipliers are the whitened residuals.
+    constant = 0.0
+    for j in range(m):
+        if at(work, j, j) != 0.0:
+            constant += math.log(abs(at(work, j, j))) + LOG_ROOT_TAU
+    for track in range(len(zs)):
+        row, squares = m + n + track, 0.0
+        _subtract_reading(sensor, zs, track, angles, work, row)
+        for j in range(m):
+            if at(work, j, j) != 0.0:
+                white = at(work, row, j) / at(work, j, j)
+                squares += white * white
+                for k in range(j & -LANES, width, LANES):
+                    store(work, row, k, load(work, row, k) - white * load(work, j, k))
+            elif not math.isnan(at(zs, track, j)) and not perfect.agrees(
+                sensor, body[n + track], j, at(zs, track, j), at(work, row, j)
+            ):
+                return IMPOSSIBLE
+        scores[track, EVIDENCE] -= constant + 0.5 * squares
+        scores[track, NIS] = squares
+
+    for i in range(len(body)):
+        for k in range(left, width, LANES):
+            store(body, i, k - left, load(work, m + i, k))
+    if sensor[HEADER, PERFECT]:
+        for j in range(n):
+            perfect.clear_if_below(body[:n], j, (ROUNDING * work[-2, j]) ** 2)
+    return FINE
+
+
+@inner
+def _project(model: Array, body: Array, n: int, work: Array, width: int) -> None:
+    """Fill `work` with the noise root (zeros to its right), U J' and the predicted means."""
+    outputs, kind = int(model[HEADER, OUTPUTS]), model[HEADER, KIND]
+    own = (outputs + LANES - 1) & -LANES
+    for i in range(outputs):
+        for k in range(0, width, LANES):
+            store(work, i, k, load(model, NOISE + i, k) if k < own else zeros())
+    matrix = model[NOISE + outputs : NOISE + outputs + int(model[HEADER, INPUTS])]
+    if kind != UNSCENTED:
+        multiply(body, matrix, own, work[outputs:])
+    for k in range(0, own, LANES):
+        if kind == UNSCENTED:
+            for i in range(n):
+                store(work, outputs + i, k, load(matrix, i, k))
+        for i in range(outputs + n, outputs + len(body)):
+            product = load(work, i, k) if kind == LINEAR else zeros()
+            store(work, i, k, product + load(model, OFFSET, k))
+        store(work, len(work) - 1, k, zeros())
+    if model[HEADER, PERFECT]:
+        perfect.find_floors(model, body[:n], work[: outputs + n], work[-1], work[-2])
+
+
+@inner
+def _drop_missing(zs: Array, m: int, end: int, work: Array) -> None:
+    """Zero the columns of missing components, and fold their rows of noise into the others'."""
+    left = (m + LANES - 1) & -LANES
+    for j in range(m):
+        if math.isnan(at(zs, 0, j)):
+            for i in range(end):
+                work[i, j] = 0.0
+    # The rows below the means are free. The triangle is copied there, to have spare rows under it.
+    spare, count = work[end:], m
+    for j in range(m):
+        moved = math.isnan(at(zs, 0, j))
+        for k in range(0, left, LANES):
+            store(spare, j, k, zeros() if moved else load(work, j, k))
+            store(spare, count, k, load(work, j, k))
+        count += moved
+    triangularize(spare[:count], m, m, left, work[-1])
+    for j in range(m):
+        for k in range(0, left, LANES):
+            store(work, j, k, load(spare, j, k))
+
+
+@inner
+def _subtract_reading(
+    sensor: Array, zs: Array, track: int, angles: Array, work: Array, row: int
+) -> None:
+    """Subtract z from the prediction, the short way round where it is an angle.
+
+    A linear reading that adds or subtracts an angle of the state is an angle, declared or not.
+    """
+    m = int(sensor[HEADER, OUTPUTS])
+    inputs = int(sensor[HEADER, INPUTS]) if sensor[HEADER, KIND] == LINEAR else 0
+    for j in range(m):
+        error = at(work, row, j) - at(zs, track, j)
+        if abs(error) > math.pi:
+            circular = at(sensor, CIRCULAR, j) != 0.0
+            for i in range(inputs):
+                circular |= angles[i] * abs(at(sensor, NOISE + m + i, j)) == 1.0
+            if circular:
+                error = wrap(error)
+        work[row, j] = 0.0 if math.isnan(at(zs, track, j)) else error
+
+
+@inner
+def wrap(angle: float) -> float:
+    """The same direction in (-pi, pi]. An angle that is there already keeps every bit."""
+    return float(angle - math.tau * np.ceil(angle / math.tau - 0.5))
+
+
+@inner
+def wrap_means(body: Array, n: int, angles: Array) -> None:
+    for j in range(n):
+        if angles[j]:
+            for i in range(n, len(body)):
+                body[i, j] = wrap(body[i, j])
+
+
+@inner
+def is_finite(body: Array) -> bool:
+    probe = zeros()
+    for i in range(len(body)):
+        for k in range(0, body.shape[1], LANES):
+            probe += 0.0 * load(body, i, k)
+    total = 0.0
+    for k in range(LANES):
+        total += lane(probe, k)
+    return total == 0.0
+
+
+def failure(status: int, where: str = "") -> ValueError:
+    """The error for a status other than FINE."""
+    if status == IMPOSSIBLE:
+        return ImpossibleReading(
+            f"reading{where} has no noise, and contradicts what the belief knows for certain"
+        )
+    return ValueError(
+        f"the belief{where} would not be finite: a model gave NaN or infinity, or it overflowed"
+    )
+
+
+@kernel(nogil=False, _nrt=False)
+def step(state: Array, move: Array, sensor: Array, z: Array) -> int:
+    """Predict and then innovate a packed belief, in place. Either model may be `NO_MODEL`."""
+    body, angles = state[BODY:], state[ANGLES]
+    n, m = len(body) - 1, int(sensor[HEADER, OUTPUTS])
+    work = borrow(2 * n + 3 * m + 4, sensor.shape[1] + state.shape[1])
+    if not len(work):
+        raise MemoryError
+    if move[HEADER, OUTPUTS]:
+        predict(move, body, n, work)
+        wrap_means(body, n, angles)
+    state[SCORES, NIS] = 0.0
+    status = innovate(sensor, z[None], body, n, angles, state[SCORES:BODY], work)
+    give_back(work)
+    wrap_means(body, n, angles)
+    return status if status or is_finite(state) else NOT_FINITE

@@ -1,0 +1,160 @@
+"""Filtering and smoothing whole sequences: each row of readings is predict, then innovate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesfilter import arguments
+from bayesfilter.beliefs.gaussian import Gaussian
+from bayesfilter.protocols import Array
+from bayesfilter.sequences import gaussian
+
+# The covariances of a result may hold this many numbers, which is 16 GB.
+MAX_NUMBERS = 2_000_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """The belief at each step. With many tracks, the first three have one more axis, in front."""
+
+    means: Array  # (T, n)
+    covs: Array  # (T, n, n)
+    log_evidence: Any  # of the last belief: a float, or (tracks,)
+    angles: tuple[int, ...]
+
+
+def filter_sequence(
+    prior: Any, motion: Any, sensor: Any, zs: ArrayLike, controls: ArrayLike | None = None
+) -> Any:
+    """The belief after each of ``predict(motion(controls[t])).innovate(sensor(zs[t]))``.
+
+    `zs` is (T, m), or (T,) if m is 1, or (tracks, T, m); NaN or a masked entry is missing.
+    `controls` is (T,), (T, c) or (tracks, T, c). With none, ``motion()`` is every step's move, and
+    with None for `motion` nothing moves. `prior` is one belief, or a list with one for each track.
+
+    Returns `Estimates`. For a `Grid`, the result also has `probabilities`.
+    """
+    return _sequence(prior, motion, sensor, zs, controls, smooth=False)
+
+
+def smooth_sequence(
+    prior: Any, motion: Any, sensor: Any, zs: ArrayLike, controls: ArrayLike | None = None
+) -> Any:
+    """As `filter_sequence`, but each step's belief is given all the readings, later ones too.
+
+    The prior is a `Gaussian`, an `Unscented` or a `Grid`.
+    """
+    return _sequence(prior, motion, sensor, zs, controls, smooth=True)
+
+
+def _sequence(prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any, smooth: bool) -> Any:
+    if hasattr(prior, "space"):
+        from bayesfilter.sequences.discrete import filter_grid, smooth_grid
+
+        return (smooth_grid if smooth else filter_grid)(prior, motion, sensor, zs, controls)
+    tracks = Tracks(prior, zs, controls)
+    result = tracks.estimate(motion, sensor, smooth)
+    if tracks.many:
+        return result
+    return Estimates(result.means[0], result.covs[0], float(result.log_evidence[0]), result.angles)
+
+
+class Tracks:
+    """Priors, readings (tracks, T, m) and controls (tracks or 1, T, c), checked."""
+
+    def __init__(self, prior: Any, zs: ArrayLike, controls: ArrayLike | None) -> None:
+        given = arguments.floats("zs", zs)
+        if not 1 <= given.ndim <= 3 or (given.ndim > 1 and not given.shape[-1]):
+            raise ValueError(f"zs must have shape (T, m) or (tracks, T, m), not {given.shape}")
+        self.many, self.zs = given.ndim == 3, _three_axes(given)
+        count, steps, _ = self.zs.shape
+
+        self.priors = list(prior) if isinstance(prior, list | tuple) else [prior]
+        if len(self.priors) not in (1, count) or not self.priors:
+            raise ValueError(f"prior lists {len(self.priors)} beliefs, but zs has {count} tracks")
+        if not all(hasattr(each, "innovate") and hasattr(each, "mean") for each in self.priors):
+            raise ValueError(f"prior must be a belief that has a mean, but is {prior!r}")
+        forms = {(type(p), np.size(p.mean), getattr(p, "angles", ())) for p in self.priors}
+        if len(forms) > 1:
+            raise ValueError("prior must list beliefs of one kind, one size and the same angles")
+        _, self.size, self.angles = forms.pop()
+
+        self.controls = None
+        if controls is not None:
+            given = arguments.floats("controls", controls)
+            self.controls = _three_axes(given) if 1 <= given.ndim <= 3 else given
+            if self.controls.ndim != 3 or self.controls.shape[:2] not in (
+                (1, steps),
+                (count, steps),
+            ):
+                raise ValueError(
+                    f"controls must have a row for each of the {steps} steps of zs,"
+                    f" but has shape {given.shape}"
+                )
+
+    def estimate(self, motion: Any, sensor: Any, smooth: bool, keep: bool = True) -> Estimates:
+        """Run every track. Without `keep`, the result holds only the evidence."""
+        self._require_models(motion, sensor)
+        first, n = self.priors[0], self.size
+        if smooth and not isinstance(first, Gaussian):
+            raise ValueError(
+                f"prior must be a Gaussian, an Unscented or a Grid, not {type(first).__name__}"
+            )
+        count, steps = len(self.zs), self.zs.shape[1] if keep else 0
+        arguments.count("the size of the covariances for zs", count * steps * n * n, 0, MAX_NUMBERS)
+        means, covs = np.empty((count, steps, n)), np.empty((count, steps, n, n))
+
+        if isinstance(first, Gaussian) and self.zs.size:
+            models = gaussian.fixed_models(first, motion, sensor, self.zs, self.controls)
+            if models is not None:
+                if np.isinf(self.zs).any():
+                    raise ValueError("zs must be finite, or NaN where a reading is missing")
+                evidence = gaussian.run(self.priors, models, means, covs, smooth)
+                return Estimates(means, covs, evidence, models.angles)
+
+        evidence, angles = np.empty(count), self.angles
+        for track in range(count):
+            belief, one = self.priors[track % len(self.priors)], slice(track, track + 1)
+            data = self._steps(track, motion, sensor)
+            if smooth and steps:
+                models = gaussian.recorded_models(belief, data)
+                evidence[one] = gaussian.run([belief], models, means[one], covs[one], smooth)
+                angles = models.angles
+            else:
+                belief = _loop(belief, data, means[track], covs[track])
+                evidence[track], angles = belief.log_evidence, getattr(belief, "angles", ())
+        return Estimates(means, covs, evidence, angles)
+
+    def _require_models(self, motion: Any, sensor: Any) -> None:
+        if not callable(sensor):
+            raise ValueError("sensor must be the model itself, and not a reading from it")
+        if not (motion is None or callable(motion)):
+            raise ValueError("motion must be the model itself, and not a move from it")
+        if motion is None and self.controls is not None:
+            raise ValueError("controls cannot be used when motion is None")
+
+    def _steps(self, track: int, motion: Any, sensor: Any) -> Iterator[tuple[Any, Any]]:
+        """Each step's move and reading. Either may be None."""
+        controls = None if self.controls is None else self.controls[track % len(self.controls)]
+        move = motion() if motion is not None and controls is None else None
+        missing = np.isnan(self.zs[track]).all(axis=1).tolist()
+        for t, z in enumerate(self.zs[track]):
+            if controls is not None:
+                move = motion(controls[t] if controls.shape[1] > 1 else controls[t, 0])
+            yield move, None if missing[t] else sensor(z)
+
+
+def _loop(belief: Any, steps: Iterator[tuple[Any, Any]], means: Array, covs: Array) -> Any:
+    for t, (move, reading) in enumerate(steps):
+        belief = belief if move is None else belief.predict(move)
+        belief = belief if reading is None else belief.innovate(reading)
+        if len(means):
+            means[t], covs[t] = belief.mean, belief.cov
+    return belief
+
+
+def _three_axes(array: Array) -> Array:
+    return array if array.ndim == 3 else array[None] if array.ndim == 2 else array[None, :, None]
