@@ -4,8 +4,8 @@
     python benchmarks/particle_steps.py
 
 Both sides run a bootstrap filter over the same readings, and resample systematically when the
-effective size falls below half. A step is predict, innovate and reading the mean. Before timing,
-the two final means must agree within their Monte Carlo error.
+effective size falls below half. A step is predict, innovate and reading the mean. Before timing a
+model, the final means and log evidences must agree, with enough particles for that to be sharp.
 """
 
 import sys
@@ -62,11 +62,11 @@ def own_functions():
     return "own functions 2/1", Swing(), bf.Gaussian([0, 0], 1), motion, sensor
 
 
-def step_row(count, name, peer, prior, motion, sensor):
+def filters(count, steps, peer, prior, motion, sensor):
+    """Our run and the peer's. Each returns the last mean and the log evidence."""
     import particles
     from particles.state_space_models import Bootstrap
 
-    steps = int(np.clip(1_000_000 // count, 5, 200))
     rng, truth, zs = np.random.default_rng(0), prior.mean[None], []
     for _ in range(steps):
         zs.append(sensor.sample(truth, rng)[0])
@@ -77,20 +77,25 @@ def step_row(count, name, peer, prior, motion, sensor):
         for z in zs[1:]:
             belief = belief.predict(motion()).innovate(sensor(z))
             mean = belief.mean
-        return mean, belief
+        return np.append(mean, belief.log_evidence)
 
     def theirs():
         smc = particles.SMC(fk=Bootstrap(ssm=peer, data=zs), N=count, collect="off")
         for _ in smc:
             mean = smc.W @ smc.X
-        return mean
+        return np.append(mean, smc.logLt)
 
+    return ours, theirs
+
+
+def step_rows(name, *model):
     np.random.seed(0)  # noqa: NPY002 - the peer draws from numpy's global generator
-    mean, belief = ours()
-    error = np.sqrt(belief.cov.diagonal() / belief.effective_size)
-    assert np.all(np.abs(mean - theirs()) < 15 * error), name
-    work = f"particle step, {name}, {count:,} particles"
-    return compare(work, "particles", ours, theirs, steps=steps, repeats=3 if count > 1e5 else 5)
+    ours, theirs = filters(300_000, 15, *model)
+    np.testing.assert_allclose(ours(), theirs(), atol=0.04)
+    for count in COUNTS:
+        steps = int(np.clip(1_000_000 // count, 5, 200))
+        work, runs = f"particle step, {name}, {count:,} particles", filters(count, steps, *model)
+        yield compare(work, "particles", *runs, steps=steps, repeats=3 if count > 1e5 else 5)
 
 
 def resampling_row(count):
@@ -119,8 +124,7 @@ def rows():
         print("Particle steps skipped: pip install --no-deps particles", file=sys.stderr)
         return
     for model in (random_walk, tracking, own_functions):
-        for count in COUNTS:
-            yield step_row(count, *model())
+        yield from step_rows(*model())
 
 
 if __name__ == "__main__":

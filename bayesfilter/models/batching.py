@@ -21,10 +21,18 @@ NUMBERS = (float, int, np.generic)
 
 def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     """The methods for `self op other` and for `other op self`."""
-    return (
-        lambda self, other: _elementwise(function, self, other),
-        lambda self, other: _elementwise(function, other, self),
-    )
+
+    def forward(self: "Lanes", other: Any) -> Any:
+        if type(other) in (float, int):
+            return Lanes(function(self._values, other))
+        return _elementwise(function, self, other)
+
+    def backward(self: "Lanes", other: Any) -> Any:
+        if type(other) in (float, int):
+            return Lanes(function(other, self._values))
+        return _elementwise(function, other, self)
+
+    return forward, backward
 
 
 class Lanes:
@@ -101,15 +109,19 @@ def all_at_once(
     function: Callable[..., Any], states: Array, extra: tuple[Any, ...] = ()
 ) -> Array | None:
     """function(x, *extra) for states (N, n), as (N, k); None if it needs one state at a time."""
-    columns, state = states.T.astype(np.float64, order="C"), np.empty(states.shape[1], object)
+    states, state = np.asarray(states, dtype=np.float64), np.empty(states.shape[1], object)
     for axis in range(len(state)):
-        state[axis] = Lanes(columns[axis])
+        state[axis] = Lanes(states[:, axis])
     try:
-        outputs = np.array(function(state, *extra), dtype=object).reshape(-1).tolist()
+        outputs = function(state, *extra)
+        if type(outputs) is Lanes:
+            outputs = [outputs]
+        elif not (type(outputs) is list and set(map(type, outputs)) == {Lanes}):
+            outputs = np.array(outputs, dtype=object).ravel().tolist()
         result = np.empty((len(states), len(outputs)))
         for axis, output in enumerate(outputs):
-            number = output.item() if isinstance(output, np.ndarray) else output
-            result[:, axis] = number._values if isinstance(number, Lanes) else float(number)
+            number = output.item() if type(output) is np.ndarray else output
+            result[:, axis] = number._values if type(number) is Lanes else float(number)
     except Exception:  # A real fault in the function comes up again in the caller's loop.
         return None
     return result

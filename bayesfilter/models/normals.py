@@ -37,9 +37,9 @@ def with_noise(means: Array, root: Array, rng: np.random.Generator) -> Array:
     """means (N, k) + noise of covariance root root', for root (k, r)."""
     if means.shape[1:] != root.shape[:1]:
         raise ValueError(f"noise has {len(root)} components, but the model gives {means.shape[1:]}")
-    # Copies, so that the kernel is compiled for one set of types.
-    drawn = means.astype(np.float64, order="C")
-    _add_noise(drawn, root.astype(np.float64, order="C"), rng.random())
+    # One layout, so that the kernel is compiled for one set of types.
+    means, drawn = np.ascontiguousarray(means, dtype=np.float64), np.empty(means.shape)
+    _add_noise(means, root.astype(np.float64, order="C"), rng.random(), drawn)
     return drawn
 
 
@@ -84,11 +84,11 @@ def _fill(normals: Array, counter: Any) -> Any:
 
 
 @kernel(fastmath=REORDER)
-def _add_noise(states: Array, root: Array, seed: float) -> None:
+def _add_noise(means: Array, root: Array, seed: float, drawn: Array) -> None:
     counter = _bits(np.uint64(seed * 2.0**53))
     normals, noise = np.empty((root.shape[1], BLOCK)), np.empty(BLOCK)
-    for start in range(0, len(states), BLOCK):
-        block = states[start : start + BLOCK]
+    for start in range(0, len(means), BLOCK):
+        block, result = means[start : start + BLOCK], drawn[start : start + BLOCK]
         for j in range(root.shape[1]):
             counter = _fill(normals[j, : len(block)], counter)
         for i in range(len(root)):
@@ -100,4 +100,4 @@ def _add_noise(states: Array, root: Array, seed: float) -> None:
                     for s in range(len(block)):
                         noise[s] += factor * row[s]
             for s in range(len(block)):
-                block[s, i] += noise[s]
+                result[s, i] = block[s, i] + noise[s]

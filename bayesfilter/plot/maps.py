@@ -39,7 +39,7 @@ def floor(occupancy_map: OccupancyMap, ax: Axes | None = None) -> Axes:
 
     # Made by hand because imshow would fit the view to the map as it lies before turning.
     image = AxesImage(ax, cmap=SHADES, origin="lower", interpolation_stage="rgba", zorder=0)
-    image.set(data=kinds, clim=(0, 2), clip_path=ax.patch)
+    image.set(data=kinds, clim=(0, 2), clip_path=ax.patch, in_layout=False)
     pixel = merge * occupancy_map.resolution
     image.set_transform(Affine2D().translate(0.5, 0.5).scale(pixel) + to_world + ax.transData)
     ax.add_image(image)

@@ -11,6 +11,7 @@ import pytest
 
 import bayesfilter as bf
 from bayesfilter import robot
+from bayesfilter.robot.cloud import Cloud
 
 
 class Case(NamedTuple):
@@ -70,6 +71,9 @@ BUILDERS = {
     ),
     "Beta": lambda: Case(bf.Beta(1, 1), None, (), one_trial, 1, **TABLES),
     "PoseGrid": lambda: curved(robot.PoseGrid.from_belief(pose(), room()), robot.Odometry()),
+    "Cloud": lambda: curved(
+        Cloud.from_grid(robot.PoseGrid.from_belief(pose(), room()), None, 0), robot.Odometry()
+    ),
 }
 ARRAYS = ("mean", "cov", "states", "weights", "probabilities", "log_probabilities")
 

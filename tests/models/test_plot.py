@@ -3,6 +3,7 @@ import math
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 
 import bayesfilter as bf
@@ -36,6 +37,14 @@ def test_a_map_lies_where_to_world_says(yaw):
     cells = [(0, 1), (1, 0), (0, 0), (1, 1)]
     assert [pixel(ax, *floor.to_world(*cell)) for cell in cells] == [WALL, UNKNOWN, WHITE, WHITE]
     assert not ax.viewLim.contains(0, 0)
+
+
+@pytest.mark.parametrize("layout", ["constrained", "compressed", "tight"])
+def test_a_map_can_be_saved_with_any_layout(layout, tmp_path):
+    figure = Figure(layout=layout)
+    plot.floor(robot.OccupancyMap([[100]], 1.0), figure.subplots())
+    figure.savefig(tmp_path / "map.png", bbox_inches="tight")
+    assert plt.imread(tmp_path / "map.png")[..., :3].mean() < 0.7
 
 
 def test_a_huge_map_keeps_its_thin_walls():
