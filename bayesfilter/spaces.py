@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable
 from functools import cached_property
-from itertools import islice
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -119,10 +119,8 @@ class Labels(Space):
     def __init__(self, names: Iterable[Hashable]) -> None:
         if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable):
             raise ValueError(f"names must be a list of labels, in order, but is {names!r}")
-        self.names = tuple(
-            name.item() if isinstance(name, np.generic) else name
-            for name in islice(names, MAX_CELLS + 1)
-        )
+        arguments.count("the number of names", length_hint(names), 0, MAX_CELLS)
+        self.names = tuple(name.item() if isinstance(name, np.generic) else name for name in names)
         super().__init__((len(self.names),), [0.0], [1.0], (CLAMP,))
         try:
             self.positions = {name: position for position, name in enumerate(self.names)}

@@ -30,24 +30,52 @@ def extremes(values: Values) -> tuple[float, float, float]:
     return lowest, least, highest
 
 
-@_reducing
+@kernel(_nrt=False)
+def total_of(values: Values, start: int, stop: int) -> float:
+    total, zero = 0.0, v.many(values)
+    while start + v.width(zero) <= stop:
+        part, end = zero, min(start + _BLOCK, stop)
+        while start + v.width(zero) <= end:
+            part, start = v.add(part, v.load(zero, values, start)), start + v.width(zero)
+        total += v.summed(part)
+    for i in range(np.uint64(start), np.uint64(stop)):
+        total += values[i]
+    return total
+
+
+@kernel(_nrt=False)
+def rescale(values: Values, total: float) -> float:
+    """Divide by the total in place, and return the least entry above zero."""
+    if total == 0:
+        return 0.0
+    many, one, whole = (
+        v.many(values),
+        v.one(values),
+        len(values) - len(values) % v.width(v.many(values)),
+    )
+    scale, least = 1 / total, v.fill(many, 1.0)
+    for i in range(0, whole, v.width(many)):
+        scaled = v.multiply(v.load(many, values, i), v.fill(many, scale))
+        v.store(scaled, values, i)
+        least = v.least_positive(scaled, least)
+    rest = v.fill(one, v.lowest(least))
+    for i in range(whole, len(values)):
+        last = v.multiply(v.load(one, values, i), v.fill(one, scale))
+        v.store(last, values, i)
+        rest = v.least_positive(last, rest)
+    return float(v.lowest(rest))
+
+
+@kernel(_nrt=False)
 def weigh_plain(values: Values, factor: Values | None, out: Values) -> tuple[float, float]:
     """out = values factor / total. Returns the total and the least entry above zero."""
     total = 0.0
-    for start in range(0, len(values), _BLOCK):
-        part = values.dtype.type(0)
-        for i in range(np.uint64(start), np.uint64(min(start + _BLOCK, len(values)))):
-            part += values[i] if factor is None else values[i] * factor[i]
-        total += part
-    if total == 0:
-        return 0.0, 0.0
-    scale = values.dtype.type(1 / total)
-    least = whole = values.dtype.type(1)
-    for j in range(len(values)):
-        value = (values[j] if factor is None else values[j] * factor[j]) * scale
-        out[j] = value
-        least = min(least, value if value > 0 else whole)
-    return total, least
+    for first in range(0, len(values), _BLOCK):
+        stop = min(first + _BLOCK, len(values))
+        for i in range(np.uint64(first), np.uint64(stop)):
+            out[i] = values[i] if factor is None else values[i] * factor[i]
+        total += total_of(out, first, stop)
+    return total, rescale(out, total)
 
 
 @_reducing

@@ -10,6 +10,8 @@ from bayesfilter.protocols import Array
 
 # Positions this close to a cell's centre are on it: the rest is rounding.
 SNAP = 1e-9
+# Above this variance, a correction of the middle weights would be too large beside them.
+_WIDE = 100
 
 
 @kernel(_nrt=False)
@@ -22,15 +24,15 @@ def bell(fraction: float, variance: float, reach: int, out: Array, at: int) -> f
     total = mean = square = 0.0
     peak = 1 / math.sqrt(math.tau * variance) if variance > 0 else 0.0
     for k in range(-reach, reach + 1):
-        if variance > 2 or abs(k) > 1:
+        if variance > _WIDE or abs(k) > 1:
             weight = peak * math.exp(-0.5 * (k - fraction) ** 2 / variance)
             out[at + k] = weight
             total, mean, square = total + weight, mean + weight * k, square + weight * k * k
-    if variance > 2:
+    if variance > _WIDE:
         for k in range(-reach, reach + 1):
             out[at + k] /= total
         return variance
-    # Samples of so narrow a density miss its moments, so the middle three are solved for instead.
+    # Samples of a narrow density miss its moments, so the middle three are solved for instead.
     lean = fraction - mean
     spread = max(variance + fraction**2 - square, abs(lean))
     out[at - 1], out[at + 1], out[at] = (spread - lean) / 2, (spread + lean) / 2, 1 - total - spread

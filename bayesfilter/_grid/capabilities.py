@@ -11,7 +11,7 @@ from bayesfilter.spaces import Space
 
 def spread_of(belief: Any, move: Any) -> Spread:
     """p(x' | x) on the belief's cells: the move's own `spread`, or else from its mean and noise."""
-    if hasattr(move, "spread"):
+    if hasattr(move, "spread") and not callable(move):
         return move.spread(belief.space)  # type: ignore[no-any-return]
     from bayesfilter._grid import noise
 
@@ -22,7 +22,7 @@ def spread_of(belief: Any, move: Any) -> Spread:
 def factor_of(belief: Any, reading: Any) -> Mass | None:
     """p(z | x) on the belief's cells, or None for a reading that is missing."""
     space: Space = belief.space
-    if hasattr(reading, "factor"):
+    if hasattr(reading, "factor") and not callable(reading):
         return reading.factor(space)  # type: ignore[no-any-return]
     require_reading(belief, reading, "log_likelihood")
     logs = np.asarray(reading.log_likelihood(space.states), dtype=np.float64)

@@ -1,7 +1,7 @@
 """Separable convolution in any number of dimensions, in one pass over memory.
 
-Along each axis, out[j] = sum over k of weights[k] source[j - offsets[k]]. Arrays are flat, and
-either plain (cells,) or wide (2, cells), as `mass` describes.
+Along each axis, out[j] = sum over k of shares[k] source[j - offsets[k]]. Each axis but the last
+turns a slab into a batch of slabs with an axis fewer, in scratch memory, down to a batch of rows.
 """
 
 from typing import Any
@@ -10,65 +10,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._grid import lanes as v
+from bayesfilter._grid.arithmetic import Values, rescale, total_of
 from bayesfilter._grid.edges import CLAMP, EXTEND, WRAP
+from bayesfilter._grid.sums import PAIR, block, combine, four_rows, inner
 from bayesfilter.compiling import kernel
+from bayesfilter.protocols import Array
 
-Values = NDArray[Any]
 Indices = NDArray[np.int64]
 
 # The columns of a plan, which has one row for each axis. An axis's taps are FIRST to LAST, by
-# rising offset. INNER source entries lie between its cells, and SLAB is its place in the scratch.
-SIZE_IN, SIZE_OUT, EDGE, FIRST, LAST, INNER, SLAB = range(7)
-# The last axis is done in pieces that stay in the first-level cache.
-PIECE = 1024
+# rising offset, and STRIDE source entries lie between its cells. It is done BATCH cells at a
+# time, into slabs that lie PITCH apart in the scratch from SLAB on.
+SIZE_IN, SIZE_OUT, EDGE, FIRST, LAST, STRIDE, BATCH, PITCH, SLAB = range(9)
 
-# These allocate nothing, and counting references to their arrays would cost more than short rows.
-_inner = kernel(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_called = kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
-@_inner
-def _block(
-    zero: Any, out: Values, to: int, source: Values, at: int, terms: Any, first: int, last: int
-) -> None:
-    starts, weights = terms
-    total = zero
-    if source.ndim == 1:
-        for k in range(np.uint64(first), np.uint64(last)):
-            term = v.load(zero, source, at + starts[k])
-            total = v.add(total, v.multiply(term, v.fill(zero, weights[k])))
-        v.store(total, out, to)
-    else:
-        top, exponents = v.fill(zero, -np.inf), at + source.shape[1]
-        for k in range(np.uint64(first), np.uint64(last)):
-            top = v.larger(top, v.load(zero, source, exponents + starts[k]))
-        for k in range(np.uint64(first), np.uint64(last)):
-            scale = v.power_of_two(v.subtract(v.load(zero, source, exponents + starts[k]), top))
-            term = v.multiply(v.load(zero, source, at + starts[k]), scale)
-            total = v.add(total, v.multiply(term, v.fill(zero, weights[k])))
-        v.store(v.mantissa(total), out, to)
-        v.store(v.add(top, v.exponent(total)), out, to + out.shape[1])
-
-
-@_inner
-def combine(
-    out: Values, to: int, count: int, source: Values, at: int, terms: Any, first: int, last: int
-) -> None:
-    """out[to + i] = sum of weights[k] source[at + starts[k] + i], for terms k and i < count."""
-    width = v.width(v.many(out))
-    if count >= width:
-        for block in range(0, count, width):
-            i = min(block, count - width)
-            _block(v.many(out), out, to + i, source, at + i, terms, first, last)
-    else:
-        for i in range(count):
-            _block(v.one(out), out, to + i, source, at + i, terms, first, last)
-
-
-@kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-def _gather(plan: Indices, axis: int, cell: int, taps: Any, terms: Any, count: int) -> int:
+@_called
+def _gather(plan: Indices, axis: int, cell: int, offsets: Indices, terms: Any, count: int) -> int:
     """List the terms of one output cell from index `count` on, and return where they end."""
-    (offsets, shares), (starts, weights) = taps, terms
-    size, edge, inner = plan[axis, SIZE_IN], plan[axis, EDGE], plan[axis, INNER]
+    starts, weights = terms
+    size, edge, stride = plan[axis, SIZE_IN], plan[axis, EDGE], plan[axis, STRIDE]
     first, last, end = plan[axis, FIRST], plan[axis, LAST], plan[axis, SIZE_OUT] - 1
     for k in range(first, last):
         i = cell - offsets[k]
@@ -76,100 +38,165 @@ def _gather(plan: Indices, axis: int, cell: int, taps: Any, terms: Any, count: i
             if edge != WRAP and edge != EXTEND:
                 continue
             i = i % size if edge == WRAP else 0 if i < 0 else size - 1
-        starts[count], weights[count] = i * inner, shares[k]
+        starts[count], weights[count] = i * stride, weights[k]
         count += 1
     if edge == CLAMP and cell == 0:
         k, beyond = first, 0.0
         for i in range(min(size, -offsets[first]) - 1, -1, -1):
             while k < last and i + offsets[k] < 0:
-                k, beyond = k + 1, beyond + shares[k]
-            starts[count], weights[count] = i * inner, beyond
+                k, beyond = k + 1, beyond + weights[k]
+            starts[count], weights[count] = i * stride, beyond
             count += 1
     if edge == CLAMP and cell == end:
         k, beyond = last - 1, 0.0
         for i in range(max(0, end + 1 - offsets[k]), size):
             while k >= first and i + offsets[k] > end:
-                k, beyond = k - 1, beyond + shares[k]
-            starts[count], weights[count] = i * inner, beyond
+                k, beyond = k - 1, beyond + weights[k]
+            starts[count], weights[count] = i * stride, beyond
             count += 1
     return count
 
 
-@_inner
+@_called
+def _row_terms(offsets: Indices, first: int, last: int, terms: Any) -> int:
+    """List the taps of the last axis from index `last` on, pairs first. Returns where those end."""
+    starts, weights = terms
+    paired, single = last, 2 * last - first
+    for k in range(first, last):
+        partner = k + PAIR if (k - first) // PAIR % 2 == 0 else k - PAIR
+        if partner < last and offsets[partner] - offsets[k] == partner - k:
+            if partner > k:
+                starts[paired], starts[paired + 1] = -offsets[k], -offsets[partner]
+                weights[paired], weights[paired + 1] = weights[k], weights[partner]
+                paired += 2
+        else:
+            single -= 1
+            starts[single], weights[single] = -offsets[k], weights[k]
+    return paired
+
+
+@inner
 def _pad(
     out: Values, to: int, count: int, source: Values, at: int, begin: int, size: int, edge: int
 ) -> None:
-    """Copy `count` cells from `begin` on, of a row that is continued past its ends."""
-    stop = to + count
-    while to < stop:
-        while edge == WRAP and not 0 <= begin < size:
-            begin += size if begin < 0 else -size
-        inside = 0 <= begin < size
-        run = min(stop - to, size - begin if inside else -begin if begin < 0 else count)
-        start = at + min(max(begin, 0), size - 1)
-        for plane in range(source.ndim):
-            here, there = to + plane * out.shape[-1], start + plane * source.shape[-1]
-            few, one = v.few(out), v.one(out)
-            if not inside:
-                value = v.fill(one, -np.inf if plane else 0.0)
-                value = v.load(one, source, there) if edge == EXTEND else value
-                for i in range(run):
-                    v.store(value, out, here + i)
-            elif run >= v.width(few):
-                for block in range(0, run, v.width(few)):
-                    i = min(block, run - v.width(few))
-                    v.store(v.load(few, source, there + i), out, here + i)
-            else:
-                for i in range(run):
-                    v.store(v.load(one, source, there + i), out, here + i)
-        to, begin = to + run, begin + run
+    """Copy `count` cells from `begin` on, of the row at `at` continued past its ends."""
+    for plane in range(source.ndim):
+        here, there = to + plane * out.shape[-1], at + plane * source.shape[-1]
+        one, cell = v.one(out), begin
+        for i in range(here, here + count):
+            while edge == WRAP and not 0 <= cell < size:
+                cell += size if cell < 0 else -size
+            value = v.fill(one, -np.inf if plane else 0.0)
+            if 0 <= cell < size or edge == EXTEND:
+                value = v.load(one, source, there + min(max(cell, 0), size - 1))
+            v.store(value, out, i)
+            cell += 1
+
+
+@inner
+def _batch(
+    plan: Indices,
+    axis: int,
+    cell: int,
+    offsets: Indices,
+    terms: Any,
+    spare: int,
+    slab: Values,
+    at: int,
+    scratch: Values,
+) -> None:
+    """Convolve the slab at `at` along its first axis, for one batch from `cell` on."""
+    first, last, stride = plan[axis, FIRST], plan[axis, LAST], plan[axis, STRIDE]
+    stop = min(cell + plan[axis, BATCH], plan[axis, SIZE_OUT])
+    low, high, to = offsets[first], offsets[last - 1], plan[axis, SLAB]
+    # Clear of the edges, with no gap between the taps, four rows can share their loads.
+    even = slab.ndim == 1 and high - low == last - first - 1 and stride >= v.width(v.few(slab))
+    clear = min(stop, plan[axis, SIZE_OUT] - 1, plan[axis, SIZE_IN] + low)
+    while cell < stop:
+        if even and max(high, 1) <= cell and cell + 4 <= clear:
+            start = at + (cell - high) * stride
+            four_rows(stride, scratch, slab, start, terms[1], first, last, to, plan[axis, PITCH])
+            cell, to = cell + 4, to + 4 * plan[axis, PITCH]
+        else:
+            end = _gather(plan, axis, cell, offsets, terms, spare)
+            combine(stride, scratch, to, slab, at, (*terms, spare, spare, end), terms[1][:0])
+            cell, to = cell + 1, to + plan[axis, PITCH]
 
 
 @kernel(_nrt=False)
 def convolve(
     source: Values,
     out: Values,
+    factor: Values,
     plan: Indices,
     offsets: Indices,
-    shares: Values,
+    shares: Array,
     scratch: Values,
     starts: Indices,
     weights: Values,
-) -> None:
-    """Each axis but the last reduces a slab to one with an axis fewer, down to a single row."""
-    taps, terms, rank = (offsets, shares), (starts, weights), len(plan) - 1
+) -> tuple[float, float]:
+    """Unless `factor` is empty, go on as `weigh_plain` does with it, and return what it would."""
+    terms, rank, total = (starts, weights), len(plan) - 1, 0.0
     size, length, edge = plan[rank, SIZE_IN], plan[rank, SIZE_OUT], plan[rank, EDGE]
-    first, last, padded = plan[rank, FIRST], plan[rank, LAST], plan[rank, SLAB]
-    reach, span = offsets[last - 1], offsets[last - 1] - offsets[first]
-    # `starts` begins with the position on each axis, then the terms that every row shares.
-    for axis in range(rank):
-        starts[axis] = 0
-    low = rank + last - first
-    for k in range(last - first):
-        starts[rank + k], weights[rank + k] = reach - offsets[first + k], shares[first + k]
-    high = _gather(plan, rank, np.int64(0), taps, terms, low)
-    spare = _gather(plan, rank, length - 1, taps, terms, high)
+    first, last, spare_row = plan[rank, FIRST], plan[rank, LAST], plan[rank, SLAB]
+    before, after = offsets[last - 1], length - size - offsets[first]
+    # The terms begin with every axis's shares, beside the position on each axis but the last.
+    # Those that all rows have in common follow, and the rest is spare.
+    for k in range(last):
+        starts[k], weights[k] = 0, shares[k]
+    paired, low = _row_terms(offsets, first, last, terms), 2 * last - first
+    high = _gather(plan, rank, np.int64(0), offsets, terms, low)
+    spare = _gather(plan, rank, length - 1, offsets, terms, high)
+    taps = (*terms, last, paired, low)
+    low_end, high_end = (*terms, low, low, high), (*terms, high, high, spare)
 
-    changed = np.int64(0)
-    for row in range(0, out.shape[-1], length):
-        slab, at = (source, 0) if changed == 0 else (scratch, plan[changed - 1, SLAB])
-        for axis in range(changed, rank):
-            end = _gather(plan, axis, starts[axis], taps, terms, spare)
-            combine(scratch, plan[axis, SLAB], plan[axis, INNER], slab, at, terms, spare, end)
-            slab, at = scratch, plan[axis, SLAB]
-        for cell in range(0, length, PIECE + span):
-            count, begin = min(PIECE + span, length - cell), cell - reach
-            piece, start = slab, at + begin
-            if begin < 0 or begin + count + span > size:
-                _pad(scratch, padded, count + span, slab, at, begin, size, edge)
-                piece, start = scratch, padded
-            combine(out, row + cell, count, piece, start, terms, rank, low)
-        if edge == CLAMP:
-            _block(v.one(out), out, row, slab, at, terms, low, high)
-            _block(v.one(out), out, row + length - 1, slab, at, terms, high, spare)
-        changed = rank - 1
-        while changed > 0 and starts[changed] + 1 == plan[changed, SIZE_OUT]:
-            starts[changed] = 0
-            changed -= 1
-        if changed >= 0:
-            starts[changed] += 1
+    # A typed zero, or numba would compile each callee once more for the literal.
+    to = changed = zero = np.int64(0)
+    while to < out.shape[-1]:
+        slab, at, rows, pitch = source, zero, zero + 1, zero
+        for axis in range(rank):
+            cell, pitch = starts[axis], plan[axis, PITCH]
+            within = cell % plan[axis, BATCH] if axis < rank - 1 else zero
+            if axis >= changed and within == 0:
+                _batch(plan, axis, cell, offsets, terms, spare, slab, at, scratch)
+            slab, at = scratch, plan[axis, SLAB] + within * pitch
+            rows = min(plan[axis, BATCH], plan[axis, SIZE_OUT] - cell)
+        # Rows in the scratch have margins, in which zeros need to be written only once.
+        if rank and (to == 0 or edge == WRAP or edge == EXTEND):
+            for row in range(at, at + rows * pitch, pitch):
+                _pad(scratch, row - before, before, scratch, row, -before, size, edge)
+                _pad(scratch, row + size, after, scratch, row, size, size, edge)
+        start = to
+        for _ in range(rows):
+            cell = zero
+            while cell < length:
+                piece, origin, count = slab, at + cell, length - cell
+                if not rank:
+                    # A lone row has no margins, so the cells near its ends read a padded copy.
+                    count = min(count, length - after - cell)
+                    if cell < before or count <= 0:
+                        count = (
+                            min(max(before - cell, 16), length - cell)
+                            if cell < before
+                            else length - cell
+                        )
+                        span = before - offsets[first]
+                        _pad(scratch, spare_row, count + span, slab, at, cell - before, size, edge)
+                        piece, origin = scratch, spare_row + before
+                combine(count, out, to + cell, piece, origin, taps, factor)
+                cell += count
+            if edge == CLAMP:
+                block(v.one(out), out, to, slab, at, low_end, factor)
+                block(v.one(out), out, to + length - 1, slab, at, high_end, factor)
+            at, to = at + pitch, to + length
+        if source.ndim == 1 and len(factor):
+            total += total_of(out, start, to)
+        changed, step = rank - 1, rows
+        while changed >= 0:
+            starts[changed] += step
+            if starts[changed] < plan[changed, SIZE_OUT]:
+                break
+            starts[changed], changed, step = 0, changed - 1, 1
+    if source.ndim == 1 and len(factor):
+        return total, rescale(out, total)
+    return 0.0, 0.0

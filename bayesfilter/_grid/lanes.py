@@ -35,22 +35,37 @@ def _spread(builder: Any, value: Any, vector: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
 
 
+def _keep_rolled(builder: Any) -> None:
+    """Unrolling loops that are already this wide makes them slower, and slower to compile."""
+    builder.function.attributes.add("optsize")
+
+
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, vector: Any) -> Any:
+    _keep_rolled(builder)
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
 
 def _zeros(size: int) -> Any:
-    """Makes `zeros(array)`: as many lanes of the array's type as fill `size` bytes, or one."""
+    """Makes `zeros(array)`: as many lanes of the array's type as fill `size` bytes, or one.
+
+    Wide values take twice the registers, so get at most 128 bytes.
+    """
 
     def zeros(_: Any, array: Any) -> Any:
-        kind = Lanes(array.dtype, max(1, size * 8 // array.dtype.bitwidth))
-        return kind(array), lambda context, *_: context.get_value_type(kind)(None)
+        bits = 8 * (size if array.ndim == 1 else min(size, 128))
+        kind = Lanes(array.dtype, max(1, bits // array.dtype.bitwidth))
+
+        def build(context: Any, builder: Any, *_: Any) -> Any:
+            _keep_rolled(builder)
+            return context.get_value_type(kind)(None)
+
+        return kind(array), build
 
     return intrinsic(zeros)
 
 
-many, few, one = _zeros(128), _zeros(32), _zeros(0)
+many, few, one = _zeros(256), _zeros(64), _zeros(0)
 
 
 @intrinsic
@@ -64,6 +79,18 @@ def fill(_: Any, like: Any, value: Any) -> Any:
     return like(like, like.dtype), lambda _, builder, __, args: _spread(
         builder, args[1], args[0].type
     )
+
+
+@intrinsic
+def add_product(_: Any, total: Any, lanes: Any, weight: Any) -> Any:
+    """total + lanes weight, for a scalar weight."""
+
+    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        weights = _spread(builder, args[2], args[0].type)
+        product = builder.fmul(args[1], weights, flags=["contract"])
+        return builder.fadd(args[0], product, flags=["contract"])
+
+    return total(total, total, total.dtype), build
 
 
 @intrinsic
@@ -84,6 +111,19 @@ def store(_: Any, lanes: Any, array: Any, index: Any) -> Any:
     return types.none(lanes, array, types.intp), build
 
 
+def _reduction(emit: Callable[..., Any]) -> Any:
+    """Combines all the lanes into a scalar, by halves."""
+
+    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        lanes = args[0]
+        while half := lanes.type.count // 2:
+            picks = [ir.VectorType(ir.IntType(32), half)([*range(i, i + half)]) for i in (0, half)]
+            lanes = emit(builder, *(builder.shuffle_vector(lanes, lanes, pick) for pick in picks))
+        return builder.extract_element(lanes, ir.IntType(32)(0))
+
+    return intrinsic(lambda _, lanes: (lanes.dtype(lanes), build))
+
+
 def _unary(emit: Callable[..., Any]) -> Any:
     """An operation on a float64, or on each of its lanes."""
     return intrinsic(lambda _, a: (a(a), lambda _, builder, __, args: emit(builder, *args)))
@@ -94,13 +134,23 @@ def _binary(emit: Callable[..., Any]) -> Any:
 
 
 def _bits(builder: Any, value: Any) -> Any:
-    whole = ir.IntType(64)
-    is_vector = isinstance(value.type, ir.VectorType)
-    return builder.bitcast(value, ir.VectorType(whole, value.type.count) if is_vector else whole)
+    if not isinstance(value.type, ir.VectorType):
+        return builder.bitcast(value, ir.IntType(64))
+    whole = ir.IntType(32 if value.type.element == ir.FloatType() else 64)
+    return builder.bitcast(value, ir.VectorType(whole, value.type.count))
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _least_positive(builder: Any, value: Any, least: Any) -> Any:
+    """The smaller of the two, where a value of zero does not count."""
+    # Setting every bit of a zero makes it NaN, which no comparison picks.
+    whole = _bits(builder, value).type
+    zeros = builder.sext(builder.fcmp_ordered("==", value, value.type(None)), whole)
+    value = builder.bitcast(builder.or_(_bits(builder, value), zeros), value.type)
+    return builder.select(builder.fcmp_ordered("<", value, least), value, least)
 
 
 def _power_of_two(builder: Any, exponent: Any) -> Any:
@@ -126,8 +176,9 @@ def _exponent(builder: Any, value: Any) -> Any:
     return builder.select(positive, exponent, value.type(float("-inf")))
 
 
-add = _binary(lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
-subtract = _binary(lambda builder, a, b: builder.fsub(a, b))
-multiply = _binary(lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
-larger = _binary(_larger)
+add, summed = _binary(ir.IRBuilder.fadd), _reduction(ir.IRBuilder.fadd)
+lowest = _reduction(_least_positive)
+subtract = _binary(ir.IRBuilder.fsub)
+multiply = _binary(ir.IRBuilder.fmul)
+larger, least_positive = _binary(_larger), _binary(_least_positive)
 power_of_two, mantissa, exponent = _unary(_power_of_two), _unary(_mantissa), _unary(_exponent)

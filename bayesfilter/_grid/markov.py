@@ -6,22 +6,24 @@ same recursion gives p(later readings | x), and each row is multiplied by that.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._grid import lanes as v
 from bayesfilter._grid.arithmetic import scatter, weigh_wide
-from bayesfilter._grid.convolution import Indices, combine
+from bayesfilter._grid.convolution import Indices
 from bayesfilter._grid.mass import WIDE, Mass
 from bayesfilter._grid.spreads import Chunk, Matrix
+from bayesfilter._grid.sums import combine, inner
 from bayesfilter.compiling import REORDER, kernel
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array
 
 # The product of three numbers this small is still a float.
 _SMALL = 1e-100
-_LANES = 16
+_LANES = 8
 
 
 def posteriors(first: Mass, matrix: Matrix, logs: Array, numbers: Indices, smooth: bool) -> Mass:
@@ -86,6 +88,12 @@ def _padded(rows: Array, value: float) -> Array:
     return padded.reshape(-1)
 
 
+@inner
+def _multiply(vector: Array, entries: Array, starts: Indices, out: Array) -> None:
+    zero = np.int64(0)
+    combine(len(out), out, zero, entries, zero, (starts, vector, zero, zero, len(vector)), out[:0])
+
+
 @kernel(_nrt=False, fastmath=REORDER | {"nnan"})
 def _plain_pass(
     predicted: Array,
@@ -121,7 +129,7 @@ def _plain_pass(
         else:
             for j in range(n):
                 out[t, j] = joint[j] * scale
-        combine(predicted, 0, len(predicted), entries, 0, (starts, joint), 0, n)
+        _multiply(joint, entries, starts, predicted)
         evidence *= total
         if not _SMALL < evidence < 1 / _SMALL:
             log_evidence, evidence = log_evidence + math.log(evidence), 1.0
@@ -154,7 +162,7 @@ def _wide_pass(
             if not back:
                 out[t, 0, j], out[t, 1, j] = joint[0, j], joint[1, j]
         # What `plain` has lost is negligible in every sum that comes out large enough.
-        combine(product, 0, len(product), entries, 0, (starts, plain), 0, n)
+        _multiply(plain, entries, starts, product)
         exact = True
         for j in range(n):
             exact &= product[j] >= _SMALL**2
@@ -164,6 +172,17 @@ def _wide_pass(
         if not exact:
             scatter(joint, predicted, sources, targets, weights)
     return log_evidence, steps
+
+
+@inner
+def _best_block(lanes: Any, scores: Array, t: int, moves: Array, reached: Array, at: int) -> int:
+    """The best score with which one vector of cells is reached. Returns where the vector ends."""
+    best = v.fill(lanes, -np.inf)
+    for i in range(scores.shape[1]):
+        move = v.load(lanes, moves, i * len(reached) + at)
+        best = v.larger(v.add(move, v.fill(lanes, scores[t, i])), best)
+    v.store(best, reached, at)
+    return int(at + v.width(lanes))
 
 
 @kernel(_nrt=False)
@@ -178,17 +197,15 @@ def _viterbi(
 ) -> None:
     """Keeps only each step's best scores; the way back finds the one choice that it needs."""
     steps, n = scores.shape
-    size, width = len(reached), v.width(v.many(scores))
+    size, many, few = len(reached), v.many(reached), v.few(reached)
     for t in range(steps):
-        row = numbers[t]
+        row, done = numbers[t], np.int64(0)
         for j in range(n):
             scores[t, j] = reached[j] + logs[row, j]
-        for block in range(0, size, width):
-            at, best = min(block, size - width), v.fill(v.many(scores), -np.inf)
-            for i in range(n):
-                move = v.load(best, moves, i * size + at)
-                best = v.larger(v.add(move, v.fill(best, scores[t, i])), best)
-            v.store(best, reached, at)
+        while done + v.width(many) <= size:
+            done = _best_block(many, scores, t, moves, reached, done)
+        while done < size:
+            done = _best_block(few, scores, t, moves, reached, min(done, size - v.width(few)))
     cell = 0
     for t in range(steps - 1, -1, -1):
         top, following = -np.inf, cell

@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from bayesfilter._grid import buffers
 from bayesfilter._grid.arithmetic import Values, extremes, narrow, weigh_plain, weigh_wide
 from bayesfilter.protocols import Array
 
@@ -65,11 +66,15 @@ class Mass:
         if lowest < 0:
             bad = flat[~((flat >= 0) & np.isfinite(flat))][0]
             raise ValueError(f"{name} must be finite and not negative, but holds {bad}")
-        if highest > 1e6 or least < _FLOORS[DOUBLE] or 0 < highest < 1e-6:
-            wide, power = _widened(flat), math.frexp(highest)[1]
-            wide[1] -= power
-            return cls._fitted(wide, least / highest / 2, power * _LN2)
-        return cls(flat, min(least, 1.0) / max(highest, 1.0))
+        if highest == 0 or (1e-6 < highest < 1e6 and least > _FLOORS[DOUBLE]):
+            return cls(flat, min(least, 1.0) / max(highest, 1.0))
+        # Scaling by a power of two is exact, and keeps sums and their reciprocals in range.
+        power, least = math.frexp(highest)[1], least / highest / 2
+        if least >= _FLOORS[flat.itemsize // 8]:
+            return cls(np.ldexp(flat, -power), least, power * _LN2)
+        wide = _widened(flat)
+        wide[1] -= power
+        return cls(wide, 0.0, power * _LN2)
 
     @classmethod
     def of_logs(cls, name: str, logs: Values) -> Self:
@@ -87,12 +92,6 @@ class Mass:
             shifted /= _LN2
             powers = np.floor(shifted)
             return cls(np.stack([np.exp2(np.fmax(shifted - powers, 0.0)), powers]), 0.0, top)
-
-    @classmethod
-    def _fitted(cls, wide: Array, least: float, log_scale: float) -> Self:
-        if least < _PLAIN_FROM:
-            return cls(wide, 0.0, log_scale)
-        return cls(_narrowed(wide), least, log_scale)
 
     def plain(self) -> Values:
         """The values as plain floats, with 0 for those that are too small."""
@@ -133,10 +132,12 @@ class Mass:
             kind += 1
         values = self.held_as(kind)
         other = None if factor is None else factor._kept_as(kind)
-        out = np.empty(values.shape, values.dtype)
+        out = buffers.empty(values.shape, values.dtype)
         if kind == WIDE:
             log_total, power = weigh_wide(values, other, out)
-            return self._fitted(out, 2.0**power, log_scale + log_total)
+            if 2.0**power < _PLAIN_FROM:
+                return Mass(out, 0.0, log_scale + log_total)
+            return Mass(_narrowed(out), 2.0**power, log_scale + log_total)
         total, least = weigh_plain(values, other, out)
         return Mass(out, least, log_scale + math.log(total) if total else -math.inf)
 
@@ -151,6 +152,15 @@ class Mass:
                 kind += 1
         moved = Mass(spread(mass.held_as(kind)), mass.least * spread.least, mass.log_scale)
         return moved if spread.lossless and kind != WIDE else moved.weighed()
+
+    def blurred_and_weighed(self, blur: Any, factor: "Mass") -> "Mass | None":
+        """`spread` by a `Blur` and then `weighed`, in one pass; None if the range is too small."""
+        kind = self.kind
+        if factor.kind > kind or self.least * blur.least * factor.least < _FLOORS[kind]:
+            return None
+        out, (total, least) = blur.weighing(self.values, factor._kept_as(kind))
+        log_total = math.log(total) if total else -math.inf
+        return Mass(out, least, self.log_scale + factor.log_scale + log_total)
 
 
 def _restored(values: Values, least: float, log_scale: float) -> Mass:

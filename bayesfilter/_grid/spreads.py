@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesfilter._grid import buffers
 from bayesfilter._grid.arithmetic import Values, scatter
-from bayesfilter._grid.convolution import PIECE, convolve
+from bayesfilter._grid.convolution import BATCH, PITCH, SLAB, convolve
 from bayesfilter._grid.edges import CLAMP, DROP, EXTEND, WRAP
 from bayesfilter._grid.landing import land
 from bayesfilter._grid.mass import Spread
@@ -19,6 +20,8 @@ from bayesfilter.protocols import Array
 CHUNK_LINKS = 100_000
 KEPT_LINKS = 8_000_000
 MAX_MATRIX_ENTRIES = 50_000_000
+# Short rows are convolved in batches of about this many cells, which fit the first-level cache.
+_BATCH_CELLS = 1024
 
 Chunk = tuple[NDArray[np.int32], NDArray[np.int32], Array]
 
@@ -50,38 +53,74 @@ class Blur:
 
     def __init__(self, axes: Iterable[Taps]) -> None:
         self._axes = [taps.merged() for taps in axes]
-        self.least, self.lossless, self._size = 1.0, True, 1
-        inner, slab, terms = math.prod([taps.size_in for taps in self._axes]), 0, 0
-        plan: list[tuple[int, ...]] = []
+        self.least, self.lossless, self._size, self._terms = 1.0, True, 1, 0
+        self._witness: int | None = 0
         offsets: list[int] = []
         shares: list[float] = []
+        plan = []
+        stride = math.prod([taps.size_in for taps in self._axes])
         for pairs, size_in, size_out, edge in self._axes:
             steps, weights = zip(*pairs, strict=True)
-            inner //= size_in
-            first = len(offsets)
-            plan.append((size_in, size_out, edge, first, first + len(steps), inner, slab))
+            stride //= size_in
+            first, batch = len(offsets), 4 * max(1, _BATCH_CELLS // stride // 4)
+            plan.append(
+                [
+                    size_in,
+                    size_out,
+                    edge,
+                    first,
+                    first + len(steps),
+                    stride,
+                    min(batch, size_out),
+                    stride,
+                    0,
+                ]
+            )
             offsets += steps
             shares += weights
-            slab += inner
+            before, after = max(0, steps[-1]), max(0, size_out - size_in - steps[0])
             # The most that one cell gathers: its taps, and all that piles up at either edge.
             piled = max(0, -steps[0]) + max(0, steps[-1] + size_in - size_out)
-            terms += 1 + 3 * (len(steps) + piled * (edge == CLAMP))
+            self._terms += 4 * (len(steps) + piled * (edge == CLAMP))
             self.least *= min(weights)
             self.lossless &= edge in (WRAP, CLAMP)
             self._size *= size_out
-        self._scratch, self._terms = slab + PIECE + 2 * (steps[-1] - steps[0]), terms
+            stays = edge != DROP or 0 <= size_in // 2 + steps[len(steps) // 2] < size_out
+            self._witness = (
+                self._witness + size_in // 2 * stride
+                if stays and self._witness is not None
+                else None
+            )
+        if len(plan) > 1:
+            plan[-2][PITCH] += before + after
+        self._scratch = before
+        for row in reversed(plan[:-1]):
+            row[SLAB] = self._scratch
+            self._scratch += row[BATCH] * row[PITCH]
+        if len(plan) == 1:
+            self._scratch = max(before, after, 16) + steps[-1] - steps[0]
         self._plan, self._offsets = np.array(plan, np.int64), np.array(offsets, np.int64)
         self._shares = np.array(shares)
 
     def __call__(self, values: Values, /) -> Values:
-        planes, dtype = values.shape[:-1], values.dtype
-        out, scratch = (
-            np.empty((*planes, self._size), dtype),
-            np.empty((*planes, self._scratch), dtype),
-        )
+        return self.weighing(values, None)[0]
+
+    def keeps_some(self, values: Values) -> bool:
+        """True only if some of these plain values are sure to stay, judging by the middle cell."""
+        return self.lossless or (self._witness is not None and values[self._witness] > 0)
+
+    def weighing(self, values: Values, factor: Values | None) -> tuple[Values, tuple[float, float]]:
+        """The map, and in the same pass `weigh_plain` if there is a factor."""
+        dtype, size, room = values.dtype, self._size, self._scratch
+        if values.ndim == 1:
+            out, scratch = buffers.empty((size,), dtype), np.empty(room, dtype)
+        else:
+            out, scratch = buffers.empty((2, size), dtype), np.empty((2, room))
         starts, weights = np.empty(self._terms, np.int64), np.empty(self._terms, dtype)
-        convolve(values, out, self._plan, self._offsets, self._shares, scratch, starts, weights)
-        return out
+        factor = weights[:0] if factor is None else factor
+        return out, convolve(
+            values, out, factor, self._plan, self._offsets, self._shares, scratch, starts, weights
+        )
 
     def transposed(self) -> Spread:
         blur = Blur(

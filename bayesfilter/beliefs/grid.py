@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from bayesfilter import arguments
 from bayesfilter._grid import moments
 from bayesfilter._grid.capabilities import factor_of, spread_of
-from bayesfilter._grid.mass import Mass
+from bayesfilter._grid.mass import WIDE, Mass
+from bayesfilter._grid.spreads import Blur
 from bayesfilter._grid.table import Table
 from bayesfilter.axes import axis_list, require_axes
 from bayesfilter.errors import ImpossibleReading
@@ -27,12 +28,13 @@ class Grid:
     will do: they are scaled to sum to one, after a floor's walls have been given none.
     """
 
-    __slots__ = ("_space", "mass")
+    __slots__ = ("_mass", "_moving", "_space")
 
     def __init__(self, space: Space, probabilities: ArrayLike | Mapping[Any, float]) -> None:
         self._space = require_space(space)
         weights = Table("probabilities", probabilities, Mass.of).on(space)
-        self.mass = _normalized("probabilities", weights, space, 0.0)
+        self._mass: Mass | None = _normalized("probabilities", weights, space, 0.0)
+        self._moving: tuple[Mass, Blur] | None = None
 
     @classmethod
     def uniform(cls, space: Space) -> Self:
@@ -55,27 +57,41 @@ class Grid:
         return cls._of(space, _normalized("belief", weights, space, belief.log_evidence))
 
     @classmethod
-    def _of(cls, space: Space, mass: Mass) -> Self:
+    def _of(cls, space: Space, mass: Mass | None, moving: tuple[Mass, Blur] | None = None) -> Self:
         grid = cls.__new__(cls)
-        grid._space, grid.mass = space, mass
+        grid._space, grid._mass, grid._moving = space, mass, moving
         return grid
 
     def predict(self, move: Any, /) -> Self:
         """Total probability: p(x') = sum over x of p(x' | x) p(x)."""
-        mass = self.mass.spread(spread_of(self, move))
+        mass, spread = self._mass or self.mass, spread_of(self, move)
+        if type(spread) is Blur and mass.kind != WIDE and spread.keeps_some(mass.values):
+            # Put off until it is needed, so that `innovate` can do both in one pass over memory.
+            return self._of(self._space, None, (mass, spread))
+        mass = mass.spread(spread)
         if mass.log_scale == -math.inf:
             raise ImpossibleReading(f"move takes all of the probability out of {self._space}")
         return self._of(self._space, mass)
 
     def innovate(self, reading: Any, /) -> Self:
         """Bayes' theorem: p(x | z) = p(z | x) p(x) / p(z)."""
-        factor = factor_of(self, reading)
+        factor, moving = factor_of(self, reading), self._moving
         if factor is None:
             return self
-        mass = self.mass.weighed(factor)
+        # The same route whether or not the prediction was looked at, so the same rounding too.
+        fused = None if moving is None else moving[0].blurred_and_weighed(moving[1], factor)
+        mass = fused or self.mass.weighed(factor)
         if mass.log_scale == -math.inf:
             raise ImpossibleReading("reading has zero likelihood in every cell that is possible")
         return self._of(self._space, mass)
+
+    @property
+    def mass(self) -> Mass:
+        """The storage, for the library's own use."""
+        if self._mass is None:
+            assert self._moving is not None
+            self._mass = self._moving[0].spread(self._moving[1])
+        return self._mass
 
     @property
     def space(self) -> Space:

@@ -36,6 +36,10 @@ class Likelihood:
 
     def log_likelihood(self, states: Array, /) -> Array:
         """log p(z | x) for states (N, d), as (N,)."""
+        if self._table.labels and not self._space:
+            raise ValueError(
+                "space must be given to a likelihood with labels, to put them in order"
+            )
         mass = self._table.on(self._space) if self._space else self._table.mass
         return mass.logs()[_cells(self._space, self._table.shape, states)] + mass.log_scale
 

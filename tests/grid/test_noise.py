@@ -1,0 +1,149 @@
+"""Moves that are a function plus Gaussian noise."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import bayesfilter as bf
+from bayesfilter._grid import spreads
+from bayesfilter.robot import Odometry
+from grid import oracle
+
+CART, GPS = np.array([[1.0, 1], [0, 1]]), np.array([[1.0, 0]])
+BOX = bf.Box([-8, -5], [8, 5], cells=[161, 101])
+
+
+@pytest.mark.parametrize(
+    ("moves", "noise", "tolerance"),
+    [
+        (CART, 0.1 * np.eye(2), 1e-8),
+        ([[0.9, 0.37], [-0.21, 0.8]], np.diag([0.1, 0.05]), 1e-5),
+        (CART, [[0.1 / 3, 0.05], [0.05, 0.1]], 1e-5),
+        (CART, [[0.1, 0.1], [0.1, 0.1]], 1e-7),
+        (CART, np.diag([0, 0.1]), 1e-8),
+    ],
+)
+def test_grid_and_gaussian_both_match_the_joint_gaussian(moves, noise, tolerance):
+    moves, mean, cov, zs = np.array(moves), np.array([0.2, -0.1]), 0.3 * np.eye(2), [1.1, 1.4, 2.3]
+    motion, sensor = bf.LinearMotion(moves, noise), bf.LinearSensor(GPS, [[0.25]])
+    wanted = oracle.joint_gaussian(mean, cov, moves, noise, GPS, [[0.25]], zs)
+    prior = bf.Gaussian(mean, cov)
+    for belief in (prior, bf.Grid.from_belief(prior, BOX)):
+        for z in zs:
+            belief = belief.predict(motion()).innovate(sensor([z]))
+        for got, exact in zip((belief.mean, belief.cov, belief.log_evidence), wanted, strict=True):
+            assert_allclose(got, exact, 0, tolerance)
+
+
+def test_a_reading_far_in_the_tail_still_matches_kalman():
+    prior = bf.Gaussian([0.0], [[0.01]])
+    move, reading = bf.LinearMotion([[1]], [[0.01]])(), bf.LinearSensor([[1]], [[0.01]])([7.5])
+    grid = bf.Grid.from_belief(prior, bf.Box([-8], [8], 801)).predict(move).innovate(reading)
+    assert_allclose([grid.mean[0], grid.cov[0, 0]], [5, 0.02 / 3], 1e-8)
+    assert grid.log_evidence == pytest.approx(-0.5 * (7.5**2 / 0.03 + math.log(math.tau * 0.03)))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_any_noise_keeps_the_mean_and_adds_at_most_a_quarter_cell(seed):
+    rng = np.random.default_rng(seed)
+    d = seed % 3 + 1
+    space = bf.Box([-15] * d, [15] * d, 31)
+    root = rng.normal(0, rng.choice([0, 0.01, 0.3, 0.8]), (d, rng.integers(1, d + 1)))
+    wanted, mean = root @ root.T + seed % 2 * 0.6 * np.eye(d), rng.uniform(-1, 1, d)
+    belief = bf.Grid.from_belief(bf.Gaussian(mean, wanted), space)
+    assert_allclose(belief.mean, mean, 0, 1e-6)
+    extra = belief.cov - wanted
+    assert_allclose(extra, np.diag(extra.diagonal()), 0, 1e-5)
+    assert -1e-5 < extra.diagonal().min() <= extra.diagonal().max() < (1e-5 if seed % 2 else 0.2501)
+
+
+def test_noise_far_narrower_than_a_cell_still_adds_up():
+    belief = bf.Grid.from_belief(bf.Gaussian([0], [[0]]), bf.Box([-20], [20], 41))
+    for _ in range(100):
+        belief = belief.predict(bf.LinearMotion([[1]], [[0.01]])())
+    assert belief.cov[0, 0] == pytest.approx(1, abs=1e-9)
+
+
+@pytest.mark.parametrize("edge", ["clamp", "drop"])
+@pytest.mark.parametrize("gain", [1.0, 1.3])
+def test_noise_brings_back_mass_that_the_function_takes_outside(edge, gain):
+    space, far = bf.Box([0], [20], 21, edge), np.arange(-100, 121)
+    belief = bf.Grid(space, np.eye(21)[18]).predict(
+        bf.LinearMotion([[gain]], [[9]], offset=[3.5])()
+    )
+    density = np.exp(-((far - 18 * gain - 3.5) ** 2) / 18) / math.sqrt(18 * math.pi)
+    wanted = np.bincount(far.clip(0, 20), density) if edge == "clamp" else density[100:121]
+    assert_allclose(belief.probabilities * math.exp(belief.log_evidence), wanted, 0, 3e-5)
+
+
+def test_a_nonlinear_motion_has_the_moments_of_its_definition():
+    def swing(x):
+        return np.array([x[0] + 0.3 * x[1], x[1] - 0.8 * np.sin(x[0])])
+
+    prior = bf.Grid.from_belief(bf.Gaussian([1, 0], 0.2 * np.eye(2)), bf.Box([-4, -4], [5, 4], 61))
+    noise, weights = [[0.04, 0.01], [0.01, 0.03]], prior.probabilities.ravel()
+    moved = swing(prior.space.states.T)
+    belief = prior.predict(bf.Motion(swing, noise)())
+    assert_allclose(belief.mean, moved @ weights, 0, 1e-8)
+    assert_allclose(belief.cov, np.cov(moved, aweights=weights, ddof=0) + noise, 0, 1e-8)
+
+
+def test_odometry_whose_noise_turns_with_the_heading():
+    space = bf.Box([-1, -1, -math.pi], [1, 1, math.pi * 11 / 12], [21, 21, 24], wrap=[2])
+    move, start = Odometry(travel=0.15, turn=0.3)((0.3, 0, 0.9)), space.to_states(5063)
+    assert start[2] + 0.9 > math.pi
+    belief = bf.Grid(space, np.arange(space.size) == 5063).predict(move)
+    assert_allclose(belief.mean, move.mean(start[None])[0], 0, 1e-3)
+    wanted = move.noise_root(start) @ move.noise_root(start).T
+    extra = (belief.cov - wanted) / space.step / space.step[:, None]
+    assert_allclose(extra - np.diag(extra.diagonal()), 0, 0, 0.01)
+    assert -0.01 < extra.diagonal().min() <= extra.diagonal().max() < 0.25
+
+
+class Mud:
+    """Noise in one cell only, from a model that does not say what its noise depends on."""
+
+    angles = state_angles = ()
+
+    def mean(self, states):
+        return states
+
+    def noise_root(self, state):
+        return np.eye(2) * (state == [2, -1]).all()
+
+
+def test_noise_that_depends_on_the_place():
+    space = bf.Box([-9, -9], [9, 9], 19)
+    for start, variance in (([2, -1], 1), ([2, 0], 0)):
+        belief = bf.Grid(space, (space.states == start).all(axis=1)).predict(Mud())
+        assert_allclose(belief.cov, variance * np.eye(2), 0, 1e-8)
+
+
+def test_links_made_on_demand_give_the_same_belief(monkeypatch):
+    move = bf.LinearMotion([[0.9, 0.3], [0, 1]], [[1, 0.9], [0.9, 1]])()
+    kept = bf.Grid.uniform(bf.Box([0, 0], [9, 9], 40)).predict(move)
+    monkeypatch.setattr(spreads, "KEPT_LINKS", 10)
+    made = bf.Grid.uniform(bf.Box([0, 0], [9, 9], 40)).predict(move)
+    assert_allclose(made.log_probabilities, kept.log_probabilities, 1e-12)
+
+
+def test_179_degrees_fused_with_minus_179():
+    std = math.radians(5)
+    prior = bf.Grid.from_belief(
+        bf.Gaussian([math.radians(179)], [[std**2]], [0]), bf.Ring(720, math.tau)
+    )
+    belief = prior.innovate(bf.Compass(std, axis=0)(math.radians(-179)))
+    assert_allclose([belief.mean[0], belief.cov[0, 0]], [math.pi, std**2 / 2], 1e-9)
+
+
+def test_an_angle_on_an_axis_with_the_wrong_period_is_refused():
+    belief = bf.Grid.uniform(bf.Box([-math.pi], [math.pi], 37, wrap=[0]))
+    with pytest.raises(ValueError, match="leave out the last cell"):
+        belief.predict(bf.Motion(lambda x: x, [[0.1]], angles=[0])())
+
+
+def test_particles_become_a_grid_with_their_mean():
+    states = np.random.default_rng(0).normal(1, 0.5, (500, 2))
+    assert_allclose(bf.Grid.from_belief(bf.Particles(states), BOX).mean, states.mean(axis=0))
