@@ -1,0 +1,15 @@
+from .filters.base import FilterSpec as FilterSpec
+from .filters.base import Setup as Setup
+from .frames import FilterFrame as FilterFrame
+from .frames import Frame as Frame
+from .metrics.result import Result as Result
+from .metrics.trace import Trace as Trace
+from .metrics.trace import run_scenario as run_scenario
+from .metrics.verdicts import Tally as Tally
+from .metrics.verdicts import Verdict as Verdict
+from .metrics.verdicts import tally as tally
+from .runner import Run as Run
+from .scenario.catalog import bundled_scenarios as bundled_scenarios
+from .scenario.loading import Scenario as Scenario
+from .scenario.loading import load_scenario as load_scenario
+from .sensors.base import SensorSpec as SensorSpec

@@ -1,0 +1,116 @@
+"""What every fault and every action has."""
+
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from pydantic import model_validator
+
+from bayesfilter.robot.poses import Pose
+from bayesfilter_sim.scenario.section import Point, Refusal, Seconds, Section
+from bayesfilter_sim.world.scene import Scene
+from bayesfilter_sim.world.terrain import STATES, World
+
+if TYPE_CHECKING:
+    from bayesfilter_sim.scenario.settings import Settings
+
+
+class Zone(Section):
+    """A rectangle, such as `{ x = [2, 5], y = [0, 3] }`."""
+
+    x: Point | None = None
+    """`[low, high]`. Default: any x."""
+    y: Point | None = None
+    """`[low, high]`. Default: any y."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        for key, limits in self:
+            if limits and limits[0] >= limits[1]:
+                raise Refusal(key, f"must be [low, high], but is {limits}")
+        if not (self.x or self.y):
+            raise ValueError("needs x = [low, high], y = [low, high] or both")
+        return self
+
+    def holds(self, x: float, y: float) -> bool:
+        """Whether a point is inside."""
+        return (not self.x or self.x[0] <= x <= self.x[1]) and (
+            not self.y or self.y[0] <= y <= self.y[1]
+        )
+
+
+class Entry(Section):
+    """Something that happens at a time."""
+
+    simulated: ClassVar[bool] = True
+    """Whether it moves the robot or what the robot sees, which in a log cannot be done."""
+    least_dimensions: ClassVar[int] = 1
+
+    type: str
+    """One of the types below."""
+    at: Seconds = 0.0
+    """It takes effect in the first step at or after this time."""
+
+    def check(self, settings: "Settings", world: World) -> None:
+        """Raise `Refusal` if it does not fit the scenario."""
+        if self.simulated and world.log:
+            raise Refusal("type", f"{self.type} needs a simulated robot, but the world is a log")
+        if world.dimensions < self.least_dimensions:
+            raise Refusal("type", f"{self.type} needs a floor; the state is {STATES[1]}")
+
+
+class Action(Entry):
+    """Keys of every action."""
+
+    def apply(self, scene: Scene) -> None:
+        """Called before the robot moves."""
+        raise NotImplementedError
+
+
+class Fault(Entry):
+    """Keys of every fault."""
+
+    instant: ClassVar[bool] = False
+    """Whether it is over as soon as it has begun."""
+
+    until: Seconds | None = None
+    """When it ends. Default: never."""
+    region: Zone | None = None
+    """It applies only while the robot is in here, and begins anew at each entry."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.until is not None and self.until <= self.at:
+            raise Refusal("until", f"must be after at, which is {self.at:g}")
+        return self
+
+    def check(self, settings: "Settings", world: World) -> None:
+        super().check(settings, world)
+        if self.region and world.log and not world.log.truths:
+            raise Refusal("region", "needs world.reference, to know where the robot is")
+        for axis, (key, limits) in enumerate(self.region or ()):
+            if limits and axis not in world.axes:
+                raise Refusal(("region", key), "does not apply in a corridor")
+            if limits and (limits[1] < world.bounds[0, axis] or limits[0] > world.bounds[1, axis]):
+                low, high = world.bounds[:, axis]
+                raise Refusal(("region", key), f"is off the map, which spans {low:g} to {high:g}")
+
+    @property
+    def passing(self) -> bool:
+        """Whether it lasts for a time and then ends."""
+        return not self.instant and (self.until is not None or self.region is not None)
+
+    def holds(self, time: float, pose: Pose) -> bool:
+        """Whether it is in force."""
+        during = self.at <= time and (self.until is None or time < self.until)
+        return during and (self.region is None or self.region.holds(pose[0], pose[1]))
+
+    # These are called after the robot has moved and before anything is measured. `index` tells
+    # this fault from the others.
+
+    def begin(self, scene: Scene, index: int) -> None:
+        """Called in the first step in which it holds."""
+
+    def during(self, scene: Scene, index: int, seconds: float) -> None:
+        """Called in every step in which it holds."""
+
+    def end(self, scene: Scene, index: int) -> None:
+        """Called in the first step in which it no longer holds."""

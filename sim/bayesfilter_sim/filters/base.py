@@ -1,0 +1,186 @@
+"""What every filter of a scenario has, and the step that any belief takes."""
+
+import math
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+import bayesfilter as bf
+from bayesfilter.protocols import Array
+from bayesfilter.robot import Status
+from bayesfilter.robot.poses import Pose
+from bayesfilter_sim.frames import FilterFrame, Innovation, Peak
+from bayesfilter_sim.metrics.expectations import Expect
+from bayesfilter_sim.scenario.section import (
+    ANY_CASE,
+    Names,
+    Place,
+    Positive,
+    Refusal,
+    Section,
+    require_names,
+    within,
+)
+from bayesfilter_sim.sensors.odometry import OdometryAssumed
+from bayesfilter_sim.world.terrain import STATES, World
+
+if TYPE_CHECKING:
+    from bayesfilter_sim.scenario.settings import Settings
+
+Prior = Annotated[Literal["uniform", "start"], ANY_CASE] | Place
+PRIOR_STD = (0.1, 0.1, 0.05)
+# "Localized" is one place with this share of the probability, and at most this spread in metres.
+SURE, NARROW = 0.9, 0.5
+# "Lost" is this many steps in a row with a reading that does not fit.
+MISSES = 3
+
+
+class Setup(NamedTuple):
+    """What a filter starts from."""
+
+    world: World
+    prior: "bf.Gaussian | None"
+    """None for a uniform prior."""
+    odometry: Pose
+    """The first odometry pose."""
+    seed: int
+    """For a filter that draws random numbers."""
+    drive: str
+    assumed: OdometryAssumed
+
+
+class Inputs(NamedTuple):
+    """What a filter is given in one step."""
+
+    world: World
+    seconds: float
+    odometry: Pose
+    motion: Pose
+    drive: str
+    assumed: OdometryAssumed
+    readings: tuple[tuple[str, Any], ...]
+    """The sensor's name and the library reading, under the noise that this filter assumes."""
+
+    @property
+    def move(self) -> Any:
+        """`motion` as a move for `predict`."""
+        return self.assumed.move(self.world, self.drive, self.motion)
+
+
+class FilterSpec(Section):
+    """Keys of every filter."""
+
+    type: str
+    """One of the types below, or a subclass of `FilterSpec` as `"module:Class"`."""
+    prior: Prior = "start"
+    """`"uniform"`: anywhere. `"start"`: a Gaussian around the true start. A state such as
+    `[x, y, heading]`: a Gaussian around that. Default: `"uniform"` for `grid` and `particles`,
+    otherwise `"start"`."""
+    prior_std: Positive | Annotated[list[Positive], Field(min_length=1, max_length=3)] | None = None
+    """That Gaussian's standard deviation: one for position, or one for each component. Default:
+    0.1 m and 0.05 rad."""
+    sensors: Names | None = None
+    """The sensors that it uses; `[]` is dead reckoning. Default: all of them."""
+    assumed: dict[str, dict[str, float]] = Field(default={})
+    """Keys of `assumed` for this filter alone, by sensor name or `odometry`, such as
+    `{ gps = { std = 0.01 } }`."""
+    late: Annotated[Literal["replay", "ignore"], ANY_CASE] = "replay"
+    """`"replay"` goes back to when a late reading was taken and filters forward again.
+    `"ignore"` takes no notice of the delay, and uses the reading as if it were fresh."""
+    expect: Expect = Field(default_factory=Expect)
+    """What must hold for the scenario to pass."""
+
+    def initial(self, setup: Setup) -> Any:
+        """The first belief: anything immutable with `predict`, `innovate`, `mean` and `cov`."""
+        raise ValueError(f"{type(self).__name__} must define initial(setup), or start and step")
+
+    def start(self, setup: Setup) -> FilterFrame:
+        """Step 0. With `step`, override this to run a filter that is not a belief."""
+        belief = self.initial(setup)
+        frame = self.summary(belief, setup.world)
+        status = frame.status if setup.prior else Status.LOST
+        return frame._replace(
+            status=status, prior=belief, predicted=belief, belief=belief, memory=0
+        )
+
+    def step(self, previous: FilterFrame, inputs: Inputs) -> FilterFrame:
+        """Predict, then innovate with each reading. `previous` must stay usable."""
+        predicted = belief = self.predict(previous.belief, inputs)
+        innovations, misses = [], 0 if inputs.readings else previous.memory
+        for name, reading in inputs.readings:
+            innovation = self.judge(belief, name, reading)
+            innovations += [innovation] if innovation else []
+            try:
+                if innovation is None or innovation.used:
+                    belief = belief.innovate(reading)
+                fits = innovation is None or innovation.plausible
+            except bf.ImpossibleReading:
+                fits = False
+            misses = misses if fits else previous.memory + 1
+        frame = self.summary(belief, inputs.world)
+        gained = getattr(belief, "log_evidence", 0.0) - getattr(predicted, "log_evidence", 0.0)
+        return frame._replace(
+            status=Status.LOST if misses >= MISSES else frame.status,
+            log_evidence=previous.log_evidence + gained,
+            prior=previous.belief,
+            predicted=predicted,
+            belief=belief,
+            readings=inputs.readings,
+            innovations=tuple(innovations),
+            memory=misses,
+        )
+
+    def predict(self, belief: Any, inputs: Inputs) -> Any:
+        """The belief after this step's motion."""
+        return belief.predict(inputs.move)
+
+    def judge(self, belief: Any, name: str, reading: Any) -> Innovation | None:
+        """How far a reading is from what the belief expects, for a filter that can say."""
+        return None
+
+    def summary(self, belief: Any, world: World) -> FilterFrame:
+        """The estimate, covariance, status and hypotheses of a belief."""
+        mean, cov = np.array(belief.mean, dtype=float), np.array(belief.cov, dtype=float)
+        if mean.shape != (world.dimensions,) or cov.shape != mean.shape * 2:
+            state = STATES[world.dimensions]
+            raise ValueError(f"a belief's mean and cov must be over {state}, not {mean.shape}")
+        status = status_of(1.0, math.sqrt(cov.diagonal()[:2].max()))
+        return FilterFrame(mean, cov, status, (Peak(mean, 1.0),))
+
+    def uses(self, settings: "Settings") -> list[str]:
+        """The names of the sensors that it reads."""
+        return [name for name in settings.sensors if self.sensors is None or name in self.sensors]
+
+    def gives_innovations(self) -> bool:
+        """Whether `judge` is defined."""
+        return type(self).judge is not FilterSpec.judge
+
+    def gaussian_prior(self, world: World, start: Array) -> "bf.Gaussian | None":
+        """The prior as a Gaussian, or None if it is uniform."""
+        if self.prior == "uniform":
+            return None
+        std = self.prior_std or PRIOR_STD[0]
+        stds = std if isinstance(std, list) else [std, std, PRIOR_STD[2]][: world.dimensions]
+        mean = start if self.prior == "start" else self.prior
+        return bf.Gaussian(mean, np.diag(np.square(stds)), angles=world.angles)
+
+    def check(self, settings: "Settings", world: World) -> None:
+        """Raise `Refusal` if the filter does not suit the world or its sensors."""
+        require_names("sensors", self.sensors or (), settings.sensors, "sensor")
+        require_names("assumed", self.assumed, ["odometry", *settings.sensors], "sensor")
+        for source in self.assumed:
+            with within("assumed", source):
+                settings.assumed_by(self, source)
+        for key, value in (("prior", self.prior), ("prior_std", self.prior_std)):
+            if isinstance(value, list) and len(value) != world.dimensions:
+                raise Refusal(key, f"must have one entry for each of {STATES[world.dimensions]}")
+        if self.prior == "uniform" and self.prior_std:
+            raise Refusal("prior_std", 'does not apply to a uniform prior; set prior = "start"')
+        if self.prior == "start" and world.log and not world.log.truths:
+            raise Refusal("prior", 'is "start", which needs world.reference; or give a pose')
+
+
+def status_of(weight: float, spread: float) -> Status:
+    """The status of a belief whose best place has this probability and standard deviation."""
+    return Status.LOCALIZED if weight >= SURE and spread <= NARROW else Status.AMBIGUOUS

@@ -1,0 +1,95 @@
+"""The Kalman filter, and its extended and unscented forms."""
+
+import math
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+import bayesfilter as bf
+from bayesfilter import consistency
+from bayesfilter.protocols import Array
+from bayesfilter_sim.filters.base import FilterSpec, Setup
+from bayesfilter_sim.frames import Innovation
+from bayesfilter_sim.scenario.section import Refusal
+from bayesfilter_sim.world.terrain import World
+
+if TYPE_CHECKING:
+    from bayesfilter_sim.scenario.settings import Settings
+
+PLAUSIBLE = 0.999
+
+
+class ExtendedSpec(FilterSpec):
+    """The extended Kalman filter: one Gaussian, with the models linearized at its mean. A uniform
+    prior becomes a Gaussian as wide as the world."""
+
+    gate: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Refuse a reading outside the region that should hold this share of them, such as 0.99.
+    Default: use every reading."""
+
+    def initial(self, setup: Setup) -> Any:
+        return bf.Gaussian(*_moments(setup), angles=setup.world.angles)
+
+    def judge(self, belief: Any, name: str, reading: Any) -> Innovation | None:
+        seen = ~np.isnan(reading.value)
+        size = int(seen.sum())
+        if not size:
+            return None
+        residual, cov = consistency.innovation(belief, reading)
+        nis = float(residual[seen] @ np.linalg.solve(cov[seen][:, seen], residual[seen]))
+        used = self.gate is None or nis <= _quantile(size, self.gate)
+        return Innovation(name, residual, cov, nis, size, used, nis <= _quantile(size, PLAUSIBLE))
+
+    def check(self, settings: "Settings", world: World) -> None:
+        super().check(settings, world)
+        if world.period:
+            raise Refusal("type", "a Gaussian cannot wrap round a ring; use grid or particles")
+        for name in self.uses(settings):
+            if not settings.sensors[name].gaussian:
+                raise Refusal(
+                    "type",
+                    f"{self.type} cannot use the sensor {name!r}: a {settings.sensors[name].type}"
+                    " reading fits many places, which one Gaussian cannot hold; use grid or"
+                    " particles, or list the sensors that it can use under `sensors`",
+                )
+
+
+class UnscentedSpec(ExtendedSpec):
+    """The unscented Kalman filter: one Gaussian, carried through the models by sigma points."""
+
+    def initial(self, setup: Setup) -> Any:
+        return bf.Unscented(*_moments(setup), angles=setup.world.angles)
+
+
+class KalmanSpec(ExtendedSpec):
+    """The Kalman filter, exact for a linear problem: a robot with no heading, and position
+    fixes."""
+
+    def check(self, settings: "Settings", world: World) -> None:
+        super().check(settings, world)
+        curved = [name for name in self.uses(settings) if not settings.sensors[name].linear]
+        if world.angles or curved:
+            what = "the motion of a robot with a heading" if world.angles else repr(curved[0])
+            raise Refusal(
+                "type",
+                f"kalman needs a linear problem, but {what} is not linear;"
+                " use extended or unscented",
+            )
+
+
+def _moments(setup: Setup) -> tuple[Array, Array]:
+    if setup.prior is not None:
+        return setup.prior.mean, setup.prior.cov
+    low, high = setup.world.bounds
+    if setup.world.angles:
+        low, high = np.append(low, -math.pi), np.append(high, math.pi)
+    return (low + high) / 2, np.diag((high - low) ** 2 / 12)
+
+
+@cache
+def _quantile(size: int, probability: float) -> float:
+    from scipy.special import chdtri
+
+    return float(chdtri(size, 1 - probability))

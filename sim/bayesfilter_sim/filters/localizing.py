@@ -1,0 +1,51 @@
+"""A filter over (x, y, heading), run by the `Localizer` that real robots use."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from bayesfilter.robot import Localizer
+from bayesfilter_sim.filters.base import Inputs, Setup
+from bayesfilter_sim.frames import FilterFrame, Peak
+
+
+def start(setup: Setup, **options: Any) -> FilterFrame:
+    """Step 0. `options` go to `Localizer`."""
+    assert setup.world.floor is not None
+    odometry = setup.assumed.model(setup.drive)
+    localizer = Localizer(setup.world.floor, setup.prior, odometry, seed=setup.seed, **options)
+    if not setup.world.log:
+        localizer.update(setup.odometry)
+    return _frame(localizer, localizer.belief, (), updated=True)
+
+
+def step(previous: FilterFrame, inputs: Inputs) -> FilterFrame:
+    """One update, of a copy so that the previous frame stays as it was."""
+    localizer = copy.copy(previous.memory)
+    localizer.odometry = inputs.assumed.model(inputs.drive)
+    localizer.update(inputs.odometry, *[reading for _, reading in inputs.readings])
+    updated = localizer.updates > previous.memory.updates
+    prior = previous.belief if updated else previous.prior
+    return _frame(localizer, prior, inputs.readings, updated)
+
+
+def _frame(
+    localizer: Localizer, prior: Any, readings: tuple[tuple[str, Any], ...], updated: bool
+) -> FilterFrame:
+    pose, cov, status, hypotheses = localizer.estimate
+    belief = localizer.belief
+    return FilterFrame(
+        np.array(pose),
+        cov,
+        status,
+        tuple([Peak(np.array(place), weight) for place, weight in hypotheses]),
+        belief.log_evidence,
+        prior,
+        localizer.predicted,
+        belief,
+        readings,
+        (),
+        updated,
+        localizer,
+    )

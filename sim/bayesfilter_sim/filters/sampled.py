@@ -1,0 +1,141 @@
+"""The filters that can hold several places at once: a grid, and particles."""
+
+import math
+from functools import lru_cache
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+import bayesfilter as bf
+from bayesfilter.protocols import Array
+from bayesfilter.spaces import Space
+from bayesfilter_sim.filters import cells, localizing
+from bayesfilter_sim.filters.base import FilterSpec, Inputs, Prior, Setup
+from bayesfilter_sim.frames import FilterFrame
+from bayesfilter_sim.scenario import limits
+from bayesfilter_sim.scenario.section import WHOLE, Refusal, within
+from bayesfilter_sim.world.terrain import World
+
+if TYPE_CHECKING:
+    from bayesfilter_sim.scenario.settings import Settings
+
+PARTICLES = 2_000
+# The share of the particles that are drawn afresh in each step, in case of a kidnap.
+FRESH = 0.05
+
+
+class SampledSpec(FilterSpec):
+    """What the grid and the particles share. With a heading, `Localizer` runs them."""
+
+    prior: Prior = "uniform"
+    cell: Annotated[float, Field(ge=1e-4, le=1000)] = 0.1
+    """The side of a cell, in metres. Particles are grouped into places by cells."""
+    headings: Annotated[int, Field(ge=4, le=720), WHOLE] = 120
+    """The number of cells in a full turn, where the state has a heading."""
+    jump: Annotated[float, Field(ge=0, le=10)] = 1e-3
+    """How many kidnaps a second it allows for, where the state has no heading; 0 is the textbook
+    filter. With a heading, `Localizer` looks after kidnaps."""
+
+    def options(self) -> dict[str, Any]:
+        """Keywords for `Localizer`."""
+        return {"cell": self.cell, "headings": self.headings}
+
+    def start(self, setup: Setup) -> FilterFrame:
+        if setup.world.angles:
+            return localizing.start(setup, **self.options())
+        return super().start(setup)
+
+    def step(self, previous: FilterFrame, inputs: Inputs) -> FilterFrame:
+        if inputs.world.angles:
+            return localizing.step(previous, inputs)
+        return super().step(previous, inputs)
+
+    def check(self, settings: "Settings", world: World) -> None:
+        super().check(settings, world)
+        unused = "jump" if world.angles else "headings"
+        if unused in self.model_fields_set:
+            raise Refusal(unused, f"does not apply with{'' if world.angles else 'out'} a heading")
+        if not world.angles:
+            with within("cell"):
+                cells.space_of(world, self.cell)
+
+    def _jumped(self, inputs: Inputs) -> float:
+        return -math.expm1(-self.jump * inputs.seconds)
+
+
+class GridSpec(SampledSpec):
+    """The discrete Bayes filter: `Grid` where the state has no heading, and otherwise `PoseGrid`,
+    run by the same `Localizer` that real robots use."""
+
+    def initial(self, setup: Setup) -> Any:
+        space = cells.space_of(setup.world, self.cell)
+        return bf.Grid.from_belief(setup.prior, space) if setup.prior else bf.Grid.uniform(space)
+
+    def predict(self, belief: Any, inputs: Inputs) -> Any:
+        moved = belief.predict(inputs.move) if any(inputs.motion) else belief
+        if not self.jump:
+            return moved
+        share, anywhere = self._jumped(inputs), _uniform(moved.space).probabilities
+        return bf.Grid(moved.space, (1 - share) * moved.probabilities + share * anywhere)
+
+    def summary(self, belief: Any, world: World) -> FilterFrame:
+        space, weights = belief.space, belief.probabilities.ravel().astype(np.float64)
+        frame = cells.summarize(space.states, weights, np.arange(space.size), space, world)
+        # The robot is anywhere within its cell.
+        return frame._replace(cov=frame.cov + np.diag(space.step**2 / 12))
+
+
+class ParticlesSpec(SampledSpec):
+    """The particle filter, with low-variance resampling."""
+
+    particles: Annotated[int, Field(ge=1, le=limits.PARTICLES), WHOLE] | None = None
+    """How many. Default: 2,000. With a heading this is the most that `Localizer` may use, and
+    by default it chooses."""
+
+    def options(self) -> dict[str, Any]:
+        return {**super().options(), "filter": "particles", "particles": self.particles}
+
+    def initial(self, setup: Setup) -> Any:
+        count, rng = self.particles or PARTICLES, np.random.default_rng(setup.seed)
+        prior = setup.prior
+        states = prior.sample(count, rng) if prior else self._anywhere(setup.world, count, rng)
+        return bf.Particles(states, seed=setup.seed + 1)
+
+    def predict(self, belief: Any, inputs: Inputs) -> Any:
+        count, period = self.particles or PARTICLES, inputs.world.period
+        belief = belief.resampled(count) if len(belief) > count else belief
+        moved = belief.predict(_RoundRing(inputs.move, period) if period else inputs.move)
+        if not self.jump:
+            return moved
+        # Seeding from the particles keeps a step a pure function of the frame before it.
+        rng = np.random.default_rng(moved.states[:2].view(np.uint64).ravel())
+        fresh = self._anywhere(inputs.world, math.ceil(FRESH * count), rng)
+        return moved.mixed(fresh, self._jumped(inputs))
+
+    def summary(self, belief: Any, world: World) -> FilterFrame:
+        # Cells much finer than the gaps between particles would split one place into many.
+        spread = math.sqrt(belief.cov.diagonal().max())
+        coarser = 2 ** math.ceil(math.log2(min(max(spread / 2 / self.cell, 1), 4)))
+        space = cells.box_of(world, self.cell * coarser)
+        return cells.summarize(
+            belief.states, belief.weights, space.index(belief.states), space, world
+        )
+
+    def _anywhere(self, world: World, count: int, rng: np.random.Generator) -> Array:
+        space = cells.space_of(world, self.cell)
+        centres = _uniform(space).sample(count, rng)
+        return np.asarray(centres + space.step * rng.uniform(-0.5, 0.5, centres.shape))
+
+
+class _RoundRing(NamedTuple):
+    move: Any
+    period: float
+
+    def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
+        return np.asarray(self.move.sample(states, rng) % self.period)
+
+
+@lru_cache(maxsize=8)
+def _uniform(space: Space) -> "bf.Grid":
+    return bf.Grid.uniform(space)

@@ -1,0 +1,1 @@
+"""From frames to arrays, verdicts on expectations, and a diagnosis of the assumed noise."""

@@ -1,0 +1,113 @@
+"""The `expect` table. A new expectation is a field here and a function in `measures`."""
+
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from bayesfilter_sim.metrics import measures
+from bayesfilter_sim.metrics.result import Result
+from bayesfilter_sim.metrics.verdicts import Verdict
+from bayesfilter_sim.scenario.section import (
+    ANY_CASE,
+    Amount,
+    Names,
+    Probability,
+    Refusal,
+    Seconds,
+    Section,
+    require_names,
+)
+from bayesfilter_sim.world.terrain import World
+
+if TYPE_CHECKING:
+    from bayesfilter_sim.scenario.settings import Settings
+
+StatusName = Annotated[Literal["localized", "ambiguous", "lost"], ANY_CASE]
+BandLimits = bool | Annotated[list[Amount], Field(min_length=2, max_length=2)]
+
+
+class By(NamedTuple):
+    """Marks a field as an expectation."""
+
+    measure: measures.Measure
+    needs_truth: bool = True
+
+
+class Expect(Section):
+    """What must hold of one filter. Right means within 0.5 m and 15 degrees of the truth. An
+    expectation that a run gives no way to measure fails."""
+
+    rmse: Annotated[Amount | None, By(measures.rmse)] = None
+    """The most root-mean-square position error, in metres."""
+    max_error: Annotated[Amount | None, By(measures.max_error)] = None
+    """The most position error at any step."""
+    final_error: Annotated[Amount | None, By(measures.final_error)] = None
+    """The most position error at the last step."""
+    heading_error: Annotated[Amount | None, By(measures.heading_error)] = None
+    """The most root-mean-square heading error, in radians."""
+    converge_within: Annotated[Seconds | None, By(measures.converge_within)] = None
+    """Seconds from the start by which it is right, and stays so until the next fault."""
+    recover_within: Annotated[Seconds | None, By(measures.recover_within)] = None
+    """Seconds after each fault by which it is right, and stays so until the next one. A fault
+    that ends counts from its end; a kidnap, or a fault that never ends, from its start."""
+    status: Annotated[StatusName | None, By(measures.status, needs_truth=False)] = None
+    """The status at the last step."""
+    localized: Annotated[Probability | None, By(measures.localized, needs_truth=False)] = None
+    """The least share of steps at which it says that it is localized."""
+    falsely_localized: Annotated[Probability | None, By(measures.falsely_localized)] = None
+    """The greatest share of steps at which it says so and is not right."""
+    nees: Annotated[BandLimits, By(measures.nees)] = False
+    """Its errors match its covariance. `true`: the mean NEES for each component is within the
+    99.9% chi-squared band for this run's number of independent errors, or within a factor of 1.2
+    of 1. Or give the band as `[low, high]`."""
+    nis: Annotated[BandLimits, By(measures.nis, needs_truth=False)] = False
+    """The same for each sensor's innovations, in a Gaussian filter."""
+    beats: Annotated[str | None, By(measures.beats)] = None
+    """The name of a filter whose RMSE must be higher over the same steps."""
+    after: Seconds = 0.0
+    """Leave out the steps before this time, except for `converge_within` and `recover_within`."""
+    fails: Names = Field(default=[])
+    """Those of the keys above that are expected to fail. They pass by being missed."""
+    pass_rate: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """With several seeds, the least share on which all of this table passes."""
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        require_names("fails", self.fails, list(self.stated), "expectation in this table")
+        for key, band in (("nees", self.nees), ("nis", self.nis)):
+            if isinstance(band, list) and band[0] >= band[1]:
+                raise Refusal(key, f"must be [low, high], but is {band}")
+        return self
+
+    @property
+    def stated(self) -> dict[str, By]:
+        """The expectations that the table gives."""
+        return {
+            key: mark
+            for key, field in type(self).model_fields.items()
+            for mark in field.metadata
+            if isinstance(mark, By) and getattr(self, key) is not field.default
+        }
+
+    def check(self, name: str, settings: "Settings", world: World) -> None:
+        """Refuse what no run of this scenario could measure."""
+        if self.beats is not None:
+            require_names(
+                "beats", [self.beats], sorted(settings.filters.keys() - {name}), "other filter"
+            )
+        if self.heading_error is not None and not world.angles:
+            raise Refusal("heading_error", "needs a robot with a heading")
+        if self.nis and not settings.filters[name].gives_innovations():
+            raise Refusal("nis", "needs a kalman, extended or unscented filter; use nees")
+        for key, mark in self.stated.items():
+            if mark.needs_truth and world.log and not world.log.truths:
+                raise Refusal(key, "needs world.reference, a TUM file of the true poses")
+
+    def judge(self, name: str, run: Result) -> list[Verdict]:
+        """The verdicts on the filter `name`."""
+        subject, verdicts = measures.Subject.of(run, name), []
+        for key, mark in self.stated.items():
+            expected, measured, value, held = mark.measure(subject, getattr(self, key))
+            expected = f"to fail: {expected}" if key in self.fails else expected
+            verdicts.append(Verdict(name, key, expected, measured, value, held, key in self.fails))
+        return verdicts

@@ -1,0 +1,170 @@
+"""The measure behind each expectation. Each takes a `Subject` and what the file expects."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter.protocols import Array
+from bayesfilter_sim.metrics import bands
+from bayesfilter_sim.metrics.result import FilterResult, Result
+
+
+class Subject(NamedTuple):
+    """One filter in a run. `counted` marks the steps from its `after` on."""
+
+    run: Result
+    filter: FilterResult
+    counted: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, run: Result, name: str) -> "Subject":
+        each = run.filters[name]
+        return cls(run, each, run.time >= each.expect.after - 1e-9)
+
+    def known(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The values at the counted steps that have a truth."""
+        return np.asarray(values[self.counted & ~np.isnan(self.run.truth[:, 0])])
+
+
+class Outcome(NamedTuple):
+    """The middle of a `Verdict`."""
+
+    expected: str
+    measured: str = "nothing to measure"
+    value: float | None = None
+    held: bool | None = None
+
+
+Measure = Callable[[Subject, Any], Outcome]
+
+
+def _at_most(value: float | None, limit: float, unit: str) -> Outcome:
+    expected = f"at most {limit:g}{unit}"
+    if value is None:
+        return Outcome(expected)
+    if not math.isfinite(value):
+        return Outcome(expected, "never" if unit == " s" else str(value), None, False)
+    return Outcome(expected, f"{value:.3g}{unit}", value, value <= limit + 1e-9)
+
+
+def _rms(values: Array) -> float | None:
+    return math.sqrt(np.mean(values**2)) if len(values) else None
+
+
+def rmse(subject: Subject, limit: float) -> Outcome:
+    return _at_most(_rms(subject.known(subject.filter.error)), limit, " m")
+
+
+def max_error(subject: Subject, limit: float) -> Outcome:
+    errors = subject.known(subject.filter.error)
+    return _at_most(float(errors.max()) if len(errors) else None, limit, " m")
+
+
+def final_error(subject: Subject, limit: float) -> Outcome:
+    errors = subject.known(subject.filter.error)
+    return _at_most(float(errors[-1]) if len(errors) else None, limit, " m")
+
+
+def heading_error(subject: Subject, limit: float) -> Outcome:
+    return _at_most(_rms(subject.known(subject.filter.heading_error)), limit, " rad")
+
+
+def _settling(subject: Subject, start: float) -> float | None:
+    """Seconds from `start` until the estimate is right, and stays so until the next fault."""
+    run = subject.run
+    end = min(
+        (time for time, event in run.events if event.began and time > start), default=math.inf
+    )
+    steps = np.flatnonzero((run.time >= start) & (run.time < end) & ~np.isnan(run.truth[:, 0]))
+    if not len(steps):
+        return None
+    wrong = np.flatnonzero(subject.filter.wrong[steps])
+    if not len(wrong):
+        return 0.0
+    return math.inf if wrong[-1] == len(steps) - 1 else run.time[steps[wrong[-1] + 1]] - start
+
+
+def converge_within(subject: Subject, limit: float) -> Outcome:
+    first = float(subject.run.time[0]) if len(subject.run.time) else 0.0
+    seconds = _settling(subject, first)
+    return _at_most(float(seconds + first) if seconds else seconds, limit, " s")
+
+
+def recover_within(subject: Subject, limit: float) -> Outcome:
+    starts = {time for time, event in subject.run.events if event.began != event.passing}
+    times = [seconds for start in starts if (seconds := _settling(subject, start)) is not None]
+    outcome = _at_most(float(max(times)) if times else None, limit, " s")
+    return outcome if times else outcome._replace(measured="no fault to recover from")
+
+
+def status(subject: Subject, wanted: str) -> Outcome:
+    expected, seen = f"ends {wanted}", subject.filter.status[subject.counted]
+    if not len(seen):
+        return Outcome(expected)
+    return Outcome(expected, f"ends {seen[-1]}", None, bool(seen[-1] == wanted))
+
+
+def localized(subject: Subject, least: float) -> Outcome:
+    expected, seen = f"at least {least:.1%}", subject.filter.status[subject.counted]
+    if not len(seen):
+        return Outcome(expected)
+    share = float(np.mean(seen == "localized"))
+    return Outcome(expected, f"{share:.1%}", share, share >= least - 1e-12)
+
+
+def falsely_localized(subject: Subject, most: float) -> Outcome:
+    expected = f"at most {most:.1%}"
+    false = subject.known((subject.filter.status == "localized") & subject.filter.wrong)
+    if not len(false):
+        return Outcome(expected)
+    share = float(false.mean())
+    return Outcome(expected, f"{share:.1%}", share, share <= most + 1e-12)
+
+
+def nees_band(subject: Subject) -> bands.Band | None:
+    """The filter's mean NEES for each component, in its band."""
+    return bands.of_nees(subject.known(subject.filter.nees), subject.filter.offset.shape[1])
+
+
+def nis_bands(subject: Subject) -> dict[str, bands.Band]:
+    """The same of NIS, for each sensor that was used."""
+    found = {
+        name: bands.of_nis(nis[subject.counted].sum(), size[subject.counted].sum())
+        for name, (nis, size) in subject.filter.innovations.items()
+    }
+    return {name: band for name, band in found.items() if band}
+
+
+def _in_band(band: bands.Band | None, wanted: bool | list[float], label: str = "") -> Outcome:
+    if band is None:
+        return Outcome("within its band")
+    band = band.within(wanted)
+    remark = f", {band.finding}" if band.finding else ""
+    expected = f"{band.low:.2f} to {band.high:.2f}"
+    return Outcome(expected, f"{band.ratio:.3g}{label}{remark}", band.ratio, not band.finding)
+
+
+def nees(subject: Subject, wanted: bool | list[float]) -> Outcome:
+    return _in_band(nees_band(subject), wanted)
+
+
+def nis(subject: Subject, wanted: bool | list[float]) -> Outcome:
+    outcomes = [_in_band(band, wanted, f" ({name})") for name, band in nis_bands(subject).items()]
+    return min(
+        outcomes,
+        key=lambda outcome: (outcome.held, -abs(math.log(outcome.value or 1e-300))),
+        default=_in_band(None, wanted),
+    )
+
+
+def beats(subject: Subject, other: str) -> Outcome:
+    expected = f"RMSE below {other}'s"
+    own, theirs = (
+        _rms(subject.known(f.error)) for f in (subject.filter, subject.run.filters[other])
+    )
+    if own is None or theirs is None:
+        return Outcome(expected)
+    return Outcome(expected, f"{own:.3g} m against {theirs:.3g} m", own, own < theirs)

@@ -1,0 +1,120 @@
+"""A run as arrays, with one row for each step from the first on."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter.protocols import Array
+from bayesfilter_sim.frames import Event
+
+if TYPE_CHECKING:
+    from bayesfilter_sim.metrics.diagnosis import Diagnosis
+    from bayesfilter_sim.metrics.expectations import Expect
+    from bayesfilter_sim.metrics.verdicts import Verdict
+
+# An estimate is right within this many metres and radians of the truth.
+RIGHT_METRES, RIGHT_RADIANS = 0.5, math.radians(15)
+
+
+class Innovations(NamedTuple):
+    """One sensor's normalized innovation squared at each step, and its number of components.
+
+    Both are 0 in steps with no reading, or with one that the gate refused.
+    """
+
+    nis: Array
+    size: Array
+
+
+class NoiseFit(NamedTuple):
+    """A standard deviation that a filter assumed, and the one that the run showed."""
+
+    source: str
+    key: str
+    assumed: float
+    fitted: float
+    samples: int
+
+
+@dataclass(frozen=True)
+class FilterResult:
+    """One filter over T steps, for a state of n components. NaN where there is no truth."""
+
+    type: str
+    expect: "Expect"
+    estimate: Array
+    """(T, n)"""
+    cov: Array
+    """(T, n, n)"""
+    offset: Array
+    """Estimate less truth, (T, n)."""
+    status: NDArray[np.str_]
+    entropy: Array
+    log_evidence: Array
+    innovations: dict[str, Innovations]
+    """By sensor; only for Gaussian filters."""
+    fits: tuple[NoiseFit, ...]
+
+    @cached_property
+    def error(self) -> Array:
+        """The distance from the truth, in metres."""
+        return np.asarray(np.linalg.norm(self.offset[:, :2], axis=1))
+
+    @cached_property
+    def heading_error(self) -> Array:
+        """In radians; 0 where the state has no heading."""
+        return np.asarray(abs(self.offset[:, 2:]).sum(axis=1) + 0 * self.error)
+
+    @cached_property
+    def bound(self) -> Array:
+        """The error that the filter claims to stay within: three of its widest deviations."""
+        return np.asarray(3 * np.sqrt(np.linalg.eigvalsh(self.cov[:, :2, :2])[:, -1].clip(0)))
+
+    @cached_property
+    def wrong(self) -> NDArray[np.bool_]:
+        """More than 0.5 m or 15 degrees off."""
+        return (self.error > RIGHT_METRES) | (self.heading_error > RIGHT_RADIANS)
+
+    @cached_property
+    def nees(self) -> Array:
+        """offset' inv(cov) offset, which averages n for a filter that is honest."""
+        variances, axes = np.linalg.eigh(self.cov)
+        along = np.einsum("tij,ti->tj", axes, self.offset)
+        return np.asarray((along**2 / variances.clip(1e-18)).sum(axis=1))
+
+
+@dataclass(frozen=True)
+class Result:
+    """What happened in one run, or in the part of it so far. It pickles, and holds no map."""
+
+    name: str
+    seed: int
+    time: Array
+    """(T,)"""
+    truth: Array
+    """(T, n)"""
+    odometry: Array
+    """Dead reckoning, (T, n)."""
+    events: tuple[tuple[float, Event], ...]
+    """The time at which each fault began or ended."""
+    filters: dict[str, FilterResult]
+
+    @cached_property
+    def verdicts(self) -> "list[Verdict]":
+        """Each expectation of each filter, as if the run ended here."""
+        return [v for name, each in self.filters.items() for v in each.expect.judge(name, self)]
+
+    @property
+    def passed(self) -> bool:
+        return all(verdict.passed for verdict in self.verdicts)
+
+    @cached_property
+    def diagnoses(self) -> "list[Diagnosis]":
+        """The filters that are overconfident or underconfident, and why."""
+        from bayesfilter_sim.metrics.diagnosis import diagnose
+
+        return [found for name, each in self.filters.items() for found in diagnose(name, self)]

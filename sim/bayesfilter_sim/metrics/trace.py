@@ -1,0 +1,171 @@
+"""Collecting frames into arrays."""
+
+import math
+from collections.abc import Hashable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesfilter.protocols import Array
+from bayesfilter.robot import Status
+from bayesfilter_sim.frames import Event, FilterFrame, Frame
+from bayesfilter_sim.metrics import fitting
+from bayesfilter_sim.metrics.result import FilterResult, Innovations, NoiseFit, Result
+from bayesfilter_sim.runner import Run
+from bayesfilter_sim.scenario.loading import Scenario
+from bayesfilter_sim.scenario.settings import ODOMETRY, Settings
+
+STATUSES = list(Status)
+
+
+class Trace:
+    """The numbers of a run's frames, without their beliefs: a few hundred bytes a step."""
+
+    def __init__(self, run: Run) -> None:
+        self._name, self._seed, self._world = run.scenario.name, run.seed, run.world
+        self._filters = run.scenario.settings.filters
+        self.steps = 0
+        self._capacity = 256
+        self._columns: dict[Hashable, Array] = {}
+        self._events: list[tuple[int, float, Event]] = []
+        self._settings: list[tuple[int, Settings]] = []
+        self._entropies: dict[str, float] = {}
+
+    def add(self, frame: Frame) -> None:
+        """Record the next frame. An earlier one replaces its step and drops all that followed."""
+        if frame.step > self.steps + 1:
+            raise ValueError(f"frame is step {frame.step}, but the trace ends at {self.steps}")
+        if frame.step <= self.steps:
+            self._cut(max(frame.step - 1, 0))
+        if frame.step == 0:
+            return
+        if self.steps == self._capacity:
+            self._columns = {
+                k: np.concatenate([v, np.zeros_like(v)]) for k, v in self._columns.items()
+            }
+            self._capacity *= 2
+        self._put("time", (frame.time,))
+        self._put("truth", np.full(3, np.nan) if frame.truth is None else frame.truth)
+        self._put("odometry", frame.odometry)
+        if frame.true_motion is not None:
+            self._put("motions", (*frame.motion, *frame.true_motion))
+        for observation in frame.readings:
+            for key, errors in observation.spec.residuals(observation).items():
+                errors = errors[np.isfinite(errors)]
+                self._sum(("errors", observation.sensor, key), errors @ errors, len(errors))
+        for name, state in frame.filters.items():
+            self._add_filter(name, state)
+        self._events += [(frame.step, frame.time, event) for event in frame.events]
+        if not self._settings or self._settings[-1][1] is not frame.settings:
+            self._settings.append((frame.step, frame.settings))
+        self.steps += 1
+
+    def result(self) -> Result:
+        """The run so far, with its verdicts. Later frames do not change it."""
+        size = self._world.dimensions
+        truth = self._get("truth", size)
+        filters = {name: self._filter_result(name, truth) for name in self._filters}
+        events = tuple((time, event) for _, time, event in self._events)
+        odometry = self._get("odometry", 3)[:, :size]
+        time = self._get("time", 1)[:, 0]
+        return Result(self._name, self._seed, time, truth, odometry, events, filters)
+
+    def _add_filter(self, name: str, state: FilterFrame) -> None:
+        if state.updated or name not in self._entropies or not hasattr(state.belief, "entropy"):
+            self._entropies[name] = state.entropy
+        self._put(("estimate", name), state.estimate)
+        self._put(("cov", name), state.cov.ravel())
+        numbers = STATUSES.index(state.status), self._entropies[name], state.log_evidence
+        self._put(("numbers", name), numbers)
+        for innovation in state.innovations:
+            kind = "nis" if innovation.used else "refused"
+            self._sum((kind, name, innovation.sensor), innovation.nis, innovation.size)
+
+    def _filter_result(self, name: str, truth: Array) -> FilterResult:
+        size, spec = self._world.dimensions, self._filters[name]
+        estimate = self._get(("estimate", name), size)
+        status, entropy, log_evidence = self._get(("numbers", name), 3).T
+        innovations = {
+            sensor: Innovations(*self._get(("nis", name, sensor), 2).T)
+            for _, sensor in self._keys("nis", name)
+        }
+        return FilterResult(
+            spec.type,
+            spec.expect,
+            estimate,
+            self._get(("cov", name), size * size).reshape(-1, size, size),
+            self._world.difference(estimate, truth),
+            np.array(STATUSES)[status.astype(np.intp)],
+            entropy,
+            log_evidence,
+            innovations,
+            tuple(self._fits(name)),
+        )
+
+    def _fits(self, name: str) -> list[NoiseFit]:
+        """Each noise, fitted since the last time that it, or what is assumed of it, was set."""
+        if not self._settings or self._world.log:
+            return []
+        settings, fits = self._settings[-1][1], []
+        spec = settings.filters[name]
+        for sensor, key in self._keys("errors"):
+            used = self._get(("refused", name, sensor), 2)[:, 1] == 0
+            used[: self._unchanged_from(name, sensor)] = False
+            squares, count = self._get(("errors", sensor, key), 2)[used].sum(axis=0)
+            if count and sensor in spec.uses(settings):
+                assumed = getattr(settings.assumed_by(spec, sensor), key)
+                fits.append(NoiseFit(sensor, key, assumed, math.sqrt(squares / count), int(count)))
+        motions = self._get("motions", 6)[self._unchanged_from(name, ODOMETRY) :]
+        assumed = settings.assumed_by(spec, ODOMETRY)
+        return fits + fitting.odometry(motions[:, :3], motions[:, 3:], assumed, self._world)
+
+    def _unchanged_from(self, name: str, source: str) -> int:
+        def noises(settings: Settings) -> tuple[object, object]:
+            real = settings.odometry if source == ODOMETRY else settings.sensors[source]
+            return real.noise, settings.assumed_by(settings.filters[name], source)
+
+        first, latest = self._settings[-1][0], noises(self._settings[-1][1])
+        for step, settings in reversed(self._settings):
+            if noises(settings) != latest:
+                break
+            first = step
+        return first - 1
+
+    def _keys(self, *start: str) -> list[tuple[str, str]]:
+        keys = [key for key in self._columns if isinstance(key, tuple)]
+        return [key[1:] for key in keys if key[: len(start)] == start]
+
+    def _column(self, key: Hashable, width: int) -> Array:
+        if key not in self._columns:
+            self._columns[key] = np.zeros((self._capacity, width))
+        return self._columns[key]
+
+    def _put(self, key: Hashable, values: Array | tuple[float, ...]) -> None:
+        self._column(key, len(values))[self.steps] = values
+
+    def _sum(self, key: Hashable, total: ArrayLike, count: int) -> None:
+        row = self._column(key, 2)[self.steps]
+        row[0] += total
+        row[1] += count
+
+    def _get(self, key: Hashable, width: int) -> Array:
+        if key not in self._columns:
+            return np.zeros((self.steps, width))
+        return self._columns[key][: self.steps].copy()
+
+    def _cut(self, steps: int) -> None:
+        for column in self._columns.values():
+            column[steps : self.steps] = 0
+        self._events = [entry for entry in self._events if entry[0] <= steps]
+        self._settings = [entry for entry in self._settings if entry[0] <= steps]
+        self.steps, self._entropies = steps, {}
+
+
+def run_scenario(scenario: str | Path | Scenario, seed: int | None = None) -> Result:
+    """Run a scenario, given by path or bundled name, to its end."""
+    run = Run(scenario, seed)
+    trace = Trace(run)
+    for frame in run:
+        trace.add(frame)
+    return trace.result()

@@ -1,0 +1,112 @@
+"""A scenario as a stream of frames, which can be stepped, rewound and interfered with."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bayesfilter import arguments
+from bayesfilter_sim.faults import ACTIONS, FAULTS
+from bayesfilter_sim.faults.base import Action, Fault
+from bayesfilter_sim.filters.feeding import Feeder, History
+from bayesfilter_sim.frames import Frame
+from bayesfilter_sim.scenario.loading import Scenario, load_scenario
+from bayesfilter_sim.scenario.section import Refusal, within
+from bayesfilter_sim.scenario.settings import MAX_SEED
+from bayesfilter_sim.world.scene import Scene
+from bayesfilter_sim.world.simulation import Simulation
+
+
+class Snapshot(NamedTuple):
+    """A moment of a run. It shares its beliefs with the frame, and so costs little more."""
+
+    frame: Frame
+    scene: Scene
+    histories: dict[str, History]
+
+
+class Run:
+    """One run of a scenario. `frame` is the latest step; iterating gives the rest in order.
+
+    `seed` replaces the scenario's own.
+    """
+
+    def __init__(self, scenario: str | Path | Scenario, seed: int | None = None) -> None:
+        self.scenario = load_scenario(scenario)
+        self.world, settings = self.scenario.world, self.scenario.settings
+        self.seed = settings.seed if seed is None else arguments.count("seed", seed, 0, MAX_SEED)
+        self._simulation = Simulation(self.world, settings, self.seed)
+        self._feeders = [Feeder(name, self._simulation.models) for name in settings.filters]
+        self._histories: dict[str, History] = dict.fromkeys(settings.filters, ())
+        self._added: list[Fault | Action] = []
+        filters = {}
+        for feeder in self._feeders:
+            try:
+                with within("filters", feeder.name):
+                    filters[feeder.name] = feeder.start(self._simulation.scene)
+            except Refusal as refusal:
+                raise self.scenario.blame(refusal) from None
+        self.frame = self._simulation.first_frame()._replace(filters=filters)
+
+    def __iter__(self) -> Iterator[Frame]:
+        while not self.done:
+            yield self.step()
+
+    @property
+    def done(self) -> bool:
+        """Whether the scenario's duration is over."""
+        return self.frame.step >= self.scenario.steps
+
+    @property
+    def can_step(self) -> bool:
+        """A simulated robot can go on after the duration; a log ends."""
+        return not self.world.log or self.frame.step < len(self.world.log.scans)
+
+    def step(self) -> Frame:
+        """Move, sense and filter once."""
+        if not self.can_step:
+            raise ValueError("the log has ended")
+        frame, filters = self._simulation.step(), {}
+        for feeder in self._feeders:
+            name = feeder.name
+            filters[name], self._histories[name] = feeder.step(
+                self.frame, self._histories[name], frame, self._simulation.scene
+            )
+        self.frame = frame._replace(filters=filters)
+        return self.frame
+
+    def snapshot(self) -> Snapshot:
+        """This moment, for `restore`."""
+        return Snapshot(self.frame, _copied(self._simulation.scene), dict(self._histories))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go to a moment of this run. Stepping on repeats what followed, added entries included."""
+        self.frame, self._histories = snapshot.frame, dict(snapshot.histories)
+        self._simulation.scene = _copied(snapshot.scene)
+
+    def add(self, entry: Mapping[str, Any]) -> None:
+        """Make a fault or an action happen in the next step, as if the file held it.
+
+        `entry` is its table without `at`. Entries that were added for later steps are dropped,
+        and snapshots of later steps no longer hold. A bad entry raises and changes nothing.
+        """
+        if not self.can_step:
+            raise ValueError("the log has ended")
+        simulation = self._simulation
+        at = simulation.time_of(self.frame.step + 1)
+        registry = FAULTS if entry.get("type") in FAULTS.kinds else ACTIONS
+        added: Fault | Action = registry.parse({**entry, "at": at})
+        added.check(self.frame.settings, self.world)
+        self._added = [*(earlier for earlier in self._added if earlier.at <= at), added]
+        simulation.schedule(self._added)
+
+    def as_scenario(self) -> Scenario:
+        """The scenario that replays this run exactly: its seed, and all that was added."""
+        end = max([self.frame.time, *(entry.at for entry in self._added)])
+        values = {"seed": self.seed} | ({"duration": end} if end > self.scenario.duration else {})
+        entries = [entry.model_dump(exclude_unset=True, exclude_none=True) for entry in self._added]
+        return self.scenario.with_entries(entries, **values)
+
+
+def _copied(scene: Scene) -> Scene:
+    return copy.deepcopy(scene, {id(scene.settings): scene.settings})

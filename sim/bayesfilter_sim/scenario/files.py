@@ -1,0 +1,57 @@
+"""The maps, logs and plug-ins that a scenario names, read once and carried with it."""
+
+import pickle
+import zlib
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from bayesfilter_sim.scenario.section import suggest
+
+Content = TypeVar("Content")
+
+
+class Parcel:
+    """The content of one file. It pickles compressed, and a worker unpacks it only once."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+    @cached_property
+    def _packed(self) -> bytes:
+        return zlib.compress(pickle.dumps(self.content), 1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpacked, (self._packed,)
+
+
+@lru_cache(maxsize=8)
+def _unpacked(packed: bytes) -> Parcel:
+    return Parcel(pickle.loads(zlib.decompress(packed)))
+
+
+class Files:
+    """What has been read, so that a variant of a scenario, or a pickled one, needs no disk."""
+
+    def __init__(self, known: "Files | None" = None) -> None:
+        self._parcels: dict[tuple[str, str], Parcel] = dict(known._parcels) if known else {}
+
+    def read(self, path: str, reader: Callable[[Path], Content]) -> Content:
+        """What `reader` makes of the file."""
+        return cast(Content, self.parcel(path, reader).content)
+
+    def parcel(self, path: str, reader: Callable[[Path], Any], options: str = "") -> Parcel:
+        """The same, in its parcel. `options` tells apart two ways of reading it."""
+        if (path, options) not in self._parcels:
+            file = Path(path)
+            if not file.exists():
+                beside = sorted(other.name for other in file.parent.glob(f"*{file.suffix}"))
+                hint = f"; {suggest(file.name, beside[:20])}" if beside else ""
+                raise ValueError(f"{file} does not exist (paths are relative to the file){hint}")
+            self._parcels[path, options] = Parcel(reader(file))
+        return self._parcels[path, options]
+
+    def source(self, path: str) -> str:
+        """The text of a plug-in."""
+        return self.read(path, lambda file: file.read_text(encoding="utf-8-sig"))

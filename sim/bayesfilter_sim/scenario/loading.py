@@ -1,0 +1,108 @@
+"""A checked scenario together with its world: loading it, varying it and writing it back."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from bayesfilter import BadFile
+from bayesfilter.output import replacing
+from bayesfilter_sim.faults import FAULTS
+from bayesfilter_sim.scenario import tables
+from bayesfilter_sim.scenario.catalog import find_scenario
+from bayesfilter_sim.scenario.files import Files
+from bayesfilter_sim.scenario.reading import Written, anchored, read
+from bayesfilter_sim.scenario.section import Refusal, within
+from bayesfilter_sim.scenario.settings import Settings
+from bayesfilter_sim.scenario.validation import validated
+
+
+class Scenario:
+    """Everything that a run needs. It is immutable, and pickles with its maps and logs inside.
+
+    `settings` holds every key of the file with defaults filled in, `world` the map or drawing,
+    `steps` and `duration` the length of a run, and `files` the scenario files that were read.
+    """
+
+    def __init__(self, written: Written, known: Files | None = None) -> None:
+        self._written, self._files = written, Files(known)
+        self.files, self.path = written.files, written.files[0]
+        self.name = self.path.stem
+        world = written.table.get("world")
+        context = {"files": self._files, "recorded": isinstance(world, dict) and "log" in world}
+        try:
+            self.settings = validated(Settings, written.table, context)
+            with within("world"):
+                self.world = self.settings.world.build(self.settings.robot, self._files)
+            self.settings.check(self.world)
+        except Refusal as refusal:
+            raise written.blame(refusal) from None
+        self.steps, self.duration = self.settings.steps(self.world), self.settings.end(self.world)
+
+    def __repr__(self) -> str:
+        return f"Scenario({str(self.path)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scenario, (self._written, self._files)
+
+    def blame(self, refusal: Refusal) -> BadFile:
+        """The refusal as an error that names the file which wrote its key."""
+        return self._written.blame(refusal)
+
+    def value(self, key: str) -> Any:
+        """The value in force at a dotted key such as ``sensors.lidar.noise.std``."""
+        try:
+            return tables.lookup(self.settings, tables.split(key))
+        except Refusal as refusal:
+            raise self.blame(refusal) from None
+
+    def with_values(self, values: Mapping[str, Any]) -> "Scenario":
+        """The scenario as if its file held these values, by dotted key (``faults.0.at``)."""
+        table = self._written.table
+        # A default sensor or filter can be varied like one that is written down.
+        for group in {tables.split(key)[0] for key in values if "." in key} - set(table):
+            if group in ("sensors", "filters"):
+                defaults = getattr(self.settings, group).items()
+                table = {**table, group: {name: {"type": spec.type} for name, spec in defaults}}
+        try:
+            for key, value in values.items():
+                plain = value.tolist() if hasattr(value, "tolist") else value
+                table = tables.replaced(table, tables.split(key), plain)
+            table = anchored(table, self.path.parent)
+        except Refusal as refusal:
+            raise self.blame(refusal) from None
+        return Scenario(self._written._replace(table=table), self._files)
+
+    def with_entries(self, entries: Iterable[Mapping[str, Any]], **values: Any) -> "Scenario":
+        """The scenario with more faults and actions, and with top-level keys changed."""
+        lists = {key: list(self._written.table.get(key, [])) for key in ("faults", "actions")}
+        for entry in entries:
+            lists["faults" if entry["type"] in FAULTS.kinds else "actions"].append(dict(entry))
+        return self.with_values({key: items for key, items in lists.items() if items} | values)
+
+    def to_toml(self, folder: str | Path = ".") -> str:
+        """One file that says the same, with no `extends` and with paths relative to `folder`."""
+
+        def file(path: str) -> str:
+            with suppress(ValueError):  # Windows has no relative path to another drive
+                path = os.path.relpath(path, Path(folder).resolve())
+            return Path(path).as_posix()
+
+        def plugin(module: str) -> str:
+            return file(module) if module.endswith(".py") else module
+
+        table = tables.with_paths(self._written.table, file, plugin)
+        return tomli_w.dumps(table, multiline_strings=True)
+
+    def save(self, path: str | Path) -> None:
+        """Write `to_toml` to a file."""
+        with replacing(Path(path)) as scratch:
+            scratch.write_text(self.to_toml(Path(path).parent), encoding="utf-8")
+
+
+def load_scenario(source: "str | Path | Scenario") -> Scenario:
+    """A scenario from a path or a bundled name. `BadFile` names the file, the key and a fix."""
+    return source if isinstance(source, Scenario) else Scenario(read(find_scenario(source)))

@@ -1,0 +1,108 @@
+"""From a TOML file, and the files that it extends, to one table with absolute paths."""
+
+import tomllib
+from pathlib import Path
+from typing import NamedTuple
+
+from bayesfilter import BadFile
+from bayesfilter_sim.scenario import limits, tables
+from bayesfilter_sim.scenario.catalog import bundled_scenarios, find_scenario
+from bayesfilter_sim.scenario.section import Key, Refusal, within
+from bayesfilter_sim.scenario.tables import Table
+
+MAX_NESTING = 8
+
+
+class Written(NamedTuple):
+    """What a chain of files says, and which file wrote each key."""
+
+    table: Table
+    files: tuple[Path, ...]
+    """The file itself, then each one that it extends."""
+    authors: dict[Key, Path]
+
+    def blame(self, refusal: Refusal) -> BadFile:
+        """The refusal, naming the file that wrote its key."""
+        key = refusal.key
+        for written, file in reversed(self.authors.items()):
+            if key and key[: len(written)] == written[: len(key)]:
+                return BadFile(f"{file}: {refusal}")
+        return BadFile(f"{self.files[0]}: {refusal if key else refusal.cause}")
+
+
+def read(path: Path, extending: tuple[Path, ...] = ()) -> Written:
+    """Read `path` over what it extends."""
+    table = _parsed(path)
+    try:
+        base = _base(table.pop("extends", None), path, extending)
+        inherited = _without(base.table, table.pop("without", []))
+        own = anchored(table, path.parent)
+    except Refusal as refusal:
+        raise BadFile(f"{path}: {refusal}") from None
+    keys = dict.fromkeys((key for key, _ in tables.leaves(own)), path)
+    authors = {key: file for key, file in base.authors.items() if key not in keys} | keys
+    return Written(tables.merged(inherited, own), (path, *base.files), authors)
+
+
+def anchored(table: Table, folder: Path) -> Table:
+    """`table` with its paths, which are relative to `folder`, made absolute."""
+
+    def file(name: str) -> str:
+        with within("world"):
+            return str((folder / name.replace("\\", "/")).resolve())
+
+    def plugin(module: str) -> str:
+        name = module if module.endswith(".py") else module.replace(".", "/") + ".py"
+        return file(name) if name == module or (folder / name).is_file() else module
+
+    return tables.with_paths(table, file, plugin)
+
+
+def _parsed(path: Path) -> Table:
+    if path.stat().st_size > limits.FILE_BYTES:
+        raise BadFile(f"{path}: a scenario file may have at most {limits.FILE_BYTES:,} bytes")
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if any(len(key) > MAX_NESTING for key, _ in tables.leaves(table)):
+            raise RecursionError
+    except UnicodeDecodeError:
+        raise BadFile(f"{path}: is not UTF-8 text; save it as UTF-8") from None
+    except ValueError as error:
+        raise BadFile(f"{path}: is not valid TOML: {error}") from None
+    except RecursionError:
+        raise BadFile(f"{path}: is nested too deeply to be a scenario") from None
+    return table
+
+
+def _base(name: object, path: Path, extending: tuple[Path, ...]) -> Written:
+    if name is None:
+        return Written({}, (), {})
+    if not isinstance(name, str):
+        raise Refusal("extends", f"must be a path or a bundled name in quotes, but is {name!r}")
+    with within("extends"):
+        parent = find_scenario(name.replace("\\", "/"), path.parent)
+    chain = (*extending, path.resolve())
+    if parent.resolve() in chain:
+        hint = f"; for the bundled one, write {parent.stem!r}" * (
+            parent.stem in bundled_scenarios()
+        )
+        raise Refusal("extends", f"{parent} ends up extending itself{hint}")
+    if len(chain) > limits.EXTENDS_DEPTH:
+        raise Refusal("extends", f"may go at most {limits.EXTENDS_DEPTH} files deep")
+    return read(parent, chain)
+
+
+def _without(table: Table, keys: object) -> Table:
+    if not (isinstance(keys, list) and all(isinstance(key, str) for key in keys)):
+        raise Refusal("without", f'must be a list of keys such as ["faults"], but is {keys!r}')
+    try:
+        # From the back, so that removing one entry of a list does not renumber the next.
+        for key in sorted(map(tables.split, set(keys)), key=_natural, reverse=True):
+            table = tables.replaced(table, key, tables.REMOVED)
+    except Refusal as refusal:
+        raise Refusal("without", f"the extended file has no {refusal}") from None
+    return table
+
+
+def _natural(key: tuple[str, ...]) -> list[tuple[int, str]]:
+    return [(len(part), part) for part in key]

@@ -1,0 +1,71 @@
+"""Tables whose `type` chooses their class: one of ours by name, or a user's by import path."""
+
+import hashlib
+import importlib
+import linecache
+import sys
+from types import ModuleType
+from typing import Any, Generic, TypeVar
+
+from pydantic import ValidationInfo
+
+from bayesfilter_sim.scenario.section import Refusal, Section, suggest
+from bayesfilter_sim.scenario.validation import validated
+
+Kind = TypeVar("Kind", bound=Section)
+
+
+class Registry(Generic[Kind]):
+    """The subclasses of `base` that a file can name."""
+
+    def __init__(self, base: type[Kind], plugins: bool = False, **kinds: type[Kind]) -> None:
+        self.base, self._plugins, self.kinds = base, plugins, kinds
+
+    def parse(self, table: Any, context: Any = None) -> Kind:
+        """Check `table` with the class that its `type` names."""
+        if not isinstance(table, dict):
+            raise ValueError(f"must be a table with a type, but is {table!r}")
+        name = table.get("type")
+        if not isinstance(name, str):
+            raise Refusal("type", f"is needed, as text; choose from {', '.join(self.kinds)}")
+        if ":" in name and self._plugins:
+            kind = self._plugged(name, context["files"].source)
+        elif (name := name.strip().lower()) in self.kinds:
+            kind = self.kinds[name]
+        else:
+            raise Refusal("type", f"unknown type {name!r}; {suggest(name, self.kinds)}")
+        return validated(kind, {**table, "type": name}, context)
+
+    def validate(self, table: Any, info: ValidationInfo) -> Kind:
+        """`parse`, as a pydantic validator."""
+        return self.parse(table, info.context)
+
+    def _plugged(self, name: str, source_of: Any) -> type[Kind]:
+        where, _, attribute = name.rpartition(":")
+        try:
+            if where.endswith(".py"):
+                module = _module(where, source_of(where))
+            else:
+                module = importlib.import_module(where)
+            kind = getattr(module, attribute)
+        except Exception as error:  # a user's module may raise anything
+            cause = f"cannot import {name!r} ({type(error).__name__}: {error})"
+            raise Refusal("type", cause) from None
+        if not (isinstance(kind, type) and issubclass(kind, self.base)):
+            raise Refusal("type", f"{name!r} must be a subclass of {self.base.__name__}")
+        return kind
+
+
+def _module(path: str, source: str) -> ModuleType:
+    """Run a plug-in that travels with its scenario, once for each version of its text."""
+    name = f"bayesfilter_plugin_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
+    if name not in sys.modules:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = path
+        linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
+        try:
+            exec(compile(source, path, "exec"), module.__dict__)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

@@ -1,0 +1,102 @@
+"""What every table of a scenario file is built from: strict keys and bounded numbers."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from bayesfilter_sim.scenario import limits
+
+Key = tuple[str | int, ...]
+
+
+class Refusal(ValueError):
+    """A key of a scenario cannot be used. `key` is its place in the table being checked."""
+
+    def __init__(self, key: Key | str, cause: str) -> None:
+        self.key: Key = (key,) if isinstance(key, str) else key
+        self.cause = cause
+        super().__init__(f"{dotted(self.key)}: {cause}")
+
+
+@contextmanager
+def within(*key: str | int) -> Iterator[None]:
+    """Place what is refused in the block under `key`."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise Refusal((*key, *refusal.key), refusal.cause) from None
+    except ValueError as error:
+        raise Refusal(key, str(error)) from None
+    except OSError as error:
+        raise Refusal(key, f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def dotted(key: Key) -> str:
+    """A key as users type it: ``faults.0.at``."""
+    return ".".join(map(str, key))
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The nearest of `choices` as a question, or else all of them."""
+    names = list(choices)
+    nearest = difflib.get_close_matches(str(word).lower(), names, n=1)
+    if nearest:
+        return f"did you mean {nearest[0]!r}?"
+    return f"choose from {', '.join(names)}" if names else "there are none"
+
+
+def require_names(key: str, names: Iterable[str], known: Iterable[str], kind: str) -> None:
+    """Refuse `key` if it names a sensor or a filter that the scenario lacks."""
+    for name in names:
+        if name not in known:
+            raise Refusal(key, f"there is no {kind} called {name!r}; {suggest(name, known)}")
+
+
+class Section(BaseModel):
+    """A table of a scenario file. The docstring under each field is its entry in the reference."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        strict=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        for key in table if isinstance(table, dict) else ():
+            if key not in cls.model_fields:
+                raise Refusal(key, f"unknown key; {suggest(key, cls.model_fields)}")
+        return table
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+WHOLE = BeforeValidator(_whole)
+ANY_CASE = BeforeValidator(_lower)
+
+Number = Annotated[float, Field(ge=-10 * limits.METRES, le=10 * limits.METRES)]
+Amount = Annotated[float, Field(ge=0, le=limits.METRES)]
+Positive = Annotated[float, Field(ge=1e-6, le=limits.METRES)]
+Seconds = Annotated[float, Field(ge=0, le=1e9)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Point = Annotated[list[Number], Field(min_length=2, max_length=2)]
+Mount = Annotated[list[Number], Field(min_length=3, max_length=3)]
+Place = Annotated[list[Number], Field(min_length=1, max_length=3)]
+Names = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]

@@ -1,0 +1,77 @@
+"""Nested TOML tables, addressed by dotted keys. Nothing here changes a table in place."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from bayesfilter_sim.scenario.section import Key, Refusal, suggest
+
+Table = dict[str, Any]
+REMOVED = object()
+
+
+def split(key: str) -> tuple[str, ...]:
+    """The parts of ``faults.0.at`` or ``faults[0].at``."""
+    return tuple(key.strip().replace("[", ".").replace("]", "").split("."))
+
+
+def leaves(table: Mapping[str, Any], above: Key = ()) -> Iterator[tuple[Key, Any]]:
+    """Every key that holds something other than a table, with its value."""
+    for name, value in table.items():
+        if isinstance(value, dict) and value:
+            yield from leaves(value, (*above, name))
+        else:
+            yield (*above, name), value
+
+
+def merged(base: Table, changes: Table) -> Table:
+    """Tables merge key by key; any other value, a list included, is replaced."""
+    result = dict(base)
+    for name, value in changes.items():
+        both = isinstance(value, dict) and isinstance(base.get(name), dict)
+        result[name] = merged(base[name], value) if both else value
+    return result
+
+
+def _entries(node: Any) -> dict[str, Any]:
+    if isinstance(node, list):
+        return {str(index): value for index, value in enumerate(node)}
+    return dict(node) if isinstance(node, dict | BaseModel) else {}
+
+
+def lookup(node: Any, key: Key) -> Any:
+    """The value at `key`, through tables, lists and sections."""
+    for depth, part in enumerate(map(str, key)):
+        entries = _entries(node)
+        if part not in entries:
+            raise Refusal(key[: depth + 1], f"unknown key; {suggest(part, entries)}")
+        node = entries[part]
+    return node
+
+
+def replaced(node: Any, key: Key, value: Any, depth: int = 0) -> Any:
+    """A copy of `node` with `value` at `key`, or with nothing there if it is `REMOVED`."""
+    if depth == len(key):
+        return value
+    part, entries = str(key[depth]), _entries(node)
+    if not isinstance(node, dict | list):
+        raise Refusal(key[:depth], f"holds {node!r}, so it has no key {part!r}")
+    if part not in entries and (isinstance(node, list) or value is REMOVED):
+        raise Refusal(key[: depth + 1], f"unknown key; {suggest(part, entries)}")
+    entries[part] = replaced(entries.get(part, {}), key, value, depth + 1)
+    kept = {name: entry for name, entry in entries.items() if entry is not REMOVED}
+    return list(kept.values()) if isinstance(node, list) else kept
+
+
+def with_paths(table: Table, file: Callable[[str], str], plugin: Callable[[str], str]) -> Table:
+    """Rewrite every path in a scenario: the world's files, and the modules of plug-ins."""
+    for key, value in list(leaves(table)):
+        if not isinstance(value, str):
+            continue
+        if key in (("world", "map"), ("world", "log"), ("world", "reference")):
+            table = replaced(table, key, file(value))
+        elif key[0] in ("sensors", "filters") and key[2:] == ("type",) and ":" in value:
+            module, _, name = value.rpartition(":")
+            table = replaced(table, key, f"{plugin(module)}:{name}")
+    return table

@@ -1,0 +1,104 @@
+"""What every sensor of a scenario has, and what a new one must add."""
+
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from bayesfilter.protocols import Array
+from bayesfilter.robot import LaserGeometry
+from bayesfilter.robot.poses import Pose
+from bayesfilter_sim.frames import Marks, Observation
+from bayesfilter_sim.scenario import limits
+from bayesfilter_sim.scenario.section import Refusal
+from bayesfilter_sim.sensors.models import Models
+from bayesfilter_sim.sensors.noise import Assumed, Noise, Source
+from bayesfilter_sim.world.scene import Scene
+from bayesfilter_sim.world.terrain import STATES, World
+
+if TYPE_CHECKING:
+    from bayesfilter_sim.scenario.settings import Settings
+
+
+class SensorSpec(Source):
+    """Keys of every sensor."""
+
+    typical: ClassVar[dict[str, float]] = {"std": 0.1}
+    least_dimensions: ClassVar[int] = 1
+    """The smallest state that it can read."""
+    gaussian: ClassVar[bool] = True
+    """Whether a reading is a function of the state plus Gaussian noise, as Kalman filters need."""
+    linear: ClassVar[bool] = False
+    """Whether that function is linear."""
+
+    type: str
+    """One of the types below, or a subclass of `SensorSpec` as `"module:Class"`."""
+    rate: Annotated[float, Field(gt=0, le=limits.RATE)] | None = None
+    """Readings per second, at most the scenario's `rate`. Default: one in every step."""
+    enabled: bool = True
+    """A sensor that is not enabled gives no readings."""
+    noise: Noise
+    """What the world does to its readings."""
+    assumed: Assumed
+    """What filters believe about them. Default: as in `noise`."""
+
+    def model(self, world: World, noise: Any) -> Any:
+        """The library model, given `noise` for the world and `assumed` for a filter.
+
+        Like `bf.Sensor`, it has `sample(states, rng)` and, called with values, gives a reading.
+        """
+        raise Refusal("type", f"{type(self).__name__} must define model(world, noise)")
+
+    def measure(self, model: Any, scene: Scene, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The values with the model's own noise, and without any."""
+        states = scene.state[None]
+        values = model.sample(states, rng)[0]
+        return values, model(values).mean(states)[0]
+
+    def residuals(self, observation: Observation) -> dict[str, Array]:
+        """The errors of a reading, under the key of `assumed` that is their standard deviation."""
+        return {"std": observation.errors}
+
+    def marks(self, model: Any, values: Array, pose: Pose) -> Marks:
+        """How to draw a reading taken at `pose`."""
+        return Marks(np.array(pose[:2]))
+
+    def describe(self, model: Any, values: Array) -> str:
+        """A reading in a few words."""
+        return ", ".join(f"{value:.2f}" for value in values[:6])
+
+    def logged_model(self, world: World, noise: Any, geometry: LaserGeometry) -> Any:
+        """The model of a sensor that a log holds."""
+        raise Refusal("type", 'must be "laser": a log holds nothing else')
+
+    def check(self, settings: "Settings", world: World) -> None:
+        """Raise `Refusal` if the sensor does not fit the world."""
+        if world.dimensions < self.least_dimensions:
+            state, needed = STATES[world.dimensions], STATES[self.least_dimensions]
+            raise Refusal("type", f"{self.type} needs a state of {needed}, but here it is {state}")
+        if world.log:
+            self.logged_model(world, self.assumed, world.log.scans[0].geometry)
+        else:
+            self.model(world, self.assumed)
+        if not world.log and (self.rate or 0) > settings.rate:
+            cause = f"is above the scenario's rate of {settings.rate:g}; raise that, or lower this"
+            raise Refusal("rate", cause)
+        if self.noise.latency * settings.rate > limits.LATENCY_STEPS:
+            raise Refusal(("noise", "latency"), f"may be at most {limits.LATENCY_STEPS:,} steps")
+
+    def observe(self, name: str, models: Models, scene: Scene) -> Observation | None:
+        """Take a reading. Noise is drawn even for a lost one, so later readings do not change."""
+        noise = self.noise
+        model = models.of(None, name, self, noise, scene.step)
+        values, ideal = self.measure(model, scene, scene.rng(f"sensor {name}"))
+        if isinstance(noise, Noise):
+            values = noise.spoil(values, ideal, model, name, scene)
+        if name in scene.frozen:
+            values = scene.last.get(name, values)
+        scene.last[name] = values
+        lost = noise.dropout and scene.rng(f"dropout of {name}").random() < noise.dropout
+        if lost or not self.enabled or name in scene.muted:
+            return None
+        return Observation(
+            name, scene.step, values, None if scene.world.log else ideal, self, model
+        )

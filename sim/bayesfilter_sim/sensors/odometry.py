@@ -1,0 +1,83 @@
+"""The `[odometry]` table, and the motion models that it makes."""
+
+import math
+from functools import lru_cache
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from bayesfilter.models.linear import LinearMove
+from bayesfilter.robot import Odometry
+from bayesfilter.robot.poses import Pose
+from bayesfilter_sim.scenario.section import Section
+from bayesfilter_sim.sensors.noise import Source
+from bayesfilter_sim.world.scene import Scene
+from bayesfilter_sim.world.terrain import World
+
+Spread = Annotated[float, Field(ge=0, le=100)]
+
+
+class OdometryAssumed(Section):
+    """What filters are told of odometry. Each error grows with the square root of the motion, so
+    `rate` does not change it."""
+
+    travel: Spread
+    """The standard deviation of the distance error after 1 m. A point robot has it on each
+    axis."""
+    turn: Spread
+    """The standard deviation of the heading error after turning 1 rad."""
+    veer: Spread
+    """The standard deviation of the heading error after driving 1 m."""
+
+    def model(self, drive: Any) -> Odometry:
+        """The library's model, for a robot with a heading."""
+        return _odometry(self.travel, self.turn, self.veer, drive)
+
+    def move(self, world: World, drive: str, motion: Pose) -> Any:
+        """One step of odometry as a move that any belief can predict with."""
+        if world.angles:
+            return self.model(drive)(motion)
+        identity = np.eye(world.dimensions)
+        std = self.travel * math.sqrt(math.hypot(motion[0], motion[1]))
+        return LinearMove(identity, std * identity, np.array(motion[: world.dimensions]))
+
+
+class OdometryNoise(OdometryAssumed):
+    """What the world does to odometry: the keys of `assumed`, and errors that never average out."""
+
+    scale_error: Annotated[float, Field(ge=-10, le=10)] = 0.0
+    """The share by which every distance reads too long, as with a wrong wheel radius."""
+    pull: Annotated[float, Field(ge=-10, le=10)] = 0.0
+    """Radians to the left that it reads in every metre, as with unequal wheels."""
+
+
+class OdometrySpec(Source):
+    """The robot's measurement of its own motion, with which every filter predicts."""
+
+    typical: ClassVar[dict[str, float]] = {"travel": 0.05, "turn": 0.05, "veer": 0.0}
+    typical_logged: ClassVar[dict[str, float]] = {
+        "travel": Odometry.travel,
+        "turn": Odometry.turn,
+        "veer": Odometry.turn / 2,
+    }
+    least_assumed: ClassVar[float] = 0.0
+
+    noise: OdometryNoise
+    """What the world does."""
+    assumed: OdometryAssumed
+    """What filters believe. Default: as in `noise`."""
+
+    def measure(self, scene: Scene) -> Pose:
+        """This step's reading."""
+        noise, world, (ahead, left, turn) = self.noise, scene.world, scene.counted
+        if world.angles:
+            turn += noise.pull * math.hypot(ahead, left)
+        scale = 1 + noise.scale_error
+        move = noise.move(world, scene.settings.robot.drive, (ahead * scale, left * scale, turn))
+        drawn = move.sample(np.zeros((1, world.dimensions)), scene.rng("odometry"))
+        ahead, left, turn = (*drawn[0].tolist(), 0.0, 0.0)[:3]
+        return ahead, left, turn
+
+
+_odometry = lru_cache(maxsize=64)(Odometry)

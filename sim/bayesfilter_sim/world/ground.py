@@ -1,0 +1,209 @@
+"""Where a robot of some radius can drive, and its way from one spot to another."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter.protocols import Array
+from bayesfilter.robot import OccupancyMap
+from bayesfilter.robot.field import FAR, clearance
+from bayesfilter.robot.occupancy import FREE, OCCUPIED, UNKNOWN
+from bayesfilter_sim.world.search import cheapest_path
+
+Spot = tuple[float, float]
+
+# Routes are planned on cells of about this many metres, or larger to keep their number down.
+CELL, MOST_CELLS = 0.05, 4_000_000
+# The robot likes this much room beyond its radius, in metres.
+COMFORT = 0.6
+# Random spots lie within this many metres of a wall, which keeps them out of the empty margin of
+# a map that calls unexplored space free.
+INDOORS = 4.0
+
+
+class Line:
+    """A corridor. Its spots are (x, 0)."""
+
+    def __init__(self, length: float, radius: float, ring: bool) -> None:
+        self.length, self.ring = length, ring
+        self.low = 0.0 if ring else min(radius, length / 4)
+        self.high = length - self.low
+
+    def allows(self, spot: Spot) -> bool:
+        return self.low <= spot[0] <= self.high
+
+    def area(self, spot: Spot) -> int:
+        return 1
+
+    def nearest(self, spot: Spot, beside: Spot | None = None) -> Spot:
+        return min(max(spot[0], self.low), self.high), 0.0
+
+    def random(self, rng: np.random.Generator, beside: Spot | None = None) -> Spot:
+        return rng.uniform(self.low, self.high), 0.0
+
+    def next_goal(self, rng: np.random.Generator, start: Spot) -> Spot:
+        """Once round a ring, or else the far end."""
+        if self.ring:
+            return start[0] + self.length, 0.0
+        return self.high if start[0] < self.length / 2 else self.low, 0.0
+
+    def path(self, start: Spot, goal: Spot, discs: Array) -> Array | None:
+        return np.array([start, goal])
+
+
+class Ground:
+    """A floor. `room` [row, column] is a lower bound on the distance to anything not free."""
+
+    def __init__(self, floor: OccupancyMap, radius: float) -> None:
+        from scipy.ndimage import label
+
+        self.radius = radius
+        self.lattice = _lattice(floor)
+        self.cell = self.lattice.resolution
+        # Distances run between the centres of cells; both ends may be anywhere within theirs.
+        self.room = clearance(self.lattice) - np.float32(self.cell * math.sqrt(2))
+        self.most_room = FAR - self.cell * math.sqrt(2)
+        self.areas: NDArray[np.int32] = label(self.room >= radius)[0]
+        if not self.areas.any():
+            raise ValueError(f"has no free space wide enough for a robot of radius {radius:g} m")
+        x, y, yaw = self.lattice.origin
+        self._frame = x, y, math.cos(yaw) / self.cell, math.sin(yaw) / self.cell
+        self._cells: dict[int, NDArray[np.intp]] = {}
+
+    def area(self, spot: Spot) -> int:
+        """Spots that the robot can drive between share a number; 0 where it does not fit."""
+        row, column = self._cell(spot)
+        inside = 0 <= row < self.areas.shape[0] and 0 <= column < self.areas.shape[1]
+        return int(self.areas[row, column]) if inside else 0
+
+    def allows(self, spot: Spot) -> bool:
+        return self.area(spot) > 0
+
+    def room_at(self, points: Array) -> NDArray[np.float32]:
+        """`room` at points (N, 2)."""
+        row, column = self.lattice.to_cell(points[:, 0], points[:, 1])
+        cells = np.floor(np.array([row, column]) + 0.5).astype(np.intp)
+        return self.room.take(np.ravel_multi_index(tuple(cells), self.room.shape, mode="clip"))
+
+    def nearest(self, spot: Spot, beside: Spot | None = None) -> Spot:
+        """The nearest spot that the robot fits in; with `beside`, one it can reach from there."""
+        area = self.area(beside) if beside else 0
+        if self.allows(spot) and area in (0, self.area(spot)):
+            return spot
+        rows, columns = np.nonzero(self.areas == area if area else self.areas)
+        row, column = self.lattice.to_cell(*spot)
+        best = np.hypot(rows - row, columns - column).argmin()
+        x, y = self.lattice.to_world(rows[best], columns[best])
+        return float(x), float(y)
+
+    def random(self, rng: np.random.Generator, beside: Spot | None = None) -> Spot:
+        """A spot in the main area, or in the area of `beside`."""
+        area = self.area(beside) if beside else self._main
+        if area not in self._cells:
+            cells = self.areas == area
+            for wanted in (self._indoors, self.room >= self.radius + COMFORT / 3):
+                cells = narrowed if (narrowed := cells & wanted).any() else cells
+            self._cells[area] = np.flatnonzero(cells)
+        cell = self._cells[area][rng.integers(len(self._cells[area]))]
+        x, y = self.lattice.to_world(*divmod(cell, self.areas.shape[1]))
+        return float(x), float(y)
+
+    next_goal = random
+
+    def path(self, start: Spot, goal: Spot, discs: Array) -> Array | None:
+        """Smooth points (N, 2) from `start` to `goal` that avoid discs (k, 3), or None."""
+        from scipy.ndimage import gaussian_filter1d
+
+        costs = self._costs_among(discs, start) if len(discs) else self._costs
+        cells = cheapest_path(costs, *self._cell(start), *self._cell(goal))
+        if not len(cells):
+            return None
+        centres = np.column_stack(self.lattice.to_world(*np.divmod(cells, costs.shape[1])))
+        points = np.concatenate([[start], centres[1:-1], [goal]])
+        for metres in (0.5, 0.25, 0.1, 0.05):
+            # Mirroring the path through each end pins that end in place.
+            width = metres / self.cell
+            pad = math.ceil(4 * width) + 1
+            padded = np.pad(points, ((pad, pad), (0, 0)), "reflect", reflect_type="odd")
+            smooth: Array = gaussian_filter1d(padded, width, axis=0)[pad:-pad]
+            if self._clear(smooth, costs):
+                return smooth
+        return points
+
+    def _cell(self, spot: Spot) -> tuple[int, int]:
+        x, y, cos, sin = self._frame
+        dx, dy = spot[0] - x, spot[1] - y
+        return math.floor(cos * dy - sin * dx), math.floor(cos * dx + sin * dy)
+
+    def _clear(self, points: Array, costs: NDArray[np.float32]) -> bool:
+        shares = np.linspace(0, 1, 5)[:, None, None]
+        along = (points[:-1] + shares * np.diff(points, axis=0)).reshape(-1, 2)
+        cells = np.floor(np.array(self.lattice.to_cell(*along.T)) + 0.5).astype(np.intp)
+        return bool(costs.take(np.ravel_multi_index(tuple(cells), costs.shape, mode="clip")).all())
+
+    @cached_property
+    def _indoors(self) -> NDArray[np.bool_]:
+        from scipy.ndimage import maximum_filter
+
+        near = maximum_filter(self.lattice.walls, 2 * round(INDOORS / self.cell) + 1)
+        drivable = self.areas > 0
+        return np.asarray(drivable & near if (drivable & near).any() else drivable)
+
+    @cached_property
+    def _main(self) -> int:
+        """The largest area, unless that surrounds a building with a fair area inside."""
+        sizes = np.bincount(self.areas[self._indoors])
+        largest = int(sizes.argmax())
+        inset = math.ceil(self.radius / self.cell) + 3
+        inner = self.areas[inset:-inset, inset:-inset] == largest
+        rim = np.concatenate([*inner[:1], *inner[-1:], *inner.T[:1], *inner.T[-1:], [False]])
+        others = np.where(np.arange(len(sizes)) == largest, 0, sizes)
+        outside = rim.mean() > 0.5 and others.max() > 0.05 * sizes[largest]
+        return int(others.argmax()) if outside else largest
+
+    @cached_property
+    def _costs(self) -> NDArray[np.float32]:
+        return self._cost(self.room)
+
+    def _cost(self, room: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The cost of a metre in each cell: 1 in the open, more by a wall, 0 for no way."""
+        tight = np.maximum((self.radius + COMFORT - room) / COMFORT, 0)
+        return np.where(room >= self.radius, 1 + 4 * tight**2, 0).astype(np.float32)
+
+    def _costs_among(self, discs: Array, start: Spot) -> NDArray[np.float32]:
+        costs = self._costs.copy()
+        for x, y, radius in discs.tolist():
+            (row, column), reach = self._cell((x, y)), radius + self.radius + COMFORT
+            cells = math.ceil(reach / self.cell)
+            rows = np.arange(max(row - cells, 0), min(row + cells + 1, costs.shape[0]))[:, None]
+            columns = np.arange(max(column - cells, 0), min(column + cells + 1, costs.shape[1]))
+            xs, ys = self.lattice.to_world(rows, columns)
+            # A robot that already touches the disc may drive away from it.
+            gap = math.dist(start, (x, y)) - self.radius - 2 * self.cell
+            cost = self._cost(np.hypot(xs - x, ys - y) - min(radius + self.cell, gap))
+            before = costs[rows, columns]
+            costs[rows, columns] = np.where(cost * before > 0, np.maximum(cost, before), 0)
+        return costs
+
+
+def _lattice(floor: OccupancyMap) -> OccupancyMap:
+    """The map in cells of a size to plan on. A cell is free only if all of it is."""
+    budget = math.sqrt(MOST_CELLS / floor.occupancy.size)
+    finer = int(min(floor.resolution / CELL + 0.5, budget))
+    if finer >= 1:
+        cells = floor.occupancy.repeat(finer, axis=0).repeat(finer, axis=1)
+        return OccupancyMap(cells, floor.resolution / finer, floor.origin)
+    coarser = max(int(CELL / floor.resolution), math.ceil(0.95 / budget))
+    walls, blocked = (_any_in_block(mask, coarser) for mask in (floor.walls, ~floor.free))
+    cells = np.select([walls, blocked], [np.int8(OCCUPIED), np.int8(UNKNOWN)], np.int8(FREE))
+    return OccupancyMap(cells, floor.resolution * coarser, floor.origin)
+
+
+def _any_in_block(mask: NDArray[np.bool_], size: int) -> NDArray[np.bool_]:
+    for _ in range(2):
+        whole = len(mask) // size * size
+        mask = mask[:whole].reshape(-1, size, mask.shape[1]).any(axis=1) if whole else mask[:1]
+        mask = np.ascontiguousarray(mask.T)
+    return mask

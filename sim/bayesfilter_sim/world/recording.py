@@ -1,0 +1,83 @@
+"""A recorded log, with its reference poses, as a world."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from bayesfilter.robot import LoggedScan, read_log, read_tum
+from bayesfilter.robot.poses import Pose, compose, relative
+from bayesfilter_sim.localizing.errors import SAME_TIME, nearest
+from bayesfilter_sim.scenario import limits
+from bayesfilter_sim.scenario.files import Files, Parcel
+from bayesfilter_sim.scenario.section import within
+
+
+class Recording:
+    """`scans`, their `times` from the first, and the true pose at some of them in `truths`."""
+
+    def __init__(self, scans: list[LoggedScan]) -> None:
+        self.scans = scans
+        self._stamps = np.array([scan.stamp for scan in scans])
+        # Stamps can run backwards, but the order of the file is the true one.
+        self.times = np.maximum.accumulate(self._stamps) - self._stamps[0]
+        self.truths: dict[int, Pose] = {}
+
+    def steps_in(self, seconds: float) -> int:
+        """How many scans there are in the first `seconds`."""
+        return int(np.searchsorted(self.times, seconds, side="right"))
+
+    def refer_to(self, stamps: np.ndarray, poses: np.ndarray) -> None:
+        """Pair each entry of the shorter sequence with the other's nearest in time."""
+        if len(stamps) <= len(self._stamps):
+            scans, references = nearest(self._stamps, stamps), np.arange(len(stamps))
+        else:
+            scans, references = np.arange(len(self._stamps)), nearest(stamps, self._stamps)
+        matched = abs(self._stamps[scans] - stamps[references]) <= SAME_TIME
+        if not matched.any():
+            raise ValueError(
+                f"has no pose at the time of a scan: its stamps start at {stamps[0]:.3f} and the"
+                f" log's at {self._stamps[0]:.3f}"
+            )
+        found = map(tuple, poses[references[matched]].tolist())
+        self.truths = dict(zip(scans[matched].tolist(), found, strict=True))
+
+    @property
+    def start(self) -> Pose | None:
+        """The first reference pose, carried back to the first scan by odometry."""
+        if not self.truths:
+            return None
+        first = min(self.truths)
+        back = relative(self.scans[first].odometry, self.scans[0].odometry)
+        return compose(self.truths[first], back)
+
+
+def load(
+    log: str, reference: str | None, topic: str | None, odom: str | None, files: Files
+) -> Recording:
+    """Read a log and its reference through `files`."""
+    with within("log"):
+        scans = files.parcel(log, lambda path: _scans(path, topic, odom), f"{topic} {odom}")
+    with within("reference"):
+        return _recording(scans, files.parcel(reference, read_tum) if reference else None)
+
+
+@lru_cache(maxsize=2)
+def _recording(scans: Parcel, reference: Parcel | None) -> Recording:
+    result = Recording(scans.content)
+    if reference:
+        result.refer_to(*reference.content)
+    return result
+
+
+def _scans(path: Path, topic: str | None, odom: str | None) -> list[LoggedScan]:
+    scans, ranges = [], 0
+    for scan in read_log(path, scan_topics=[topic] if topic else [], odom=odom):
+        scans.append(scan)
+        ranges += len(scan.ranges)
+        if ranges > limits.LOGGED_RANGES or len(scans) > limits.STEPS:
+            raise ValueError(
+                f"may hold at most {limits.STEPS:,} scans and {limits.LOGGED_RANGES:,} ranges;"
+                " `bayesfilter localize` streams logs of any length"
+            )
+    return scans

@@ -1,0 +1,78 @@
+"""Everything about a world that changes during a run."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter.protocols import Array
+from bayesfilter.robot.poses import Pose
+from bayesfilter_sim.world.driving import Driver
+from bayesfilter_sim.world.terrain import World
+
+if TYPE_CHECKING:
+    from bayesfilter_sim.frames import Observation
+    from bayesfilter_sim.scenario.settings import Settings
+
+NO_DISCS = np.empty((0, 3))
+NO_DISCS.flags.writeable = False
+
+
+def stream(seed: int, name: str) -> np.random.Generator:
+    """Random numbers of one's own, which nothing else in the run draws from."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(name.encode())))
+
+
+@dataclass
+class Scene:
+    """What faults and actions change, and sensors read. A deep copy is a snapshot."""
+
+    world: World
+    settings: "Settings"
+    seed: int
+    step: int = 0
+    time: float = 0.0
+    pose: Pose = (0.0, 0.0, 0.0)
+    """The truth, with zeros for components that the state lacks."""
+    odometry: Pose = (0.0, 0.0, 0.0)
+    driver: Driver = field(default_factory=Driver)
+    active: set[int] = field(default_factory=set)
+    """The faults in force, by their place in the scenario."""
+    furniture: dict[int, Array] = field(default_factory=dict)
+    """Discs (k, 3) of x, y and radius, by the fault that put them there."""
+    people: dict[int, Array] = field(default_factory=dict)
+    """The same, with a fourth column for each one's course."""
+    counted: Pose = (0.0, 0.0, 0.0)
+    """This step's motion as the wheels count it, before noise."""
+    muted: set[str] = field(default_factory=set)
+    """The sensors that give nothing in this step."""
+    frozen: set[str] = field(default_factory=set)
+    """The sensors that repeat themselves in this step."""
+    last: dict[str, Array] = field(default_factory=dict)
+    drifts: dict[str, tuple[float, Array]] = field(default_factory=dict)
+    in_transit: list[tuple[float, "Observation"]] = field(default_factory=list)
+    """Late readings, each with the time at which it arrives."""
+    _streams: dict[str, np.random.Generator] = field(default_factory=dict)
+
+    @property
+    def state(self) -> Array:
+        """The truth as a state of this world."""
+        return np.array(self.pose[: self.world.dimensions])
+
+    def rng(self, name: str) -> np.random.Generator:
+        """The random stream of this name."""
+        if name not in self._streams:
+            self._streams[name] = stream(self.seed, name)
+        return self._streams[name]
+
+    def discs(self, *groups: dict[int, Array]) -> Array:
+        """The x, y and radius (k, 3) of everything in `furniture`, `people` or both."""
+        found = [discs[:, :3] for group in groups for discs in group.values()]
+        return np.concatenate(found) if found else NO_DISCS
+
+    def clear_of_furniture(self, spots: Array, radius: float) -> NDArray[np.bool_]:
+        """Whether a disc of `radius` at each of spots (N, 2) touches no furniture."""
+        discs = self.discs(self.furniture)
+        distances = np.linalg.norm(spots[:, None] - discs[:, :2], axis=2)
+        return np.asarray((distances >= discs[:, 2] + radius).all(axis=1))

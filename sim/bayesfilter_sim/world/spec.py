@@ -1,0 +1,113 @@
+"""The `[world]` and `[robot]` tables."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from bayesfilter.robot import read_map
+from bayesfilter_sim.scenario import limits
+from bayesfilter_sim.scenario.files import Files
+from bayesfilter_sim.scenario.section import ANY_CASE, Place, Refusal, Section, within
+from bayesfilter_sim.world import drawing, recording
+from bayesfilter_sim.world.terrain import World, shared_world
+
+Waypoints = Annotated[list[Place], Field(min_length=1, max_length=limits.WAYPOINTS)]
+
+
+class RobotSpec(Section):
+    """The robot, a disc. It follows its route exactly; only its sensors are noisy."""
+
+    route: Annotated[Literal["wander", "still"], ANY_CASE] | Waypoints = "wander"
+    """`"wander"` drives between random places (up and down a corridor, or round a ring).
+    A list of `[x, y]` is visited in order, on paths planned around walls, and then the robot
+    stops. In a corridor a place is `[x]`."""
+    loop: bool = False
+    """Start the list of waypoints again at its end."""
+    start: Place | None = None
+    """`[x, y, heading]`; the heading may be left out. Default: a random place in the main
+    drivable area."""
+    speed: Annotated[float, Field(ge=0, le=100)] = 0.5
+    """Metres per second. The robot slows down in bends."""
+    turn_rate: Annotated[float, Field(ge=1e-3, le=100)] = 1.5
+    """The fastest turn, in radians per second."""
+    radius: Annotated[float, Field(ge=0, le=1.5)] = 0.2
+    """Metres that it keeps from walls and unknown cells."""
+    drive: Annotated[Literal["differential", "omni", "point"], ANY_CASE] = "differential"
+    """The state is (x, y, heading), with sideways odometry noise too for `"omni"`. A `"point"`
+    has no heading: its state is (x, y), and its odometry is in the world's axes."""
+
+    def check(self, world: World) -> None:
+        if world.log:
+            for key in sorted(self.model_fields_set - {"drive", "radius"}):
+                raise Refusal(key, "does not apply: in a log, the robot goes where it went")
+            return
+        if self.start is not None:
+            with within("start"):
+                world.pose(self.start)
+        places = self.route if isinstance(self.route, list) else []
+        for index, place in enumerate(places):
+            with within("route", index):
+                x, y, _ = world.pose(place, heading=False)
+                if not world.joins(world.pose(self.start or places[0])[:2], (x, y)):
+                    raise ValueError(f"no way to {place} is wide enough for the robot")
+
+
+class WorldSpec(Section):
+    """Give one of `map`, `floor` and `corridor`."""
+
+    map: str | None = None
+    """The YAML file of a ROS map. Unknown cells block the robot but not beams."""
+    floor: str | None = None
+    """A floor drawn in text, seen from above, with (0, 0) at its bottom left corner. `#` is a
+    wall, `.` or a space is plain floor, `D` is floor beside a door, and any other letter or digit
+    is a colour. Spaces outside the walls are not floor."""
+    corridor: str | None = None
+    """One line of tiles drawn like `floor`, without walls. The state is x alone."""
+    tile: Annotated[float, Field(ge=0.01, le=1000)] = 1.0
+    """Metres for each character of `floor` or `corridor`."""
+    ring: bool = False
+    """Join the ends of the corridor."""
+    log: str | None = None
+    """A CARMEN log or a ROS bag recorded on `map`, replayed in place of the simulated robot."""
+    reference: str | None = None
+    """A TUM file of true poses for `log`. Errors are measured at the scans that have one within
+    0.01 s."""
+    scan_topic: str | None = None
+    """The laser's topic, for a bag with several."""
+    odom: str | None = None
+    """The odometry topic or `"parent:child"` transform, for a bag that leaves a choice."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        given = [key for key in ("map", "floor", "corridor") if getattr(self, key) is not None]
+        if len(given) != 1:
+            found = " and ".join(given) or "none"
+            raise ValueError(f"needs exactly one of map, floor and corridor, but has {found}")
+        needs = {"ring": "corridor", "log": "map"}
+        needs |= dict.fromkeys(("reference", "scan_topic", "odom"), "log")
+        for key, needed in needs.items():
+            if getattr(self, key) and getattr(self, needed) is None:
+                raise Refusal(key, f"applies only together with world.{needed}")
+        if self.map and "tile" in self.model_fields_set:
+            raise Refusal("tile", "applies only to a drawing; a map has its own resolution")
+        return self
+
+    def build(self, robot: RobotSpec, files: Files) -> World:
+        """Read or draw the world."""
+        dimensions = 2 if robot.drive == "point" else 3
+        if self.corridor is not None:
+            with within("corridor"):
+                tiles = drawing.read_corridor(self.corridor, self.tile)
+            return shared_world(1, None, tiles, robot.radius, self.ring, None)
+        if self.floor is not None:
+            with within("floor"):
+                tiles = drawing.read_floor(self.floor, self.tile)
+                return shared_world(dimensions, tiles.floor, tiles, robot.radius, False, None)
+        with within("map"):
+            floor = files.read(str(self.map), read_map)
+            if self.log is None:
+                return shared_world(dimensions, floor, None, robot.radius, False, None)
+        if dimensions < 3:
+            raise Refusal("log", 'needs a robot with a heading, not drive = "point"')
+        log = recording.load(self.log, self.reference, self.scan_topic, self.odom, files)
+        return shared_world(dimensions, floor, None, robot.radius, False, log)

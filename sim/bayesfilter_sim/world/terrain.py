@@ -1,0 +1,90 @@
+"""The part of a world that never changes."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from bayesfilter.angles import wrap, wrapped
+from bayesfilter.protocols import Array
+from bayesfilter.robot import OccupancyMap
+from bayesfilter.robot.poses import Pose
+from bayesfilter_sim.world.drawing import Tiles
+from bayesfilter_sim.world.ground import Ground, Line, Spot
+from bayesfilter_sim.world.recording import Recording
+
+STATES = {1: "x alone", 2: "(x, y)", 3: "(x, y, heading)"}
+
+
+class World:
+    """A corridor or a floor, and the kind of state that a robot has on it.
+
+    A state has `dimensions` components: x; (x, y); or (x, y, heading). `floor` is the map, which a
+    corridor lacks, and `tiles` the drawing, which a ROS map lacks. `period` is the length of a
+    corridor whose ends are joined, and otherwise 0. `log` is set if the robot is a recorded one.
+    """
+
+    def __init__(
+        self,
+        dimensions: int,
+        floor: OccupancyMap | None,
+        tiles: Tiles | None,
+        radius: float,
+        ring: bool,
+        log: Recording | None,
+    ) -> None:
+        self.dimensions, self.floor, self.tiles = dimensions, floor, tiles
+        self.radius, self.log = radius, log
+        self.axes = tuple(range(min(dimensions, 2)))
+        self.angles = (2,) if dimensions == 3 else ()
+        self.period = float(self.bounds[1, 0]) if ring else 0.0
+        if log is None:
+            _ = self.ground  # A floor with no room for the robot is refused now.
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "World":
+        return self
+
+    @cached_property
+    def bounds(self) -> Array:
+        """The lowest and the highest position, as (2, 1) in a corridor and otherwise (2, 2)."""
+        if self.floor is None:
+            assert self.tiles is not None
+            return np.array([[0.0], [self.tiles.marks.size * self.tiles.size]])
+        rows, columns = self.floor.occupancy.shape
+        corners = self.floor.to_world(*np.meshgrid([-0.5, rows - 0.5], [-0.5, columns - 0.5]))
+        return np.array([np.min(corners, axis=(1, 2)), np.max(corners, axis=(1, 2))])
+
+    @cached_property
+    def ground(self) -> Ground | Line:
+        """Where the robot can drive."""
+        if self.floor is None:
+            return Line(float(self.bounds[1, 0]), self.radius, bool(self.period))
+        return Ground(self.floor, self.radius)
+
+    def difference(self, states: Array, others: Array) -> Array:
+        """`states` - `others`, the short way round for a heading and in a ring."""
+        if self.period:
+            return wrap((states - others) * (math.tau / self.period)) * (self.period / math.tau)
+        return wrapped(states - others, self.angles)
+
+    def pose(self, place: Sequence[float], heading: bool = True) -> Pose:
+        """A user's `[x]`, `[x, y]` or `[x, y, heading]` as a pose that the robot fits in."""
+        forms = ["[x]", "[x, y]", "[x, y, heading]"][len(self.axes) - 1 : self.dimensions]
+        forms = forms if heading else forms[:1]
+        if not 0 <= len(place) - len(self.axes) < len(forms):
+            raise ValueError(f"must be {' or '.join(forms)} in this world, but is {list(place)}")
+        x, y, turn = (*place, 0.0, 0.0)[:3]
+        if not self.ground.allows((x, y)):
+            nearest = [round(value, 2) for value in self.ground.nearest((x, y))[: len(self.axes)]]
+            raise ValueError(f"the robot does not fit at {list(place)}; it does near {nearest}")
+        return x, y, wrap(float(turn))
+
+    def joins(self, one: Spot, other: Spot) -> bool:
+        """Whether the robot can drive from one spot to the other."""
+        return self.ground.area(one) == self.ground.area(other)
+
+
+# Variants of a scenario share their world, and so the work of preparing it.
+shared_world = lru_cache(maxsize=4)(World)
