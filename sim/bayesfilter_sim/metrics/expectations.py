@@ -9,6 +9,7 @@ from bayesfilter_sim.metrics.result import Result
 from bayesfilter_sim.metrics.verdicts import Verdict
 from bayesfilter_sim.scenario.section import (
     ANY_CASE,
+    WHOLE,
     Amount,
     Names,
     Probability,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from bayesfilter_sim.scenario.settings import Settings
 
 StatusName = Annotated[Literal["localized", "ambiguous", "lost"], ANY_CASE]
+Count = Annotated[int, Field(ge=1, le=10), WHOLE]
 BandLimits = bool | Annotated[list[Amount], Field(min_length=2, max_length=2)]
 
 
@@ -56,6 +58,9 @@ class Expect(Section):
     """The least share of steps at which it says that it is localized."""
     falsely_localized: Annotated[Probability | None, By(measures.falsely_localized)] = None
     """The greatest share of steps at which it says so and is not right."""
+    places: Annotated[Count | None, By(measures.places)] = None
+    """The number of hypotheses with a tenth or more of the probability at the last step. One of
+    them must be within 0.5 m of the truth."""
     nees: Annotated[BandLimits, By(measures.nees)] = False
     """Its errors match its covariance. `true`: the mean NEES for each component is within the
     99.9% chi-squared band for this run's number of independent errors, or within a factor of 1.2

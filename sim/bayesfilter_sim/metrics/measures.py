@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bayesfilter.protocols import Array
 from bayesfilter_sim.metrics import bands
-from bayesfilter_sim.metrics.result import FilterResult, Result
+from bayesfilter_sim.metrics.result import RIGHT_METRES, FilterResult, Result
 
 
 class Subject(NamedTuple):
@@ -90,7 +90,7 @@ def _settling(subject: Subject, start: float) -> float | None:
 def converge_within(subject: Subject, limit: float) -> Outcome:
     first = float(subject.run.time[0]) if len(subject.run.time) else 0.0
     seconds = _settling(subject, first)
-    return _at_most(float(seconds + first) if seconds else seconds, limit, " s")
+    return _at_most(None if seconds is None else float(seconds + first), limit, " s")
 
 
 def recover_within(subject: Subject, limit: float) -> Outcome:
@@ -122,6 +122,16 @@ def falsely_localized(subject: Subject, most: float) -> Outcome:
         return Outcome(expected)
     share = float(false.mean())
     return Outcome(expected, f"{share:.1%}", share, share <= most + 1e-12)
+
+
+def places(subject: Subject, wanted: int) -> Outcome:
+    expected, each = f"{wanted}, one of them right", subject.filter
+    counts, nearest = subject.known(each.places), subject.known(each.nearest_place)
+    if not len(counts):
+        return Outcome(expected)
+    right = bool(nearest[-1] <= RIGHT_METRES)
+    measured = f"{counts[-1]:.0f}, {'one' if right else 'none'} of them right"
+    return Outcome(expected, measured, float(counts[-1]), right and bool(counts[-1] == wanted))
 
 
 def nees_band(subject: Subject) -> bands.Band | None:

@@ -55,6 +55,10 @@ class FilterResult:
     status: NDArray[np.str_]
     entropy: Array
     log_evidence: Array
+    places: Array
+    """How many hypotheses hold a tenth or more of the probability."""
+    nearest_place: Array
+    """The distance from the truth to the nearest of those."""
     innovations: dict[str, Innovations]
     """By sensor; only for Gaussian filters."""
     fits: tuple[NoiseFit, ...]

@@ -17,6 +17,8 @@ from bayesfilter_sim.scenario.loading import Scenario
 from bayesfilter_sim.scenario.settings import ODOMETRY, Settings
 
 STATUSES = list(Status)
+# The probability from which a hypothesis counts as a place.
+LIKELY = 0.1
 
 
 class Trace:
@@ -55,7 +57,7 @@ class Trace:
                 errors = errors[np.isfinite(errors)]
                 self._sum(("errors", observation.sensor, key), errors @ errors, len(errors))
         for name, state in frame.filters.items():
-            self._add_filter(name, state)
+            self._add_filter(name, state, frame.truth)
         self._events += [(frame.step, frame.time, event) for event in frame.events]
         if not self._settings or self._settings[-1][1] is not frame.settings:
             self._settings.append((frame.step, frame.settings))
@@ -71,21 +73,29 @@ class Trace:
         time = self._get("time", 1)[:, 0]
         return Result(self._name, self._seed, time, truth, odometry, events, filters)
 
-    def _add_filter(self, name: str, state: FilterFrame) -> None:
+    def _add_filter(self, name: str, state: FilterFrame, truth: Array | None) -> None:
         if state.updated or name not in self._entropies or not hasattr(state.belief, "entropy"):
             self._entropies[name] = state.entropy
         self._put(("estimate", name), state.estimate)
         self._put(("cov", name), state.cov.ravel())
         numbers = STATUSES.index(state.status), self._entropies[name], state.log_evidence
-        self._put(("numbers", name), numbers)
+        self._put(("numbers", name), (*numbers, *self._places(state, truth)))
         for innovation in state.innovations:
             kind = "nis" if innovation.used else "refused"
             self._sum((kind, name, innovation.sensor), innovation.nis, innovation.size)
 
+    def _places(self, state: FilterFrame, truth: Array | None) -> tuple[int, float]:
+        places = [place[:2].tolist() for place, weight in state.hypotheses if weight >= LIKELY]
+        if truth is None:
+            return len(places), math.nan
+        true, period = truth[:2].tolist(), self._world.period or math.inf
+        distances = (math.dist(place, true) for place in places)
+        return len(places), min((min(d, period - d) for d in distances), default=math.inf)
+
     def _filter_result(self, name: str, truth: Array) -> FilterResult:
         size, spec = self._world.dimensions, self._filters[name]
         estimate = self._get(("estimate", name), size)
-        status, entropy, log_evidence = self._get(("numbers", name), 3).T
+        status, entropy, log_evidence, places, nearest_place = self._get(("numbers", name), 5).T
         innovations = {
             sensor: Innovations(*self._get(("nis", name, sensor), 2).T)
             for _, sensor in self._keys("nis", name)
@@ -99,6 +109,8 @@ class Trace:
             np.array(STATUSES)[status.astype(np.intp)],
             entropy,
             log_evidence,
+            places,
+            nearest_place,
             innovations,
             tuple(self._fits(name)),
         )
