@@ -11,6 +11,7 @@ from PIL import Image
 
 from bayesfilter import arguments
 from bayesfilter.errors import BadFile
+from bayesfilter.output import replacing
 from bayesfilter.robot.map_images import Shading, read_occupancy
 from bayesfilter.robot.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
 
@@ -66,8 +67,9 @@ def write_map(path: str | os.PathLike[str], floor: OccupancyMap) -> None:
         "free_thresh": 0.196,
     }
     text = yaml.safe_dump(keys, sort_keys=False, default_flow_style=None, allow_unicode=True)
-    Image.fromarray(pixels).save(image)
-    path.write_text(text, encoding="utf-8")
+    with replacing(path) as new_yaml, replacing(image) as new_image:
+        Image.fromarray(pixels).save(new_image)
+        new_yaml.write_text(text, encoding="utf-8")
 
 
 class _Keys:

@@ -180,15 +180,20 @@ def test_bag_options_are_refused(read):
 
 def test_memory_does_not_grow_with_the_log(read, tmp_path):
     read(LOG)
-    peaks, shares = [], []
+    peaks = []
     for scans in (3000, 9000):
         (tmp_path / "long.clf").write_text(flaser(1, RANGES) * scans, encoding="utf-8")
         tracemalloc.start()
-        assert sum(1 for _ in read_log(tmp_path / "long.clf", progress=shares.append)) == scans
+        assert sum(1 for _ in read_log(tmp_path / "long.clf")) == scans
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
-    assert 0 < min(shares) < 0.1 and 0.95 < max(shares) <= 1
+
+
+def test_progress_follows_the_scans(read):
+    shares = []
+    read(flaser(1, RANGES) * 2000, progress=shares.append)
+    assert shares == pytest.approx(np.arange(2000) / 2000, abs=0.03)
 
 
 @settings(max_examples=100)

@@ -179,6 +179,14 @@ def test_a_written_map_reads_back(tmp_path, values):
     assert (again.resolution, again.origin) == (floor.resolution, floor.origin)
 
 
+def test_a_failed_write_leaves_the_old_image(tmp_path):
+    (tmp_path / "map.yaml").mkdir()
+    (tmp_path / "map.png").write_bytes(b"precious")
+    with pytest.raises(IsADirectoryError):
+        write_map(tmp_path / "map.yaml", OccupancyMap([[0]], 1.0))
+    assert (tmp_path / "map.png").read_bytes() == b"precious"
+
+
 def test_a_large_colour_map_needs_few_bytes_a_pixel(tmp_path):
     Image.new("RGBA", (3000, 3000), "white").save(tmp_path / "map.png", compress_level=1)
     tracemalloc.start()

@@ -31,7 +31,7 @@ def read_log(
     is an odometry topic, or a link of /tf as ``"parent:child"``. `base_frame` is the frame whose
     pose is wanted. `mount` (x, y, heading) and `upside_down` place the laser instead of /tf.
 
-    `progress` is told now and then what share of the file has been read. `warn` is told where a
+    `progress` is told with each scan what share of the log is done. `warn` is told where a
     log that was cut off stops; the scans before that are still given. Anything else that is wrong
     with the file raises `BadFile`.
     """

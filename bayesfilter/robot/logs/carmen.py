@@ -17,7 +17,7 @@ from bayesfilter.robot.logs.carmen_messages import SICK_RANGE, Message, Parser
 from bayesfilter.robot.scans import LaserGeometry, LoggedScan
 
 MAX_LINE = 1_000_000
-PROGRESS_LINES = 256
+PROGRESS_LINES = 32
 LISTED_NAMES = 12
 TWIN_WINDOW = 8
 BLOCK_RANGES = 250_000
@@ -35,16 +35,18 @@ def read_carmen(
 ) -> Iterator[LoggedScan]:
     """The FLASER and ROBOTLASER1 scans, in the file's order."""
     ceiling = _Ceiling()
-    for block in _blocks(_without_twins(_messages(path, progress, warn))):
+    read, done = deque([0.0], maxlen=1), 0.0
+    for block in _blocks(_without_twins(_messages(path, read.append, warn))):
         guess = ceiling.after([message for message in block if message.range_max is None])
         limits = [message.range_max or guess for message in block]
         sizes = [len(message.ranges) for message in block]
         ranges = np.concatenate([message.ranges for message in block])
         ranges[ranges >= np.repeat(limits, sizes)] = np.inf
-        start = 0
+        start, share = 0, (read[0] - done) / len(block)
         for message, limit, size in zip(block, limits, sizes, strict=True):
             stamp, odometry, _, angle_min, step, _, mount = message
             geometry = LaserGeometry(angle_min, step, 0.0, limit, mount)
+            progress(done := min(done + share, 1.0))
             yield LoggedScan(stamp, odometry, ranges[start : start + size].copy(), geometry)
             start += size
 

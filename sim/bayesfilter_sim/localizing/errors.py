@@ -33,18 +33,19 @@ def compare(path: Trajectory, reference: Trajectory) -> Errors | None:
     The result is None if no stamps match.
     """
     few, many = sorted((path, reference), key=lambda each: len(each.stamps))
-    nearest = _nearest(many.stamps, few.stamps)
-    matched = abs(many.stamps[nearest] - few.stamps) <= SAME_TIME
+    partners = nearest(many.stamps, few.stamps)
+    matched = abs(many.stamps[partners] - few.stamps) <= SAME_TIME
     if not matched.any():
         return None
-    offsets = (many.poses[nearest] - few.poses)[matched]
+    offsets = (many.poses[partners] - few.poses)[matched]
     metres = np.hypot(offsets[:, 0], offsets[:, 1])
     degrees = np.degrees(abs(wrap(offsets[:, 2])))
     wrong = np.count_nonzero((metres > WRONG_METRES) | (degrees > WRONG_DEGREES))
     return Errors(len(metres), *_spread(metres), *_spread(degrees), int(wrong))
 
 
-def _nearest(stamps: Array, wanted: Array) -> NDArray[np.intp]:
+def nearest(stamps: Array, wanted: Array) -> NDArray[np.intp]:
+    """For each wanted time, the index of the nearest of `stamps`, which may be in any order."""
     order = np.argsort(stamps, kind="stable")
     ordered = stamps[order]
     return order[np.searchsorted((ordered[:-1] + ordered[1:]) / 2, wanted)]

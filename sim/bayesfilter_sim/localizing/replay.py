@@ -12,7 +12,7 @@ from bayesfilter.robot.poses import relative
 # Some drivers change their angles a little with every scan.
 KEPT_LASERS = 256
 # Scans of different lasers are one view if the robot moved less than this between them (m, rad).
-SAME_PLACE, SAME_HEADING = 0.02, 0.01
+SAME_PLACE, SAME_HEADING = 0.01, 0.01
 
 Lasers = Callable[[LaserGeometry], Laser]
 
@@ -43,8 +43,8 @@ def replay(scans: Iterable[LoggedScan], localizer: Localizer, lasers: Lasers) ->
 def _views(scans: Iterable[LoggedScan]) -> Iterator[list[LoggedScan]]:
     """Group scans that several lasers took together.
 
-    The localizer skips readings until the robot has moved, so one at a time it would only ever
-    use the first of them.
+    The localizer refines its pose only once the robot has moved, so given them one at a time it
+    would refine it with the first alone.
     """
     view: list[LoggedScan] = []
     for scan in scans:

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from bayesfilter.errors import BadFile
+from bayesfilter.output import replacing
 from bayesfilter.robot import Localizer, LoggedScan, OccupancyMap, Status, read_tum
 from bayesfilter.robot.tum import Trajectory
 from bayesfilter_sim.localizing.errors import SAME_TIME, Errors, compare
 from bayesfilter_sim.localizing.outputs import CSV, TUM, Format
 from bayesfilter_sim.localizing.replay import KEPT_LASERS, Step, lasers_on, replay
-from bayesfilter_sim.output import replacing
 
 
 @dataclass

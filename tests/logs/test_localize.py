@@ -1,0 +1,226 @@
+import csv
+import json
+import math
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from bayesfilter.robot import LaserGeometry, LoggedScan, OccupancyMap, write_map
+from bayesfilter_sim import cli
+from bayesfilter_sim.localizing.replay import replay
+from logs.writers import CONTAINERS, Recording, flaser
+
+# Boxes of (left, bottom, right, top) in metres: four walls and some furniture.
+BOXES = np.array(
+    [
+        (0, 0, 10, 0.1),
+        (0, 6.9, 10, 7),
+        (0, 0, 0.1, 7),
+        (9.9, 0, 10, 7),
+        (3, 4.5, 3.1, 7),
+        (6, 0, 6.1, 1.5),
+        (7.5, 5, 10, 5.1),
+        (8.5, 2, 8.6, 3),
+    ]
+)
+COV_COLUMNS = ["xx xy xh", "xy yy yh", "xh yh hh"]
+STEPS = np.arange(60)
+TRUTH = np.column_stack([1.5 + STEPS / 10, 2.5 + STEPS / 50, STEPS / 100])
+STAMPS = 1_700_000_000.123456 + STEPS / 10
+# The same motion in a frame of its own.
+ODOMETRY = np.column_stack([-TRUTH[:, 1], TRUTH[:, 0] - 7, TRUTH[:, 2] + math.pi / 2])
+
+
+def ranges_from(pose, angles, ahead=0.0):
+    x, y, heading = pose
+    start = np.array([x + ahead * math.cos(heading), y + ahead * math.sin(heading)])
+    rays = np.column_stack([np.cos(heading + angles), np.sin(heading + angles)]) + 1e-12
+    crossings = (BOXES.reshape(-1, 1, 2, 2) - start) / rays[:, None]
+    near, far = crossings.min(axis=2).max(axis=2), crossings.max(axis=2).min(axis=2)
+    return np.where((near > 0) & (near <= far), near, np.inf).min(axis=0)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """The command, in a folder with map.yaml, run.clf and truth.tum."""
+    monkeypatch.chdir(tmp_path)
+    cells = np.zeros((140, 200))
+    for left, bottom, right, top in np.rint(BOXES * 20).astype(int):
+        cells[bottom:top, left:right] = 100
+    write_map("map.yaml", OccupancyMap(cells, 0.05))
+    angles = np.radians(np.arange(-90, 90))
+    lines = [
+        flaser(stamp, ranges_from(pose, angles, 0.2), odometry, (0.2, 0, 0))
+        for stamp, pose, odometry in zip(STAMPS, TRUTH, ODOMETRY, strict=True)
+    ]
+    (tmp_path / "run.clf").write_text("".join(lines), encoding="utf-8")
+    turn = [np.sin(TRUTH[:, 2] / 2), np.cos(TRUTH[:, 2] / 2)]
+    rows = np.column_stack([STAMPS, TRUTH[:, :2], np.zeros((60, 3)), *turn])
+    np.savetxt("truth.tum", rows[30::2], "%.6f")
+
+    def run(*more, log="run.clf", map="map.yaml", out="poses.tum"):
+        words = ["bayesfilter", "localize", log, "--map", map, "--out", out, *more]
+        monkeypatch.setattr(sys, "argv", [str(word) for word in words])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        said = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=said.out, err=said.err)
+
+    return run
+
+
+def poses_in(name="poses.tum"):
+    rows = np.loadtxt(name)
+    return np.column_stack([rows[:, 1:3], 2 * np.arctan2(rows[:, 6], rows[:, 7])])
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_every_output(run, tmp_path):
+    done = run("--csv", "a.csv", "--json", "a.json", "--plot", "a.png", "--reference", "truth.tum")
+    assert (done.code, done.err) == (0, "")
+    lines = [line.split(" ") for line in (tmp_path / "poses.tum").read_text("utf-8").splitlines()]
+    assert [words[0] for words in lines] == [f"{stamp:.6f}" for stamp in STAMPS]
+    assert {len(words) for words in lines} == {8}
+    assert poses_in()[30:] == pytest.approx(TRUTH[30:], abs=0.08)
+
+    rows = list(csv.DictReader((tmp_path / "a.csv").read_text("utf-8").splitlines()))
+    listed = [[float(row[key]) for key in ("x", "y", "heading")] for row in rows]
+    assert np.array(listed) == pytest.approx(poses_in(), abs=1e-6)
+    cov = [[float(rows[-1][f"cov_{key}"]) for key in line.split()] for line in COV_COLUMNS]
+    assert 0 < np.linalg.eigvalsh(cov).min() < np.linalg.eigvalsh(cov).max() < 0.05
+    assert rows[-1]["status"] == "localized"
+
+    summary = json.loads((tmp_path / "a.json").read_bytes())
+    rmse = np.sqrt(((poses_in() - TRUTH)[30::2, :2] ** 2).sum(axis=1).mean())
+    assert summary["errors"]["rmse_m"] == pytest.approx(rmse, abs=1e-6)
+    assert (summary["scans"], summary["errors"]["poses"]) == (60, 15)
+    assert summary["filter_cpu_s"] >= 0 and 0 < summary["updates"] <= 60
+    assert summary["status"]["localized"] == sum(row["status"] == "localized" for row in rows)
+    assert f"RMSE {rmse:.4f} m" in done.out
+
+    with Image.open("a.png") as picture:
+        blue = abs(np.asarray(picture)[..., :3] - np.array([0, 0x72, 0xB2])).max(axis=2) < 30
+    assert blue.any(axis=0).sum() > 200
+
+
+def test_evo_reads_the_poses_and_agrees_on_the_errors(run, tmp_path):
+    files = pytest.importorskip("evo.tools.file_interface")
+    from evo.core import metrics, sync
+
+    assert run("--json", "a.json", "--reference", "truth.tum").code == 0
+    errors = json.loads((tmp_path / "a.json").read_bytes())["errors"]
+    pair = sync.associate_trajectories(
+        *map(files.read_tum_trajectory_file, ["truth.tum", "poses.tum"])
+    )
+    assert pair[1].check()[0]
+    for unit, relation in [("m", "translation_part"), ("deg", "rotation_angle_deg")]:
+        ape = metrics.APE(metrics.PoseRelation[relation])
+        ape.process_data(pair)
+        for name in ("rmse", "median", "max"):
+            theirs = ape.get_all_statistics()[name]
+            assert errors[f"{name}_{unit}"] == pytest.approx(theirs, abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["grid", "particles"])
+def test_from_an_initial_pose_to_csv(run, kind):
+    assert run("--filter", kind, "--initial", 1.5, 2.5, -0.01, out="poses.CSV").code == 0
+    poses = np.loadtxt("poses.CSV", delimiter=",", skiprows=1, usecols=(1, 2, 3))
+    assert poses == pytest.approx(TRUTH, abs=0.12)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_a_bag_with_a_blind_laser_and_one_that_is_backwards_and_upside_down(
+    run, tmp_path, container
+):
+    bag = Recording(tmp_path, container)
+    bag.static("base_link", "front", (0.2, 0, 0))
+    bag.static("base_link", "rear", (-0.2, 0, math.pi), roll=math.pi)
+    angles = math.pi - (-2 + np.arange(200) / 50)
+    for stamp, pose, odometry in zip(STAMPS, TRUTH, ODOMETRY, strict=True):
+        bag.tf(stamp, "odom", "base_link", odometry)
+        bag.scan(stamp, [math.nan] * 3, "/front", "front")
+        bag.scan(stamp, ranges_from(pose, angles, -0.2), "/rear", "rear", -2, 1 / 50)
+    bag.scan(STAMPS[-1], [], "/rear", "rear", 0, 0)
+    path = bag.save()
+    assert run("--scan-topic", "/front", "--scan-topic", "/rear", log=path).code == 0
+    assert poses_in()[60:-1] == pytest.approx(TRUTH[30:].repeat(2, axis=0), abs=0.08)
+    before = contents(tmp_path)
+    done = run(log=path, out=path / "metadata.yaml" if path.is_dir() else path)
+    assert done.code == 2 and "one of the inputs" in done.err and contents(tmp_path) == before
+
+
+def test_scans_taken_together_reach_the_localizer_together():
+    calls = []
+    localizer = SimpleNamespace(update=lambda pose, *readings: calls.append((pose[0], readings)))
+    scans = [
+        LoggedScan(0, (x, 0, 0), np.array([k]), LaserGeometry(0, 1, 0, 9, (mount, 0, 0)))
+        for k, (x, mount) in enumerate([(0, 1), (0.005, -1), (0.015, 1), (0.5, -1)])
+    ]
+    assert len(list(replay(scans, localizer, lambda geometry: sum))) == 4
+    assert calls == [(0, (0, 1)), (0.005, ()), (0.015, (2,)), (0.5, (3,))]
+
+
+def test_a_cut_log_gives_the_poses_so_far(run, tmp_path):
+    (tmp_path / "cut.clf").write_bytes((tmp_path / "run.clf").read_bytes()[:-300])
+    done = run(log="cut.clf")
+    assert done.code == 0 and "warning: cut.clf: the log is cut off in line 60" in done.err
+    assert len(poses_in()) == 59
+
+
+@pytest.mark.parametrize(
+    ("more", "files", "message"),
+    [
+        ([], {"map": "closet.yaml"}, "closet.yaml fits none of the 60 scans"),
+        ([], {"log": "broken.clf"}, "broken.clf, line 61"),
+        ([], {"log": "missing.clf"}, "missing.clf: No such file"),
+        ([], {"log": "map.png"}, "holds no scans"),
+        ([], {"out": "run.clf"}, "--out run.clf is one of the inputs"),
+        ([], {"out": "./map.yaml"}, "one of the inputs"),
+        ([], {"out": "missing/poses.tum"}, "cannot be written"),
+        (["--plot", "map.png"], {}, "--plot map.png is one of the inputs"),
+        (["--reference", "poses.tum"], {}, "one of the inputs"),
+        (["--csv", "a", "--json", "a"], {}, "--json and --csv are the same file"),
+        (["--plot", "a.doc"], {}, "must end in"),
+        (["--reference", "late.tum", "--json", "a"], {}, "late.tum: no stamp is within"),
+        (["--cell", "0"], {}, "cell must be"),
+        (["--initial", "nan", 0, 0], {}, "initial must be"),
+    ],
+)
+def test_a_failed_run_changes_nothing(run, tmp_path, more, files, message):
+    closet = np.pad(np.zeros((16, 20)), 2, constant_values=100)
+    write_map("closet.yaml", OccupancyMap(closet, 0.05))
+    log = (tmp_path / "run.clf").read_bytes()
+    (tmp_path / "broken.clf").write_bytes(log + b"FLASER 180 1.0\n" + log)
+    (tmp_path / "late.tum").write_bytes(b"5 0 0 0 0 0 0 1\n")
+    (tmp_path / "poses.tum").write_bytes(b"precious")
+    before = contents(tmp_path)
+    done = run(*more, **files)
+    assert done.code == 2 and message in done.err
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("log", "floor", "end"),
+    [
+        ("pioneer_ros1/trace0.bag", "lgfloor", (29.9, 17.6, -0.8)),
+        ("pioneer_ros1/trace1.bag", "lgfloor", (30.9, 16.0, 0.45)),
+        ("stage_ros1/simpath2.bag", "meeting", (12.7, 27.4, -2.5)),
+        ("turtlebot4_ros2/macfirst_floor_take_2", "mac_1st_floor_9_23", (8.2, -14.7, -1.0)),
+    ],
+)
+def test_real_bags_end_where_they_should_with_no_options(run, data, log, floor, end):
+    path = data / "bags" / log
+    assert run(log=path, map=path.with_name(f"{floor}.yaml")).code == 0
+    assert poses_in()[-1] == pytest.approx(end, abs=0.3)
+
+
+def test_a_terminal_shows_progress(run, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    assert "Localizing" in run().err
