@@ -19,15 +19,23 @@ _BLOCK = 2048
 _reducing = kernel(_nrt=False, fastmath=REORDER | {"nnan"})
 
 
-@_reducing
-def extremes(values: Values) -> tuple[float, float, float]:
-    """The lowest value, the lowest above zero and the highest, of values free of NaN."""
-    lowest = least = endless = values.dtype.type(np.inf)
-    highest = -endless
+@kernel(_nrt=False)
+def extremes(values: Values) -> tuple[float, float]:
+    """The least entry above zero and the highest, or NaN unless all are finite and from zero up."""
+    bad = 0
     for i in range(len(values)):
-        lowest, highest = min(lowest, values[i]), max(highest, values[i])
+        bad += not ((values[i] >= 0) & (values[i] < np.inf))
+    return (np.nan, np.nan) if bad else _extremes(values)
+
+
+@_reducing
+def _extremes(values: Values) -> tuple[float, float]:
+    least = endless = values.dtype.type(np.inf)
+    highest = values.dtype.type(0)
+    for i in range(len(values)):
+        highest = v.larger(values[i], highest)
         least = min(least, values[i] if values[i] > 0 else endless)
-    return lowest, least, highest
+    return float(least), float(highest)
 
 
 @kernel(_nrt=False)
@@ -91,8 +99,9 @@ def weigh_wide(values: Array, factor: Array | None, out: Array) -> tuple[float, 
         return top, 0.0
     for i in range(out.shape[1]):
         total += out[0, i] * v.power_of_two(out[1, i] - top)
+    scale = 1 / total
     for i in range(out.shape[1]):
-        share = out[0, i] / total
+        share = out[0, i] * scale
         power = v.add(v.subtract(out[1, i], top), v.exponent(share))
         out[0, i], out[1, i] = v.mantissa(share), power
         least = min(least, power if power > -np.inf else 0.0)

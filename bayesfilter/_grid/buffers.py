@@ -4,7 +4,6 @@ The allocator returns large blocks to the system, and faulting their pages in ag
 than a whole step of the filter.
 """
 
-import math
 import weakref
 from collections import deque
 from contextlib import suppress
@@ -18,11 +17,11 @@ _ALIGNMENT = 64
 _spare: deque[NDArray[np.uint8]] = deque(maxlen=2)
 
 
-def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """As `np.empty`."""
-    size = math.prod(shape) * dtype.itemsize
+def empty(count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """As `np.empty`, for a flat array."""
+    size = count * dtype.itemsize
     if not _LEAST_BYTES <= size <= _MOST_BYTES:
-        return np.empty(shape, dtype)
+        return np.empty(count, dtype)
     block = None
     with suppress(IndexError):
         block = _spare.pop()
@@ -32,4 +31,4 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     # Through a memoryview, so that every view of the array keeps this very array alive.
     array = np.frombuffer(block.data, dtype)
     weakref.finalize(array, _spare.append, block).atexit = False
-    return array.reshape(shape)
+    return array

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesfilter._grid.edges import DROP, WRAP
 from bayesfilter._grid.mass import Mass
-from bayesfilter._grid.noise import Gaussians, carried
+from bayesfilter._grid.noise import Gaussians, carried, facing
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Space
 
@@ -24,14 +24,8 @@ def mass_of(belief: Any, space: Space) -> Mass:
         # Samples of a Gaussian's density have its moments only if it is wider than a cell.
         narrowest = np.linalg.eigvalsh(belief.cov / space.step / space.step[:, None])[0]
         if narrowest < 1 or space.periods.any():
-            centred = belief.mean.copy()
-            for angle in belief.angles:
-                centred[angle] += (
-                    np.pi
-                    * 2
-                    * np.rint((space.centres(angle).mean() - centred[angle]) / (2 * np.pi))
-                )
-            return _placed(space, centred[None], belief.cov, np.ones(1))
+            centred = facing(space, belief.mean[None].copy(), belief.angles)
+            return _placed(space, centred, belief.cov, np.ones(1))
     return Mass.of_logs("belief's log-density", belief.log_density(space.states))
 
 

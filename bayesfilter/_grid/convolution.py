@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bayesfilter._grid import lanes as v
 from bayesfilter._grid.arithmetic import Values, rescale, total_of
 from bayesfilter._grid.edges import CLAMP, EXTEND, WRAP
-from bayesfilter._grid.sums import PAIR, block, combine, four_rows, inner
+from bayesfilter._grid.sums import PAIR, block, called, combine, four_rows, inner
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 
@@ -23,10 +23,11 @@ Indices = NDArray[np.int64]
 # time, into slabs that lie PITCH apart in the scratch from SLAB on.
 SIZE_IN, SIZE_OUT, EDGE, FIRST, LAST, STRIDE, BATCH, PITCH, SLAB = range(9)
 
-_called = kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# The fewest cells to pad at the start of a lone row: enough for one vector.
+SHORTEST = 16
 
 
-@_called
+@called
 def _gather(plan: Indices, axis: int, cell: int, offsets: Indices, terms: Any, count: int) -> int:
     """List the terms of one output cell from index `count` on, and return where they end."""
     starts, weights = terms
@@ -57,7 +58,7 @@ def _gather(plan: Indices, axis: int, cell: int, offsets: Indices, terms: Any, c
     return count
 
 
-@_called
+@called
 def _row_terms(offsets: Indices, first: int, last: int, terms: Any) -> int:
     """List the taps of the last axis from index `last` on, pairs first. Returns where those end."""
     starts, weights = terms
@@ -123,6 +124,24 @@ def _batch(
             cell, to = cell + 1, to + plan[axis, PITCH]
 
 
+@inner
+def _piece(
+    plan: Indices, offsets: Indices, cell: int, source: Values, scratch: Values
+) -> tuple[Values, int, int]:
+    """Where a lone row is read from `cell` on, and for how many cells.
+
+    It has no margins, so the cells near its ends read a padded copy.
+    """
+    size, length, before = plan[0, SIZE_IN], plan[0, SIZE_OUT], offsets[-1]
+    clear = min(length, size + offsets[0])
+    if before <= cell < clear:
+        return source, cell, clear - cell
+    count = min(max(before - cell, SHORTEST), length - cell) if cell < before else length - cell
+    zero, span = v.index(0), before - offsets[0]
+    _pad(scratch, zero, count + span, source, zero, cell - before, size, plan[0, EDGE])
+    return scratch, before, count
+
+
 @kernel(_nrt=False)
 def convolve(
     source: Values,
@@ -138,20 +157,19 @@ def convolve(
     """Unless `factor` is empty, go on as `weigh_plain` does with it, and return what it would."""
     terms, rank, total = (starts, weights), len(plan) - 1, 0.0
     size, length, edge = plan[rank, SIZE_IN], plan[rank, SIZE_OUT], plan[rank, EDGE]
-    first, last, spare_row = plan[rank, FIRST], plan[rank, LAST], plan[rank, SLAB]
+    first, last = plan[rank, FIRST], plan[rank, LAST]
     before, after = offsets[last - 1], length - size - offsets[first]
     # The terms begin with every axis's shares, beside the position on each axis but the last.
     # Those that all rows have in common follow, and the rest is spare.
     for k in range(last):
         starts[k], weights[k] = 0, shares[k]
     paired, low = _row_terms(offsets, first, last, terms), 2 * last - first
-    high = _gather(plan, rank, np.int64(0), offsets, terms, low)
+    high = _gather(plan, rank, v.index(0), offsets, terms, low)
     spare = _gather(plan, rank, length - 1, offsets, terms, high)
     taps = (*terms, last, paired, low)
     low_end, high_end = (*terms, low, low, high), (*terms, high, high, spare)
 
-    # A typed zero, or numba would compile each callee once more for the literal.
-    to = changed = zero = np.int64(0)
+    to = changed = zero = v.index(0)
     while to < out.shape[-1]:
         slab, at, rows, pitch = source, zero, zero + 1, zero
         for axis in range(rank):
@@ -162,7 +180,7 @@ def convolve(
             slab, at = scratch, plan[axis, SLAB] + within * pitch
             rows = min(plan[axis, BATCH], plan[axis, SIZE_OUT] - cell)
         # Rows in the scratch have margins, in which zeros need to be written only once.
-        if rank and (to == 0 or edge == WRAP or edge == EXTEND):
+        if rank and (to == 0 or edge in (WRAP, EXTEND)):
             for row in range(at, at + rows * pitch, pitch):
                 _pad(scratch, row - before, before, scratch, row, -before, size, edge)
                 _pad(scratch, row + size, after, scratch, row, size, size, edge)
@@ -170,19 +188,9 @@ def convolve(
         for _ in range(rows):
             cell = zero
             while cell < length:
-                piece, origin, count = slab, at + cell, length - cell
+                piece, origin, count = slab, at, length
                 if not rank:
-                    # A lone row has no margins, so the cells near its ends read a padded copy.
-                    count = min(count, length - after - cell)
-                    if cell < before or count <= 0:
-                        count = (
-                            min(max(before - cell, 16), length - cell)
-                            if cell < before
-                            else length - cell
-                        )
-                        span = before - offsets[first]
-                        _pad(scratch, spare_row, count + span, slab, at, cell - before, size, edge)
-                        piece, origin = scratch, spare_row + before
+                    piece, origin, count = _piece(plan, offsets, cell, source, scratch)
                 combine(count, out, to + cell, piece, origin, taps, factor)
                 cell += count
             if edge == CLAMP:

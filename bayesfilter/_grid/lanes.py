@@ -8,9 +8,14 @@ the vectors to whatever the processor has. Loads and stores are not checked agai
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba import extending, types
+from numba.extending import models, register_model
+
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
+# numba compiles a function once more for each literal that it is given; `index(0)` is no literal.
+index: Callable[[int], int] = np.int64  # type: ignore[assignment]
 
 _BIAS = 1023
 # Adding a small whole number to 2**52 leaves that number in the low bits.
@@ -40,10 +45,11 @@ def _keep_rolled(builder: Any) -> None:
     builder.function.attributes.add("optsize")
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, vector: Any) -> Any:
+def _pointer(context: Any, builder: Any, kind: Any, args: Any) -> Any:
     _keep_rolled(builder)
+    lanes, array, at = args
     data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
+    return builder.bitcast(builder.gep(data, [at]), lanes.type.as_pointer())
 
 
 def _zeros(size: int) -> Any:
@@ -94,19 +100,19 @@ def add_product(_: Any, total: Any, lanes: Any, weight: Any) -> Any:
 
 
 @intrinsic
-def load(_: Any, like: Any, array: Any, index: Any) -> Any:
-    """The entries of a contiguous array from this flat index on."""
+def load(_: Any, like: Any, array: Any, at: Any) -> Any:
+    """The entries of a contiguous array from the flat index `at` on."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, *args[1:], args[0].type), align=1)
+        return builder.load(_pointer(context, builder, array, args), align=1)
 
     return like(like, array, types.intp), build
 
 
 @intrinsic
-def store(_: Any, lanes: Any, array: Any, index: Any) -> Any:
+def store(_: Any, lanes: Any, array: Any, at: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[0], _pointer(context, builder, array, *args[1:], args[0].type), align=1)
+        builder.store(args[0], _pointer(context, builder, array, args), align=1)
 
     return types.none(lanes, array, types.intp), build
 

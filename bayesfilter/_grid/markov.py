@@ -90,7 +90,7 @@ def _padded(rows: Array, value: float) -> Array:
 
 @inner
 def _multiply(vector: Array, entries: Array, starts: Indices, out: Array) -> None:
-    zero = np.int64(0)
+    zero = v.index(0)
     combine(len(out), out, zero, entries, zero, (starts, vector, zero, zero, len(vector)), out[:0])
 
 
@@ -199,7 +199,7 @@ def _viterbi(
     steps, n = scores.shape
     size, many, few = len(reached), v.many(reached), v.few(reached)
     for t in range(steps):
-        row, done = numbers[t], np.int64(0)
+        row, done = numbers[t], v.index(0)
         for j in range(n):
             scores[t, j] = reached[j] + logs[row, j]
         while done + v.width(many) <= size:

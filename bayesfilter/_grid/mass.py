@@ -61,9 +61,8 @@ class Mass:
     def of(cls, name: str, values: Values) -> Self:
         """Check a private array of floats and adopt it."""
         flat = values.reshape(-1)
-        highest = float(flat.max(initial=0.0))
-        lowest, least, _ = extremes(flat) if highest < math.inf else (-1.0, 0.0, 0.0)
-        if lowest < 0:
+        least, highest = extremes(flat)
+        if math.isnan(least):
             bad = flat[~((flat >= 0) & np.isfinite(flat))][0]
             raise ValueError(f"{name} must be finite and not negative, but holds {bad}")
         if highest == 0 or (1e-6 < highest < 1e6 and least > _FLOORS[DOUBLE]):
@@ -132,8 +131,9 @@ class Mass:
             kind += 1
         values = self.held_as(kind)
         other = None if factor is None else factor._kept_as(kind)
-        out = buffers.empty(values.shape, values.dtype)
+        out = buffers.empty(values.size, values.dtype)
         if kind == WIDE:
+            out = out.reshape(2, -1)
             log_total, power = weigh_wide(values, other, out)
             if 2.0**power < _PLAIN_FROM:
                 return Mass(out, 0.0, log_scale + log_total)
@@ -165,7 +165,7 @@ class Mass:
 
 def _restored(values: Values, least: float, log_scale: float) -> Mass:
     # Some pickle transports hand over read-only memory, which kernels would be compiled anew for.
-    return Mass(np.require(values, requirements="CWE"), least, log_scale)
+    return Mass(np.require(values, requirements=["C", "W", "E"]), least, log_scale)
 
 
 def _widened(values: Values) -> Array:
@@ -174,6 +174,6 @@ def _widened(values: Values) -> Array:
 
 
 def _narrowed(wide: Array) -> Array:
-    out = np.empty(wide.shape[1])
+    out = buffers.empty(wide.shape[1], wide.dtype)
     narrow(wide, out)
     return out

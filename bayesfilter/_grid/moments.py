@@ -6,6 +6,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from bayesfilter._grid.arithmetic import Values
+from bayesfilter.compiling import REORDER, kernel
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Space
 
@@ -13,23 +14,21 @@ from bayesfilter.spaces import Space
 def marginal(space: Space, probabilities: Values, *components: int) -> Array:
     """Rows (N, cells) summed over all but these components, which follow N in the order given."""
     rank = len(space.shape)
+    if rank == 1:
+        return np.asarray(probabilities, np.float64).reshape(-1, space.size)
     kept = [space.axes[component] for component in components]
     cube = probabilities.reshape(-1, *space.shape)
-    return np.asarray(np.einsum(cube, [rank, *range(rank)], [rank, *kept], dtype=np.float64))
+    return np.ascontiguousarray(
+        np.einsum(cube, [rank, *range(rank)], [rank, *kept], dtype=np.float64)
+    )
 
 
 def means(space: Space, probabilities: Values) -> Array:
     """(N, d) for rows (N, cells)."""
-    result = np.empty((len(probabilities), len(space.shape)))
-    for component, period in enumerate(space.periods):
-        weights, centres = marginal(space, probabilities, component), space.centres(component)
-        if period:
-            result[:, component] = _circular_mean(weights, centres, period)
-        else:
-            # About the middle, lest rounding in the total be magnified by a distant origin.
-            middle = centres[len(centres) // 2]
-            result[:, component] = middle + weights @ (centres - middle)
-    return result
+    cells = np.empty((len(space.axes), len(probabilities)))
+    for component, period in enumerate(space.periods.tolist()):
+        _mean_cells(marginal(space, probabilities, component), period > 0, cells[component])
+    return np.ascontiguousarray(space.low + space.step * cells.T)
 
 
 def covariances(space: Space, probabilities: Values) -> Array:
@@ -51,19 +50,32 @@ def short_way(offsets: Array, period: float) -> Array:
     return offsets - period * np.rint(offsets / period) if period else offsets
 
 
-def _circular_mean(weights: Array, centres: Array, period: float) -> Array:
-    """The ordinary mean, on the circle cut open opposite the direction of the resultant.
+@kernel(_nrt=False, fastmath=REORDER)
+def _mean_cells(weights: Array, wraps: bool, out: Array) -> None:
+    """The mean index under each row of weights.
 
-    The direction alone is biased for a skewed belief, and would not follow a move exactly.
+    A circle is cut open opposite the direction of the resultant. That direction alone would be
+    biased for a skewed belief, and would not follow a move exactly.
     """
-    turns = math.tau * np.arange(len(centres)) / len(centres)
-    sin, cos = weights @ np.sin(turns), weights @ np.cos(turns)
-    # A belief with no direction, such as a uniform one, is cut between its last and first cells.
-    direction = centres[0] + period * np.arctan2(sin, cos) / math.tau
-    direction = np.where(np.hypot(sin, cos) > 1e-12, direction, centres.mean())
-    offsets = short_way(centres - direction[:, None], period)
-    # The cell on the cut lies partly at either end.
-    beyond = ((np.abs(offsets) - period / 2) * len(centres) / period + 0.5).clip(0)
-    mean = direction + np.vecdot(weights, offsets - np.sign(offsets) * period * beyond)
-    along = (mean - centres[0]) % period
-    return np.asarray(centres[0] + np.where(along < period * (1 - 1e-12), along, 0.0))
+    n = weights.shape[1]
+    turn = complex(math.cos(math.tau / n), math.sin(math.tau / n))
+    for row in range(len(weights)):
+        # A belief with no direction, such as a uniform one, is cut after its last cell.
+        centre, resultant, total, moment = (n - 1) / 2, 0j, 0.0, 0.0
+        if wraps:
+            for i in range(n - 1, -1, -1):
+                resultant = resultant * turn + weights[row, i]
+            if abs(resultant.real) + abs(resultant.imag) > 1e-9:
+                centre = math.atan2(resultant.imag, resultant.real) * n / math.tau
+        for i in range(n):
+            offset = i - centre
+            if wraps:
+                offset -= n * np.rint(offset / n)
+                # The cell on the cut lies partly at either end.
+                offset -= math.copysign(n * max(abs(offset) - (n - 1) / 2, 0.0), offset)
+            total, moment = total + weights[row, i], moment + weights[row, i] * offset
+        mean = centre + moment / total
+        if wraps:
+            mean = mean - n * math.floor(mean / n)
+            mean = mean if mean < n * (1 - 1e-12) else 0.0
+        out[row] = mean

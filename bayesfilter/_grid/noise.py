@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._grid.bell import SNAP, bell, deposit
+from bayesfilter._grid.blur import Blur, taps
 from bayesfilter._grid.edges import CLAMP, WRAP
 from bayesfilter._grid.mass import Spread
-from bayesfilter._grid.spreads import CHUNK_LINKS, Blur, Chain, Chunk, Taps, linked, without_dropped
+from bayesfilter._grid.spreads import CHUNK_LINKS, Chain, Chunk, linked, without_dropped
 from bayesfilter.angles import wrap
 from bayesfilter.protocols import Array, NoisyFunction
 from bayesfilter.spaces import Floor, Space
@@ -74,24 +75,19 @@ def carried(gaussians: Gaussians, cells: NDArray[np.int32], space: Space) -> Spr
     means, covs = means - fractions, covs - np.diag(variances)
     axes, origin = [], np.zeros(len(fractions))
     for axis, (size, edge) in enumerate(zip(space.shape, space.edges, strict=True)):
-        reach = int(REACH * math.sqrt(variances[axis])) + 1
-        low, high = 0, size - 1
+        reach, low, high = int(REACH * math.sqrt(variances[axis])) + 1, 0, size - 1
         if edge != WRAP:
             # The links may end outside, from where the blur brings some of the mass back.
-            margin = 6 * math.sqrt(max(covs[:, axis, axis].max(), 0.0))
+            margin = 6 * math.sqrt(max(covs[:, axis, axis].max(), 0.0)) + 1
             ends = (means[:, axis].min() - margin, means[:, axis].max() + margin)
-            low, high = (
-                np.clip(np.add(np.rint(ends), (-1, 1)), -reach - 1, size + reach)
-                .astype(int)
-                .tolist()
-            )
+            low, high = (min(max(round(end), -reach - 1), size + reach) for end in ends)
         shares = np.empty(2 * reach + 1)
         bell(fractions[axis], variances[axis], reach, shares, reach)
         shares[shares < 1e-250] = 0.0
-        axes.append(Taps(enumerate(shares.tolist(), low - reach), high - low + 1, size, edge))
+        axes.append(taps(enumerate(shares.tolist(), low - reach), high - low + 1, size, edge))
         origin[axis] = low
     edges = tuple(WRAP if edge == WRAP else CLAMP for edge in space.edges)
-    canvas = Space(tuple(taps.size_in for taps in axes), origin, np.ones(len(axes)), edges)
+    canvas = Space(tuple(axis.size_in for axis in axes), origin, np.ones(len(axes)), edges)
     return Chain(_links(Gaussians(means - origin, covs, groups), cells, canvas), Blur(axes))
 
 
@@ -147,17 +143,22 @@ def _means(move: NoisyFunction, space: Space) -> Array:
     if not np.isfinite(means).all():
         state = space.states[~np.isfinite(means).all(axis=1)][0]
         raise ValueError(f"move must give a finite state for every cell, but does not at {state}")
-    for angle in move.angles:
+    return facing(space, means, move.angles)
+
+
+def facing(space: Space, states: Array, angles: tuple[int, ...]) -> Array:
+    """Turns the angles of states (N, d), in place, by whole turns to the range of the space."""
+    for angle in angles:
         if not space.periods[angle]:
             middle = space.centres(angle).mean()
-            means[:, angle] = middle + wrap(means[:, angle] - middle)
+            states[:, angle] = middle + wrap(states[:, angle] - middle)
         elif angle not in space.angles:
             raise ValueError(
-                f"move takes component {angle} for an angle, but {space} repeats it after"
+                f"component {angle} is an angle, but {space} repeats it after"
                 f" {space.periods[angle]:.6g}; leave out the last cell, so that high is one cell"
                 " short of low + 2 pi"
             )
-    return means
+    return states
 
 
 def _noise(move: NoisyFunction, space: Space) -> tuple[Array, NDArray[np.intp]]:

@@ -1,18 +1,13 @@
-"""The linear maps that moves come down to. Each is a `mass.Spread`."""
+"""Moves as links from cell to cell. Each map is a `mass.Spread`."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._grid import buffers
 from bayesfilter._grid.arithmetic import Values, scatter
-from bayesfilter._grid.convolution import BATCH, PITCH, SLAB, convolve
-from bayesfilter._grid.edges import CLAMP, DROP, EXTEND, WRAP
-from bayesfilter._grid.landing import land
 from bayesfilter._grid.mass import Spread
 from bayesfilter.protocols import Array
 
@@ -20,132 +15,8 @@ from bayesfilter.protocols import Array
 CHUNK_LINKS = 100_000
 KEPT_LINKS = 8_000_000
 MAX_MATRIX_ENTRIES = 50_000_000
-# Short rows are convolved in batches of about this many cells, which fit the first-level cache.
-_BATCH_CELLS = 1024
 
 Chunk = tuple[NDArray[np.int32], NDArray[np.int32], Array]
-
-
-class Taps(NamedTuple):
-    """Along one axis, the share of each cell's mass that moves by each offset."""
-
-    shares: Iterable[tuple[int, float]]
-    size_in: int
-    size_out: int
-    edge: int
-
-    def merged(self) -> "Taps":
-        """The same map, with rising offsets that are distinct and no longer than the axis."""
-        shares: dict[int, float] = {}
-        size = self.size_in
-        for offset, share in self.shares:
-            if self.edge == WRAP:
-                offset = (offset + size // 2) % size - size // 2
-            elif not -size <= offset <= self.size_out:
-                offset = -size if offset < 0 else self.size_out
-            if share > 0:
-                shares[offset] = shares.get(offset, 0.0) + share
-        return Taps(sorted(shares.items()), size, self.size_out, self.edge)
-
-
-class Blur:
-    """Independent moves along each axis: a separable convolution."""
-
-    def __init__(self, axes: Iterable[Taps]) -> None:
-        self._axes = [taps.merged() for taps in axes]
-        self.least, self.lossless, self._size, self._terms = 1.0, True, 1, 0
-        self._witness: int | None = 0
-        offsets: list[int] = []
-        shares: list[float] = []
-        plan = []
-        stride = math.prod([taps.size_in for taps in self._axes])
-        for pairs, size_in, size_out, edge in self._axes:
-            steps, weights = zip(*pairs, strict=True)
-            stride //= size_in
-            first, batch = len(offsets), 4 * max(1, _BATCH_CELLS // stride // 4)
-            plan.append(
-                [
-                    size_in,
-                    size_out,
-                    edge,
-                    first,
-                    first + len(steps),
-                    stride,
-                    min(batch, size_out),
-                    stride,
-                    0,
-                ]
-            )
-            offsets += steps
-            shares += weights
-            before, after = max(0, steps[-1]), max(0, size_out - size_in - steps[0])
-            # The most that one cell gathers: its taps, and all that piles up at either edge.
-            piled = max(0, -steps[0]) + max(0, steps[-1] + size_in - size_out)
-            self._terms += 4 * (len(steps) + piled * (edge == CLAMP))
-            self.least *= min(weights)
-            self.lossless &= edge in (WRAP, CLAMP)
-            self._size *= size_out
-            stays = edge != DROP or 0 <= size_in // 2 + steps[len(steps) // 2] < size_out
-            self._witness = (
-                self._witness + size_in // 2 * stride
-                if stays and self._witness is not None
-                else None
-            )
-        if len(plan) > 1:
-            plan[-2][PITCH] += before + after
-        self._scratch = before
-        for row in reversed(plan[:-1]):
-            row[SLAB] = self._scratch
-            self._scratch += row[BATCH] * row[PITCH]
-        if len(plan) == 1:
-            self._scratch = max(before, after, 16) + steps[-1] - steps[0]
-        self._plan, self._offsets = np.array(plan, np.int64), np.array(offsets, np.int64)
-        self._shares = np.array(shares)
-
-    def __call__(self, values: Values, /) -> Values:
-        return self.weighing(values, None)[0]
-
-    def keeps_some(self, values: Values) -> bool:
-        """True only if some of these plain values are sure to stay, judging by the middle cell."""
-        return self.lossless or (self._witness is not None and values[self._witness] > 0)
-
-    def weighing(self, values: Values, factor: Values | None) -> tuple[Values, tuple[float, float]]:
-        """The map, and in the same pass `weigh_plain` if there is a factor."""
-        dtype, size, room = values.dtype, self._size, self._scratch
-        if values.ndim == 1:
-            out, scratch = buffers.empty((size,), dtype), np.empty(room, dtype)
-        else:
-            out, scratch = buffers.empty((2, size), dtype), np.empty((2, room))
-        starts, weights = np.empty(self._terms, np.int64), np.empty(self._terms, dtype)
-        factor = weights[:0] if factor is None else factor
-        return out, convolve(
-            values, out, factor, self._plan, self._offsets, self._shares, scratch, starts, weights
-        )
-
-    def transposed(self) -> Spread:
-        blur = Blur(
-            Taps([(-offset, share) for offset, share in pairs], to, size, _TRANSPOSED[edge])
-            for pairs, size, to, edge in self._axes
-        )
-        blur.lossless = False
-        return blur
-
-    def matrix(self) -> Any:
-        from scipy import sparse
-
-        _require_entries(math.prod(len(list(taps.shares)) * taps.size_in for taps in self._axes))
-        factors = []
-        for pairs, size_in, size_out, edge in self._axes:
-            offsets, shares = map(np.array, zip(*pairs, strict=True))
-            sources = np.arange(size_in, dtype=np.int32).repeat(len(offsets))
-            goals = (sources + np.tile(offsets, size_in))[:, None]
-            targets = land(goals, np.array([size_out]), np.array([edge]))
-            chunk = without_dropped(sources, targets, np.tile(shares, size_in))
-            factors.append(Links([chunk], size_in, size_out, lossless=False).matrix())
-        return reduce(lambda left, right: sparse.kron(left, right, format="csr"), factors)
-
-
-_TRANSPOSED = {WRAP: WRAP, DROP: DROP, CLAMP: EXTEND, EXTEND: CLAMP}
 
 
 class Links:
@@ -179,7 +50,7 @@ class Links:
 
         result = sparse.csr_array((self._size_in, self._size_out))
         for sources, targets, weights in self._chunks:
-            _require_entries(result.nnz + len(weights))
+            require_entries(result.nnz + len(weights))
             result = result + sparse.coo_array((weights, (sources, targets)), shape=result.shape)
         return result
 
@@ -229,7 +100,7 @@ class Chain:
         reached = np.add.reduceat(
             np.append(np.diff(second.indptr)[first.indices], 0), first.indptr[:-1]
         )
-        _require_entries(int(reached.clip(max=second.shape[1]).sum()))
+        require_entries(int(reached.clip(max=second.shape[1]).sum()))
         return first @ second
 
 
@@ -265,7 +136,7 @@ def without_dropped(
     )
 
 
-def _require_entries(count: int) -> None:
+def require_entries(count: int) -> None:
     if count > MAX_MATRIX_ENTRIES:
         raise ValueError(
             f"motion must link at most {MAX_MATRIX_ENTRIES:,} pairs of cells for a most likely"

@@ -16,7 +16,9 @@ from bayesfilter.compiling import kernel
 PAIR = 4
 
 # These allocate nothing, and counting references to their arrays would cost more than short rows.
-inner = kernel(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# numba would otherwise give them the `fastmath` of whichever kernel calls them first.
+_PRIVATE = {"_nrt": False, "fastmath": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+called, inner = kernel(**_PRIVATE), kernel(**_PRIVATE, forceinline=True)
 
 
 @inner
@@ -55,7 +57,7 @@ def combine(
 
     Plain results are multiplied by factor[to + i], unless `factor` is empty.
     """
-    many, few, done = v.many(out), v.few(out), np.int64(0)
+    many, few, done = v.many(out), v.few(out), v.index(0)
     while done + v.width(many) <= count:
         block(many, out, to + done, source, at + done, terms, factor)
         done += v.width(many)

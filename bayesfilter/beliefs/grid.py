@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
 from bayesfilter._grid import moments
+from bayesfilter._grid.blur import Blur
 from bayesfilter._grid.capabilities import factor_of, spread_of
 from bayesfilter._grid.mass import WIDE, Mass
-from bayesfilter._grid.spreads import Blur
 from bayesfilter._grid.table import Table
 from bayesfilter.axes import axis_list, require_axes
 from bayesfilter.errors import ImpossibleReading
@@ -106,7 +106,7 @@ class Grid:
     def probabilities(self) -> Array:
         """Read-only, in the shape of the space. Those below about 1e-308 show as 0."""
         view = self.mass.plain().reshape(self._space.shape)
-        view.setflags(False)
+        view.setflags(write=False)
         return view
 
     @property

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
+from bayesfilter._grid.blur import Blur, taps
 from bayesfilter._grid.mass import Spread
-from bayesfilter._grid.spreads import CHUNK_LINKS, Blur, Chunk, Taps, linked, without_dropped
+from bayesfilter._grid.spreads import CHUNK_LINKS, Chunk, linked, without_dropped
 from bayesfilter.models.tables import require_total
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Floor, Space, require_space
@@ -46,7 +47,9 @@ class Shift:
         """The move by `cells`, one number for each axis. With none, only the slip."""
         if isinstance(cells, int | float):
             key: tuple[float, ...] | None = (cells,)
-        elif cells is None or (type(cells) is tuple and {int, float}.issuperset(map(type, cells))):
+        elif cells is None or (
+            isinstance(cells, tuple) and {int, float}.issuperset(map(type, cells))
+        ):
             key = cells
         else:
             key = tuple(arguments.vector("cells", cells).tolist())
@@ -106,7 +109,7 @@ class ShiftMove:
         ]
         if isinstance(space, Floor):
             return _linked(space, _product(axes))
-        return Blur(map(Taps, axes, space.shape, space.shape, space.edges))
+        return Blur(list(map(taps, axes, space.shape, space.shape, space.edges)))
 
     def _by_axis(self, d: int) -> tuple[tuple[float, ...], list[Slips]]:
         """The command, and the slips that together cover `d` axes."""
@@ -153,10 +156,10 @@ def _whole(slips: Slips, cells: tuple[float, ...]) -> Iterator[tuple[tuple[int, 
             yield offsets, share * part
 
 
-def _linked(space: Space, taps: Iterator[tuple[tuple[int, ...], float]]) -> Spread:
+def _linked(space: Space, moves: Iterator[tuple[tuple[int, ...], float]]) -> Spread:
     """The map in which every cell makes each of these steps, given in the order of the state."""
     merged: dict[tuple[int, ...], float] = {}
-    for step, share in taps:
+    for step, share in moves:
         if share > 0:
             merged[step] = merged.get(step, 0.0) + share
     steps = np.array(list(merged), np.int64)[:, np.argsort(space.axes)]

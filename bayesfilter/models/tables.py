@@ -70,7 +70,7 @@ class TableSensor:
 
     def __init__(
         self,
-        table: ArrayLike | Mapping[Any, ArrayLike],
+        table: ArrayLike | Mapping[Any, Any],
         symbols: Iterable[Hashable] | None = None,
         space: Space | None = None,
     ) -> None:
@@ -182,7 +182,10 @@ class TransitionMove:
             raise ValueError(
                 f"matrix has shape {entries.shape}, but {space} has {space.size} cells"
             )
-        if isinstance(space, Floor) and entries[np.ix_(space.free.flat, ~space.free.ravel())].any():
+        if (
+            isinstance(space, Floor)
+            and entries[np.ix_(space.free.ravel(), ~space.free.ravel())].any()
+        ):
             raise ValueError(f"matrix must not move mass into the walls of {space}")
         return self._matrix
 

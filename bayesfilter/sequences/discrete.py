@@ -97,7 +97,7 @@ def smooth_grid(
 
 
 def most_likely_path(prior: Grid, motion: Any, sensor: Any, zs: Any, controls: Any = None) -> Path:
-    """The x_1..x_T that maximize p(x_1..x_T | z_1..z_T), with the arguments of `filter_sequence`."""
+    """The x_1..x_T that maximize p(x_1..x_T | z_1..z_T). Arguments as for `filter_sequence`."""
     tracks, shape = tracks_of(prior, motion, sensor, zs, controls)
     cells, scores = zip(*map(_best_path, tracks), strict=True)
     if len(shape) == 1:

@@ -49,7 +49,7 @@ class Track(NamedTuple):
         elif self.sensor is LogLikelihood and self.zs.shape[1] == n and self.zs.max() < np.inf:
             return self.zs, numbers
         else:
-            factors = [self.factor(step) for step in numbers]
+            factors = [self.factor(step) for step in range(len(self.zs))]
         logs = np.zeros((len(factors) + 1, n))
         for row, factor in zip(logs, factors, strict=False):
             if factor is not None:
