@@ -41,7 +41,7 @@ def nis(belief: Any, reading: NoisyReading) -> float:
     for each of them. It is infinite for an impossible reading.
     """
     try:
-        return float(_as_gaussian(belief).innovate(reading)._settled()[SCORES, NIS])
+        return float(_as_gaussian(belief).innovate(reading)._packed()[SCORES, NIS])
     except ImpossibleReading:
         return math.inf
 

@@ -1,10 +1,20 @@
 """A product and a QR factorization, for matrices whose rows are padded to whole lanes."""
 
 import math
+from typing import Any
 
-import numpy as np
-
-from bayesfilter._kalman.lanes import LANES, at, inner, lane, load, store, with_lane, zeros
+from bayesfilter._kalman.lanes import (
+    LANES,
+    at,
+    inlined,
+    inner,
+    lane,
+    load,
+    store,
+    variable,
+    with_lane,
+    zeros,
+)
 from bayesfilter.protocols import Array
 
 # A variance below this is zero. Its reciprocal is far from overflow.
@@ -40,7 +50,7 @@ def triangularize(a: Array, dense: int, columns: int, width: int, floors: Array)
     The rows above `dense` must be triangular already, and are skipped. The reflections act on
     a[:, :width]. What is left of column j counts as zero if its squares sum to floors[j] or less.
     """
-    j = np.intp(0)
+    j = variable(0)
     while j < columns:
         below, home = max(dense, j + 1), j & -LANES
         home_dots = _dots(a, below, j, home)
@@ -72,8 +82,8 @@ def triangularize(a: Array, dense: int, columns: int, width: int, floors: Array)
         j += 1
 
 
-@inner
-def _dots(a: Array, below: int, j: int, k: int):  # type: ignore[no-untyped-def]
+@inlined
+def _dots(a: Array, below: int, j: int, k: int) -> Any:
     """a[below:, j] @ a[below:, k : k + LANES], in two sums so that neither waits for the other."""
     even = odd = zeros()
     i = below

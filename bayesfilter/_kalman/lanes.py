@@ -20,6 +20,10 @@ LANES = 8
 
 # For kernels that only other kernels call. They allocate nothing, so they count no references.
 inner = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+inlined = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, forceinline=True)
+
+# numba compiles a kernel anew for each constant that it is passed, unless it is wrapped in this.
+variable: Callable[[int], int] = types.intp
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INDICES = ir.VectorType(ir.IntType(32), LANES)
@@ -38,7 +42,7 @@ class _LanesModel(_Model):  # type: ignore[misc]
 
 
 _lanes = _LanesType("Lanes")
-_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
@@ -56,7 +60,7 @@ def _repeat(builder: Any, scalar: Any) -> Any:
     return builder.shuffle_vector(first, vector, ir.Constant(_INDICES, None))
 
 
-@_intrinsic
+@intrinsic
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """matrix[row, column : column + LANES]"""
 
@@ -66,7 +70,7 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     return _lanes(matrix, types.intp, types.intp), emit
 
 
-@_intrinsic
+@intrinsic
 def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
     """matrix[row, column : column + LANES] = value"""
 
@@ -76,7 +80,7 @@ def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
     return types.void(matrix, types.intp, types.intp, _lanes), emit
 
 
-@_intrinsic
+@intrinsic
 def at(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """matrix[row, column], without the test for negative indices."""
 
@@ -86,12 +90,12 @@ def at(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     return types.float64(matrix, types.intp, types.intp), emit
 
 
-@_intrinsic
+@intrinsic
 def zeros(_: Any) -> Any:
     return _lanes(), lambda *_: ir.Constant(_VECTOR, None)
 
 
-@_intrinsic
+@intrinsic
 def lane(_: Any, value: Any, index: Any) -> Any:
     """value[index]"""
     return types.float64(_lanes, types.intp), lambda _, builder, __, args: builder.extract_element(
@@ -99,7 +103,7 @@ def lane(_: Any, value: Any, index: Any) -> Any:
     )
 
 
-@_intrinsic
+@intrinsic
 def with_lane(_: Any, value: Any, index: Any, scalar: Any) -> Any:
     """A copy of value, with value[index] = scalar."""
 
@@ -109,54 +113,6 @@ def with_lane(_: Any, value: Any, index: Any, scalar: Any) -> Any:
         return builder.select(chosen, _repeat(builder, args[2]), args[0])
 
     return _lanes(_lanes, types.intp, types.float64), emit
-
-
-@_intrinsic
-def borrow(_: Any, rows: Any, columns: Any) -> Any:
-    """An uninitialized matrix, with no rows if memory is short. It must go to `give_back`.
-
-    A kernel that calls `np.empty` instead pays for a reference count on each of its arguments.
-    """
-    kind = types.float64[:, ::1]
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        rows, columns = args
-        item = rows.type(8)
-        stride = builder.mul(columns, item)
-        size = builder.add(builder.mul(rows, stride), rows.type(64))
-        block = _call(builder, "malloc", cgutils.voidptr_t, size)
-        # Start on the next cache line, and keep the block's address just before it.
-        start = builder.or_(builder.ptrtoint(block, rows.type), rows.type(63))
-        data = builder.inttoptr(builder.add(start, rows.type(1)), ir.DoubleType().as_pointer())
-        granted = cgutils.is_not_null(builder, block)
-        with builder.if_then(granted):
-            builder.store(block, _before(builder, data))
-        matrix = context.make_array(kind)(context, builder)
-        shape = [builder.select(granted, rows, rows.type(0)), columns]
-        context.populate_array(
-            matrix, data=data, shape=shape, strides=[stride, item], itemsize=item, meminfo=None
-        )
-        return matrix._getvalue()
-
-    return kind(types.intp, types.intp), emit
-
-
-@_intrinsic
-def give_back(_: Any, matrix: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = context.make_array(matrix)(context, builder, args[0]).data
-        _call(builder, "free", ir.VoidType(), builder.load(_before(builder, data)))
-
-    return types.void(matrix), emit
-
-
-def _before(builder: Any, data: Any) -> Any:
-    return builder.gep(builder.bitcast(data, cgutils.voidptr_t.as_pointer()), [ir.IntType(32)(-1)])
-
-
-def _call(builder: Any, name: str, result: Any, argument: Any) -> Any:
-    kind = ir.FunctionType(result, [argument.type])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [argument])
 
 
 def _define(symbol: Any, instruction: str, left: Any) -> None:

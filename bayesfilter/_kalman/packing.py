@@ -15,7 +15,7 @@ import math
 import numpy as np
 
 from bayesfilter._kalman.algebra import triangularize
-from bayesfilter._kalman.lanes import LANES
+from bayesfilter._kalman.lanes import LANES, variable
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 
@@ -35,13 +35,13 @@ ROUNDING = 2.0**-46
 NO_MODEL = np.zeros((NOISE, LANES))
 
 
-def pack_belief(mean: Array, root: Array, angles: tuple[int, ...]) -> Array:
-    """N(mean, root root')."""
+def pack_belief(mean: Array, root: Array, angles: tuple[int, ...]) -> bytearray:
+    """N(mean, root root'), as bytes because they are quicker to copy than an array."""
     n = len(mean)
     state = np.zeros((BODY + n + 1, (n + LANES - 1) & -LANES))
     state[ANGLES, list(angles)] = 1.0
     state[BODY:-1, :n], state[-1, :n] = root.T, mean
-    return state
+    return bytearray(state.data)
 
 
 def top_rows(offset: Array, angles: tuple[int, ...] = (), value: Array | None = None) -> Array:
@@ -62,11 +62,11 @@ def plain(array: Array) -> Array:
 
 @kernel()
 def pack_model(kind: int, rows: Array, matrix: Array, root: Array) -> Array:
-    """From `top_rows`, J (k, n) and a noise root (k, r). Outputs whose value is NaN are left out."""
+    """From `top_rows`, J (k, n) and a noise root (k, r). Missing outputs are left out."""
     if not len(matrix) == len(root) == rows.shape[1]:
         raise ValueError("a model's mean, Jacobian and noise root must have one row per output")
     inputs, sources = matrix.shape[1], root.shape[1]
-    k = np.intp(0)
+    k = variable(0)
     for j in range(len(matrix)):
         k += not math.isnan(rows[VALUE, j])
     width = max((k + LANES - 1) & -LANES, LANES)

@@ -63,4 +63,4 @@ def agrees(model: Array, mean: Array, j: int, value: float, residual: float) -> 
     if model[HEADER, KIND] != UNSCENTED:
         for i in range(int(model[HEADER, INPUTS])):
             scale += abs(at(model, NOISE + k + i, j) * mean[i])
-    return abs(residual) <= AGREEMENT * scale + AGREEMENT_NEAR_ZERO
+    return bool(abs(residual) <= AGREEMENT * scale + AGREEMENT_NEAR_ZERO)

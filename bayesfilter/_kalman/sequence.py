@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kalman.algebra import multiply, triangularize
-from bayesfilter._kalman.lanes import LANES, at, inner, load, store
+from bayesfilter._kalman.lanes import LANES, at, inner, load, store, variable
 from bayesfilter._kalman.step import FINE, NOT_FINITE, innovate, is_finite, predict, wrap_means
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
@@ -47,7 +47,7 @@ def forward(
             return status or NOT_FINITE, t
         wrap_means(body, n, angles)
         if keep:
-            _write(body, tracks, t, keep == ROOTS, means, covs, work)
+            _write(body, tracks, t, keep, means, covs, work)
     return FINE if is_finite(scores) else NOT_FINITE, zs.shape[1] - 1
 
 
@@ -100,7 +100,7 @@ def backward(
             innovate(sensors[min(t + 1, len(sensors) - 1)], readings, body, n, angles, scores, work)
             _copy(body[:n], own, link)
             multiply(white, link, own, stack[n:])
-            triangularize(stack[: 2 * n], np.intp(0), n, own, stack[-1])
+            triangularize(stack[: 2 * n], variable(0), n, own, stack[-1])
             for k in range(0, own, LANES):
                 for i in range(n):
                     store(white, i, k, load(stack, i, k))
@@ -111,7 +111,7 @@ def backward(
             for k in range(0, own, LANES):
                 store(smoothed, i, k, load(smoothed, i, k) + load(filtered, i, k))
         wrap_means(smoothed, n, angles)
-        _write(smoothed, tracks, t, np.bool_(False), means, covs, work)
+        _write(smoothed, tracks, t, variable(COVARIANCES), means, covs, work)
 
 
 @inner
@@ -138,9 +138,9 @@ def _push_and_read(
 
 @inner
 def _write(
-    body: Array, tracks: Indices, t: int, root: bool, means: Array, covs: Array, work: Array
+    body: Array, tracks: Indices, t: int, keep: int, means: Array, covs: Array, work: Array
 ) -> None:
-    n = means.shape[2]
+    n, root = means.shape[2], keep == ROOTS
     if not root:
         multiply(body[:n].T[:n], body[:n], n, work)
     for member in range(len(tracks)):

@@ -11,10 +11,8 @@ import numpy as np
 
 from bayesfilter._kalman import perfect
 from bayesfilter._kalman.algebra import multiply, triangularize
-from bayesfilter._kalman.lanes import LANES, at, borrow, give_back, inner, lane, load, store, zeros
+from bayesfilter._kalman.lanes import LANES, at, inlined, inner, lane, load, store, zeros
 from bayesfilter._kalman.packing import (
-    ANGLES,
-    BODY,
     CIRCULAR,
     EVIDENCE,
     HEADER,
@@ -27,15 +25,13 @@ from bayesfilter._kalman.packing import (
     OUTPUTS,
     PERFECT,
     ROUNDING,
-    SCORES,
     UNSCENTED,
 )
-from bayesfilter.compiling import kernel
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array
 
 FINE, IMPOSSIBLE, NOT_FINITE = range(3)
-LOG_ROOT_TAU = 0.5 * math.log(math.tau)
+ROOT_TAU = math.sqrt(math.tau)
 
 
 @inner
@@ -86,10 +82,7 @@ def innovate(
 
     # A mean's row is | H x + offset, x |. Subtracting z, and then eliminating the left part with
     # the rows of C, leaves the new x on the right. The multipliers are the whitened residuals.
-    constant = 0.0
-    for j in range(m):
-        if at(work, j, j) != 0.0:
-            constant += math.log(abs(at(work, j, j))) + LOG_ROOT_TAU
+    constant = _log_normalizer(work, m)
     for track in range(len(zs)):
         row, squares = m + n + track, 0.0
         _subtract_reading(sensor, zs, track, angles, work, row)
@@ -115,7 +108,7 @@ def innovate(
     return FINE
 
 
-@inner
+@inlined
 def _project(model: Array, body: Array, n: int, work: Array, width: int) -> None:
     """Fill `work` with the noise root (zeros to its right), U J' and the predicted means."""
     outputs, kind = int(model[HEADER, OUTPUTS]), model[HEADER, KIND]
@@ -136,6 +129,18 @@ def _project(model: Array, body: Array, n: int, work: Array, width: int) -> None
         store(work, len(work) - 1, k, zeros())
     if model[HEADER, PERFECT]:
         perfect.find_floors(model, body[:n], work[: outputs + n], work[-1], work[-2])
+
+
+@inlined
+def _log_normalizer(work: Array, m: int) -> float:
+    """log sqrt(det(2 pi S)) over the components that vary, with one logarithm if it can."""
+    total, product = 0.0, 1.0
+    for j in range(m):
+        if at(work, j, j) != 0.0:
+            product *= ROOT_TAU * abs(at(work, j, j))
+            if not 1e-100 < product < 1e100:
+                total, product = total + math.log(product), 1.0
+    return total + math.log(product)
 
 
 @inner
@@ -160,7 +165,7 @@ def _drop_missing(zs: Array, m: int, end: int, work: Array) -> None:
             store(work, j, k, load(spare, j, k))
 
 
-@inner
+@inlined
 def _subtract_reading(
     sensor: Array, zs: Array, track: int, angles: Array, work: Array, row: int
 ) -> None:
@@ -187,7 +192,7 @@ def wrap(angle: float) -> float:
     return float(angle - math.tau * np.ceil(angle / math.tau - 0.5))
 
 
-@inner
+@inlined
 def wrap_means(body: Array, n: int, angles: Array) -> None:
     for j in range(n):
         if angles[j]:
@@ -195,7 +200,7 @@ def wrap_means(body: Array, n: int, angles: Array) -> None:
                 body[i, j] = wrap(body[i, j])
 
 
-@inner
+@inlined
 def is_finite(body: Array) -> bool:
     probe = zeros()
     for i in range(len(body)):
@@ -216,21 +221,3 @@ def failure(status: int, where: str = "") -> ValueError:
     return ValueError(
         f"the belief{where} would not be finite: a model gave NaN or infinity, or it overflowed"
     )
-
-
-@kernel(nogil=False, _nrt=False)
-def step(state: Array, move: Array, sensor: Array, z: Array) -> int:
-    """Predict and then innovate a packed belief, in place. Either model may be `NO_MODEL`."""
-    body, angles = state[BODY:], state[ANGLES]
-    n, m = len(body) - 1, int(sensor[HEADER, OUTPUTS])
-    work = borrow(2 * n + 3 * m + 4, sensor.shape[1] + state.shape[1])
-    if not len(work):
-        raise MemoryError
-    if move[HEADER, OUTPUTS]:
-        predict(move, body, n, work)
-        wrap_means(body, n, angles)
-    state[SCORES, NIS] = 0.0
-    status = innovate(sensor, z[None], body, n, angles, state[SCORES:BODY], work)
-    give_back(work)
-    wrap_means(body, n, angles)
-    return status if status or is_finite(state) else NOT_FINITE

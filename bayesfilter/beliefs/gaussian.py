@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
+from bayesfilter._kalman import single
 from bayesfilter._kalman.packing import (
     ANGLES,
     BODY,
@@ -30,15 +31,24 @@ from bayesfilter._kalman.packing import (
     plain,
     top_rows,
 )
-from bayesfilter._kalman.step import failure, step
+from bayesfilter._kalman.step import failure
 from bayesfilter.angles import wrapped
 from bayesfilter.axes import axis_list, require_axes
 from bayesfilter.covariance import covariance_root
 from bayesfilter.protocols import Array, NoisyFunction, NoisyReading
 from bayesfilter.roles import require_move, require_reading
 
-_NO_READING = np.zeros(0)
-_new = object.__new__
+_new, _array, _FLOAT = object.__new__, np.ndarray, np.dtype(np.float64)
+
+
+class _Form:
+    """What a belief hands on unchanged to the next."""
+
+    __slots__ = ("angles", "mean_row", "size")
+
+    def __init__(self, size: int, angles: Iterable[int], state: bytearray) -> None:
+        self.size, self.angles = size, tuple(sorted(angles))
+        self.mean_row = slice(-len(state) // (BODY + size + 1), None)
 
 
 class Gaussian:
@@ -51,42 +61,54 @@ class Gaussian:
 
     # The belief is `_start` moved by `_move`. A linear predict only notes its move, so that it
     # shares one kernel call with the innovate after it. `_state` is the result, once it is needed.
-    __slots__ = ("_angles", "_move", "_size", "_start", "_state")
+    __slots__ = ("_form", "_move", "_start", "_state")
 
     def __init__(self, mean: ArrayLike, cov: ArrayLike, angles: Iterable[int] = ()) -> None:
-        mean = arguments.vector("mean", mean)
-        self._size, self._angles = len(mean), tuple(sorted(axis_list("angles", angles)))
-        require_axes("angles", self._angles, self._size)
-        root = covariance_root("cov", cov, self._size)
-        self._start = pack_belief(wrapped(mean, self._angles), root, self._angles)
-        self._move = NO_MODEL
-        self._state: Array | None = self._start
+        mean, angles = arguments.vector("mean", mean), axis_list("angles", angles)
+        require_axes("angles", angles, len(mean))
+        root = covariance_root("cov", cov, len(mean))
+        self._start = pack_belief(wrapped(mean, angles), root, angles)
+        self._move, self._form = NO_MODEL, _Form(len(mean), angles, self._start)
+        self._state: bytearray | None = self._start
 
     def predict(self, move: NoisyFunction, /) -> Self:
         """x' = f(x), and P' = F P F' + Q."""
-        packed = getattr(move, "packed_move", None)
-        if packed is None or move.size != self._size:  # type: ignore[attr-defined]
+        packed, form = getattr(move, "packed_move", None), self._form
+        if packed is None or move.size != form.size:  # type: ignore[attr-defined]
             belief, packed = self._prepare_move(move)
-            return belief._stepped(packed, NO_MODEL, _NO_READING)
+            return belief._advanced(packed, NO_MODEL, b"")
         new = _new(type(self))
-        new._start = self._settled() if self._state is None else self._state
-        new._move, new._state = packed, None
-        new._size, new._angles = self._size, self._angles
+        new._start = self._state or self._settle()
+        new._move = packed
+        new._state = None
+        new._form = form
         return new
 
     def innovate(self, reading: NoisyReading, /) -> Self:
         """x' = x + K (z - h(x)), and P' = P - K S K', where S = H P H' + R and K = P H' / S."""
-        sensor = getattr(reading, "linear_sensor", None)
-        if sensor is None or sensor.state_angles or not sensor.size <= self._size <= sensor.most:
+        sensor, form = getattr(reading, "linear_sensor", None), self._form
+        if sensor is None or sensor.state_angles or not sensor.size <= form.size <= sensor.most:
             belief, packed, z = self._prepare_reading(reading)
-            return belief._stepped(NO_MODEL, packed, z)
-        return self._stepped(NO_MODEL, sensor.packed, reading.value)
+            return belief._advanced(NO_MODEL, packed, z)
+        # `_advanced`, written out and joined with the waiting move: a call is 5% of a small step.
+        if self._state is None:
+            state, move = self._start.copy(), self._move
+        else:
+            state, move = self._state.copy(), NO_MODEL
+        data = reading.data  # type: ignore[attr-defined]
+        if status := single.advance(state, form.size, move, sensor.packed, data):
+            raise failure(status)
+        new = _new(type(self))
+        new._start = new._state = state
+        new._move = NO_MODEL
+        new._form = form
+        return new
 
     @property
     def mean(self) -> Array:
         """(n,), with angles in (-pi, pi]."""
-        state = self._state
-        return (self._settled() if state is None else state)[-1, : self._size].copy()
+        form = self._form
+        return _array(form.size, _FLOAT, (self._state or self._settle())[form.mean_row])
 
     @property
     def cov(self) -> Array:
@@ -97,18 +119,18 @@ class Gaussian:
     @property
     def log_evidence(self) -> float:
         """log p(every reading so far); 0.0 for a prior. Exact where the models are linear."""
-        return float(self._start[SCORES, EVIDENCE])
+        return float(self._packed()[SCORES, EVIDENCE])
 
     @property
     def angles(self) -> tuple[int, ...]:
         """The components that are angles."""
-        return self._angles
+        return self._form.angles
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """`count` states, as (count, n)."""
         count = arguments.count("count", count, 0, 2**30 // self._size)
         noise = rng.standard_normal((count, self._size)) @ self._root()
-        return wrapped(self.mean + noise, self._angles)
+        return wrapped(self.mean + noise, self.angles)
 
     def log_density(self, states: ArrayLike) -> Array:
         """log N(state; mean, cov) for states (..., n), as (...)."""
@@ -118,72 +140,74 @@ class Gaussian:
         stds = np.linalg.norm(root, axis=0)
         if not stds.all() or np.linalg.cond(root / stds) * ROUNDING > 1:
             raise ValueError("cov is singular, so the belief has no density")
-        white = (wrapped(states - self.mean, self._angles) / stds) @ np.linalg.inv(root / stds)
+        white = (wrapped(states - self.mean, self.angles) / stds) @ np.linalg.inv(root / stds)
         constant = np.linalg.slogdet(root)[1] + 0.5 * self._size * math.log(math.tau)
         result: Array = -0.5 * np.einsum("...i,...i", white, white) - constant
         return result
 
     def __repr__(self) -> str:
-        angles = f", angles={self._angles}" if self._angles else ""
+        angles = f", angles={self.angles}" if self.angles else ""
         mean, cov = (np.array2string(a, separator=", ") for a in (self.mean, self.cov))
         return f"{type(self).__name__}(mean={mean}, cov={' '.join(cov.split())}{angles})"
 
+    @property
+    def _size(self) -> int:
+        return self._form.size
+
     def _root(self) -> Array:
-        return self._settled()[BODY:-1, : self._size]
+        return self._packed()[BODY:-1, : self._size]
 
-    def _settled(self) -> Array:
-        """The packed belief. Threads that race here compute the same thing."""
-        if self._state is None:
-            state = self._start.copy()
-            if status := step(state, self._move, NO_MODEL, _NO_READING):
-                raise failure(status)
-            self._state = state
-        return self._state
+    def _packed(self) -> Array:
+        return np.frombuffer(self._state or self._settle()).reshape(BODY + self._form.size + 1, -1)
 
-    def _stepped(self, move: Array, sensor: Array, z: Array) -> Self:
-        """A belief that is given a move here must be settled."""
-        state = self._state
-        if state is None:
-            state, move = self._start, self._move
-        state = state.copy()
-        if status := step(state, move, sensor, z):
+    def _settle(self) -> bytearray:
+        """Make the move that is waiting. Threads that race here compute the same thing."""
+        state = self._start.copy()
+        if status := single.advance(state, self._form.size, self._move, NO_MODEL, b""):
             raise failure(status)
+        self._state = state
+        return state
+
+    def _advanced(self, move: Array, sensor: Array, z: bytes) -> Self:
+        state = (self._state or self._settle()).copy()
+        if status := single.advance(state, self._form.size, move, sensor, z):
+            raise failure(status)
+        return self._holding(state, self._form)
+
+    def _holding(self, state: bytearray, form: _Form) -> Self:
         new = _new(type(self))
         new._start = new._state = state
-        new._move, new._size, new._angles = NO_MODEL, self._size, self._angles
+        new._move, new._form = NO_MODEL, form
         return new
 
     def _prepare_move(self, move: Any) -> tuple[Self, Array]:
         """This belief with the move's angles adopted, and the move packed for it."""
         if hasattr(move, "packed_move") and move.size == self._size:
-            self._settled()
             return self, move.packed_move
         require_move(self, move, "noise_root")
         belief = self._adopting((*move.state_angles, *move.angles), move)
         return belief, pack_model(*belief._linearize(move, None))
 
-    def _prepare_reading(self, reading: Any) -> tuple[Self, Array, Array]:
+    def _prepare_reading(self, reading: Any) -> tuple[Self, Array, bytes]:
         """As `_prepare_move`, and then what was measured."""
         sensor = getattr(reading, "linear_sensor", None)
         if sensor is not None and sensor.size <= self._size <= sensor.most:
-            return self._adopting(sensor.state_angles, reading), sensor.packed, reading.value
+            return self._adopting(sensor.state_angles, reading), sensor.packed, reading.data
         require_reading(self, reading, "value")
         require_reading(self, reading, "noise_root")
         belief = self._adopting(reading.state_angles, reading)
         packed = pack_model(*belief._linearize(reading, reading.value))
-        return belief, packed, packed[VALUE]
+        return belief, packed, packed[VALUE].tobytes()
 
     def _adopting(self, angles: tuple[int, ...], model: NoisyFunction) -> Self:
-        if set(angles).issubset(self._angles):
+        if set(angles).issubset(self.angles):
             return self
         if max(angles) >= self._size:
             model.mean(self.mean[None])  # The model's own complaint is the clearer one.
             require_axes("the model's angles", angles, self._size)
-        new = _new(type(self))
-        new._size, new._angles = self._size, tuple(sorted({*self._angles, *angles}))
-        new._move, new._start = NO_MODEL, self._settled().copy()
-        new._start[ANGLES, list(angles)] = 1.0
-        new._state = new._start
+        state = (self._state or self._settle()).copy()
+        new = self._holding(state, _Form(self._size, {*self.angles, *angles}, state))
+        new._packed()[ANGLES, list(angles)] = 1.0
         return new
 
     def _linearize(

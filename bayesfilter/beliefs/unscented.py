@@ -21,7 +21,7 @@ class Unscented(Gaussian):
     ) -> tuple[int, Array, Array, Array]:
         n = self._size
         points = np.empty((2 * n + 1, n))
-        reach = sigma_points(self._settled(), points)
+        reach = sigma_points(self._packed(), points)
         images, root = plain(model.mean(points)), plain(model.noise_root(self.mean))
         self._require_shapes(images[0], value, root, (*images.shape[1:], len(images) // 2))
         k, sources = root.shape

@@ -18,7 +18,7 @@ from bayesfilter.covariance import MAX_SIZE, covariance_root
 from bayesfilter.models.noisy import Measured, Noisy
 from bayesfilter.protocols import Array
 
-_FLOAT = np.dtype(np.float64)
+_ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
 _new = object.__new__
 
 
@@ -139,8 +139,15 @@ class LinearSensor:
 
     def __call__(self, z: ArrayLike) -> "LinearReading":
         """The reading z (m,). NaN or a masked entry is a missing component."""
-        reading = _new(LinearReading)
-        reading.linear_sensor, reading.value = self, _checked("z", z, self._shape, True)
+        if type(z) is not _ARRAY or z.dtype is not _FLOAT or z.shape != self._shape:
+            z = _checked("z", z, self._shape, missing=True)
+        data = z.tobytes()
+        # Both infinities hold the byte 0xF0. Most readings lack it, and need no closer look.
+        if 0xF0 in data and math.hypot(*z.tolist()) == math.inf:
+            arguments.vector("z", z, missing=True)
+        reading = LinearReading()
+        reading.linear_sensor = self
+        reading.data = data
         return reading
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
@@ -183,9 +190,14 @@ class ComponentSensor(LinearSensor):
 class LinearReading(Measured):
     """What calling a `LinearSensor` returns."""
 
-    __slots__ = ("linear_sensor", "value")
+    __slots__ = ("data", "linear_sensor")
 
+    data: bytes
     linear_sensor: LinearSensor
+
+    @property
+    def value(self) -> Array:  # type: ignore[override]
+        return np.frombuffer(self.data)
 
     @property
     def angles(self) -> tuple[int, ...]:  # type: ignore[override]
@@ -221,10 +233,7 @@ def _affine(states: Array, matrix: Array, packed: Array) -> Array:
 
 def _checked(name: str, given: ArrayLike, shape: tuple[int, ...], missing: bool) -> Array:
     """`arguments.vector`, with a short cut for what a control loop passes at every step."""
-    if type(given) is np.ndarray and given.dtype is _FLOAT:
-        value = given.copy()
-    else:
-        value = arguments.floats(name, given)
+    value = arguments.floats(name, given)
     if value.shape != shape and value.shape in ((), (*shape, 1)):
         value = value.reshape(-1)
     if value.shape == shape:

@@ -53,14 +53,14 @@ def recorded_models(prior: Gaussian, steps: Iterator[tuple[Any, Any]]) -> Models
     still = _still(prior)
     for move, reading in steps:
         belief, packed = belief._prepare_move(still if move is None else move)
-        belief = belief._stepped(packed, NO_MODEL, packed[0])
+        belief = belief._advanced(packed, NO_MODEL, b"")
         moves.append(packed)
-        packed, z = NO_MODEL, NO_MODEL[0]
+        packed, z = NO_MODEL, b""
         if reading is not None:
             belief, packed, z = belief._prepare_reading(reading)
-            belief = belief._stepped(NO_MODEL, packed, z)
+            belief = belief._advanced(NO_MODEL, packed, z)
         sensors.append(packed)
-        zs.append(z[None])
+        zs.append(np.frombuffer(z)[None])
     pushes, readings = np.zeros((1, 0, 0)), _stacked(zs).reshape(1, len(zs), -1)
     return Models(_stacked(moves), pushes, _stacked(sensors), readings, belief.angles)
 
@@ -69,7 +69,7 @@ def run(
     priors: Sequence[Gaussian], models: Models, means: Array, covs: Array, smooth: bool
 ) -> Array:
     """Fill means and covs (tracks, T, ...) unless they are empty, and return each log evidence."""
-    states = [prior._settled() for prior in priors]
+    states = [prior._packed() for prior in priors]
     n, evidence = priors[0]._size, np.empty(len(models.zs))
     angles = states[0][ANGLES].copy()
     angles[list(models.angles)] = 1.0

@@ -1,0 +1,45 @@
+"""One step of one belief, called from Python, where the call costs more than the arithmetic."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+
+from bayesfilter._kalman.memory import MATRIX, as_matrix, borrow, give_back
+from bayesfilter._kalman.packing import ANGLES, BODY, HEADER, NIS, OUTPUTS, SCORES
+from bayesfilter._kalman.step import NOT_FINITE, innovate, is_finite, predict, wrap_means
+from bayesfilter.compiling import kernel
+from bayesfilter.protocols import Array
+
+
+@kernel(nogil=False, _nrt=False)
+def _advance(belief: bytearray, n: int, move: Array, sensor: Array, z: bytes) -> int:
+    state = as_matrix(belief, BODY + n + 1)
+    body, angles = state[BODY:], state[ANGLES]
+    m = int(sensor[HEADER, OUTPUTS])
+    work = borrow(2 * n + 3 * m + 4, sensor.shape[1] + state.shape[1])
+    if not len(work):
+        raise MemoryError
+    if move[HEADER, OUTPUTS]:
+        predict(move, body, n, work)
+        wrap_means(body, n, angles)
+    state[SCORES, NIS] = 0.0
+    status = innovate(sensor, as_matrix(z, 1), body, n, angles, state[SCORES:BODY], work)
+    give_back(work)
+    wrap_means(body, n, angles)
+    return status if status or is_finite(state) else NOT_FINITE
+
+
+def _first_call(belief: bytearray, n: int, move: Array, sensor: Array, z: bytes) -> int:
+    """Swap in the compiled function itself, which skips numba's search for a matching version."""
+    global advance
+    dispatcher: Any = _advance
+    buffer = types.ByteArray(types.uint8, 1, "C")
+    data = types.Bytes(types.uint8, 1, "C", readonly=True)
+    advance = dispatcher.compile((buffer, types.intp, MATRIX, MATRIX, data))
+    return advance(belief, n, move, sensor, z)
+
+
+# advance(belief, n, move, sensor, z) predicts and then innovates the bytes of a packed belief in
+# place, and returns a status. Either model may be NO_MODEL. z is the bytes of the reading's floats.
+advance: Callable[[bytearray, int, Array, Array, bytes], int] = _first_call
