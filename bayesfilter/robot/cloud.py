@@ -42,7 +42,7 @@ class Cloud(Tracked):
         rest = self._rest.moved(move.step, 0.0)
         return type(self)(self.particles.predict(move), rest, self._log_evidence)
 
-    def innovate(self, reading: Reading, /, doubt: float = 0.0) -> Self:
+    def innovate(self, reading: Reading, /) -> Self:
         """Weigh the particles, and add the cells that a sweep finds if elsewhere is competitive."""
         require_scan_of(self.floor, reading)
         if is_blank(reading):
@@ -52,15 +52,18 @@ class Cloud(Tracked):
             tracked = particles.log_evidence - self.particles.log_evidence
         except ImpossibleReading:
             particles, tracked = self.particles, -math.inf
-        rest, kept, found, evidence = self._doubting(doubt).weighed(
-            reading, tracked, CENTRED, doubt > 0
-        )
+        rest, kept, found, evidence = self._rest.weighed(reading, tracked, CENTRED)
         if found is not None and (fresh := found.weights.sum()) > 0:
-            with np.errstate(divide="ignore"):
-                log_weights = np.log(found.weights)
             states = self.lattice.states(found.keys)
-            particles = particles.mixed(states, fresh / (fresh + kept), log_weights)
+            particles = _mixed(particles, states, found.weights, fresh / (fresh + kept))
         return type(self)(particles, rest, self._log_evidence + evidence)
+
+    def anywhere(self) -> PoseGrid:
+        return PoseGrid.over(self.lattice, None)
+
+    def joined(self, found: PoseGrid, share: float) -> Self:
+        particles = _mixed(self.particles, found.states, found.weights, share)
+        return type(self)(particles, self._rest, self._log_evidence)
 
     def reweighted(self, log_factors: Array) -> Self:
         particles = self.particles.innovate(_Factors(log_factors))
@@ -73,6 +76,11 @@ class Cloud(Tracked):
     @property
     def weights(self) -> Array:
         return self.particles.weights * (1 - self.elsewhere)
+
+
+def _mixed(particles: Particles, states: Array, weights: Array, share: float) -> Particles:
+    with np.errstate(divide="ignore"):
+        return particles.mixed(states, share, np.log(weights))
 
 
 class _Factors:

@@ -18,7 +18,7 @@ KIDNAP = 1e-12
 # From this probability on, elsewhere is swept cell by cell.
 COMPETITIVE = 1e-3
 # Until then it scores as a pose at which this share of a scan's beams miss.
-PAR = 0.7
+PAR = 0.75
 # One reading raises its odds by at most this many nats, so that a lone outlier causes no jump.
 SURPRISE = 10.0
 
@@ -42,17 +42,13 @@ class Elsewhere(NamedTuple):
     def moved(self, step: Pose, lost: float) -> "Elsewhere":
         """After a move in which the share `lost` of the tracked mass spread too thin to follow."""
         region = self.region and self.region.grown(step)
-        return Elsewhere(self.lattice, self.raised(max(lost, KIDNAP)), region)
+        return Elsewhere(self.lattice, self.mass + (1 - self.mass) * max(lost, KIDNAP), region)
 
-    def raised(self, share: float) -> float:
-        """The mass after it takes `share` of what is tracked."""
-        return self.mass + (1 - self.mass) * share
-
-    def weighed(self, reading: Reading, tracked: float, offset: Pose, force: bool) -> Outcome:
+    def weighed(self, reading: Reading, tracked: float, offset: Pose) -> Outcome:
         """Bayes' theorem between here and the tracked places, whose log-evidence is `tracked`."""
         ours = _log(self.mass)
         theirs = tracked + _log(1 - self.mass)
-        if not force and theirs > -math.inf and self.mass < COMPETITIVE:
+        if theirs > -math.inf and self.mass < COMPETITIVE:
             rival = ours + min(self._guess(reading), tracked + SURPRISE)
             total = _log_sum(theirs, rival)
             mass = math.exp(rival - total)
@@ -70,8 +66,7 @@ class Elsewhere(NamedTuple):
     def _guess(self, reading: Reading) -> float:
         """The log-likelihood of elsewhere, without a sweep."""
         if isinstance(reading, Scan):
-            points, _, weight = reading.beams
-            return PAR * MISS * weight * len(points)
+            return PAR * MISS * reading.strength
         return float(np.max(weighed(reading, self.lattice.probes))) - math.log(
             len(self.lattice.probes)
         )

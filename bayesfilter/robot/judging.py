@@ -1,4 +1,8 @@
-"""Judging places by what the likelihood field cannot see: whether beams pass through walls."""
+"""Weighing places against each other by what the likelihood field cannot see.
+
+The field charges every miss alike, and knows nothing of what lies between the laser and a beam's
+end. Casting rays tells more but costs more, so it is done once for each place, not for each cell.
+"""
 
 import math
 from typing import NamedTuple
@@ -9,27 +13,61 @@ from bayesfilter.protocols import Array
 from bayesfilter.robot.laser import Scan
 from bayesfilter.robot.likelihood import MISS
 from bayesfilter.robot.places import Places, find_places
+from bayesfilter.robot.pose_grid import PoseGrid
 from bayesfilter.robot.tracked import Tracked
+from bayesfilter.robot.watch import SHORT, THROUGH, Misses, Watch
 
-# What one beam costs a place, in nats, if it ends (on a wall, short of one, beyond one). People
-# and furniture make short beams ordinary; nothing but a wrong place explains many through walls.
-COSTS = np.array([0.0, 1.0, 4.0])
-# The field has already charged both kinds of miss alike.
-CORRECTIONS = np.array([0.0, -MISS, -MISS]) - COSTS
 # Places that differ by less than this, in nats a scan, differ by no more than the rounding of
 # cells. It counts for nothing, or two identical rooms would drift apart.
-ROUNDING = 3.0
+ROUNDING = 2.5
 # A place that a sweep finds had about this many cells' worth of elsewhere's probability.
 CELLS_IN_A_PLACE = 8
+# Lighter places than the heaviest this many are charged as much as the worst of those.
 MOST_JUDGED = 200
+# The probability, before the scan that sets off a search, that the robot is somewhere else.
+DOUBT = 0.01
+# A place with this much probability is sure.
+SURE = 0.99
 
 
-def judged(before: Tracked, after: Tracked, scan: Scan, doubt: float) -> tuple[Tracked, Places]:
-    """`after`, which is `before` weighed by `scan`, with its places weighed against each other."""
+class _Judged(NamedTuple):
+    belief: Tracked
+    places: Places
+    misses: Misses
+    """At the best place, whose probability is `weight`."""
+    weight: float
+
+
+def weigh_scan(before: Tracked, scan: Scan, watch: Watch) -> tuple[Tracked, Places, Watch]:
+    """Innovate with a scan, and search the whole floor if the best place has become suspect."""
+    result = _judged(before, before.innovate(scan.tempered(watch.trust)), scan, watch)
+    seen = watch.seeing(result.misses, scan.strength, result.weight >= SURE)
+    if not seen.wants_search or before.elsewhere > 0.5:
+        return result.belief, result.places, seen
+
+    anywhere = result.belief.anywhere()
+    found = _judged(anywhere, anywhere.innovate(scan), scan, Watch())
+    if found.weight == 0:
+        return result.belief, result.places, seen.searched()
+    lead = scan.strength * (watch.charge(result.misses, found.misses.cost) - found.misses.cost)
+    odds = DOUBT * _chance_of_a_place(before) * math.exp(lead) / found.weight
+    assert isinstance(found.belief, PoseGrid)
+    belief = result.belief.joined(found.belief, odds / (1 + odds))
+    if odds > 1:
+        seen = watch._replace(suspicion=0.0, recent=found.misses, wait=0)
+    return belief, find_places(belief.states, belief.weights, belief.cell), seen.searched()
+
+
+def _judged(before: Tracked, after: Tracked, scan: Scan, watch: Watch) -> _Judged:
+    """`after`, which is `before` weighed by the field, with its places weighed anew."""
     states, weights = after.states, after.weights
     places = find_places(states, weights, after.cell)
-    if len(places.weights) < 2:
-        return after, places
+    if len(places.weights) == 0:
+        return _Judged(after, places, Misses(0.0, 0.0), 0.0)
+    if len(places.weights) == 1:
+        misses = Misses(*scan.misses(places.means)[0].tolist())
+        return _Judged(after, places, misses, float(places.weights[0]))
+
     earlier = before.weights
     places = find_places(
         np.concatenate([states, before.states]),
@@ -38,81 +76,33 @@ def judged(before: Tracked, after: Tracked, scan: Scan, doubt: float) -> tuple[T
     )
     labels, earlier_labels = places.labels[: len(states)], places.labels[len(states) :]
     prior = np.bincount(earlier_labels + 1, earlier, len(places.weights) + 1)[1:]
-    prior = prior + (before.elsewhere + doubt) * CELLS_IN_A_PLACE / after.lattice.everywhere.size
-    prior = np.log(prior + 1e-300)
+    prior = np.log(prior + (before.elsewhere * _chance_of_a_place(before) + 1e-300))
 
-    heaviest = np.argsort(-places.weights)[:MOST_JUDGED]
-    corrections = scan.shares(places.means[heaviest]) @ CORRECTIONS * strength(scan)
-    posterior = np.log(places.weights) + corrections.min()
-    posterior[heaviest] += corrections - corrections.min()
+    # Give back what the field charged each place, and charge its misses instead.
+    judged = np.argsort(-np.maximum(np.log(places.weights), prior))[:MOST_JUDGED]
+    shares = scan.misses(places.means[judged])
+    costs = shares @ (SHORT, THROUGH)
+    leader = prior[judged].argmax()
+    if prior[judged[leader]] > math.log(0.5):
+        rival = float(np.delete(costs, leader).min())
+        costs[leader] = watch.charge(Misses(*shares[leader].tolist()), rival)
+    swap = -scan.strength * (watch.trust * MISS * shares.sum(axis=1) + costs)
+    posterior = np.log(places.weights) + swap.min()
+    posterior[judged] += swap - swap.min()
 
-    gain = posterior - prior
-    gain -= gain[posterior.argmax()]
-    posterior = prior + np.sign(gain) * np.maximum(np.abs(gain) - ROUNDING, 0.0)
-    shares = np.exp(posterior - posterior.max())
+    posterior = prior + _beyond_rounding(posterior - prior, int(posterior.argmax()))
     factors = np.append(posterior - np.log(places.weights), -np.inf)[labels]
-    shares *= places.weights.sum() / shares.sum()
-    return after.reweighted(factors), places._replace(labels=labels, weights=shares)
+    new = np.exp(posterior - posterior.max())
+    new *= places.weights.sum() / new.sum()
+    misses = Misses(*shares[posterior[judged].argmax()].tolist())
+    return _Judged(after.reweighted(factors), places._replace(weights=new), misses, new.max())
 
 
-def strength(scan: Scan) -> float:
-    """How many independent beams a scan is worth."""
-    return scan.beams.weight * len(scan.beams.points)
+def _beyond_rounding(gains: Array, best: int) -> Array:
+    gains = gains - gains[best]
+    result: Array = np.sign(gains) * np.maximum(np.abs(gains) - ROUNDING, 0.0)
+    return result
 
 
-# Misfit is the mean of COSTS over a scan's beams. It starts out taken to be ORDINARY, and what
-# is usual follows it at this rate a scan, but never above ORDINARY.
-ORDINARY = 0.5
-LEARNING = 0.05
-# Misfit up to this much over the usual raises no suspicion.
-ALLOWANCE = 0.25
-# At this much suspicion, in nats, the whole floor is searched.
-SEARCH_AT = 10.0
-# A place fits unless its misfit, smoothed over the last few scans, is above this.
-UNFIT = 1.1
-
-
-class Watch(NamedTuple):
-    """Evidence, summed over scans, that the best place is wrong: Page's CUSUM test."""
-
-    suspicion: float = 0.0
-    usual: float = ORDINARY
-    recent: float = 0.0
-
-    def seeing(self, shares: Array, scan: Scan) -> "Watch":
-        """After a scan whose beams fall into these `Scan.shares` at the best place."""
-        misfit = float(shares @ COSTS)
-        excess = (misfit - self.usual - ALLOWANCE) * strength(scan)
-        usual = min(self.usual + LEARNING * (misfit - self.usual), ORDINARY)
-        return Watch(max(self.suspicion + excess, 0.0), usual, (self.recent + misfit) / 2)
-
-    @property
-    def doubt(self) -> float:
-        """The probability to give everywhere else in a search."""
-        return min(1e-4 * math.exp(min(self.suspicion, SEARCH_AT)), 0.5)
-
-    @property
-    def fits(self) -> bool:
-        return self.recent <= UNFIT
-
-    @property
-    def wavers(self) -> bool:
-        return self.suspicion > SEARCH_AT / 2
-
-
-def weigh_scan(before: Tracked, scan: Scan, watch: Watch) -> tuple[Tracked, Places, Watch]:
-    """Innovate with a scan, and search the whole floor if the best place has become suspect."""
-    after, places = judged(before, before.innovate(scan), scan, 0.0)
-    seen = watch.seeing(_best_shares(places, scan), scan)
-    if seen.suspicion >= SEARCH_AT and before.elsewhere < 0.5:
-        after, places = judged(before, before.innovate(scan, watch.doubt), scan, watch.doubt)
-        seen = watch.seeing(_best_shares(places, scan), scan)._replace(suspicion=0.0)
-    return after, places, seen
-
-
-def _best_shares(places: Places, scan: Scan) -> Array:
-    if not len(places.weights):
-        return np.array([0.0, 0.0, 1.0])
-    best = places.weights.argmax()
-    shares: Array = scan.shares(places.means[best : best + 1])[0]
-    return shares
+def _chance_of_a_place(belief: Tracked) -> float:
+    return min(CELLS_IN_A_PLACE / belief.lattice.everywhere.size, 1.0)

@@ -1,7 +1,7 @@
 """The laser model, and the readings that it makes."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -58,7 +58,6 @@ class Laser:
         self.std = arguments.number("std", std, 0)
         self.beams = None if beams is None else arguments.count("beams", beams, 1, MAX_BEAMS)
         self.table = likelihood.beam_table(self.std)
-        self.tolerances = 2 * likelihood.band_stds(self.std)
         self._directions = np.empty((0, 2))
 
     def __call__(self, ranges: ArrayLike) -> "Scan":
@@ -127,9 +126,6 @@ class Scan:
         """Where the beams that hit something end, (hits, 2) in the robot's frame."""
         self._beams: Beams | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Scan, (self.laser, self.ranges)
-
     @property
     def no_returns(self) -> int:
         """How many beams met nothing. They carry no weight: glass and dark cloth look the same."""
@@ -145,6 +141,11 @@ class Scan:
                 points, bands, min(0.7, likelihood.INDEPENDENT / max(len(bands), 1))
             )
         return self._beams
+
+    @property
+    def strength(self) -> float:
+        """How many independent beams the scan is worth."""
+        return self.beams.weight * len(self.beams.points)
 
     def endpoints(self, pose: ArrayLike) -> Array:
         """Where the hits lie in the world, (hits, 2), if the robot is at `pose`."""
@@ -163,10 +164,18 @@ class Scan:
             distance, frame, self.laser.table, poses, points, bands
         )
 
-    def shares(self, poses: Array) -> Array:
-        """For poses (N, 3), the shares of beams that end on a wall, end short, and go through."""
+    def misses(self, poses: Array) -> Array:
+        """For poses (N, 3), the shares (N, 2) of beams that end short and that cross a wall."""
         points, bands, _ = self.beams
         laser = self.laser
-        return rays.sort_beams(
-            *field_of(laser.floor), poses, laser.mount, points, laser.tolerances[bands]
+        return rays.sort_misses(
+            *field_of(laser.floor), laser.table, poses, laser.mount, points, bands
         )
+
+    def tempered(self, factor: float) -> "Scan":
+        """The same scan with its log-likelihood multiplied by `factor`."""
+        if factor == 1:
+            return self
+        scan = Scan(self.laser, self.ranges)
+        scan._beams = self.beams._replace(weight=factor * self.beams.weight)
+        return scan

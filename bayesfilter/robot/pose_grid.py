@@ -21,6 +21,7 @@ from bayesfilter.robot.tracked import Tracked, is_blank, require_scan_of
 NEGLIGIBLE = 1e-9
 # A move drops shares of mass below these: of ordinary noise, and of a slip.
 FLOORS = np.array([1e-13, 2e-7])
+NO_KEYS = np.empty(0, np.int64)
 
 
 class PoseGrid(Tracked):
@@ -57,7 +58,7 @@ class PoseGrid(Tracked):
         if lattice.area(region).size == 0:
             raise ValueError(f"the robot cannot start in {region}: the map has no free floor there")
         rest = Elsewhere(lattice, 1.0, region)
-        return cls(np.empty(0, np.int64), np.empty(0), CENTRED, rest, 0.0)
+        return cls(NO_KEYS, np.empty(0), CENTRED, rest, 0.0)
 
     @classmethod
     def from_belief(
@@ -99,11 +100,8 @@ class PoseGrid(Tracked):
         rest = self._rest.moved(move.step, lost if len(keys) else 1.0)
         return type(self)(keys, shares, offset, rest, self._log_evidence)
 
-    def innovate(self, reading: Reading, /, doubt: float = 0.0) -> Self:
-        """Weigh the tracked cells, and sweep all the others if elsewhere has become competitive.
-
-        `doubt` first moves that share of the probability to elsewhere, and forces the sweep.
-        """
+    def innovate(self, reading: Reading, /) -> Self:
+        """Weigh the tracked cells, and sweep all the others if elsewhere has become competitive."""
         roles.require_reading(self, reading, "log_likelihood")
         require_scan_of(self.floor, reading)
         if is_blank(reading):
@@ -112,17 +110,20 @@ class PoseGrid(Tracked):
         if len(keys):
             scores = self._rest.lattice.score(reading, keys, self._offset)
             keys, shares, tracked = cells.weigh(keys, shares, scores, NEGLIGIBLE)
-        outcome = self._doubting(doubt).weighed(reading, tracked, self._offset, doubt > 0)
-        if outcome.found is not None:
-            keys, where = np.unique(np.concatenate([keys, outcome.found.keys]), return_inverse=True)
-            weights = np.concatenate([shares * outcome.tracked, outcome.found.weights])
-            keys, shares, _ = heaviest(keys, np.bincount(where, weights).astype(float), 0.0)
-            shares /= shares.sum()
-        log_evidence = self._log_evidence + outcome.log_evidence
-        return type(self)(keys, shares, self._offset, outcome.elsewhere, log_evidence)
+        rest, kept, found, evidence = self._rest.weighed(reading, tracked, self._offset)
+        if found is not None:
+            keys, shares = _merged(keys, kept * shares, found.keys, found.weights)
+        return type(self)(keys, shares, self._offset, rest, self._log_evidence + evidence)
+
+    def anywhere(self) -> "PoseGrid":
+        return PoseGrid(NO_KEYS, np.empty(0), self._offset, Elsewhere(self.lattice, 1.0), 0.0)
+
+    def joined(self, found: "PoseGrid", share: float) -> Self:
+        ours, theirs = (1 - share) * self._shares, share * found._shares
+        keys, shares = _merged(self._keys, ours, found._keys, theirs)
+        return type(self)(keys, shares, self._offset, self._rest, self._log_evidence)
 
     def reweighted(self, log_factors: Array) -> Self:
-        """Share the tracked probability out anew, with a factor for each of `states`."""
         keys, shares, _ = cells.weigh(self._keys, self._shares, log_factors, NEGLIGIBLE)
         return type(self)(keys, shares, self._offset, self._rest, self._log_evidence)
 
@@ -146,3 +147,10 @@ class PoseGrid(Tracked):
 
     def __repr__(self) -> str:
         return f"PoseGrid({len(self._keys):,} cells tracked, {self.elsewhere:.3g} elsewhere)"
+
+
+def _merged(keys: Keys, weights: Array, more: Keys, more_weights: Array) -> tuple[Keys, Array]:
+    keys, where = np.unique(np.concatenate([keys, more]), return_inverse=True)
+    sums = np.bincount(where, np.concatenate([weights, more_weights])).astype(np.float64)
+    keys, sums, _ = heaviest(keys, sums, 0.0)
+    return keys, sums / sums.sum()

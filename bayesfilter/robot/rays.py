@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 from bayesfilter.robot.field import Frame, distance_at, in_pixels
+from bayesfilter.robot.likelihood import MISS, STEP
 from bayesfilter.robot.poses import Pose
 
 # A ray is held to pass through a wall only if rays this far to each side do too, in radians, and
@@ -85,17 +86,22 @@ def cast_fan(
 
 
 @kernel()
-def sort_beams(
+def sort_misses(
     distance: NDArray[np.float32],
     walls: NDArray[np.bool_],
     frame: Frame,
+    table: Array,
     poses: Array,
     mount: Pose,
     points: Array,
-    tolerances: Array,
+    bands: NDArray[np.int64],
 ) -> Array:
-    """For each pose, the shares of beams that (end on a wall, end short, pass through a wall)."""
-    shares = np.zeros((len(poses), 3))
+    """For each pose, the shares of beams that miss by ending short, and by crossing a wall.
+
+    A beam misses by degrees, as in `table`. One that ends on a wall is a hit whatever it crossed,
+    because maps have glass in them.
+    """
+    shares = np.zeros((len(poses), 2))
     scale = 1 / frame[4]
     for p in range(len(poses)):
         x, y, cos, sin = in_pixels(frame, poses[p, 0], poses[p, 1], poses[p, 2])
@@ -105,16 +111,18 @@ def sort_beams(
         )
         for b in range(len(points)):
             u, v = points[b, 0] - mount[0], points[b, 1] - mount[1]
-            length = math.sqrt(u * u + v * v)
-            dx, dy = (cos * u - sin * v) / length, (sin * u + cos * v) / length
-            limit = length - DEPTH - tolerances[b]
-            through = True
-            for swing in (0.0, GRAZE, -GRAZE):
-                direction = (dx - swing * dy, dy + swing * dx)
-                if cast(distance, walls, frame[4], start, direction, limit) == math.inf:
-                    through = False
-                    break
-            column, row = start[0] + dx * length * scale, start[1] + dy * length * scale
-            on_wall = distance_at(distance, column, row) <= tolerances[b]
-            shares[p, 2 if through else 0 if on_wall else 1] += 1 / len(points)
+            dx, dy = cos * u - sin * v, sin * u + cos * v
+            gap = distance_at(distance, start[0] + dx * scale, start[1] + dy * scale)
+            miss, through = table[bands[b], int(gap / STEP)] / MISS, 0
+            if miss > 0.6:
+                length, through = math.sqrt(u * u + v * v), 1
+                for swing in (0.0, GRAZE, -GRAZE):
+                    direction = ((dx - swing * dy) / length, (dy + swing * dx) / length)
+                    if (
+                        cast(distance, walls, frame[4], start, direction, length - DEPTH)
+                        == math.inf
+                    ):
+                        through = 0
+                        break
+            shares[p, through] += miss / len(points)
     return shares

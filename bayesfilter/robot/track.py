@@ -11,18 +11,16 @@ from bayesfilter.protocols import Array, Reading
 from bayesfilter.robot import judging, matching
 from bayesfilter.robot.estimate import Estimate, Hypothesis, Status
 from bayesfilter.robot.field import field_of
-from bayesfilter.robot.judging import Watch
 from bayesfilter.robot.laser import Scan
 from bayesfilter.robot.odometry import Odometry
 from bayesfilter.robot.places import Places, find_places
 from bayesfilter.robot.poses import Pose, compose, relative
 from bayesfilter.robot.tracked import Tracked
+from bayesfilter.robot.watch import LEAST_TRUST, Watch
 
 # Where a scan can correct it, any step is allowed to have slipped with this probability.
 SLIP = 0.02
-# "Localized" needs this much probability in one place, and this small a standard deviation there,
-# in metres and radians.
-SURE = 0.99
+# "Localized" needs a standard deviation this small, in metres and radians.
 TIGHT = (0.25, 0.13)
 # Places below this probability are not reported, nor more than this many.
 WORTH_NAMING = 1e-3
@@ -78,7 +76,7 @@ class Track(NamedTuple):
 
     def matched(self, here: Pose, model: Odometry, scans: list[Scan]) -> "Track":
         """With the best place fitted to every beam of the scans. The belief is not changed."""
-        if not self.hypotheses:
+        if not self.hypotheses or self.watch.trust <= LEAST_TRUST:
             return self
         step = relative(self.fix.odometry, here)
         pose = compose(self.fix.pose, step)
@@ -110,7 +108,7 @@ class Track(NamedTuple):
         xx, xy, _, _, yy, _, _, _, turn = cov.ravel().tolist()
         widest = (xx + yy) / 2 + math.hypot((xx - yy) / 2, xy)
         tight = widest <= TIGHT[0] ** 2 and turn <= TIGHT[1] ** 2
-        sure = self.hypotheses[0].weight >= SURE and not self.watch.wavers
+        sure = self.hypotheses[0].weight >= judging.SURE and not self.watch.wavers
         return Status.LOCALIZED if tight and sure else Status.AMBIGUOUS
 
 

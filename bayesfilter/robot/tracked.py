@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from bayesfilter.robot.laser import Scan
 from bayesfilter.robot.lattice import Lattice
 from bayesfilter.robot.occupancy import OccupancyMap
 from bayesfilter.robot.odometry import OdometryStep
+
+if TYPE_CHECKING:
+    from bayesfilter.robot.pose_grid import PoseGrid
 
 MAX_SAMPLES = 10_000_000
 
@@ -32,10 +35,19 @@ class Tracked(ABC):
     def predict(self, move: OdometryStep, /) -> Self: ...
 
     @abstractmethod
-    def innovate(self, reading: Reading, /, doubt: float = 0.0) -> Self: ...
+    def innovate(self, reading: Reading, /) -> Self: ...
 
     @abstractmethod
-    def reweighted(self, log_factors: Array) -> Self: ...
+    def reweighted(self, log_factors: Array) -> Self:
+        """With the tracked probability shared out anew, by a factor for each of `states`."""
+
+    @abstractmethod
+    def anywhere(self) -> "PoseGrid":
+        """A uniform grid from which to search for poses that can be `joined` to this belief."""
+
+    @abstractmethod
+    def joined(self, found: "PoseGrid", share: float) -> Self:
+        """With `share` of the tracked probability given to the cells of `found`."""
 
     @property
     @abstractmethod
@@ -98,11 +110,6 @@ class Tracked(ABC):
         mean[2] = math.atan2(weights @ np.sin(states[:, 2]), weights @ np.cos(states[:, 2]))
         errors = wrapped(states - mean, self.angles)
         return mean, (errors.T * weights) @ errors
-
-    def _doubting(self, doubt: float) -> Elsewhere:
-        if not doubt:
-            return self._rest
-        return Elsewhere(self.lattice, self._rest.raised(arguments.number("doubt", doubt, 0, 1)))
 
 
 def jittered(poses: Array, lattice: Lattice, rng: np.random.Generator) -> Array:

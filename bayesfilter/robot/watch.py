@@ -1,0 +1,116 @@
+"""How well the scans have been fitting the best place, and what to conclude from that.
+
+A beam misses by ending short of every wall or by passing through one. People and furniture make
+short beams ordinary, while little but a wrong place or an outdated map sends beams through walls.
+"""
+
+from typing import NamedTuple
+
+# Nats for each independent beam that ends short, and that passes through a wall. Against a rival
+# place a short beam counts in full, but on its own it is weaker cause for alarm.
+SHORT = 2.5
+SHORT_ALARM = 1.0
+THROUGH = 4.0
+# Alarm up to this much over the usual raises no suspicion.
+ALLOWANCE = 0.35
+# At this much suspicion, in nats, the whole floor is searched. After each search that changes
+# nothing the next waits twice as many scans, up to LONGEST_WAIT.
+SEARCH_AT = 10.0
+LONGEST_WAIT = 8
+# Above this alarm, smoothed over the last few scans, the robot is lost.
+UNFIT = 1.0
+# A place that has been sure is charged at most this much over the usual, as the map may be out of
+# date there. To take over, a rival must fit about as well as this robot's scans usually do.
+BENEFIT = 0.45
+# That benefit is lost for a scan in which the share through walls leaps by more than this.
+LEAP = 0.2
+# Once searches have failed until the wait is above this, the map is evidently out of date here.
+# Some simple view will then fit a wrong place by chance, so a rival gains at most SLOW_LEAD a scan.
+PATIENT_FROM = 2
+SLOW_LEAD = 0.25
+# The usual shares fall quickly and rise slowly, so they stand for the clearer stretches.
+FALLING = 0.05
+RISING = 0.01
+# From the first share of misses to the second, a scan's weight falls from 1 to LEAST_TRUST.
+MURKY = (0.3, 0.6)
+LEAST_TRUST = 0.1
+
+
+class Misses(NamedTuple):
+    """Shares of a scan's beams."""
+
+    short: float
+    through: float
+
+    @property
+    def alarm(self) -> float:
+        return SHORT_ALARM * self.short + THROUGH * self.through
+
+    @property
+    def cost(self) -> float:
+        return SHORT * self.short + THROUGH * self.through
+
+    def toward(self, other: "Misses", rate: float) -> "Misses":
+        return Misses(
+            self.short + rate * (other.short - self.short),
+            self.through + rate * (other.through - self.through),
+        )
+
+
+class Watch(NamedTuple):
+    """The recent fit at the best place."""
+
+    suspicion: float = 0.0
+    """Evidence that the place is wrong, summed over scans: Page's CUSUM test."""
+    usual: Misses = Misses(0.2, 0.03)
+    recent: Misses = Misses(0.0, 0.0)
+    established: bool = False
+    """Whether one place has been sure, and has fitted."""
+    waited: int = 0
+    wait: float = 0.0
+
+    def seeing(self, now: Misses, strength: float, sure: bool) -> "Watch":
+        """After a scan, worth `strength` beams, with these misses at the best place."""
+        excess = now.alarm - self.usual.alarm - ALLOWANCE
+        suspicion = min(max(self.suspicion + excess * strength, 0.0), SEARCH_AT)
+        over = now.cost - self.usual.cost
+        usual = self.usual.toward(now, FALLING if over < 0 else RISING / max(over / BENEFIT, 1))
+        established = self.established or (sure and excess < 0)
+        wait = self.wait if suspicion else max(self.wait - 0.5, 0.0)
+        recent = self.recent.toward(now, 0.5)
+        return Watch(suspicion, usual, recent, established, self.waited + 1, wait)
+
+    def searched(self) -> "Watch":
+        return self._replace(waited=0, wait=min(max(2 * self.wait, 1), LONGEST_WAIT))
+
+    def charge(self, now: Misses, rival: float) -> float:
+        """The cost of these misses to the place that was best, if the best other pays `rival`."""
+        if not self.established:
+            return now.cost
+        if self.wait > PATIENT_FROM:
+            return min(now.cost, self.usual.cost + BENEFIT, rival + SLOW_LEAD)
+        if now.through - self.recent.through > LEAP:
+            return now.cost
+        return min(now.cost, self.usual.cost + BENEFIT)
+
+    @property
+    def wants_search(self) -> bool:
+        return self.suspicion >= SEARCH_AT and self.waited >= self.wait
+
+    @property
+    def trust(self) -> float:
+        """How much of its weight a scan keeps.
+
+        What the map lacks pulls the pose the same way scan after scan, so where most beams miss,
+        the wheels get more say.
+        """
+        murk = (sum(self.recent) - MURKY[0]) / (MURKY[1] - MURKY[0])
+        return LEAST_TRUST ** min(max(murk, 0.0), 1.0) if self.established else 1.0
+
+    @property
+    def fits(self) -> bool:
+        return self.recent.alarm <= UNFIT
+
+    @property
+    def wavers(self) -> bool:
+        return self.suspicion > SEARCH_AT / 2
