@@ -119,8 +119,11 @@ def test_numpy_functions_are_not_called_once_per_particle(name):
         calls.append(np.shape(x))
         return VECTORIZED[name](x)
 
-    through_sensor(counted, np.random.default_rng(0).normal(size=(100_000, 3)))
+    states = np.random.default_rng(0).normal(size=(100_001, 3))
+    means = through_sensor(counted, states)
     assert calls == [(3,)] * 3
+    expected = [np.ravel(VECTORIZED[name](state.copy())) for state in states[::5_000]]
+    np.testing.assert_allclose(means[::5_000], expected, atol=1e-14)
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "unscented", "grid", "particles"])
