@@ -15,27 +15,24 @@ Values = NDArray[Any]
 _LN2 = math.log(2)
 # Sums go by blocks, which keeps their rounding error small in float32 too.
 _BLOCK = 2048
-# A running minimum or maximum vectorizes only where there is no NaN.
-_reducing = kernel(_nrt=False, fastmath=REORDER | {"nnan"})
 
 
 @kernel(_nrt=False)
-def extremes(values: Values) -> tuple[float, float]:
-    """The least entry above zero and the highest, or NaN unless all are finite and from zero up."""
-    bad = 0
-    for i in range(len(values)):
-        bad += not ((values[i] >= 0) & (values[i] < np.inf))
-    return (np.nan, np.nan) if bad else _extremes(values)
-
-
-@_reducing
-def _extremes(values: Values) -> tuple[float, float]:
-    least = endless = values.dtype.type(np.inf)
-    highest = values.dtype.type(0)
-    for i in range(len(values)):
-        highest = v.larger(values[i], highest)
-        least = min(least, values[i] if values[i] > 0 else endless)
-    return float(least), float(highest)
+def copy_extremes(values: Values, out: Values) -> tuple[float, float]:
+    """Copy. Returns the least entry but zero, or NaN unless all are finite; and the highest."""
+    zero, whole = v.few(out), len(out) - len(out) % v.width(v.few(out))
+    least, highest, check = v.fill(zero, np.inf), zero, zero
+    for i in range(0, whole, v.width(zero)):
+        lanes = v.load(zero, values, i)
+        v.store(lanes, out, i)
+        least, highest = v.least_nonzero(lanes, least), v.larger(lanes, highest)
+        check = v.add(check, v.subtract(lanes, lanes))
+    low, high, nans = v.lowest(least), v.highest(highest), v.summed(check)
+    for i in range(whole, len(out)):
+        value = out[i] = values[i]
+        low = value if value != 0 and value < low else low
+        high, nans = v.larger(value, high), nans + (value - value)
+    return low + nans, high
 
 
 @kernel(_nrt=False)
@@ -65,12 +62,12 @@ def rescale(values: Values, total: float) -> float:
     for i in range(0, whole, v.width(many)):
         scaled = v.multiply(v.load(many, values, i), v.fill(many, scale))
         v.store(scaled, values, i)
-        least = v.least_positive(scaled, least)
+        least = v.least_nonzero(scaled, least)
     rest = v.fill(one, v.lowest(least))
     for i in range(whole, len(values)):
         last = v.multiply(v.load(one, values, i), v.fill(one, scale))
         v.store(last, values, i)
-        rest = v.least_positive(last, rest)
+        rest = v.least_nonzero(last, rest)
     return float(v.lowest(rest))
 
 
@@ -86,7 +83,8 @@ def weigh_plain(values: Values, factor: Values | None, out: Values) -> tuple[flo
     return total, rescale(out, total)
 
 
-@_reducing
+# A running minimum or maximum vectorizes only where there is no NaN.
+@kernel(_nrt=False, fastmath=REORDER | {"nnan"})
 def weigh_wide(values: Array, factor: Array | None, out: Array) -> tuple[float, float]:
     """out = values factor / total. Returns log total and the least finite exponent."""
     top, total, least = -np.inf, 0.0, 0.0

@@ -1,10 +1,13 @@
 """Gaussian noise as weights on whole cells that keep its mean and its covariance."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesfilter._grid.lanes import index
+from bayesfilter._grid.sums import called
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 
@@ -40,66 +43,86 @@ def bell(fraction: float, variance: float, reach: int, out: Array, at: int) -> f
 
 
 @kernel(_nrt=False)
-def deposit(
-    cells: NDArray[np.int32],
-    means: Array,
-    covs: Array,
-    groups: NDArray[np.int32],
-    sources: NDArray[np.int32],
-    goals: NDArray[np.int64],
-    weights: Array,
-    moments: Array,
-    bells: Array,
-    levels: NDArray[np.int64],
-) -> tuple[int, int]:
+def deposit(cells: NDArray[np.int32], gaussians: Any, links: Any, scratch: Any) -> tuple[int, int]:
     """Links from each of `cells` to the cells under N(means[cell], covs[groups[cell]]).
 
-    Axes are placed one at a time, widest first, each conditioned on those before it. At each
-    level, `moments` holds that covariance above the mean and the weight so far, and `levels` the
-    axis, the nearest cell, the reach and the current tap. Returns how many cells and links fitted.
+    Fills the arrays (sources, goals, weights), and returns how many cells and links fitted.
     """
-    d, count = means.shape[1], 0
-    middle = len(bells) // d // 2
+    (means, covs, groups), (sources, goals, weights), moments = gaussians, links, scratch[0]
+    d, count = means.shape[1], index(0)
+    model, first, last = -1, 0, 0
     for done in range(len(cells)):
-        cell, before = cells[done], count
+        cell = cells[done]
+        # A Gaussian that is whole cells away from the last one worked out has the same weights.
+        alike = model >= 0 and groups[cell] == groups[model]
         for a in range(d):
-            moments[0, d, a] = means[cell, a]
-            for b in range(d):
-                moments[0, a, b] = covs[groups[cell], a, b]
-        moments[0, d + 1, 0] = 1.0
-        level, fresh = 0, True
-        while level >= 0:
-            at = middle + level * (2 * middle + 1)
-            if fresh:
-                axis = 0
-                for a in range(d):
-                    axis = a if moments[level, a, a] > moments[level, axis, axis] else axis
-                variance = max(moments[level, axis, axis], 0.0)
-                nearest = math.floor(moments[level, d, axis] + 0.5)
-                fraction = moments[level, d, axis] - nearest
-                reach = max(1, int(6 * math.sqrt(variance) - 1))
-                fraction = fraction if abs(fraction) > SNAP else 0.0
-                variance = variance if variance > SNAP**2 else 0.0
-                moments[level, axis, axis] = bell(fraction, variance, reach, bells, at)
-                levels[level, 0], levels[level, 1] = axis, nearest
-                levels[level, 2], levels[level, 3] = reach, -reach - 1
-                fresh = False
-            levels[level, 3] += 1
-            axis, tap = levels[level, 0], levels[level, 3]
-            if tap > levels[level, 2]:
-                level -= 1
-                continue
-            weight = moments[level, d + 1, 0] * bells[at + tap]
-            if weight <= 0:
-                continue
-            if level == d - 1:
-                if count == len(weights):
-                    return done, before
-                for k in range(d):
-                    goals[count, levels[k, 0]] = levels[k, 1] + levels[k, 3]
-                sources[count], weights[count] = cell, weight
-                count += 1
-                continue
+            gap = means[cell, a] - means[model, a]
+            alike &= abs(gap - np.rint(gap)) <= SNAP
+        if alike:
+            end = count + last - first
+            if end > len(weights):
+                return done, count
+            for a in range(d):
+                step = np.int64(np.rint(means[cell, a] - means[model, a]))
+                for k in range(last - first):
+                    goals[count + k, a] = goals[first + k, a] + step
+            for k in range(last - first):
+                weights[count + k] = weights[first + k]
+        else:
+            for a in range(d):
+                moments[0, d, a] = means[cell, a]
+                for b in range(d):
+                    moments[0, a, b] = covs[groups[cell], a, b]
+            end = _place(goals, weights, count, scratch)
+            if end < 0:
+                return done, count
+            model, first, last = cell, count, end
+        for k in range(count, end):
+            sources[k] = cell
+        count = end
+    return len(cells), count
+
+
+@called
+def _place(goals: NDArray[np.int64], weights: Array, count: int, scratch: Any) -> int:
+    """Add the links of one Gaussian after the first `count`. Returns their end; -1 if too many.
+
+    Axes are placed one at a time, widest first, each conditioned on those before it. At each
+    level, `moments` holds that covariance above the mean and the weight so far, `bells` the
+    weights along the axis, and `levels` the axis, the nearest cell, the reach and the current tap.
+    """
+    moments, bells, levels = scratch
+    d, level, fresh = len(levels), 0, True
+    middle = len(bells) // d // 2
+    moments[0, d + 1, 0] = 1.0
+    while level >= 0:
+        at = middle + level * (2 * middle + 1)
+        if fresh:
+            axis, fresh = 0, False
+            for a in range(d):
+                axis = a if moments[level, a, a] > moments[level, axis, axis] else axis
+            variance = moments[level, axis, axis] if moments[level, axis, axis] > SNAP**2 else 0.0
+            nearest = math.floor(moments[level, d, axis] + 0.5)
+            fraction = moments[level, d, axis] - nearest
+            fraction = fraction if abs(fraction) > SNAP else 0.0
+            reach = min(max(1, int(6 * math.sqrt(variance) - 1)), middle)
+            moments[level, axis, axis] = bell(fraction, variance, reach, bells, at)
+            levels[level, 0], levels[level, 1] = axis, nearest
+            levels[level, 2], levels[level, 3] = reach, -reach - 1
+        levels[level, 3] += 1
+        axis, tap = levels[level, 0], levels[level, 3]
+        if tap > levels[level, 2]:
+            level -= 1
+            continue
+        weight = moments[level, d + 1, 0] * bells[at + tap]
+        if weight > 0 and level == d - 1:
+            if count == len(weights):
+                return -1
+            for k in range(d):
+                goals[count, levels[k, 0]] = levels[k, 1] + levels[k, 3]
+            weights[count] = weight
+            count += 1
+        elif weight > 0:
             variance = moments[level, axis, axis]
             surprise = levels[level, 1] + tap - moments[level, d, axis]
             for a in range(d):
@@ -110,4 +133,4 @@ def deposit(
             # An axis that has been placed is never the widest again.
             moments[level + 1, axis, axis], moments[level + 1, d + 1, 0] = -np.inf, weight
             level, fresh = level + 1, True
-    return len(cells), count
+    return count

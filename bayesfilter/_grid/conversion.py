@@ -34,4 +34,4 @@ def _placed(space: Space, means: Array, cov: Array, weights: Array) -> Mass:
     open_space = Space(space.shape, space.low, space.step, edges, space.axes)
     sources = np.arange(len(means), dtype=np.int32)
     spread = carried(Gaussians.on(space, means, cov[None]), sources, open_space)
-    return Mass.of("belief's weights", np.array(weights)).spread(spread)
+    return Mass.of("belief's weights", weights).spread(spread)

@@ -150,7 +150,7 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _least_positive(builder: Any, value: Any, least: Any) -> Any:
+def _least_nonzero(builder: Any, value: Any, least: Any) -> Any:
     """The smaller of the two, where a value of zero does not count."""
     # Setting every bit of a zero makes it NaN, which no comparison picks.
     whole = _bits(builder, value).type
@@ -183,8 +183,8 @@ def _exponent(builder: Any, value: Any) -> Any:
 
 
 add, summed = _binary(ir.IRBuilder.fadd), _reduction(ir.IRBuilder.fadd)
-lowest = _reduction(_least_positive)
+lowest, highest = _reduction(_least_nonzero), _reduction(_larger)
 subtract = _binary(ir.IRBuilder.fsub)
 multiply = _binary(ir.IRBuilder.fmul)
-larger, least_positive = _binary(_larger), _binary(_least_positive)
+larger, least_nonzero = _binary(_larger), _binary(_least_nonzero)
 power_of_two, mantissa, exponent = _unary(_power_of_two), _unary(_mantissa), _unary(_exponent)

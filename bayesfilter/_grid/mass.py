@@ -12,7 +12,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from bayesfilter._grid import buffers
-from bayesfilter._grid.arithmetic import Values, extremes, narrow, weigh_plain, weigh_wide
+from bayesfilter._grid.arithmetic import Values, copy_extremes, narrow, weigh_plain, weigh_wide
 from bayesfilter.protocols import Array
 
 SINGLE, DOUBLE, WIDE = range(3)
@@ -59,10 +59,10 @@ class Mass:
 
     @classmethod
     def of(cls, name: str, values: Values) -> Self:
-        """Check a private array of floats and adopt it."""
-        flat = values.reshape(-1)
-        least, highest = extremes(flat)
-        if math.isnan(least):
+        """A checked copy of an array of floats."""
+        flat = buffers.empty(values.size, values.dtype)
+        least, highest = copy_extremes(values.ravel(), flat)
+        if not least > 0:
             bad = flat[~((flat >= 0) & np.isfinite(flat))][0]
             raise ValueError(f"{name} must be finite and not negative, but holds {bad}")
         if highest == 0 or (1e-6 < highest < 1e6 and least > _FLOORS[DOUBLE]):
@@ -83,12 +83,14 @@ class Mass:
             raise ValueError(f"{name} must be finite or -inf, but holds {top}")
         if top == -math.inf:
             return cls(np.zeros(len(flat)), 1.0)
-        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-            shifted = flat - top
-            least = math.exp(shifted.min(where=flat > -math.inf, initial=0.0))
-            if least >= _PLAIN_FROM:
-                return cls(np.exp(shifted), least, top)
-            shifted /= _LN2
+        lowest = float(flat.min())
+        if lowest == -math.inf:
+            lowest = float(flat.min(where=flat > -math.inf, initial=top))
+        if (least := math.exp(lowest - top)) >= _PLAIN_FROM:
+            shifted = np.subtract(flat, top, out=buffers.empty(len(flat), flat.dtype))
+            return cls(np.exp(shifted, out=shifted), least, top)
+        with np.errstate(over="ignore", invalid="ignore"):
+            shifted = (flat - top) / _LN2
             powers = np.floor(shifted)
             return cls(np.stack([np.exp2(np.fmax(shifted - powers, 0.0)), powers]), 0.0, top)
 
@@ -151,7 +153,7 @@ class Mass:
             while mass.least * spread.least < _FLOORS[kind]:
                 kind += 1
         moved = Mass(spread(mass.held_as(kind)), mass.least * spread.least, mass.log_scale)
-        return moved if spread.lossless and kind != WIDE else moved.weighed()
+        return moved if spread.lossless else moved.weighed()
 
     def blurred_and_weighed(self, blur: Any, factor: "Mass") -> "Mass | None":
         """`spread` by a `Blur` and then `weighed`, in one pass; None if the range is too small."""

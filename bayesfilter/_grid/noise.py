@@ -120,7 +120,7 @@ def _links(gaussians: Gaussians, cells: NDArray[np.int32], space: Space) -> Spre
         room, left = CHUNK_LINKS, cells
         while len(left):
             links = np.empty(room, np.int32), np.empty((room, d), np.int64), np.empty(room)
-            done, count = deposit(left, means, covs, groups, *links, *scratch)
+            done, count = deposit(left, (means, covs, groups), links, scratch)
             if done:
                 sources, goals, weights = links[0][:count], links[1][:count], links[2][:count]
                 yield without_dropped(sources, space.reached(sources, goals), weights)

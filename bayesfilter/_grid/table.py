@@ -10,6 +10,8 @@ from bayesfilter._grid.arithmetic import Values
 from bayesfilter._grid.mass import Mass
 from bayesfilter.spaces import Labels, Space
 
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
 
 class Table:
     """A checked private copy of an array or of a dictionary by label."""
@@ -20,9 +22,9 @@ class Table:
         self.name, self.labels = name, None
         if type(values) is not np.ndarray and isinstance(values, Mapping):
             self.labels, values = tuple(values), list(values.values())
-        # float32 stays so, which halves the memory that a step moves.
-        single = type(values) is np.ndarray and values.dtype == np.float32
-        array = np.array(values, order="C") if single else arguments.floats(name, values)
+        # `read` makes the copy. float32 stays so, which halves the memory that a step moves.
+        ready = type(values) is np.ndarray and values.dtype in _FLOATS
+        array = values if ready else arguments.floats(name, values)
         self.shape, self.mass = array.shape, read(name, array)
 
     def on(self, space: Space) -> Mass:

@@ -228,6 +228,8 @@ class Grid:
 
 def _normalized(name: str, weights: Mass, space: Space, log_evidence: float) -> Mass:
     free = Mass(space.free.ravel().astype(np.float32), 1.0) if isinstance(space, Floor) else None
+    # Dividing by the total can lower the least entry by as much as the number of cells.
+    weights = Mass(weights.values, weights.least / space.size, weights.log_scale)
     mass = weights if weights.log_scale == -math.inf else weights.weighed(free)
     if mass.log_scale == -math.inf:
         raise ValueError(f"{name} must give some weight to a cell that {space} allows")

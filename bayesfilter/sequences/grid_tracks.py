@@ -10,7 +10,7 @@ from bayesfilter._grid.capabilities import factor_of, spread_of
 from bayesfilter._grid.convolution import Indices
 from bayesfilter._grid.mass import Mass, Spread
 from bayesfilter.beliefs.grid import Grid
-from bayesfilter.models.tables import LogLikelihood, TableSensor
+from bayesfilter.models.tables import Likelihood, LogLikelihood, TableSensor
 from bayesfilter.protocols import Array
 
 MAX_ENTRIES = 250_000_000
@@ -39,17 +39,21 @@ class Track(NamedTuple):
         return None if np.isnan(z).all() else factor_of(self.prior, self.sensor(z))
 
     def log_table(self) -> tuple[Array, Indices]:
-        """Rows of log-likelihoods, and the row of each step. The last is for missing readings."""
-        n, numbers = self.prior.space.size, np.arange(len(self.zs))
+        """Rows of log-likelihoods, and the row of each step, which is -1 for a missing symbol."""
+        n, steps = self.prior.space.size, len(self.zs)
+        if self.sensor in (Likelihood, LogLikelihood) and self.zs.shape[1] == n:
+            missing = np.isnan(self.zs).all(axis=1, keepdims=True)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                logs = np.log(self.zs) if self.sensor is Likelihood else self.zs
+            logs = np.where(missing, 0.0, logs) if missing.any() else logs
+            # Bad values are left for the readings to name, one at a time.
+            if logs.max() < np.inf:
+                return logs, np.arange(steps)
         if isinstance(self.sensor, TableSensor):
-            factors, numbers = (
-                [factor_of(self.prior, self.sensor(s)) for s in self.sensor.symbols],
-                self.zs,
-            )
-        elif self.sensor is LogLikelihood and self.zs.shape[1] == n and self.zs.max() < np.inf:
-            return self.zs, numbers
+            numbers = self.zs
+            factors = [factor_of(self.prior, self.sensor(z)) for z in self.sensor.symbols]
         else:
-            factors = [self.factor(step) for step in range(len(self.zs))]
+            numbers, factors = np.arange(steps), [self.factor(step) for step in range(steps)]
         logs = np.zeros((len(factors) + 1, n))
         for row, factor in zip(logs, factors, strict=False):
             if factor is not None:

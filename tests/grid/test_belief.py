@@ -74,6 +74,20 @@ def test_likelihoods_at_the_ends_of_the_range_of_floats(values):
     assert belief.log_evidence == pytest.approx(np.logaddexp(*2 * logs) - np.logaddexp(*logs))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("bad", [-1e-30, np.nan, np.inf, -np.inf])
+def test_a_bad_likelihood_is_found_wherever_it_lies(bad, dtype):
+    for place in range(37):
+        with pytest.raises(ValueError, match="likelihood must be finite and not negative"):
+            bf.Likelihood(np.where(np.arange(37) == place, bad, np.arange(37) % 2).astype(dtype))
+
+
+def test_a_float32_prior_keeps_a_weight_that_scaling_takes_out_of_its_range():
+    weights = np.append(np.ones(99_999), 2.0**-122).astype(np.float32)
+    least = bf.Grid(bf.Ring(100_000), weights).log_probabilities[-1]
+    assert least == pytest.approx(math.log(2.0**-122 / 99_999), abs=1e-6)
+
+
 def test_float32_widens_before_it_would_underflow():
     belief = bf.Grid(PAIR, np.float32([1, 1]))
     for likelihood in [[1, 2**-10]] * 300 + [[2**-10, 1]] * 300:

@@ -92,6 +92,16 @@ def test_a_state_left_for_dead_is_revived_by_later_readings():
     assert bf.most_likely_path(*given).labels == ["dry"] * 401
 
 
+def test_rows_of_likelihoods_with_one_missing():
+    rows = np.array([[0.9, 0.2], [np.nan, np.nan], [0.0, 0.8]])
+    result = bf.filter_sequence(WEATHER, DAYS, bf.Likelihood, rows)
+    assert result.log_evidence == pytest.approx(np.log((0.45 * 0.42 + 0.1 * 0.58) * 0.8))
+    for bad in (-0.1, np.nan, np.inf):
+        rows[2, 0] = bad
+        with pytest.raises(ValueError, match="likelihood must be finite"):
+            bf.filter_sequence(WEATHER, DAYS, bf.Likelihood, rows)
+
+
 def test_the_umbrella_world():
     two = bf.smooth_sequence(WEATHER, DAYS, UMBRELLA, ["umbrella"] * 2)
     assert_allclose(two.probabilities[:, 0], 621 / 703)
