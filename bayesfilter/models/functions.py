@@ -106,9 +106,13 @@ class _Applied(Noisy):
         return means if len(alone) == len(batched) and all(map(_close, alone, batched)) else None
 
     def mean(self, states: Array, /) -> Array:
-        means = self._all_at_once(states) if len(states) >= BATCH_FROM else None
+        count, means = len(states), None
+        if count == 1:
+            means = self._alone(states[0])[None]
+        elif count >= BATCH_FROM:
+            means = self._all_at_once(states)
         if means is None:
-            means = np.array([self._alone(states[i]) for i in range(len(states))])
+            means = np.array([self._alone(states[i]) for i in range(count)])
         size = self._size(states.shape[1])
         if means.shape[1] != size:
             raise ValueError(
@@ -121,7 +125,11 @@ class _Applied(Noisy):
         if self._model.jacobian_function is None:
             return super().jacobian(state)
         result = self._model.jacobian_function(state.copy(), *self._extra)
-        return arguments.matrix("jacobian", result, self._size(len(state)), len(state))
+        shape = self._size(len(state)), len(state)
+        # A short cut for every step of an extended filter, which itself refuses what is not finite.
+        if type(result) is np.ndarray and result.shape == shape:
+            return result.astype(np.float64)
+        return arguments.matrix("jacobian", result, *shape)
 
     def noise_root(self, state: Array, /) -> Array:
         return self._model._root_for(self._size(len(state)))

@@ -154,6 +154,14 @@ def test_a_given_jacobian_is_used_with_the_control():
     assert bf.Gaussian([0], 1).predict(motion(3.0)).cov.item() == pytest.approx(9)
 
 
+@pytest.mark.parametrize("form", [list, np.array])
+@pytest.mark.parametrize("rows", [[[np.nan, 0]], [[np.inf, 0]], [[1, 0, 0]], [[1], [0]]])
+def test_a_bad_jacobian_is_refused(form, rows):
+    sensor = bf.Sensor(lambda x: x[0], 1.0, jacobian=lambda x: form(rows))
+    with pytest.raises(ValueError, match=r"finite|jacobian"):
+        bf.Gaussian([0, 0], 1).innovate(sensor(1.0))
+
+
 def test_numeric_jacobian_across_the_seam():
     reading = bf.Sensor(lambda x: math.atan2(x[1], x[0]), 0.01, angles=[0])(3.0)
     np.testing.assert_allclose(reading.jacobian(np.array([-2.0, 0.0])), [[0, -0.5]], atol=1e-9)
