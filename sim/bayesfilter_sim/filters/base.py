@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 Prior = Annotated[Literal["uniform", "start"], ANY_CASE] | Place
 PRIOR_STD = (0.1, 0.1, 0.05)
 # "Localized" is one place with this share of the probability, and at most this spread in metres.
-SURE, NARROW = 0.9, 0.5
+SURE, NARROW = 0.99, 0.5
 # "Lost" is this many steps in a row with a reading that does not fit.
 MISSES = 3
 

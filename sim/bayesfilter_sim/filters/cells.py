@@ -72,7 +72,9 @@ def summarize(
             spreads.append(spread)
     offsets = world.difference(states, peaks[0].state)
     cov = (offsets.T * weights) @ offsets
-    return FilterFrame(peaks[0].state, cov, status_of(peaks[0].weight, spreads[0]), tuple(peaks))
+    # The best place's own tails lie below the valley, but are no rival to it.
+    near = np.linalg.norm(offsets, axis=1) <= 5 * spreads[0] + 2 * space.step.max()
+    return FilterFrame(peaks[0].state, cov, status_of(weights @ near, spreads[0]), tuple(peaks))
 
 
 def _centre(states: Array, weights: Array, world: World) -> tuple[Array, float]:

@@ -10,6 +10,8 @@ from bayesfilter.protocols import Array
 TAIL = 0.0005
 # Even a long run must not be failed for a ratio this near 1: no filter's models are exact.
 SLACK = 1.2
+# A run whose errors happen to be small also makes them look short-lived.
+MARGIN = 1.5
 OVER, UNDER = "overconfident", "underconfident"
 
 
@@ -37,20 +39,27 @@ def of_nis(total: float, degrees: float) -> Band | None:
     return _band(total / degrees, degrees) if degrees else None
 
 
-def of_nees(values: Array, size: int) -> Band | None:
-    """Errors last for many steps, so a run holds fewer independent ones than it has steps."""
-    if not len(values):
+def of_nees(whitened: Array) -> Band | None:
+    """From errors (T, n) in units of their claimed deviations.
+
+    An error lasts for many steps, so a run holds fewer independent ones than it has steps.
+    """
+    if not len(whitened):
         return None
-    return _band(float(values.mean()) / size, size * max(len(values) / _memory(values), 1))
+    independent = max(len(whitened) / (MARGIN * _memory(whitened)), 1)
+    return _band(float(np.mean(whitened**2)), whitened.shape[1] * independent)
 
 
-def _memory(values: Array) -> float:
-    """The integrated autocorrelation time in steps, summed while the correlation is positive."""
-    spectrum = np.fft.rfft(values - values.mean(), 2 * len(values))
-    correlation = np.fft.irfft(abs(spectrum) ** 2)[: len(values)]
-    if not correlation[0] > 0:
-        return float(len(values))
-    return float(2 * correlation[: np.argmax(correlation <= 0)].sum() / correlation[0] - 1)
+def _memory(errors: Array) -> float:
+    """For how many steps squared errors stay alike. Their correlation is the errors' squared."""
+    steps = len(errors)
+    spectrum = np.fft.rfft(errors - errors.mean(axis=0), 2 * steps, axis=0)
+    covariances = np.fft.irfft(abs(spectrum) ** 2, axis=0)[:steps]
+    if not covariances[0].all():
+        return float(steps)
+    correlations = covariances / covariances[0]
+    lasting = np.logical_and.accumulate(correlations > 0, axis=0)
+    return float(2 * (correlations**2 * lasting).sum(axis=0).mean() - 1)
 
 
 def _band(ratio: float, degrees: float) -> Band:

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesfilter.angles import wrap
 from bayesfilter.protocols import Array
@@ -11,38 +12,50 @@ from bayesfilter_sim.scenario.settings import ODOMETRY
 from bayesfilter_sim.sensors.odometry import OdometryAssumed
 from bayesfilter_sim.world.terrain import World
 
-ROUNDS = 50
+ROUNDS = 60
+# Twice the gain in log-likelihood that chance gives less than once in 10,000 runs.
+CLEAR_GAIN = 15.0
 
 
 def odometry(
     measured: Array, true: Array, assumed: OdometryAssumed, world: World
 ) -> list[NoiseFit]:
     """`travel`, `turn` and `veer`, from measured and true steps (T, 3)."""
-    distance, turn = np.hypot(true[:, 0], true[:, 1]), abs(true[:, 2])
-    moved = distance > 1e-6
-    along = ((measured - true)[moved, :2] * true[moved, :2]).sum(axis=1) / distance[moved]
-    found = {"travel": (float(np.sum(along**2 / distance[moved])), float(moved.sum()))}
-    if world.angles:
-        squares = wrap(measured[:, 2] - true[:, 2]) ** 2
-        shares = _components(squares, np.column_stack([turn, distance]))
-        found |= dict(zip(("turn", "veer"), shares, strict=True))
-    return [
-        NoiseFit(ODOMETRY, key, getattr(assumed, key), math.sqrt(total / count), round(count))
-        for key, (total, count) in found.items()
-        if count >= 1
-    ]
-
-
-def _components(squares: Array, causes: Array) -> list[tuple[float, float]]:
-    """Maximum-likelihood v for errors of variance causes @ v, each as (v * samples, samples).
-
-    Each round scales v by how far the errors exceed it, which never lowers the likelihood.
-    """
+    distance = np.hypot(true[:, 0], true[:, 1])
+    moved, fits = distance > 1e-6, []
+    if moved.any():
+        along = ((measured - true)[moved, :2] * true[moved, :2]).sum(axis=1) / distance[moved]
+        travel = math.sqrt(np.mean(along**2 / distance[moved]))
+        fits.append(NoiseFit(ODOMETRY, "travel", assumed.travel, travel, int(moved.sum())))
+    causes = np.column_stack([abs(true[:, 2]), distance])
     active = causes.sum(axis=1) > 1e-6
-    squares, causes, variances = squares[active], causes[active], np.full(2, 0.01)
+    if world.angles and active.any():
+        squares = wrap(measured[active, 2] - true[active, 2]) ** 2
+        fits += _heading(squares, causes[active], assumed)
+    return fits
+
+
+def _heading(squares: Array, causes: Array, assumed: OdometryAssumed) -> list[NoiseFit]:
+    """Turning and driving both cause heading errors, and a run may not tell the two apart.
+
+    So each is given only if the errors are clearly more likely with it fitted than as assumed.
+    """
+    variances, best = _fitted(squares, causes, np.full(2, 0.01), np.full(2, True))
+    fits = []
+    for index, key in enumerate(("turn", "veer")):
+        free, std = np.arange(2) != index, getattr(assumed, key)
+        _, held = _fitted(squares, causes, np.where(free, 0.01, max(std, 1e-3) ** 2), free)
+        if best - held > CLEAR_GAIN:
+            fits.append(NoiseFit(ODOMETRY, key, std, math.sqrt(variances[index]), len(squares)))
+    return fits
+
+
+def _fitted(
+    squares: Array, causes: Array, variances: Array, free: NDArray[np.bool_]
+) -> tuple[Array, float]:
+    """The most likely v for errors of variance causes @ v, and twice its log-likelihood."""
     for _ in range(ROUNDS):
-        expected = (causes @ variances).clip(1e-30)
-        weights = causes / expected[:, None]
-        variances *= (squares / expected) @ weights / weights.sum(axis=0).clip(1e-30)
-    samples = ((weights * variances) ** 2).sum(axis=0)
-    return list(zip((variances * samples).tolist(), samples.tolist(), strict=True))
+        expected = causes @ variances + 1e-30
+        excess = (squares / expected**2) @ causes / ((1 / expected) @ causes + 1e-30)
+        variances = variances * np.where(free, excess, 1.0)
+    return variances, -float(np.sum(np.log(expected) + squares / expected))

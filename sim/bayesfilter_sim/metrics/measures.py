@@ -136,7 +136,7 @@ def places(subject: Subject, wanted: int) -> Outcome:
 
 def nees_band(subject: Subject) -> bands.Band | None:
     """The filter's mean NEES for each component, in its band."""
-    return bands.of_nees(subject.known(subject.filter.nees), subject.filter.offset.shape[1])
+    return bands.of_nees(subject.known(subject.filter.whitened))
 
 
 def nis_bands(subject: Subject) -> dict[str, bands.Band]:

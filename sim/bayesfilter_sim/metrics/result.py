@@ -84,11 +84,16 @@ class FilterResult:
         return (self.error > RIGHT_METRES) | (self.heading_error > RIGHT_RADIANS)
 
     @cached_property
+    def whitened(self) -> Array:
+        """cov^(-1/2) offset, (T, n): standard normal for a filter that is honest."""
+        variances, axes = np.linalg.eigh(self.cov)
+        along = np.einsum("tij,ti->tj", axes, self.offset) / np.sqrt(variances.clip(1e-18))
+        return np.asarray(np.einsum("tij,tj->ti", axes, along))
+
+    @cached_property
     def nees(self) -> Array:
         """offset' inv(cov) offset, which averages n for a filter that is honest."""
-        variances, axes = np.linalg.eigh(self.cov)
-        along = np.einsum("tij,ti->tj", axes, self.offset)
-        return np.asarray((along**2 / variances.clip(1e-18)).sum(axis=1))
+        return np.asarray((self.whitened**2).sum(axis=1))
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,9 @@ class Registry(Generic[Kind]):
     """The subclasses of `base` that a file can name."""
 
     def __init__(self, base: type[Kind], plugins: bool = False, **kinds: type[Kind]) -> None:
-        self.base, self._plugins, self.kinds = base, plugins, kinds
+        self.base, self.plugins, self.kinds = base, plugins, kinds
+        self.reference = {"type": "object", "title": base.__name__}
+        """Stands for these tables in pydantic's JSON Schema, until `schema` fills them in."""
 
     def parse(self, table: Any, context: Any = None) -> Kind:
         """Check `table` with the class that its `type` names."""
@@ -28,7 +30,7 @@ class Registry(Generic[Kind]):
         name = table.get("type")
         if not isinstance(name, str):
             raise Refusal("type", f"is needed, as text; choose from {', '.join(self.kinds)}")
-        if ":" in name and self._plugins:
+        if ":" in name and self.plugins:
             kind = self._plugged(name, context["files"].source)
         elif (name := name.strip().lower()) in self.kinds:
             kind = self.kinds[name]

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 
 from bayesfilter_sim.faults import ACTIONS, FAULTS
 from bayesfilter_sim.faults.base import Action, Fault
@@ -23,10 +23,14 @@ DEFAULT_DURATION = 60.0
 MAX_SEED = 2**63 - 1
 ODOMETRY = "odometry"
 
-AnySensor = Annotated[SensorSpec, PlainValidator(SENSORS.validate)]
-AnyFilter = Annotated[FilterSpec, PlainValidator(FILTERS.validate)]
-AnyFault = Annotated[Fault, PlainValidator(FAULTS.validate)]
-AnyAction = Annotated[Action, PlainValidator(ACTIONS.validate)]
+AnySensor = Annotated[
+    SensorSpec, PlainValidator(SENSORS.validate), WithJsonSchema(SENSORS.reference)
+]
+AnyFilter = Annotated[
+    FilterSpec, PlainValidator(FILTERS.validate), WithJsonSchema(FILTERS.reference)
+]
+AnyFault = Annotated[Fault, PlainValidator(FAULTS.validate), WithJsonSchema(FAULTS.reference)]
+AnyAction = Annotated[Action, PlainValidator(ACTIONS.validate), WithJsonSchema(ACTIONS.reference)]
 
 
 class Settings(Section):

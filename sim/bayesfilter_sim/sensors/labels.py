@@ -44,7 +44,8 @@ class LabelSensor:
     def confused(self, labels: Array, rng: np.random.Generator) -> Array:
         """True labels as they are read."""
         wrong = rng.random(labels.shape) < self.error
-        return (labels + wrong * rng.integers(1, len(self.names), labels.shape)) % len(self.names)
+        shifts = wrong * rng.integers(1, len(self.names), labels.shape)
+        return np.asarray((labels + shifts) % len(self.names))
 
 
 class LabelReading(NamedTuple):
@@ -138,4 +139,4 @@ class BumperSpec(LabelSpec):
         discs = scene.discs(scene.furniture, scene.people)
         gaps = np.hypot(*(discs[:, :2] - self.positions(scene.state[None])).T) - discs[:, 2]
         touches = (gaps < scene.world.radius + self.reach).any()
-        return np.maximum(super()._sensed(model, scene), touches)
+        return np.asarray(np.maximum(super()._sensed(model, scene), touches))

@@ -18,9 +18,11 @@ Spot = tuple[float, float]
 CELL, MOST_CELLS = 0.05, 4_000_000
 # The robot likes this much room beyond its radius, in metres.
 COMFORT = 0.6
-# Random spots lie within this many metres of a wall, which keeps them out of the empty margin of
-# a map that calls unexplored space free.
-INDOORS = 4.0
+# A map with no unknown cell calls the unexplored space round the building free. There, indoors is
+# where a wall lies in all four directions, if that leaves this share of the drivable cells.
+INDOORS = 0.1
+# How many times dearer a metre is outdoors.
+OUTDOORS = 5
 
 
 class Line:
@@ -56,16 +58,16 @@ class Line:
 class Ground:
     """A floor. `room` [row, column] is a lower bound on the distance to anything not free."""
 
-    def __init__(self, floor: OccupancyMap, radius: float) -> None:
+    def __init__(self, floor: OccupancyMap, radius: float, drawn: bool) -> None:
         from scipy.ndimage import label
 
-        self.radius = radius
+        self.radius, self._drawn = radius, drawn
         self.lattice = _lattice(floor)
         self.cell = self.lattice.resolution
         # Distances run between the centres of cells; both ends may be anywhere within theirs.
         self.room = clearance(self.lattice) - np.float32(self.cell * math.sqrt(2))
         self.most_room = FAR - self.cell * math.sqrt(2)
-        self.areas: NDArray[np.int32] = label(self.room >= radius)[0]
+        self.areas: NDArray[np.int32] = np.asarray(label(self.room >= radius)[0], np.int32)
         if not self.areas.any():
             raise ValueError(f"has no free space wide enough for a robot of radius {radius:g} m")
         x, y, yaw = self.lattice.origin
@@ -83,9 +85,7 @@ class Ground:
 
     def room_at(self, points: Array) -> NDArray[np.float32]:
         """`room` at points (N, 2)."""
-        row, column = self.lattice.to_cell(points[:, 0], points[:, 1])
-        cells = np.floor(np.array([row, column]) + 0.5).astype(np.intp)
-        return self.room.take(np.ravel_multi_index(tuple(cells), self.room.shape, mode="clip"))
+        return self.room.take(self._flat(points))
 
     def nearest(self, spot: Spot, beside: Spot | None = None) -> Spot:
         """The nearest spot that the robot fits in; with `beside`, one it can reach from there."""
@@ -140,32 +140,33 @@ class Ground:
     def _clear(self, points: Array, costs: NDArray[np.float32]) -> bool:
         shares = np.linspace(0, 1, 5)[:, None, None]
         along = (points[:-1] + shares * np.diff(points, axis=0)).reshape(-1, 2)
-        cells = np.floor(np.array(self.lattice.to_cell(*along.T)) + 0.5).astype(np.intp)
-        return bool(costs.take(np.ravel_multi_index(tuple(cells), costs.shape, mode="clip")).all())
+        return bool(costs.take(self._flat(along)).all())
+
+    def _flat(self, points: Array) -> NDArray[np.intp]:
+        """The nearest cell to each of points (N, 2)."""
+        cells = np.floor(np.array(self.lattice.to_cell(*points.T)) + 0.5).astype(np.intp)
+        return np.asarray(np.ravel_multi_index(tuple(cells), self.room.shape, mode="clip"))
 
     @cached_property
     def _indoors(self) -> NDArray[np.bool_]:
-        from scipy.ndimage import maximum_filter
-
-        near = maximum_filter(self.lattice.walls, 2 * round(INDOORS / self.cell) + 1)
-        drivable = self.areas > 0
-        return np.asarray(drivable & near if (drivable & near).any() else drivable)
+        drivable, walls = self.areas > 0, self.lattice.walls
+        if self._drawn or (self.lattice.occupancy == UNKNOWN).any():
+            return drivable
+        inside = drivable.copy()
+        for axis in (0, 1):
+            inside &= np.logical_or.accumulate(walls, axis)
+            inside &= np.flip(np.logical_or.accumulate(np.flip(walls, axis), axis), axis)
+        return inside if inside.sum() >= INDOORS * drivable.sum() else drivable
 
     @cached_property
     def _main(self) -> int:
-        """The largest area, unless that surrounds a building with a fair area inside."""
-        sizes = np.bincount(self.areas[self._indoors])
-        largest = int(sizes.argmax())
-        inset = math.ceil(self.radius / self.cell) + 3
-        inner = self.areas[inset:-inset, inset:-inset] == largest
-        rim = np.concatenate([*inner[:1], *inner[-1:], *inner.T[:1], *inner.T[-1:], [False]])
-        others = np.where(np.arange(len(sizes)) == largest, 0, sizes)
-        outside = rim.mean() > 0.5 and others.max() > 0.05 * sizes[largest]
-        return int(others.argmax()) if outside else largest
+        return int(np.bincount(self.areas[self._indoors]).argmax())
 
     @cached_property
     def _costs(self) -> NDArray[np.float32]:
-        return self._cost(self.room)
+        costs = self._cost(self.room)
+        costs[~self._indoors] *= OUTDOORS
+        return costs
 
     def _cost(self, room: NDArray[np.float32]) -> NDArray[np.float32]:
         """The cost of a metre in each cell: 1 in the open, more by a wall, 0 for no way."""
@@ -204,6 +205,6 @@ def _lattice(floor: OccupancyMap) -> OccupancyMap:
 def _any_in_block(mask: NDArray[np.bool_], size: int) -> NDArray[np.bool_]:
     for _ in range(2):
         whole = len(mask) // size * size
-        mask = mask[:whole].reshape(-1, size, mask.shape[1]).any(axis=1) if whole else mask[:1]
-        mask = np.ascontiguousarray(mask.T)
+        blocks = mask[:whole].reshape(-1, size, mask.shape[1]) if whole else mask[None]
+        mask = np.ascontiguousarray(blocks.any(axis=1).T)
     return mask

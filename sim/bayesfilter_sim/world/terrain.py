@@ -61,7 +61,7 @@ class World:
         """Where the robot can drive."""
         if self.floor is None:
             return Line(float(self.bounds[1, 0]), self.radius, bool(self.period))
-        return Ground(self.floor, self.radius)
+        return Ground(self.floor, self.radius, drawn=self.tiles is not None)
 
     def difference(self, states: Array, others: Array) -> Array:
         """`states` - `others`, the short way round for a heading and in a ring."""
