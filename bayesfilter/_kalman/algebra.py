@@ -8,7 +8,6 @@ from bayesfilter._kalman.lanes import (
     at,
     inlined,
     inner,
-    lane,
     load,
     store,
     variable,
@@ -53,10 +52,9 @@ def triangularize(a: Array, dense: int, columns: int, width: int, floors: Array)
     j = variable(0)
     while j < columns:
         below, home = max(dense, j + 1), j & -LANES
-        home_dots = _dots(a, below, j, home)
-        pivot, rest = at(a, j, j), lane(home_dots, j - home)
+        pivot, (home_dots, rest) = at(a, j, j), _dots(a, below, j, home)
         total = pivot * pivot + rest
-        if total <= max(floors[j], TINY):
+        if total <= floors[j] + TINY:
             a[j, j] = 0.0
             for i in range(below, len(a)):
                 a[i, j] = 0.0
@@ -69,7 +67,7 @@ def triangularize(a: Array, dense: int, columns: int, width: int, floors: Array)
             scale = 1.0 / (total + pivot * norm)
             for k in range(home + LANES, width, LANES):
                 top = load(a, j, k)
-                share = scale * (_dots(a, below, j, k) + head * top)
+                share = scale * (_dots(a, below, j, k)[0] + head * top)
                 store(a, j, k, top - head * share)
                 for i in range(below, len(a)):
                     store(a, i, k, load(a, i, k) - at(a, i, j) * share)
@@ -84,16 +82,19 @@ def triangularize(a: Array, dense: int, columns: int, width: int, floors: Array)
 
 @inlined
 def _dots(a: Array, below: int, j: int, k: int) -> Any:
-    """a[below:, j] @ a[below:, k : k + LANES], in two sums so that neither waits for the other."""
+    """v @ a[below:, k : k + LANES] and v @ v, for v = a[below:, j]. Two sums halve the wait."""
     even = odd = zeros()
-    i = below
+    i, squares, more = below, 0.0, 0.0
     while i + 1 < len(a):
         even += at(a, i, j) * load(a, i, k)
         odd += at(a, i + 1, j) * load(a, i + 1, k)
+        squares += at(a, i, j) * at(a, i, j)
+        more += at(a, i + 1, j) * at(a, i + 1, j)
         i += 2
     if i < len(a):
         even += at(a, i, j) * load(a, i, k)
-    return even + odd
+        squares += at(a, i, j) * at(a, i, j)
+    return even + odd, squares + more
 
 
 @inner

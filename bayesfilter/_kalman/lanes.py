@@ -19,8 +19,9 @@ from bayesfilter.compiling import kernel
 LANES = 8
 
 # For kernels that only other kernels call. They allocate nothing, so they count no references.
-inner = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
-inlined = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, forceinline=True)
+_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+inner = kernel(**_INNER, fastmath={"contract"})
+inlined = kernel(**_INNER, fastmath={"contract"}, forceinline=True)
 
 # numba compiles a kernel anew for each constant that it is passed, unless it is wrapped in this.
 variable: Callable[[int], int] = types.intp
@@ -96,11 +97,12 @@ def zeros(_: Any) -> Any:
 
 
 @intrinsic
-def lane(_: Any, value: Any, index: Any) -> Any:
-    """value[index]"""
-    return types.float64(_lanes, types.intp), lambda _, builder, __, args: builder.extract_element(
-        *args
-    )
+def any_nan(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_unordered("uno", args[0], args[0]), ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(_lanes), emit
 
 
 @intrinsic

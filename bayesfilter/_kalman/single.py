@@ -27,7 +27,8 @@ def _advance(belief: bytearray, n: int, move: Array, sensor: Array, z: bytes) ->
     status = innovate(sensor, as_matrix(z, 1), body, n, angles, state[SCORES:BODY], work)
     give_back(work)
     wrap_means(body, n, angles)
-    return status if status or is_finite(state) else NOT_FINITE
+    # A reflection spreads NaN to every later row, so the last row of U speaks for all of them.
+    return status if status or is_finite(body[n - 1 :]) else NOT_FINITE
 
 
 def _first_call(belief: bytearray, n: int, move: Array, sensor: Array, z: bytes) -> int:
@@ -37,7 +38,7 @@ def _first_call(belief: bytearray, n: int, move: Array, sensor: Array, z: bytes)
     buffer = types.ByteArray(types.uint8, 1, "C")
     data = types.Bytes(types.uint8, 1, "C", readonly=True)
     advance = dispatcher.compile((buffer, types.intp, MATRIX, MATRIX, data))
-    return advance(belief, n, move, sensor, z)
+    return int(advance(belief, n, move, sensor, z))
 
 
 # advance(belief, n, move, sensor, z) predicts and then innovates the bytes of a packed belief in

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesfilter._kalman import perfect
 from bayesfilter._kalman.algebra import multiply, triangularize
-from bayesfilter._kalman.lanes import LANES, at, inlined, inner, lane, load, store, zeros
+from bayesfilter._kalman.lanes import LANES, any_nan, at, inlined, inner, load, store, zeros
 from bayesfilter._kalman.packing import (
     CIRCULAR,
     EVIDENCE,
@@ -206,10 +206,7 @@ def is_finite(body: Array) -> bool:
     for i in range(len(body)):
         for k in range(0, body.shape[1], LANES):
             probe += 0.0 * load(body, i, k)
-    total = 0.0
-    for k in range(LANES):
-        total += lane(probe, k)
-    return total == 0.0
+    return not any_nan(probe)
 
 
 def failure(status: int, where: str = "") -> ValueError:

@@ -35,7 +35,7 @@ from bayesfilter._kalman.step import failure
 from bayesfilter.angles import wrapped
 from bayesfilter.axes import axis_list, require_axes
 from bayesfilter.covariance import covariance_root
-from bayesfilter.protocols import Array, NoisyFunction, NoisyReading
+from bayesfilter.protocols import Array, NoisyFunction
 from bayesfilter.roles import require_move, require_reading
 
 _new, _array, _FLOAT = object.__new__, np.ndarray, np.dtype(np.float64)
@@ -71,22 +71,30 @@ class Gaussian:
         self._move, self._form = NO_MODEL, _Form(len(mean), angles, self._start)
         self._state: bytearray | None = self._start
 
-    def predict(self, move: NoisyFunction, /) -> Self:
+    def predict(self, move: Any, /) -> Self:
         """x' = f(x), and P' = F P F' + Q."""
-        packed, form = getattr(move, "packed_move", None), self._form
-        if packed is None or move.size != form.size:  # type: ignore[attr-defined]
+        form = self._form
+        try:
+            packed = move.packed_move
+        except AttributeError:
+            packed = None
+        if packed is None or move.size != form.size:
             belief, packed = self._prepare_move(move)
             return belief._advanced(packed, NO_MODEL, b"")
         new = _new(type(self))
-        new._start = self._state or self._settle()
+        new._start = self._settle() if self._state is None else self._state
         new._move = packed
         new._state = None
         new._form = form
         return new
 
-    def innovate(self, reading: NoisyReading, /) -> Self:
+    def innovate(self, reading: Any, /) -> Self:
         """x' = x + K (z - h(x)), and P' = P - K S K', where S = H P H' + R and K = P H' / S."""
-        sensor, form = getattr(reading, "linear_sensor", None), self._form
+        form = self._form
+        try:
+            sensor = reading.linear_sensor
+        except AttributeError:
+            sensor = None
         if sensor is None or sensor.state_angles or not sensor.size <= form.size <= sensor.most:
             belief, packed, z = self._prepare_reading(reading)
             return belief._advanced(NO_MODEL, packed, z)
@@ -95,8 +103,7 @@ class Gaussian:
             state, move = self._start.copy(), self._move
         else:
             state, move = self._state.copy(), NO_MODEL
-        data = reading.data  # type: ignore[attr-defined]
-        if status := single.advance(state, form.size, move, sensor.packed, data):
+        if status := single.advance(state, form.size, move, sensor.packed, reading.data):
             raise failure(status)
         new = _new(type(self))
         new._start = new._state = state
@@ -107,8 +114,8 @@ class Gaussian:
     @property
     def mean(self) -> Array:
         """(n,), with angles in (-pi, pi]."""
-        form = self._form
-        return _array(form.size, _FLOAT, (self._state or self._settle())[form.mean_row])
+        state = self._settle() if self._state is None else self._state
+        return _array(self._form.size, _FLOAT, state[self._form.mean_row])
 
     @property
     def cov(self) -> Array:
