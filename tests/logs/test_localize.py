@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from bayesfilter.robot import LaserGeometry, LoggedScan, OccupancyMap, write_map
+from bayesfilter.robot import LaserGeometry, LoggedScan, OccupancyMap, Status, write_map
 from bayesfilter_sim import cli
 from bayesfilter_sim.localizing.replay import replay
+from bayesfilter_sim.localizing.tally import Tally
 from logs.writers import CONTAINERS, Recording, flaser
 
 # Boxes of (left, bottom, right, top) in metres: four walls and some furniture.
@@ -218,6 +219,31 @@ def test_real_bags_end_where_they_should_with_no_options(run, data, log, floor, 
     path = data / "bags" / log
     assert run(log=path, map=path.with_name(f"{floor}.yaml")).code == 0
     assert poses_in()[-1] == pytest.approx(end, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("stretches", "by_chance"),
+    [
+        ([("localized", 6), ("lost", 6)] * 9, True),
+        ([("localized", 12), ("lost", 90)], False),  # it drove off the map
+        ([("lost", 3), ("localized", 5)], False),
+        ([("localized", 6), ("ambiguous", 6)] * 9, False),
+    ],
+)
+def test_which_runs_fit_only_by_chance(stretches, by_chance):
+    tally = Tally(keep_path=False)
+    statuses = [Status(name) for name, metres in stretches for _ in range(metres)]
+    for x, status in enumerate(statuses):
+        tally.add([(SimpleNamespace(odometry=(x, 0, 0)), None, SimpleNamespace(status=status))])
+    assert tally.fits_only_by_chance == by_chance
+
+
+def test_the_map_of_another_real_building_is_reported(run, data):
+    bags = data / "bags"
+    done = run(
+        log=bags / "turtlebot4_ros2/macfirst_floor_take_2", map=bags / "pioneer_ros1/lgfloor.yaml"
+    )
+    assert done.code == 2 and "fits none of the 357 scans" in done.err
 
 
 def test_a_terminal_shows_progress(run, monkeypatch):

@@ -2,16 +2,12 @@
 
 import json
 import time
-from array import array
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from bayesfilter.errors import BadFile
 from bayesfilter.output import replacing
@@ -20,6 +16,7 @@ from bayesfilter.robot.tum import Trajectory
 from bayesfilter_sim.localizing.errors import SAME_TIME, Errors, compare
 from bayesfilter_sim.localizing.outputs import CSV, TUM, Format
 from bayesfilter_sim.localizing.replay import KEPT_LASERS, Step, lasers_on, replay
+from bayesfilter_sim.localizing.tally import OFTEN_LOST, Tally
 
 
 @dataclass
@@ -31,32 +28,6 @@ class Job:
     reference: Path | None
     outputs: dict[str, Path]
     warnings: list[str] = field(default_factory=list)
-
-
-class Tally:
-    """What is kept of the steps: counts, and the whole path only if it is needed."""
-
-    def __init__(self, keep_path: bool) -> None:
-        self.filter_cpu_s = 0.0
-        self.counts: Counter[Status] = Counter()
-        self.statuses: list[Status] = []
-        self._keep_path = keep_path
-        self._rows = array("d")
-
-    def add(self, steps: list[Step]) -> None:
-        """Count a batch."""
-        statuses = [step.estimate.status for step in steps]
-        self.counts.update(statuses)
-        if self._keep_path:
-            self.statuses += statuses
-            for step in steps:
-                self._rows.extend((step.scan.stamp, *step.estimate.pose))
-
-    @property
-    def path(self) -> Trajectory:
-        """Every pose so far."""
-        rows = np.array(self._rows).reshape(-1, 4)
-        return Trajectory(rows[:, 0], rows[:, 1:])
 
 
 def localize(
@@ -71,11 +42,7 @@ def localize(
         if "--csv" in scratch:
             formats[scratch["--csv"]] = CSV
         _write_poses(formats, _batches(scans, floor, localizer, tally))
-        if not localizer.scans_fitted:
-            raise BadFile(
-                f"the map {job.map} fits none of the {tally.counts.total():,} scans of {job.log}."
-                " Is it the map of this place, with the right resolution and negate?"
-            )
+        _check_map(job, tally, localizer)
         summary = {
             "scans": tally.counts.total(),
             "updates": localizer.updates,
@@ -122,6 +89,22 @@ def _write_poses(formats: dict[Path, Format], batches: Iterator[list[Step]]) -> 
         for steps in batches:
             for file, form in files:
                 file.write("".join(map(form.line, steps)))
+
+
+def _check_map(job: Job, tally: Tally, localizer: Localizer) -> None:
+    scans, lost = tally.counts.total(), f"{tally.lost_share:.0%}"
+    question = "Is it the map of this place, with the right resolution and negate?"
+    if not localizer.scans_fitted or tally.fits_only_by_chance:
+        chance = (
+            f" beyond chance: the robot is lost in {lost} of them, and never localized for more"
+            f" than {tally.longest_held:.1f} m"
+        )
+        raise BadFile(
+            f"the map {job.map} fits none of the {scans:,} scans of {job.log}"
+            f"{chance if localizer.scans_fitted else ''}. {question}"
+        )
+    if tally.lost_share >= OFTEN_LOST:
+        job.warnings.append(f"the map {job.map} does not fit {lost} of the scans. {question}")
 
 
 def _errors(job: Job, path: Trajectory, reference: Trajectory) -> Errors:
