@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable
 from functools import cached_property
-from operator import length_hint
+from operator import length_hint, sub
 from typing import Any
 
 import numpy as np
@@ -163,11 +163,12 @@ class Box(Space):
     ) -> None:
         low = arguments.vector("low", low)
         self.high = arguments.vector("high", high, len(low))
-        counts = list(cells) if isinstance(cells, Iterable) else [cells] * len(low)
+        counts = list(cells) if np.iterable(cells) else [cells] * len(low)
         shape = tuple(arguments.count("cells", count, 1, MAX_CELLS) for count in counts)
         if len(shape) != len(low):
             raise ValueError(f"cells must have {len(low)} entries, like low, but is {cells}")
         gaps = np.array(shape) - 1
+        arguments.number("high - low", max(map(sub, self.high.tolist(), low.tolist())))
         if not np.where(gaps > 0, low < self.high, low == self.high).all():
             raise ValueError(
                 "high must be above low, or equal to it on an axis of one cell,"
@@ -196,7 +197,7 @@ class Floor(Space):
     def __init__(
         self, free: ArrayLike, cell: float = 1.0, origin: ArrayLike = (0.0, 0.0), wall: str = "stop"
     ) -> None:
-        mask = np.asarray(free)
+        mask = free if isinstance(free, np.ndarray) else arguments.floats("free", free)
         if mask.ndim != 2:
             raise ValueError(f"free must be a 2-D array, but has shape {mask.shape}")
         self.cell = arguments.positive("cell", cell)

@@ -26,7 +26,13 @@ def mass_of(belief: Any, space: Space) -> Mass:
         if narrowest < 1 or space.periods.any():
             centred = facing(space, belief.mean[None].copy(), belief.angles)
             return _placed(space, centred, belief.cov, np.ones(1))
-    return Mass.of_logs("belief's log-density", belief.log_density(space.states))
+    logs = belief.log_density(space.states)
+    if np.isposinf(logs).any():
+        raise ValueError(
+            f"belief has an infinite density at {space.states[logs.argmax()]}; move the bounds of"
+            " the space half a cell inwards, so that no cell is centred there"
+        )
+    return Mass.of_logs("belief's log-density", logs)
 
 
 def _placed(space: Space, means: Array, cov: Array, weights: Array) -> Mass:

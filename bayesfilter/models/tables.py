@@ -1,6 +1,7 @@
 """Models that are tables of numbers over the cells of a space."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -152,7 +153,7 @@ class Transition:
     """
 
     def __init__(self, matrix: ArrayLike, space: Space | None = None) -> None:
-        rows = len(matrix) if isinstance(matrix, np.ndarray | list) and np.ndim(matrix[:1]) else 0
+        rows = length_hint(matrix)
         if rows > MAX_TRANSITION_CELLS:
             raise ValueError(
                 f"matrix must have at most {MAX_TRANSITION_CELLS:,} rows, not {rows:,}"

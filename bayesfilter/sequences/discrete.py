@@ -80,29 +80,30 @@ class Path(NamedTuple):
         return list(np.fromiter(self.space.names, object)[self.cells].tolist())
 
 
-def filter_grid(
-    prior: Grid, motion: Any, sensor: Any, zs: Any, controls: Any = None
-) -> GridSequence:
+def filter_grid(prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any) -> GridSequence:
     """p(x_t | z_1..z_t) for each t."""
-    tracks, shape = tracks_of(prior, motion, sensor, zs, controls)
-    return GridSequence(prior.space, shape, [_posteriors(track, smooth=False) for track in tracks])
+    return _sequence(*tracks_of(prior, motion, sensor, zs, controls), smooth=False)
 
 
-def smooth_grid(
-    prior: Grid, motion: Any, sensor: Any, zs: Any, controls: Any = None
-) -> GridSequence:
+def smooth_grid(prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any) -> GridSequence:
     """p(x_t | z_1..z_T) for each t."""
-    tracks, shape = tracks_of(prior, motion, sensor, zs, controls)
-    return GridSequence(prior.space, shape, [_posteriors(track, smooth=True) for track in tracks])
+    return _sequence(*tracks_of(prior, motion, sensor, zs, controls), smooth=True)
 
 
-def most_likely_path(prior: Grid, motion: Any, sensor: Any, zs: Any, controls: Any = None) -> Path:
+def most_likely_path(
+    prior: Grid | list[Grid], motion: Any, sensor: Any, zs: Any, controls: Any = None
+) -> Path:
     """The x_1..x_T that maximize p(x_1..x_T | z_1..z_T). Arguments as for `filter_sequence`."""
     tracks, shape = tracks_of(prior, motion, sensor, zs, controls)
     cells, scores = zip(*map(_best_path, tracks), strict=True)
     if len(shape) == 1:
-        return Path(cells[0], scores[0], prior.space)
-    return Path(np.array(cells), np.array(scores), prior.space)
+        return Path(cells[0], scores[0], tracks[0].prior.space)
+    return Path(np.array(cells), np.array(scores), tracks[0].prior.space)
+
+
+def _sequence(tracks: list[Track], shape: tuple[int, ...], smooth: bool) -> GridSequence:
+    masses = [_posteriors(track, smooth) for track in tracks]
+    return GridSequence(tracks[0].prior.space, shape, masses)
 
 
 def _posteriors(track: Track, smooth: bool) -> Mass:

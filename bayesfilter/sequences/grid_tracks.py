@@ -1,5 +1,6 @@
 """A sequence's arguments, checked and split into tracks."""
 
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,11 +63,13 @@ class Track(NamedTuple):
 
 
 def tracks_of(
-    prior: Grid, motion: Any, sensor: Any, zs: Any, controls: Any
+    prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any
 ) -> tuple[list[Track], tuple[int, ...]]:
     """The tracks, and the leading shape of the results: (T,) or (tracks, T)."""
-    if not isinstance(prior, Grid):
-        raise ValueError(f"prior must be a Grid, but is a {type(prior).__name__}")
+    priors = list(prior) if isinstance(prior, list | tuple) else [prior]
+    if not priors or not all(isinstance(p, Grid) and p.space is priors[0].space for p in priors):
+        raise ValueError("prior must be a Grid, or a list of them that share one space object")
+    cells = priors[0].space.size
     if not callable(sensor):
         raise ValueError("sensor must be a model to call with each row of zs, not a reading")
     symbolic = isinstance(sensor, TableSensor)
@@ -77,9 +80,9 @@ def tracks_of(
         raise ValueError(f"zs must have shape (T, m) or (tracks, T, m), not {rows.shape}")
     rows = rows[:, None] if rows.ndim == 1 else rows
     shape = rows.shape[:-1]
-    if rows.size // rows.shape[-1] * prior.space.size > MAX_ENTRIES:
+    if rows.size // rows.shape[-1] * cells > MAX_ENTRIES:
         raise ValueError(
-            f"zs has {rows.size // rows.shape[-1]:,} steps of {prior.space.size:,} cells, above the"
+            f"zs has {rows.size // rows.shape[-1]:,} steps of {cells:,} cells, above the"
             f" limit of {MAX_ENTRIES:,} in all; call predict and innovate step by step instead"
         )
     if symbolic:
@@ -87,10 +90,11 @@ def tracks_of(
             raise ValueError(f"zs must have shape (T,), (T, 1) or (tracks, T, 1), not {rows.shape}")
         rows = sensor.numbers(rows[..., 0])
     by_track = rows if len(shape) == 2 else rows[None]
+    if len(priors) not in (1, len(by_track)):
+        raise ValueError(f"prior must hold {len(by_track)} beliefs, one a track, not {len(priors)}")
     commands = _controls(motion, controls, len(by_track), shape)
-    return [
-        Track(prior, motion, sensor, *pair) for pair in zip(by_track, commands, strict=True)
-    ], shape
+    parts = zip(cycle(priors), by_track, commands, strict=False)
+    return [Track(start, motion, sensor, z, u) for start, z, u in parts], shape
 
 
 def _controls(

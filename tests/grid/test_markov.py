@@ -102,6 +102,31 @@ def test_rows_of_likelihoods_with_one_missing():
             bf.filter_sequence(WEATHER, DAYS, bf.Likelihood, rows)
 
 
+def test_each_track_can_have_its_own_prior():
+    priors = [bf.Grid(WEATHER.space, weights) for weights in ([1, 0], [0, 1])]
+    paths = bf.most_likely_path(priors, DAYS, UMBRELLA, [[[None]], [[None]]])
+    assert paths.labels == [["rain"], ["dry"]]
+
+
+@pytest.mark.parametrize("edge", ["clamp", "drop"])
+@pytest.mark.parametrize("shape", [(70,), (21, 37), (9, 13, 17)])
+def test_smoothing_carries_a_reading_back_over_every_edge(shape, edge):
+    rng = np.random.default_rng(0)
+    space = bf.Box(np.zeros(len(shape)), shape, shape, edge, wrap=[1] if len(shape) == 3 else [])
+    slips, command = {-1: 0.2, 0: 0.5, 1: 0.3}, rng.uniform(-4, 4, len(shape))
+    prior, move = bf.Grid.uniform(space), bf.Shift(slips)(command)
+    later = rng.normal(size=shape)
+    zs = [np.zeros(space.size), later.ravel()]
+    for axis, size in enumerate(shape):
+        matrix = oracle.axis_matrix(
+            size, slips, command[axis], "wrap" if axis in space.wrap else edge
+        )
+        later = oracle.along(later, axis, matrix.T)
+    wanted = prior.predict(move).log_probabilities + later
+    smoothed = bf.smooth_sequence(prior, move, bf.LogLikelihood, zs)
+    assert_allclose(smoothed.log_probabilities[0], wanted - logsumexp(wanted))
+
+
 def test_the_umbrella_world():
     two = bf.smooth_sequence(WEATHER, DAYS, UMBRELLA, ["umbrella"] * 2)
     assert_allclose(two.probabilities[:, 0], 621 / 703)
