@@ -26,6 +26,8 @@ CELLS_IN_A_PLACE = 8
 MOST_JUDGED = 200
 # The probability, before the scan that sets off a search, that the robot is somewhere else.
 DOUBT = 0.01
+# One search moves the odds no further than this, so the old place can still win them back.
+STRONGEST = 1e3
 # A place with this much probability is sure.
 SURE = 0.99
 
@@ -36,11 +38,15 @@ class _Judged(NamedTuple):
     misses: Misses
     """At the best place, whose probability is `weight`."""
     weight: float
+    overtaken: bool = False
+    """Whether that place was not the best before."""
 
 
 def weigh_scan(before: Tracked, scan: Scan, watch: Watch) -> tuple[Tracked, Places, Watch]:
     """Innovate with a scan, and search the whole floor if the best place has become suspect."""
     result = _judged(before, before.innovate(scan.tempered(watch.trust)), scan, watch)
+    if result.overtaken:
+        watch = watch.replaced(result.misses)
     seen = watch.seeing(result.misses, scan.strength, result.weight >= SURE)
     if not seen.wants_search or before.elsewhere > 0.5:
         return result.belief, result.places, seen
@@ -51,10 +57,11 @@ def weigh_scan(before: Tracked, scan: Scan, watch: Watch) -> tuple[Tracked, Plac
         return result.belief, result.places, seen.searched()
     lead = scan.strength * (watch.charge(result.misses, found.misses.cost) - found.misses.cost)
     odds = DOUBT * _chance_of_a_place(before) * math.exp(lead) / found.weight
+    odds = min(odds, STRONGEST)
     assert isinstance(found.belief, PoseGrid)
     belief = result.belief.joined(found.belief, odds / (1 + odds))
     if odds > 1:
-        seen = watch._replace(suspicion=0.0, recent=found.misses, wait=0)
+        seen = watch.replaced(found.misses)
     return belief, find_places(belief.states, belief.weights, belief.cell), seen.searched()
 
 
@@ -94,8 +101,9 @@ def _judged(before: Tracked, after: Tracked, scan: Scan, watch: Watch) -> _Judge
     factors = np.append(posterior - np.log(places.weights), -np.inf)[labels]
     new = np.exp(posterior - posterior.max())
     new *= places.weights.sum() / new.sum()
-    misses = Misses(*shares[posterior[judged].argmax()].tolist())
-    return _Judged(after.reweighted(factors), places._replace(weights=new), misses, new.max())
+    best = posterior[judged].argmax()
+    misses, places = Misses(*shares[best].tolist()), places._replace(weights=new)
+    return _Judged(after.reweighted(factors), places, misses, new.max(), bool(best != leader))
 
 
 def _beyond_rounding(gains: Array, best: int) -> Array:

@@ -88,9 +88,9 @@ class Localizer:
                 others.append(reading)
         with self._lock:
             track, model = self._track, self.odometry
-            views, fresh = sort_out(self._views, scans, here)
+            views, fresh, shoved = sort_out(self._views, scans, here)
             if fresh or others or track.odometry is None or apart(track.odometry, here) > UNSEEN:
-                track = track.filtered(here, model, fresh, others)
+                track = track.filtered(here, model, fresh, others, shoved)
             if scans and (track is not self._track or apart(track.fix.odometry, here) > PARKED):
                 track = track.matched(here, model, scans)
             estimate = track.estimate(here, model)

@@ -12,7 +12,7 @@ from bayesfilter.robot.field import Frame, in_pixels
 from bayesfilter.robot.poses import Pose
 
 # All of a scan's beams together count as this many independent ones.
-INDEPENDENT = 40.0
+INDEPENDENT = 100.0
 STEPS = 10
 # The first step listens to beams about this far from a wall, in metres; later ones to nearer.
 CAPTURE = 0.15
@@ -35,7 +35,7 @@ def match(
     prior, posterior, information = np.empty((3, 3)), np.empty((3, 3)), np.empty((3, 3))
     _invert(cov, prior)
     ex = ey = et = 0.0
-    scale = max(CAPTURE, 1.2 * std)
+    scale = max(CAPTURE, 2 * std)
     for _ in range(STEPS):
         x, y, cos, sin = in_pixels(frame, mean[0] + ex, mean[1] + ey, mean[2] + et)
         hxx = hxy = hxt = hyy = hyt = htt = gx = gy = gt = 0.0
@@ -66,9 +66,9 @@ def match(
         px, py, pt = _times(prior, ex, ey, et)
         dx, dy, dt = _times(posterior, gx + px, gy + py, gt + pt)
         ex, ey, et = ex - dx, ey - dy, et - dt
-        if scale <= 1.2 * std and abs(dx) + abs(dy) + 3 * abs(dt) < 0.002:
+        if scale <= 2 * std and abs(dx) + abs(dy) + 3 * abs(dt) < 0.002:
             break
-        scale = max(0.6 * scale, 1.2 * std)
+        scale = max(0.6 * scale, 2 * std)
     heading = math.pi - (math.pi - mean[2] - et) % math.tau
     return (mean[0] + ex, mean[1] + ey, heading), posterior
 

@@ -13,9 +13,6 @@ from bayesfilter.models.noisy import Noisy
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import Pose, as_pose
 
-# A slipping step errs by about its own size, which covers wheels that spin and a reversed sign.
-SLIP_SPREAD = 1.2
-
 
 @dataclass(frozen=True)
 class Odometry:
@@ -27,26 +24,22 @@ class Odometry:
     - `travel`: of the distance, in metres, after 1 m. An "omni" drive has it sideways too.
     - `turn`: of the heading, in radians, after turning 1 rad.
     - `veer`: of the heading, in radians, after 1 m. Half of `turn` unless given.
-
-    `slip` is the probability that a step is wrong by about its own size.
     """
 
     travel: float = 0.1
     turn: float = 0.15
     veer: float | None = None
     drive: Literal["differential", "omni"] = "differential"
-    slip: float = 0.0
 
     def __post_init__(self) -> None:
-        for name in ("travel", "turn", "veer", "slip"):
-            if name != "veer" or self.veer is not None:
-                high = 1.0 if name == "slip" else math.inf
-                object.__setattr__(self, name, arguments.number(name, getattr(self, name), 0, high))
+        for name in ("travel", "turn") if self.veer is None else ("travel", "turn", "veer"):
+            object.__setattr__(self, name, arguments.number(name, getattr(self, name), 0))
         if self.drive not in ("differential", "omni"):
             raise ValueError(f"drive must be 'differential' or 'omni', but is {self.drive!r}")
 
     def __call__(self, step: ArrayLike) -> "OdometryStep":
-        return OdometryStep(self, as_pose("step", step))
+        pose = as_pose("step", step)
+        return OdometryStep(pose, np.array([(1.0, *self.std(pose))]))
 
     def std(self, step: Pose) -> Pose:
         """The standard deviations of a step's error: along it, across it, and in heading."""
@@ -58,34 +51,21 @@ class Odometry:
         across = distance * heading / math.sqrt(3)
         return along, math.hypot(across, along) if self.drive == "omni" else across, heading
 
-    def slipped_std(self, step: Pose) -> Pose:
-        """The same for a step that slips."""
-        along, across, heading = self.std(step)
-        distance, turn = math.hypot(step[0], step[1]), abs(step[2])
-        return (
-            math.hypot(along, SLIP_SPREAD * distance, 0.2 * turn),
-            math.hypot(across, 0.4 * distance, 0.2 * turn),
-            math.hypot(heading, SLIP_SPREAD * turn, 0.3 * distance),
-        )
-
 
 class OdometryStep(Noisy):
-    """x' = compose(x, step + noise), for states (x, y, heading)."""
+    """x' = compose(x, step + noise), for states (x, y, heading).
 
-    __slots__ = ("odometry", "step")
+    The noise is a `mixture` of one or two Gaussians, as rows of (probability, std along the step,
+    std across it, std in heading).
+    """
+
+    __slots__ = ("mixture", "step")
 
     angles = state_angles = noise_axes = (2,)
 
-    def __init__(self, odometry: Odometry, step: Pose) -> None:
-        self.odometry = odometry
+    def __init__(self, step: Pose, mixture: Array) -> None:
         self.step = step
-
-    @property
-    def mixture(self) -> Array:
-        """The error as rows of (probability, std along the step, std across it, std in heading)."""
-        slip = self.odometry.slip
-        usual = (1 - slip, *self.odometry.std(self.step))
-        return np.array([usual, (slip, *self.odometry.slipped_std(self.step))] if slip else [usual])
+        self.mixture = mixture
 
     def mean(self, states: Array, /) -> Array:
         return _advance(_poses(states), self.step, np.zeros((len(states), 3)))

@@ -1,8 +1,6 @@
 """Everything that a `Localizer` knows, as one immutable value."""
 
-import dataclasses
 import math
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +15,8 @@ from bayesfilter.robot.places import Places, find_places
 from bayesfilter.robot.poses import Pose, compose, relative
 from bayesfilter.robot.tracked import Tracked
 from bayesfilter.robot.watch import LEAST_TRUST, Watch
+from bayesfilter.robot.wheels import Wheels, doubted, slipped_std
 
-# Where a scan can correct it, any step is allowed to have slipped with this probability.
-SLIP = 0.02
 # "Localized" needs a standard deviation this small, in metres and radians.
 TIGHT = (0.25, 0.13)
 # Places below this probability are not reported, nor more than this many.
@@ -46,6 +43,7 @@ class Track(NamedTuple):
     hypotheses: tuple[Hypothesis, ...]
     fix: Fix
     watch: Watch = Watch()
+    wheels: Wheels = Wheels()
     updates: int = 0
     scans_fitted: int = 0
 
@@ -55,32 +53,35 @@ class Track(NamedTuple):
         return cls(belief, belief, None, *_summary(belief, places, STILL))
 
     def filtered(
-        self, here: Pose, model: Odometry, scans: list[Scan], others: list[Reading]
+        self, here: Pose, model: Odometry, scans: list[Scan], others: list[Reading], shoved: bool
     ) -> "Track":
         """After one step of the Bayes filter."""
-        belief, watch, places, fitted = self.belief, self.watch, None, False
+        belief, watch, wheels, places = self.belief, self.watch, self.wheels, None
+        reported = relative(self.odometry or here, here)
         if self.odometry is not None:
-            model = _slipping(model) if scans else model
-            belief = belief.predict(model(relative(self.odometry, here)))
+            step = wheels.corrected(reported)
+            belief = belief.predict(doubted(model, step, shoved) if scans else model(step))
         predicted = belief
         for scan in scans:
             belief, places, watch = judging.weigh_scan(belief, scan, watch)
-            fitted = watch.fits
         if others:
             belief = belief.innovate(others[0] if len(others) == 1 else _Together(others))
         if others or places is None:
             places = find_places(belief.states, belief.weights, belief.cell)
         hypotheses, fix = _summary(belief, places, here)
-        counts = self.updates + 1, self.scans_fitted + fitted
-        return Track(belief, predicted, here, hypotheses, fix, watch, *counts)
+        fitted = bool(scans) and watch.recent.good
+        if fitted and hypotheses and self.hypotheses:
+            wheels = wheels.taught(reported, relative(self.hypotheses[0].pose, fix.pose))
+        counts = self.updates + 1, self.scans_fitted + (fitted and watch.convinced)
+        return Track(belief, predicted, here, hypotheses, fix, watch, wheels, *counts)
 
     def matched(self, here: Pose, model: Odometry, scans: list[Scan]) -> "Track":
         """With the best place fitted to every beam of the scans. The belief is not changed."""
         if not self.hypotheses or self.watch.trust <= LEAST_TRUST:
             return self
-        step = relative(self.fix.odometry, here)
+        step = self.wheels.corrected(relative(self.fix.odometry, here))
         pose = compose(self.fix.pose, step)
-        cov = matching.carried(self.fix.pose, self.fix.cov, step, model.slipped_std(step))
+        cov = matching.carried(self.fix.pose, self.fix.cov, step, slipped_std(model, step))
         distance, _, frame = field_of(self.belief.floor)
         for scan in scans:
             pose, cov = matching.match(distance, frame, scan.points, scan.laser.std, pose, cov)
@@ -89,7 +90,7 @@ class Track(NamedTuple):
     def estimate(self, here: Pose, model: Odometry) -> Estimate:
         """What to report, carried on to `here` by odometry."""
         fix, hypotheses = self.fix, self.hypotheses
-        step = relative(fix.odometry, here)
+        step = self.wheels.corrected(relative(fix.odometry, here))
         pose = compose(fix.pose, step)
         cov = matching.carried(fix.pose, fix.cov, step, model.std(step))
         if fix.matched:
@@ -98,7 +99,7 @@ class Track(NamedTuple):
             return Estimate(pose, cov, Status.LOST, ())
         named = [Hypothesis(pose, hypotheses[0].weight)]
         if len(hypotheses) > 1 and self.odometry is not None:
-            step = relative(self.odometry, here)
+            step = self.wheels.corrected(relative(self.odometry, here))
             named += [Hypothesis(compose(at, step), weight) for at, weight in hypotheses[1:]]
         return Estimate(pose, cov, self._status(cov), tuple(named))
 
@@ -108,7 +109,7 @@ class Track(NamedTuple):
         xx, xy, _, _, yy, _, _, _, turn = cov.ravel().tolist()
         widest = (xx + yy) / 2 + math.hypot((xx - yy) / 2, xy)
         tight = widest <= TIGHT[0] ** 2 and turn <= TIGHT[1] ** 2
-        sure = self.hypotheses[0].weight >= judging.SURE and not self.watch.wavers
+        sure = self.hypotheses[0].weight >= judging.SURE and self.watch.convinced
         return Status.LOCALIZED if tight and sure else Status.AMBIGUOUS
 
 
@@ -124,11 +125,6 @@ def _summary(belief: Tracked, places: Places, here: Pose) -> tuple[tuple[Hypothe
     )
     cov = places.covs[order[0]] + belief.lattice.rounding
     return hypotheses, Fix(here, hypotheses[0].pose, cov)
-
-
-@lru_cache(maxsize=8)
-def _slipping(model: Odometry) -> Odometry:
-    return dataclasses.replace(model, slip=max(model.slip, SLIP))
 
 
 class _Together:

@@ -18,8 +18,9 @@ PER_RADIAN = 0.8
 NEW_VIEW = 0.2
 # Less than this is standing still.
 PARKED = 0.01
-# A range has changed if by this many metres more than its noise explains.
-CHANGE = 0.1
+# A view has changed if this share of its ranges have, by this many metres more than their noise.
+SHARE = 0.4
+CHANGE = 0.02
 MOST_LASERS = 16
 
 
@@ -34,9 +35,10 @@ class _View(NamedTuple):
 Views = dict[tuple[Pose, bool], _View]
 
 
-def sort_out(views: Views, scans: list[Scan], here: Pose) -> tuple[Views, list[Scan]]:
-    """The views after these scans, by each laser's mount, and the scans that count."""
-    views, fresh = dict(views), []
+def sort_out(views: Views, scans: list[Scan], here: Pose) -> tuple[Views, list[Scan], bool]:
+    """The views after these scans, by each laser's mount; the scans that count; and whether a view
+    changed while the wheels stood still."""
+    views, fresh, shoved = dict(views), [], False
     for scan in scans:
         key = scan.laser.mount, scan.laser.upside_down
         last = views.get(key)
@@ -44,14 +46,14 @@ def sort_out(views: Views, scans: list[Scan], here: Pose) -> tuple[Views, list[S
             if apart(last.stopped_at, here) > PARKED:
                 views[key] = _View(last.counted_at, here, scan.ranges)
                 continue
-            # With the wheels still, a different view means that the robot was carried.
-            if not _mostly_changed(last.ranges, scan.ranges, CHANGE + 3 * scan.laser.std):
+            if not _changed(last.ranges, scan.ranges, CHANGE + 3 * scan.laser.std):
                 continue
+            shoved = True
         views[key] = _View(here, here, scan.ranges)
         fresh.append(scan)
     while len(views) > MOST_LASERS:
         del views[next(iter(views))]
-    return views, fresh
+    return views, fresh, shoved
 
 
 def apart(a: Pose, b: Pose) -> float:
@@ -60,11 +62,11 @@ def apart(a: Pose, b: Pose) -> float:
 
 
 @kernel()
-def _mostly_changed(before: Array, after: Array, change: float) -> bool:
-    balance = 0
+def _changed(before: Array, after: Array, change: float) -> bool:
+    balance = 0.0
     for b in range(len(after)):
         # Some drivers vary the number of beams from scan to scan.
         old, new = before[b * len(before) // len(after)], after[b]
         if 0 < old < math.inf and 0 < new < math.inf:
-            balance += 1 if abs(new - old) > change else -1
+            balance += 1 - SHARE if abs(new - old) > change else -SHARE
     return balance > 0

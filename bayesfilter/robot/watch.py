@@ -19,7 +19,11 @@ SEARCH_AT = 10.0
 LONGEST_WAIT = 8
 # Above this alarm, smoothed over the last few scans, the robot is lost.
 UNFIT = 1.0
-# A place that has been sure is charged at most this much over the usual, as the map may be out of
+# A new place is believed at once if its cost is this low, and otherwise once it is established:
+# sure, with a good fit, for TENURE scans in a row.
+CLOSE_FIT = 0.5
+TENURE = 6
+# An established place is charged at most this much over the usual, as the map may be out of
 # date there. To take over, a rival must fit about as well as this robot's scans usually do.
 BENEFIT = 0.45
 # That benefit is lost for a scan in which the share through walls leaps by more than this.
@@ -50,11 +54,18 @@ class Misses(NamedTuple):
     def cost(self) -> float:
         return SHORT * self.short + THROUGH * self.through
 
+    @property
+    def good(self) -> bool:
+        return self.short + self.through <= GOOD.short and self.through <= GOOD.through
+
     def toward(self, other: "Misses", rate: float) -> "Misses":
         return Misses(
             self.short + rate * (other.short - self.short),
             self.through + rate * (other.through - self.through),
         )
+
+
+GOOD = Misses(0.45, 0.1)
 
 
 class Watch(NamedTuple):
@@ -64,8 +75,8 @@ class Watch(NamedTuple):
     """Evidence that the place is wrong, summed over scans: Page's CUSUM test."""
     usual: Misses = Misses(0.2, 0.03)
     recent: Misses = Misses(0.0, 0.0)
-    established: bool = False
-    """Whether one place has been sure, and has fitted."""
+    tenure: int = 0
+    """For how many scans the best place has been sure and has fitted, up to TENURE."""
     waited: int = 0
     wait: float = 0.0
 
@@ -75,10 +86,14 @@ class Watch(NamedTuple):
         suspicion = min(max(self.suspicion + excess * strength, 0.0), SEARCH_AT)
         over = now.cost - self.usual.cost
         usual = self.usual.toward(now, FALLING if over < 0 else RISING / max(over / BENEFIT, 1))
-        established = self.established or (sure and excess < 0)
+        tenure = TENURE if self.established else self.tenure + 1 if sure and now.good else 0
         wait = self.wait if suspicion else max(self.wait - 0.5, 0.0)
-        recent = self.recent.toward(now, 0.5)
-        return Watch(suspicion, usual, recent, established, self.waited + 1, wait)
+        recent = self.recent.toward(now, 0.5 if self.waited or self.wait else 1.0)
+        return Watch(suspicion, usual, recent, tenure, self.waited + 1, wait)
+
+    def replaced(self, now: Misses) -> "Watch":
+        """After another place, with these misses, has become the best."""
+        return Watch(0.0, self.usual, now, 0, 1)
 
     def searched(self) -> "Watch":
         return self._replace(waited=0, wait=min(max(2 * self.wait, 1), LONGEST_WAIT))
@@ -92,6 +107,10 @@ class Watch(NamedTuple):
         if now.through - self.recent.through > LEAP:
             return now.cost
         return min(now.cost, self.usual.cost + BENEFIT)
+
+    @property
+    def established(self) -> bool:
+        return self.tenure >= TENURE
 
     @property
     def wants_search(self) -> bool:
@@ -112,5 +131,7 @@ class Watch(NamedTuple):
         return self.recent.alarm <= UNFIT
 
     @property
-    def wavers(self) -> bool:
-        return self.suspicion > SEARCH_AT / 2
+    def convinced(self) -> bool:
+        """Whether nothing speaks against the best place, and enough speaks for it."""
+        proven = self.established or self.recent.cost <= CLOSE_FIT
+        return proven and self.suspicion <= SEARCH_AT / 2

@@ -1,0 +1,65 @@
+"""What a localizer expects of the wheels when a scan is there to correct them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesfilter.robot.odometry import Odometry, OdometryStep
+from bayesfilter.robot.poses import Pose
+
+# Any step may be wrong by about its own size, with this probability. The spread is in units of
+# that size, and covers wheels that spin as well as a reversed sign.
+SLIP = 0.02
+SLIP_SPREAD = 1.2
+# A view that changes while the wheels report nothing: the odometry has stalled, or the robot was
+# shoved. The probability that it did move, and the standard deviations of that move.
+SHOVE = (0.5, 0.2, 0.2, 0.3)
+# Steps of at least this size, in metres or radians, teach the signs, at this rate.
+TELLING = 0.1
+RATE = 0.25
+
+
+class Wheels(NamedTuple):
+    """How well recent travel and turns agreed with odometry: 1 fully, -1 with the sign reversed."""
+
+    travel: float = 1.0
+    turn: float = 1.0
+
+    def corrected(self, step: Pose) -> Pose:
+        """An odometry step with its signs put right."""
+        if self.travel >= 0 and self.turn >= 0:
+            return step
+        ahead, left, turn = step
+        if self.turn < 0:
+            left, turn = -left, -turn
+        return (ahead, left, turn) if self.travel >= 0 else (-ahead, -left, turn)
+
+    def taught(self, step: Pose, seen: Pose) -> "Wheels":
+        """After scans showed that the odometry step `step` was really `seen`."""
+        if math.hypot(seen[0], seen[1]) > 2 * math.hypot(step[0], step[1]) + 2 * TELLING:
+            return self  # a change of place, not a step
+        return Wheels(_agreed(self.travel, step[0], seen[0]), _agreed(self.turn, step[2], seen[2]))
+
+
+def _agreed(agreement: float, reported: float, seen: float) -> float:
+    if abs(reported) < TELLING:
+        return agreement
+    return agreement + RATE * (min(max(seen / reported, -1.0), 1.0) - agreement)
+
+
+def slipped_std(model: Odometry, step: Pose) -> Pose:
+    """`Odometry.std` for a step that slips."""
+    along, across, heading = model.std(step)
+    distance, turn = math.hypot(step[0], step[1]), abs(step[2])
+    return (
+        math.hypot(along, SLIP_SPREAD * distance, 0.2 * turn),
+        math.hypot(across, 0.4 * distance, 0.2 * turn),
+        math.hypot(heading, SLIP_SPREAD * turn, 0.3 * distance),
+    )
+
+
+def doubted(model: Odometry, step: Pose, shoved: bool) -> OdometryStep:
+    """The step as a move, with a wide component beside the model's own noise."""
+    wide = SHOVE if shoved else (SLIP, *slipped_std(model, step))
+    return OdometryStep(step, np.array([(1 - wide[0], *model.std(step)), wide]))
