@@ -30,6 +30,7 @@ DOUBT = 0.01
 STRONGEST = 1e3
 # A place with this much probability is sure.
 SURE = 0.99
+TINY = 1e-300
 
 
 class _Judged(NamedTuple):
@@ -54,7 +55,7 @@ def weigh_scan(before: Tracked, scan: Scan, watch: Watch) -> tuple[Tracked, Plac
     anywhere = result.belief.anywhere()
     found = _judged(anywhere, anywhere.innovate(scan), scan, Watch())
     if found.weight == 0:
-        return result.belief, result.places, seen.searched()
+        return result.belief, result.places, seen.searched(False)
     lead = scan.strength * (watch.charge(result.misses, found.misses.cost) - found.misses.cost)
     odds = DOUBT * _chance_of_a_place(before) * math.exp(lead) / found.weight
     odds = min(odds, STRONGEST)
@@ -62,7 +63,7 @@ def weigh_scan(before: Tracked, scan: Scan, watch: Watch) -> tuple[Tracked, Plac
     belief = result.belief.joined(found.belief, odds / (1 + odds))
     if odds > 1:
         seen = watch.replaced(found.misses)
-    return belief, find_places(belief.states, belief.weights, belief.cell), seen.searched()
+    return belief, find_places(belief.states, belief.weights, belief.cell), seen.searched(lead > 0)
 
 
 def _judged(before: Tracked, after: Tracked, scan: Scan, watch: Watch) -> _Judged:
@@ -75,35 +76,51 @@ def _judged(before: Tracked, after: Tracked, scan: Scan, watch: Watch) -> _Judge
         misses = Misses(*scan.misses(places.means)[0].tolist())
         return _Judged(after, places, misses, float(places.weights[0]))
 
+    places, prior = _with_prior(before, states, weights)
+    leader, labels = int(prior.argmax()), places.labels
+    # Low trust describes the leader's surroundings. Its rivals get the rest of the field's weight.
+    trust, rest = np.ones(len(prior)), np.zeros(len(states))
+    if watch.trust < 1:
+        trust[leader] = watch.trust
+        rest = (trust[labels] - watch.trust) * scan.log_likelihood(states)
+        places = places.weighted(states, weights * np.exp(rest))
+    field = np.log(places.weights + TINY)
+
+    # Give back what the field charged each place, and charge its misses instead.
+    judged = np.union1d(np.argsort(-field)[:MOST_JUDGED], [leader])
+    shares = scan.misses(places.means[judged])
+    costs = shares @ (SHORT, THROUGH)
+    if prior[leader] > math.log(0.5):
+        ours = judged == leader
+        costs[ours] = watch.charge(Misses(*shares[ours][0].tolist()), float(costs[~ours].min()))
+    swap = -scan.strength * (trust[judged] * MISS * shares.sum(axis=1) + costs)
+    posterior = field + swap.min()
+    posterior[judged] = field[judged] + swap
+    posterior = prior + _beyond_rounding(posterior - prior, int(posterior.argmax()))
+
+    new = np.exp(posterior - posterior.max())
+    new *= weights.sum() / new.sum()
+    best = posterior[judged].argmax()
+    return _Judged(
+        after.reweighted(np.append(posterior - field, -np.inf)[labels] + rest),
+        places._replace(weights=new),
+        Misses(*shares[best].tolist()),
+        float(new.max()),
+        bool(judged[best] != leader),
+    )
+
+
+def _with_prior(before: Tracked, states: Array, weights: Array) -> tuple[Places, Array]:
+    """The places of weighted states, and the log-probability that `before` gave to each."""
     earlier = before.weights
     places = find_places(
         np.concatenate([states, before.states]),
         np.concatenate([weights, np.zeros(len(earlier))]),
-        after.cell,
+        before.cell,
     )
-    labels, earlier_labels = places.labels[: len(states)], places.labels[len(states) :]
-    prior = np.bincount(earlier_labels + 1, earlier, len(places.weights) + 1)[1:]
-    prior = np.log(prior + (before.elsewhere * _chance_of_a_place(before) + 1e-300))
-
-    # Give back what the field charged each place, and charge its misses instead.
-    judged = np.argsort(-np.maximum(np.log(places.weights), prior))[:MOST_JUDGED]
-    shares = scan.misses(places.means[judged])
-    costs = shares @ (SHORT, THROUGH)
-    leader = prior[judged].argmax()
-    if prior[judged[leader]] > math.log(0.5):
-        rival = float(np.delete(costs, leader).min())
-        costs[leader] = watch.charge(Misses(*shares[leader].tolist()), rival)
-    swap = -scan.strength * (watch.trust * MISS * shares.sum(axis=1) + costs)
-    posterior = np.log(places.weights) + swap.min()
-    posterior[judged] += swap - swap.min()
-
-    posterior = prior + _beyond_rounding(posterior - prior, int(posterior.argmax()))
-    factors = np.append(posterior - np.log(places.weights), -np.inf)[labels]
-    new = np.exp(posterior - posterior.max())
-    new *= places.weights.sum() / new.sum()
-    best = posterior[judged].argmax()
-    misses, places = Misses(*shares[best].tolist()), places._replace(weights=new)
-    return _Judged(after.reweighted(factors), places, misses, new.max(), bool(best != leader))
+    prior = np.bincount(places.labels[len(states) :] + 1, earlier, len(places.weights) + 1)[1:]
+    prior = prior + (before.elsewhere * _chance_of_a_place(before) + TINY)
+    return places._replace(labels=places.labels[: len(states)]), np.log(prior)
 
 
 def _beyond_rounding(gains: Array, best: int) -> Array:

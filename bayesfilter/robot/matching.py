@@ -16,12 +16,14 @@ INDEPENDENT = 100.0
 STEPS = 10
 # The first step listens to beams about this far from a wall, in metres; later ones to nearer.
 CAPTURE = 0.15
+# The field is zero at a wall pixel's centre, while a beam stops about this many pixels before it.
+DEEPER = 0.2
 
 
 @lru_cache(maxsize=8)
 def map_error(resolution: float) -> Array:
     """The covariance of what no number of beams removes: where the map has put the walls."""
-    return np.diag([(0.4 * resolution) ** 2, (0.4 * resolution) ** 2, (0.1 * resolution) ** 2])
+    return np.diag([(0.4 * resolution) ** 2, (0.4 * resolution) ** 2, (0.13 * resolution) ** 2])
 
 
 @kernel(fastmath=REORDER)
@@ -35,12 +37,14 @@ def match(
     prior, posterior, information = np.empty((3, 3)), np.empty((3, 3)), np.empty((3, 3))
     _invert(cov, prior)
     ex = ey = et = 0.0
-    scale = max(CAPTURE, 2 * std)
+    scale = max(CAPTURE, 3 * std)
     for _ in range(STEPS):
         x, y, cos, sin = in_pixels(frame, mean[0] + ex, mean[1] + ey, mean[2] + et)
         hxx = hxy = hxt = hyy = hyt = htt = gx = gy = gt = 0.0
         for b in range(len(points)):
             u, v = cos * points[b, 0] - sin * points[b, 1], sin * points[b, 0] + cos * points[b, 1]
+            deeper = 1 + DEEPER * resolution / math.sqrt(u * u + v * v + 1e-6)
+            u, v = u * deeper, v * deeper
             column, row = x + u / resolution - 0.5, y + v / resolution - 0.5
             if not (0 <= row < distance.shape[0] - 1 and 0 <= column < distance.shape[1] - 1):
                 continue
@@ -66,9 +70,9 @@ def match(
         px, py, pt = _times(prior, ex, ey, et)
         dx, dy, dt = _times(posterior, gx + px, gy + py, gt + pt)
         ex, ey, et = ex - dx, ey - dy, et - dt
-        if scale <= 2 * std and abs(dx) + abs(dy) + 3 * abs(dt) < 0.002:
+        if scale <= 3 * std and abs(dx) + abs(dy) + 3 * abs(dt) < 0.002:
             break
-        scale = max(0.6 * scale, 2 * std)
+        scale = max(0.6 * scale, 3 * std)
     heading = math.pi - (math.pi - mean[2] - et) % math.tau
     return (mean[0] + ex, mean[1] + ey, heading), posterior
 

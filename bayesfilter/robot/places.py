@@ -23,6 +23,11 @@ class Places(NamedTuple):
     means: Array
     covs: Array
 
+    def weighted(self, states: Array, weights: Array) -> "Places":
+        """The same places, with new weights on their poses."""
+        headings = np.ascontiguousarray(self.means[:, 2])
+        return Places(self.labels, *_moments(states, weights, self.labels, headings))
+
 
 def find_places(states: Array, weights: Array, side: float) -> Places:
     """Every bin belongs to the hill that it reaches by stepping to its heaviest neighbour.

@@ -19,8 +19,8 @@ from bayesfilter.robot.tracked import Tracked, is_blank, require_scan_of
 
 # A cell is forgotten below this share of the heaviest cell's probability.
 NEGLIGIBLE = 1e-9
-# A move drops shares of mass below these: of ordinary noise, and of a slip.
-FLOORS = np.array([1e-13, 2e-7])
+# A move drops shares of mass below these: of its usual noise, and of its wide component.
+FLOORS = np.array([1e-13, 1e-5])
 NO_KEYS = np.empty(0, np.int64)
 
 
@@ -90,8 +90,9 @@ class PoseGrid(Tracked):
                 keys, shares, offset, move.step, move.mixture, lattice.cell, lattice.headings
             )
             lost = 1 - float(shares.sum())
+            floors = FLOORS[: len(move.mixture)] * move.mixture[:, 0]
             for axis in range(3):
-                keys, shares = cells.spread(keys, shares, axis, motion, lattice.headings, FLOORS)
+                keys, shares = cells.spread(keys, shares, axis, motion, lattice.headings, floors)
                 if len(keys) > MOST:
                     before = shares.sum()
                     keys, shares, _ = heaviest(keys, shares, 0.0)

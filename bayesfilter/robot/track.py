@@ -15,7 +15,7 @@ from bayesfilter.robot.places import Places, find_places
 from bayesfilter.robot.poses import Pose, compose, relative
 from bayesfilter.robot.tracked import Tracked
 from bayesfilter.robot.watch import LEAST_TRUST, Watch
-from bayesfilter.robot.wheels import Wheels, doubted, slipped_std
+from bayesfilter.robot.wheels import Wheels, slipped_std
 
 # "Localized" needs a standard deviation this small, in metres and radians.
 TIGHT = (0.25, 0.13)
@@ -60,7 +60,7 @@ class Track(NamedTuple):
         reported = relative(self.odometry or here, here)
         if self.odometry is not None:
             step = wheels.corrected(reported)
-            belief = belief.predict(doubted(model, step, shoved) if scans else model(step))
+            belief = belief.predict(wheels.doubted(model, step, shoved) if scans else model(step))
         predicted = belief
         for scan in scans:
             belief, places, watch = judging.weigh_scan(belief, scan, watch)
@@ -72,6 +72,8 @@ class Track(NamedTuple):
         fitted = bool(scans) and watch.recent.good
         if fitted and hypotheses and self.hypotheses:
             wheels = wheels.taught(reported, relative(self.hypotheses[0].pose, fix.pose))
+        elif not watch.fits:
+            wheels = Wheels()  # what was learnt may be why the robot is lost
         counts = self.updates + 1, self.scans_fitted + (fitted and watch.convinced)
         return Track(belief, predicted, here, hypotheses, fix, watch, wheels, *counts)
 

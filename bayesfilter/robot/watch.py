@@ -9,10 +9,10 @@ from typing import NamedTuple
 # Nats for each independent beam that ends short, and that passes through a wall. Against a rival
 # place a short beam counts in full, but on its own it is weaker cause for alarm.
 SHORT = 2.5
-SHORT_ALARM = 1.0
+SHORT_ALARM = 0.7
 THROUGH = 4.0
 # Alarm up to this much over the usual raises no suspicion.
-ALLOWANCE = 0.35
+ALLOWANCE = 0.25
 # At this much suspicion, in nats, the whole floor is searched. After each search that changes
 # nothing the next waits twice as many scans, up to LONGEST_WAIT.
 SEARCH_AT = 10.0
@@ -95,8 +95,10 @@ class Watch(NamedTuple):
         """After another place, with these misses, has become the best."""
         return Watch(0.0, self.usual, now, 0, 1)
 
-    def searched(self) -> "Watch":
-        return self._replace(waited=0, wait=min(max(2 * self.wait, 1), LONGEST_WAIT))
+    def searched(self, promising: bool) -> "Watch":
+        """After a search, which did or did not find a place that gains on the best."""
+        wait = max(self.wait, 1) if promising else min(max(2 * self.wait, 1), LONGEST_WAIT)
+        return self._replace(waited=0, wait=wait)
 
     def charge(self, now: Misses, rival: float) -> float:
         """The cost of these misses to the place that was best, if the best other pays `rival`."""

@@ -7,10 +7,13 @@ import numpy as np
 
 from bayesfilter.robot.odometry import Odometry, OdometryStep
 from bayesfilter.robot.poses import Pose
+from bayesfilter.robot.views import apart
 
-# Any step may be wrong by about its own size, with this probability. The spread is in units of
-# that size, and covers wheels that spin as well as a reversed sign.
-SLIP = 0.02
+# Any step may be wrong by about its own size. The probability of that follows how often it has
+# happened, at this rate and within these limits. The spread is in units of the step's size, and
+# covers wheels that spin as well as a reversed sign.
+SLIP_RATE = 0.02
+SLIP_LIMITS = (0.001, 0.2)
 SLIP_SPREAD = 1.2
 # A view that changes while the wheels report nothing: the odometry has stalled, or the robot was
 # shoved. The probability that it did move, and the standard deviations of that move.
@@ -25,6 +28,7 @@ class Wheels(NamedTuple):
 
     travel: float = 1.0
     turn: float = 1.0
+    slip: float = 0.01
 
     def corrected(self, step: Pose) -> Pose:
         """An odometry step with its signs put right."""
@@ -39,7 +43,18 @@ class Wheels(NamedTuple):
         """After scans showed that the odometry step `step` was really `seen`."""
         if math.hypot(seen[0], seen[1]) > 2 * math.hypot(step[0], step[1]) + 2 * TELLING:
             return self  # a change of place, not a step
-        return Wheels(_agreed(self.travel, step[0], seen[0]), _agreed(self.turn, step[2], seen[2]))
+        slipped = apart(self.corrected(step), seen) > 0.7 * apart((0.0, 0.0, 0.0), step)
+        slip = self.slip + (SLIP_RATE if slipped else 5 * SLIP_RATE) * (slipped - self.slip)
+        return Wheels(
+            _agreed(self.travel, step[0], seen[0]),
+            _agreed(self.turn, step[2], seen[2]),
+            min(max(slip, SLIP_LIMITS[0]), SLIP_LIMITS[1]),
+        )
+
+    def doubted(self, model: Odometry, step: Pose, shoved: bool) -> OdometryStep:
+        """A corrected step as a move, with a wide component beside the model's own noise."""
+        wide = SHOVE if shoved else (self.slip, *slipped_std(model, step))
+        return OdometryStep(step, np.array([(1 - wide[0], *model.std(step)), wide]))
 
 
 def _agreed(agreement: float, reported: float, seen: float) -> float:
@@ -57,9 +72,3 @@ def slipped_std(model: Odometry, step: Pose) -> Pose:
         math.hypot(across, 0.4 * distance, 0.2 * turn),
         math.hypot(heading, SLIP_SPREAD * turn, 0.3 * distance),
     )
-
-
-def doubted(model: Odometry, step: Pose, shoved: bool) -> OdometryStep:
-    """The step as a move, with a wide component beside the model's own noise."""
-    wide = SHOVE if shoved else (SLIP, *slipped_std(model, step))
-    return OdometryStep(step, np.array([(1 - wide[0], *model.std(step)), wide]))
