@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
-from bayesfilter._kalman.packing import NIS, OFFSET, SCORES, UNSCENTED
+from bayesfilter._kalman.packing import NIS, SCORES, UNSCENTED
 from bayesfilter.angles import wrapped
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.errors import ImpossibleReading
@@ -25,13 +25,13 @@ def innovation(belief: Any, reading: NoisyReading) -> tuple[Array, Array]:
     `belief` is the one before the reading.
     """
     gaussian = _as_gaussian(belief)._prepare_reading(reading)[0]
-    kind, rows, matrix, noise = gaussian._linearize(reading, reading.value)
+    kind, expected, matrix, noise = gaussian._linearize(reading, len(reading.value))
     spread = matrix if kind == UNSCENTED else matrix @ gaussian._root().T
     angles = reading.angles
     if hasattr(reading, "linear_sensor"):
         on_angles = reading.jacobian(gaussian.mean)[:, gaussian.angles]
         angles = (*angles, *np.flatnonzero((np.abs(on_angles) == 1).any(axis=1)).tolist())
-    return wrapped(reading.value - rows[OFFSET], angles), spread @ spread.T + noise @ noise.T
+    return wrapped(reading.value - expected, angles), spread @ spread.T + noise @ noise.T
 
 
 def nis(belief: Any, reading: NoisyReading) -> float:

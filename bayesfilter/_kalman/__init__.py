@@ -3,6 +3,7 @@
     step       predict and innovate: start here
     single     one step, called from Python
     sequence   the same two over many steps and tracks, and the smoother
+    abreast    tracks with gaps of their own, one in each lane
     packing    how a model and a belief are laid out in one array each
     sigma      the unscented transform
     perfect    what sensors and moves without noise need

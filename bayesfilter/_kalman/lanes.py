@@ -117,21 +117,43 @@ def with_lane(_: Any, value: Any, index: Any, scalar: Any) -> Any:
     return _lanes(_lanes, types.intp, types.float64), emit
 
 
-def _define(symbol: Any, instruction: str, left: Any) -> None:
-    """Teach numba `left symbol lanes`. A product and a sum may fuse into one instruction."""
+@intrinsic
+def sqrt(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, name = ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.sqrt.v{LANES}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
-    def typer(_: Any) -> Any:
-        return lambda a, b: _lanes if (a, b) == (left, _lanes) else None
+    return _lanes(_lanes), emit
+
+
+@intrinsic
+def at_most(_: Any, value: Any, limit: Any) -> Any:
+    """1.0 in each lane where value <= limit, and 0.0 elsewhere."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = args[0] if left == _lanes else _repeat(builder, args[0])
+        chosen = builder.fcmp_ordered("<=", args[0], _repeat(builder, args[1]))
+        return builder.select(chosen, _VECTOR([1.0] * LANES), _VECTOR(None))
+
+    return _lanes(_lanes, types.float64), emit
+
+
+def _define(symbol: Any, instruction: str) -> None:
+    """Teach numba `lanes symbol lanes` and `float symbol lanes`. Products and sums may fuse."""
+
+    def typer(_: Any) -> Any:
+        return lambda a, b: _lanes if a in (_lanes, types.float64) and b == _lanes else None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = args[0] if signature.args[0] == _lanes else _repeat(builder, args[0])
         return getattr(builder, instruction)(first, args[1], flags=["contract"])
 
     extending.type_callable(symbol)(typer)
-    extending.lower_builtin(symbol, left, _lanes)(emit)
+    for left in (_lanes, types.float64):
+        extending.lower_builtin(symbol, left, _lanes)(emit)
 
 
-_define(operator.add, "fadd", _lanes)
-_define(operator.iadd, "fadd", _lanes)
-_define(operator.sub, "fsub", _lanes)
-_define(operator.mul, "fmul", types.float64)
+_define(operator.add, "fadd")
+_define(operator.iadd, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

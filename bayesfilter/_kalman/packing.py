@@ -11,11 +11,17 @@ measured), then from NOISE on a k x k triangular root of the noise, and last J'.
 """
 
 import math
+import threading
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
+from numba import types
 
 from bayesfilter._kalman.algebra import triangularize
 from bayesfilter._kalman.lanes import LANES, variable
+from bayesfilter.axes import require_axes
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 
@@ -33,6 +39,7 @@ LINEAR, EXTENDED, UNSCENTED = range(3)
 ROUNDING = 2.0**-46
 
 NO_MODEL = np.zeros((NOISE, LANES))
+_COMPILING = threading.Lock()
 
 
 def pack_belief(mean: Array, root: Array, angles: tuple[int, ...]) -> bytearray:
@@ -44,40 +51,58 @@ def pack_belief(mean: Array, root: Array, angles: tuple[int, ...]) -> bytearray:
     return bytearray(state.data)
 
 
-def top_rows(offset: Array, angles: tuple[int, ...] = (), value: Array | None = None) -> Array:
-    """The rows of a model above NOISE, before padding."""
-    rows = np.zeros((NOISE, len(offset)))
-    rows[OFFSET] = offset
-    for axis in angles:
-        rows[CIRCULAR, axis] = 1.0
-    if value is not None:
-        rows[VALUE] = value
-    return rows
-
-
-def plain(array: Array) -> Array:
-    """The one type of array that the kernels are compiled for."""
-    return np.asarray(array, np.float64).copy()
-
-
-@kernel()
-def pack_model(kind: int, rows: Array, matrix: Array, root: Array) -> Array:
-    """From `top_rows`, J (k, n) and a noise root (k, r). Missing outputs are left out."""
-    if not len(matrix) == len(root) == rows.shape[1]:
+def pack_model(
+    kind: int,
+    offset: Array,
+    matrix: Array,
+    root: Array,
+    angles: tuple[int, ...] = (),
+    value: Array | None = None,
+) -> Array:
+    """From the offset (k,), J (k, n) and a noise root (k, r). Missing outputs are left out."""
+    k = len(offset)
+    value = flags((), k) if value is None else value
+    if not len(matrix) == len(root) == len(value) == k:
         raise ValueError("a model's mean, Jacobian and noise root must have one row per output")
+    return _packer()(kind, offset, flags(angles, k), value, matrix, root)
+
+
+@lru_cache(maxsize=256)
+def flags(axes: tuple[int, ...], size: int) -> Array:
+    """1.0 at each of `axes`. The array is shared, and must not be changed."""
+    require_axes("angles", axes, size)
+    return np.bincount(np.array(axes, dtype=np.intp), minlength=size).astype(np.float64)
+
+
+@cache
+def _packer() -> Callable[..., Array]:
+    """`_pack`, compiled once for arrays of any layout, read-only ones too."""
+    vector, matrix = (types.Array(types.float64, ndim, "A", readonly=True) for ndim in (1, 2))
+    dispatcher: Any = _pack
+    with _COMPILING:
+        if not dispatcher.signatures:
+            dispatcher.compile((types.intp, vector, vector, vector, matrix, matrix))
+            dispatcher.disable_compile()
+    return _pack
+
+
+@kernel(nogil=False)
+def _pack(
+    kind: int, offset: Array, circular: Array, value: Array, matrix: Array, root: Array
+) -> Array:
     inputs, sources = matrix.shape[1], root.shape[1]
     k = variable(0)
     for j in range(len(matrix)):
-        k += not math.isnan(rows[VALUE, j])
+        k += not math.isnan(value[j])
     width = max((k + LANES - 1) & -LANES, LANES)
     model = np.zeros((NOISE + k + inputs, width))
     noise = np.zeros((k + sources + 1, width))
     floors = noise[k + sources]
     column = 0
     for j in range(len(matrix)):
-        if not math.isnan(rows[VALUE, j]):
-            for i in range(OFFSET, NOISE):
-                model[i, column] = rows[i, j]
+        if not math.isnan(value[j]):
+            model[OFFSET, column], model[CIRCULAR, column] = offset[j], circular[j]
+            model[VALUE, column] = value[j]
             for i in range(inputs):
                 model[NOISE + k + i, column] = matrix[j, i]
             for i in range(sources):

@@ -57,10 +57,16 @@ def find_floors(model: Array, root: Array, joint: Array, floors: Array, stds: Ar
 
 
 @inner
-def agrees(model: Array, mean: Array, j: int, value: float, residual: float) -> bool:
-    """Whether a reading of output j, which has no variance, is what the belief knows it to be."""
-    k, scale = int(model[HEADER, OUTPUTS]), abs(value) + abs(model[OFFSET, j])
-    if model[HEADER, KIND] != UNSCENTED:
-        for i in range(int(model[HEADER, INPUTS])):
-            scale += abs(at(model, NOISE + k + i, j) * mean[i])
-    return bool(abs(residual) <= AGREEMENT * scale + AGREEMENT_NEAR_ZERO)
+def agrees(model: Array, zs: Array, j: int, means: Array, residuals: Array) -> bool:
+    """Whether output j, which has no variance, is missing or reads what each track knows."""
+    k, inputs = int(model[HEADER, OUTPUTS]), int(model[HEADER, INPUTS])
+    if math.isnan(at(zs, 0, j)):
+        return True
+    for track in range(len(zs)):
+        scale = abs(at(zs, track, j)) + abs(at(model, OFFSET, j))
+        if model[HEADER, KIND] != UNSCENTED:
+            for i in range(inputs):
+                scale += abs(at(model, NOISE + k + i, j) * at(means, track, i))
+        if abs(at(residuals, track, j)) > AGREEMENT * scale + AGREEMENT_NEAR_ZERO:
+            return False
+    return True

@@ -2,7 +2,7 @@
 
 `moves` and `sensors` hold one packed model for each step, or one for all. `pushes` (tracks or 1,
 T or 0, n) are added to the predicted means. `tracks` lists the group's rows of `zs` (tracks, T, m)
-and of the outputs.
+and of the outputs. Where every track has the same covariances, `covs` has one row for them all.
 """
 
 import numpy as np
@@ -85,10 +85,7 @@ def backward(
         white[i, i] = identity[i, i] = 1.0
 
     for t in range(steps - 1, -1, -1):
-        for i in range(n + count):
-            source = covs[tracks[0], t, i] if i < n else means[tracks[i - n], t]
-            for j in range(n):
-                filtered[i, j] = source[j]
+        _read(tracks, t, means, covs, filtered)
         if t < steps - 1:
             for i in range(n + count):
                 for k in range(0, own, LANES):
@@ -137,6 +134,18 @@ def _push_and_read(
 
 
 @inner
+def _read(tracks: Indices, t: int, means: Array, roots: Array, body: Array) -> None:
+    n, root = means.shape[2], roots[min(tracks[0], len(roots) - 1), t]
+    for i in range(n):
+        for j in range(n):
+            body[i, j] = at(root, i, j)
+    for member in range(len(tracks)):
+        mean, row = means[tracks[member], t], body[n + member]
+        for j in range(n):
+            row[j] = mean[j]
+
+
+@inner
 def _write(
     body: Array, tracks: Indices, t: int, keep: int, means: Array, covs: Array, work: Array
 ) -> None:
@@ -144,10 +153,11 @@ def _write(
     if not root:
         multiply(body[:n].T[:n], body[:n], n, work)
     for member in range(len(tracks)):
-        mean, cov = means[tracks[member], t], covs[tracks[member], t]
+        mean = means[tracks[member], t]
         for j in range(n):
             mean[j] = at(body, n + member, j)
-        if member == 0 or not root:
-            for i in range(n):
-                for j in range(n):
-                    cov[i, j] = at(body, i, j) if root else at(work, i, j)
+    for member in range(1 if root or len(covs) == 1 else len(tracks)):
+        cov = covs[min(tracks[member], len(covs) - 1), t]
+        for i in range(n):
+            for j in range(n):
+                cov[i, j] = at(body, i, j) if root else at(work, i, j)

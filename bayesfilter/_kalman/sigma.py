@@ -12,7 +12,7 @@ The rows s_i stand where a Kalman filter has U J', and the other terms add to th
 
 import math
 
-from bayesfilter._kalman.packing import ANGLES, BODY, CIRCULAR, OFFSET
+from bayesfilter._kalman.packing import ANGLES, BODY
 from bayesfilter._kalman.step import wrap
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
@@ -44,22 +44,22 @@ def sigma_points(state: Array, points: Array) -> float:
 
 @kernel()
 def moments(
-    images: Array, reach: float, root: Array, rows: Array, slopes: Array, noise: Array
+    images: Array, reach: float, root: Array, circular: Array, slopes: Array, noise: Array
 ) -> None:
-    """Fill in rows[OFFSET] with the mean, slopes (k, n) with the s_i, and noise (k, r + n + 1)."""
+    """Fill slopes (k, n) with the s_i and noise (k, r + n + 1), and make images[0] the mean."""
     n, sources = len(images) // 2, root.shape[1]
     for j in range(images.shape[1]):
         centre, shift = images[0, j], 0.0
         for i in range(n):
             ahead, behind = images[1 + i, j] - centre, images[1 + n + i, j] - centre
             rounding = LAST_BITS * (abs(centre) + abs(ahead) + abs(behind))
-            if rows[CIRCULAR, j]:
+            if circular[j]:
                 ahead, behind = wrap(ahead), wrap(behind)
             slope = 0.0 if abs(ahead - behind) < rounding else (ahead - behind) / (2 * reach)
             bend = 0.0 if abs(ahead + behind) < rounding else (ahead + behind) / (2 * reach)
             slopes[j, i], noise[j, sources + i] = slope, bend
             shift += bend / reach
-        rows[OFFSET, j] = centre + shift
+        images[0, j] = centre + shift
         for i in range(sources):
             noise[j, i] = root[j, i]
         noise[j, sources + n] = math.sqrt(2.0 - reach * reach / n) * shift

@@ -78,26 +78,28 @@ def innovate(
     for i in range(len(body)):
         for k in range(left, width, LANES):
             store(work, m + i, k, load(body, i, k - left))
+    _subtract_readings(sensor, zs, angles, work[m + n :])
     triangularize(work[: m + n], m, m, width, work[-1])
 
-    # A mean's row is | H x + offset, x |. Subtracting z, and then eliminating the left part with
-    # the rows of C, leaves the new x on the right. The multipliers are the whitened residuals.
+    # A mean's row is | H x + offset - z, x |. Eliminating the left part with the rows of C leaves
+    # the new x on the right. The multipliers are the whitened residuals.
+    for track in range(len(zs)):
+        scores[track, NIS] = 0.0
+    for j in range(m):
+        if at(work, j, j) == 0.0:
+            if not perfect.agrees(sensor, zs, j, body[n:], work[m + n :]):
+                return IMPOSSIBLE
+            continue
+        inverse = 1.0 / at(work, j, j)
+        for track in range(len(zs)):
+            row = m + n + track
+            white = at(work, row, j) * inverse
+            scores[track, NIS] += white * white
+            for k in range(j & -LANES, width, LANES):
+                store(work, row, k, load(work, row, k) - white * load(work, j, k))
     constant = _log_normalizer(work, m)
     for track in range(len(zs)):
-        row, squares = m + n + track, 0.0
-        _subtract_reading(sensor, zs, track, angles, work, row)
-        for j in range(m):
-            if at(work, j, j) != 0.0:
-                white = at(work, row, j) / at(work, j, j)
-                squares += white * white
-                for k in range(j & -LANES, width, LANES):
-                    store(work, row, k, load(work, row, k) - white * load(work, j, k))
-            elif not math.isnan(at(zs, track, j)) and not perfect.agrees(
-                sensor, body[n + track], j, at(zs, track, j), at(work, row, j)
-            ):
-                return IMPOSSIBLE
-        scores[track, EVIDENCE] -= constant + 0.5 * squares
-        scores[track, NIS] = squares
+        scores[track, EVIDENCE] -= constant + 0.5 * scores[track, NIS]
 
     for i in range(len(body)):
         for k in range(left, width, LANES):
@@ -166,9 +168,7 @@ def _drop_missing(zs: Array, m: int, end: int, work: Array) -> None:
 
 
 @inlined
-def _subtract_reading(
-    sensor: Array, zs: Array, track: int, angles: Array, work: Array, row: int
-) -> None:
+def _subtract_readings(sensor: Array, zs: Array, angles: Array, predicted: Array) -> None:
     """Subtract z from the prediction, the short way round where it is an angle.
 
     A linear reading that adds or subtracts an angle of the state is an angle, declared or not.
@@ -176,14 +176,15 @@ def _subtract_reading(
     m = int(sensor[HEADER, OUTPUTS])
     inputs = int(sensor[HEADER, INPUTS]) if sensor[HEADER, KIND] == LINEAR else 0
     for j in range(m):
-        error = at(work, row, j) - at(zs, track, j)
-        if abs(error) > math.pi:
-            circular = at(sensor, CIRCULAR, j) != 0.0
-            for i in range(inputs):
-                circular |= angles[i] * abs(at(sensor, NOISE + m + i, j)) == 1.0
-            if circular:
-                error = wrap(error)
-        work[row, j] = 0.0 if math.isnan(at(zs, track, j)) else error
+        if math.isnan(at(zs, 0, j)):
+            continue
+        circular = at(sensor, CIRCULAR, j) != 0.0
+        for i in range(inputs):
+            if angles[i]:
+                circular |= abs(at(sensor, NOISE + m + i, j)) == 1.0
+        for track in range(len(zs)):
+            error = at(predicted, track, j) - at(zs, track, j)
+            predicted[track, j] = wrap(error) if circular else error
 
 
 @inner

@@ -28,8 +28,6 @@ from bayesfilter._kalman.packing import (
     VALUE,
     pack_belief,
     pack_model,
-    plain,
-    top_rows,
 )
 from bayesfilter._kalman.step import failure
 from bayesfilter.angles import wrapped
@@ -38,7 +36,7 @@ from bayesfilter.covariance import covariance_root
 from bayesfilter.protocols import Array, NoisyFunction
 from bayesfilter.roles import require_move, require_reading
 
-_new, _array, _FLOAT = object.__new__, np.ndarray, np.dtype(np.float64)
+_new, _empty = object.__new__, np.empty
 
 
 class _Form:
@@ -48,7 +46,8 @@ class _Form:
 
     def __init__(self, size: int, angles: Iterable[int], state: bytearray) -> None:
         self.size, self.angles = size, tuple(sorted(angles))
-        self.mean_row = slice(-len(state) // (BODY + size + 1), None)
+        start = len(state) - len(state) // (BODY + size + 1)
+        self.mean_row = slice(start, start + 8 * size)
 
 
 class Gaussian:
@@ -61,7 +60,8 @@ class Gaussian:
 
     # The belief is `_start` moved by `_move`. A linear predict only notes its move, so that it
     # shares one kernel call with the innovate after it. `_state` is the result, once it is needed.
-    __slots__ = ("_form", "_move", "_start", "_state")
+    # `_spare` is a copy of the mean that the kernel made in passing, for the first to ask for it.
+    __slots__ = ("_form", "_move", "_spare", "_start", "_state")
 
     def __init__(self, mean: ArrayLike, cov: ArrayLike, angles: Iterable[int] = ()) -> None:
         mean, angles = arguments.vector("mean", mean), axis_list("angles", angles)
@@ -70,6 +70,7 @@ class Gaussian:
         self._start = pack_belief(wrapped(mean, angles), root, angles)
         self._move, self._form = NO_MODEL, _Form(len(mean), angles, self._start)
         self._state: bytearray | None = self._start
+        self._spare: Array | None = None
 
     def predict(self, move: Any, /) -> Self:
         """x' = f(x), and P' = F P F' + Q."""
@@ -84,7 +85,7 @@ class Gaussian:
         new = _new(type(self))
         new._start = self._settle() if self._state is None else self._state
         new._move = packed
-        new._state = None
+        new._state = new._spare = None
         new._form = form
         return new
 
@@ -103,19 +104,24 @@ class Gaussian:
             state, move = self._start.copy(), self._move
         else:
             state, move = self._state.copy(), NO_MODEL
-        if status := single.advance(state, form.size, move, sensor.packed, reading.data):
+        mean = _empty(form.size)
+        if status := single.advance(state, mean, move, sensor.packed, reading.data):
             raise failure(status)
         new = _new(type(self))
         new._start = new._state = state
         new._move = NO_MODEL
+        new._spare = mean
         new._form = form
         return new
 
     @property
     def mean(self) -> Array:
         """(n,), with angles in (-pi, pi]."""
-        state = self._settle() if self._state is None else self._state
-        return _array(self._form.size, _FLOAT, state[self._form.mean_row])
+        mean = self._spare
+        if mean is None:
+            return np.frombuffer((self._state or self._settle())[self._form.mean_row])
+        self._spare = None
+        return mean
 
     @property
     def cov(self) -> Array:
@@ -152,6 +158,9 @@ class Gaussian:
         result: Array = -0.5 * np.einsum("...i,...i", white, white) - constant
         return result
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._holding, (self._state or self._settle(), self._form)
+
     def __repr__(self) -> str:
         angles = f", angles={self.angles}" if self.angles else ""
         mean, cov = (np.array2string(a, separator=", ") for a in (self.mean, self.cov))
@@ -170,21 +179,22 @@ class Gaussian:
     def _settle(self) -> bytearray:
         """Make the move that is waiting. Threads that race here compute the same thing."""
         state = self._start.copy()
-        if status := single.advance(state, self._form.size, self._move, NO_MODEL, b""):
+        if status := single.advance(state, _empty(self._form.size), self._move, NO_MODEL, b""):
             raise failure(status)
         self._state = state
         return state
 
     def _advanced(self, move: Array, sensor: Array, z: bytes) -> Self:
-        state = (self._state or self._settle()).copy()
-        if status := single.advance(state, self._form.size, move, sensor, z):
+        state, mean = (self._state or self._settle()).copy(), _empty(self._form.size)
+        if status := single.advance(state, mean, move, sensor, z):
             raise failure(status)
-        return self._holding(state, self._form)
+        return self._holding(state, self._form, mean)
 
-    def _holding(self, state: bytearray, form: _Form) -> Self:
-        new = _new(type(self))
+    @classmethod
+    def _holding(cls, state: bytearray, form: _Form, mean: Array | None = None) -> Self:
+        new = _new(cls)
         new._start = new._state = state
-        new._move, new._form = NO_MODEL, form
+        new._move, new._form, new._spare = NO_MODEL, form, mean
         return new
 
     def _prepare_move(self, move: Any) -> tuple[Self, Array]:
@@ -193,21 +203,20 @@ class Gaussian:
             return self, move.packed_move
         require_move(self, move, "noise_root")
         belief = self._adopting((*move.state_angles, *move.angles), move)
-        return belief, pack_model(*belief._linearize(move, None))
+        return belief, pack_model(*belief._linearize(move, self._form.size), tuple(move.angles))
 
     def _prepare_reading(self, reading: Any) -> tuple[Self, Array, bytes]:
         """As `_prepare_move`, and then what was measured."""
         sensor = getattr(reading, "linear_sensor", None)
         if sensor is not None and sensor.size <= self._size <= sensor.most:
             return self._adopting(sensor.state_angles, reading), sensor.packed, reading.data
-        require_reading(self, reading, "value")
-        require_reading(self, reading, "noise_root")
-        belief = self._adopting(reading.state_angles, reading)
-        packed = pack_model(*belief._linearize(reading, reading.value))
+        require_reading(self, reading, "value" if hasattr(reading, "noise_root") else "noise_root")
+        belief, z = self._adopting(reading.state_angles, reading), np.asarray(reading.value, float)
+        packed = pack_model(*belief._linearize(reading, len(z)), tuple(reading.angles), z)
         return belief, packed, packed[VALUE].tobytes()
 
     def _adopting(self, angles: tuple[int, ...], model: NoisyFunction) -> Self:
-        if set(angles).issubset(self.angles):
+        if not angles or set(angles).issubset(self._form.angles):
             return self
         if max(angles) >= self._size:
             model.mean(self.mean[None])  # The model's own complaint is the clearer one.
@@ -217,24 +226,22 @@ class Gaussian:
         new._packed()[ANGLES, list(angles)] = 1.0
         return new
 
-    def _linearize(
-        self, model: NoisyFunction, value: Array | None
-    ) -> tuple[int, Array, Array, Array]:
-        """The arguments of `pack_model`, from the model's tangent at the mean."""
+    def _linearize(self, model: NoisyFunction, outputs: int) -> tuple[int, Array, Array, Array]:
+        """The first arguments of `pack_model`, from the model's tangent at the mean."""
         mean = self.mean
-        image = model.mean(mean[None].copy())[0]
-        jacobian, root = plain(model.jacobian(mean)), plain(model.noise_root(mean))
-        self._require_shapes(image, value, root, jacobian.shape)
-        return EXTENDED, top_rows(image, model.angles, value), jacobian, root
+        root = np.asarray(model.noise_root(mean), np.float64)
+        image = np.asarray(model.mean(mean[None].copy())[0], np.float64)
+        jacobian = np.asarray(model.jacobian(mean), np.float64)
+        if not image.shape == root.shape[:-1] == (outputs,) or jacobian.shape != (
+            outputs,
+            len(mean),
+        ):
+            raise self._mismatch(outputs, mean=image, jacobian=jacobian, noise_root=root)
+        return EXTENDED, image, jacobian, root
 
-    def _require_shapes(
-        self, image: Array, value: Array | None, root: Array, jacobian: tuple[int, ...]
-    ) -> None:
-        """The kernels check no index, so whatever a model returns is checked here."""
-        k = self._size if value is None else len(value)
-        if not (image.shape == root.shape[:-1] == (k,) and jacobian == (k, self._size)):
-            raise ValueError(
-                f"{'move' if value is None else 'reading'} must map shape ({self._size},) to shape"
-                f" ({k},), but its mean has shape {image.shape}, its Jacobian {jacobian}"
-                f" and its noise root {root.shape}"
-            )
+    def _mismatch(self, outputs: int, **results: Array) -> ValueError:
+        """The kernels check no index, so whatever a model returns is checked first."""
+        shapes = ", ".join(f"{name} has shape {array.shape}" for name, array in results.items())
+        return ValueError(
+            f"the model must map shape ({self._size},) to shape ({outputs},), but its {shapes}"
+        )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesfilter._kalman.packing import UNSCENTED, plain, top_rows
+from bayesfilter._kalman.packing import UNSCENTED, flags
 from bayesfilter._kalman.sigma import moments, sigma_points
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.protocols import Array, NoisyFunction
@@ -16,16 +16,14 @@ class Unscented(Gaussian):
 
     __slots__ = ()
 
-    def _linearize(
-        self, model: NoisyFunction, value: Array | None
-    ) -> tuple[int, Array, Array, Array]:
-        n = self._size
+    def _linearize(self, model: NoisyFunction, outputs: int) -> tuple[int, Array, Array, Array]:
+        n = self._form.size
         points = np.empty((2 * n + 1, n))
         reach = sigma_points(self._packed(), points)
-        images, root = plain(model.mean(points)), plain(model.noise_root(self.mean))
-        self._require_shapes(images[0], value, root, (*images.shape[1:], len(images) // 2))
-        k, sources = root.shape
-        rows = top_rows(images[0], model.angles, value)
-        slopes, noise = np.empty((k, n)), np.empty((k, sources + n + 1))
-        moments(images, reach, root, rows, slopes, noise)
-        return UNSCENTED, rows, slopes, noise
+        images = np.array(model.mean(points), np.float64, order="C")
+        root = np.array(model.noise_root(self.mean), np.float64, order="C")
+        if images.shape != (2 * n + 1, outputs) or root.shape[:-1] != (outputs,):
+            raise self._mismatch(outputs, mean=images[0], noise_root=root)
+        slopes, noise = np.empty((outputs, n)), np.empty((outputs, root.shape[1] + n + 1))
+        moments(images, reach, root, flags(tuple(model.angles), outputs), slopes, noise)
+        return UNSCENTED, images[0], slopes, noise

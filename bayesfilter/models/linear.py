@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
-from bayesfilter._kalman.packing import LINEAR, OFFSET, pack_model, plain, top_rows
+from bayesfilter._kalman.packing import LINEAR, OFFSET, pack_model
 from bayesfilter.axes import axis_list, require_axes
 from bayesfilter.covariance import MAX_SIZE, covariance_root
 from bayesfilter.models.noisy import Measured, Noisy
@@ -23,15 +23,17 @@ _new = object.__new__
 
 
 class LinearMove(Noisy):
-    """x' = matrix x + offset + root w, for standard normal w, from arrays that are not checked."""
+    """x' = matrix x + offset + root w, for standard normal w, from arrays taken on trust."""
 
     __slots__ = ("_matrix", "_root", "packed_move", "size")
 
     def __init__(self, matrix: Array, root: Array, offset: Array | None = None) -> None:
         self.size = len(matrix)
-        self._matrix, self._root = plain(matrix), plain(root)
-        rows = top_rows(np.zeros(self.size) if offset is None else offset)
-        self.packed_move = pack_model(LINEAR, rows, self._matrix, self._root)
+        self._matrix, self._root = np.array(matrix, np.float64), np.array(root, np.float64)
+        offset = np.zeros(self.size) if offset is None else np.asarray(offset, np.float64)
+        if self._matrix.shape != (self.size, self.size):
+            raise ValueError(f"matrix must be square, but has shape {self._matrix.shape}")
+        self.packed_move = pack_model(LINEAR, offset, self._matrix, self._root)
 
     def pushed(self, push: Array) -> "LinearMove":
         """The same move with `push` (n,) added to its offset."""
@@ -41,6 +43,10 @@ class LinearMove(Noisy):
         offset = move.packed_move[OFFSET, : self.size]
         offset += push
         return move
+
+    def scaled(self, factor: float) -> "LinearMove":
+        """The same move with the deviation of its noise multiplied by `factor`."""
+        return LinearMove(self._matrix, factor * self._root, self.packed_move[OFFSET, : self.size])
 
     def mean(self, states: Array, /) -> Array:
         if states.shape[-1] != self.size:
@@ -162,7 +168,7 @@ class LinearSensor:
 
     def _pack(self, cov: ArrayLike, offset: Array) -> None:
         self._root = covariance_root("cov", cov, len(offset))
-        self.packed = pack_model(LINEAR, top_rows(offset, self.angles), self._matrix, self._root)
+        self.packed = pack_model(LINEAR, offset, self._matrix, self._root, self.angles)
 
     def _require_size(self, size: int) -> None:
         if size != self.size:

@@ -6,16 +6,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesfilter._kalman import abreast
 from bayesfilter._kalman.lanes import LANES
-from bayesfilter._kalman.packing import ANGLES, BODY, EVIDENCE, NO_MODEL, SCORES
-from bayesfilter._kalman.sequence import COVARIANCES, NOTHING, ROOTS, Indices, backward, forward
-from bayesfilter._kalman.step import failure
+from bayesfilter._kalman.packing import (
+    ANGLES,
+    BODY,
+    CIRCULAR,
+    EVIDENCE,
+    HEADER,
+    NO_MODEL,
+    PERFECT,
+    SCORES,
+)
+from bayesfilter._kalman.sequence import COVARIANCES, NOTHING, ROOTS, backward, forward
+from bayesfilter._kalman.step import NOT_FINITE, failure
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.models.linear import LinearMotion, LinearMove, LinearSensor
 from bayesfilter.protocols import Array
 
 # Tracks that share a covariance run this many at a time, which keeps their rows in the cache.
-GROUP = 64
+GROUP = 256
 
 
 class Models(NamedTuple):
@@ -66,44 +76,60 @@ def recorded_models(prior: Gaussian, steps: Iterator[tuple[Any, Any]]) -> Models
 
 
 def run(
-    priors: Sequence[Gaussian], models: Models, means: Array, covs: Array, smooth: bool
-) -> Array:
-    """Fill means and covs (tracks, T, ...) unless they are empty, and return each log evidence."""
-    states = [prior._packed() for prior in priors]
-    n, evidence = priors[0]._size, np.empty(len(models.zs))
+    priors: Sequence[Gaussian], models: Models, steps: int, smooth: bool
+) -> tuple[Array, Array, Array]:
+    """The means, the covariances and each track's log evidence. `steps` is T, or 0 to keep none."""
+    states, n, count = [prior._packed() for prior in priors], priors[0]._size, len(models.zs)
+    groups = _groups(states, models.zs)
+    starts = np.broadcast_to(states, (count, *states[0].shape))
+    means, covs = np.empty((count, steps, n)), np.empty((count if groups[1:] else 1, steps, n, n))
+    scores = starts[:, SCORES, :LANES].copy()
+    keep = NOTHING if not steps else ROOTS if smooth else COVARIANCES
+
+    lone = [track for tracks in groups if len(tracks) < LANES for track in tracks]
+    if len(groups) > 1 and len(lone) >= LANES // 2 and n <= abreast.MAX_SIZE and _is_plain(models):
+        groups = [tracks for tracks in groups if len(tracks) >= LANES]
+        for start in range(0, len(lone), LANES):
+            tracks = np.resize(np.array(lone[start : start + LANES], dtype=np.intp), LANES)
+            evidence = abreast.run(*models[:4], tracks, starts[tracks], means, covs, keep)
+            scores[tracks, EVIDENCE] = evidence
+        if not np.isfinite(scores).all():
+            raise failure(NOT_FINITE)
+
     angles = states[0][ANGLES].copy()
     angles[list(models.angles)] = 1.0
-    keep = ROOTS if smooth else COVARIANCES if means.size else NOTHING
-    for tracks in _groups(states, models.zs):
-        own = [states[track] for track in tracks] if len(states) > 1 else states
-        body = np.empty((n + len(tracks), len(angles)))
-        body[:n], body[n:] = own[0][BODY:-1], [state[-1] for state in own]
-        scores = np.empty((len(tracks), LANES))
-        scores[:] = [state[SCORES, :LANES] for state in own]
-        shared = (*models[:4], tracks, angles, means, covs)
-        status, t = forward(*shared, body, scores, keep)
-        if status:
-            many = f" of one of the tracks {tracks.tolist()}" if len(evidence) > 1 else ""
-            raise failure(status, f" at step {t}{many}")
-        if smooth:
-            backward(*shared)
-        evidence[tracks] = scores[:, EVIDENCE]
-    return evidence
+    for group in groups:
+        for start in range(0, len(group), GROUP):
+            tracks = np.array(group[start : start + GROUP], dtype=np.intp)
+            body = np.concatenate([starts[group[0], BODY:-1], starts[tracks, -1]])
+            shared, own = (*models[:4], tracks, angles, means, covs), scores[tracks]
+            status, t = forward(*shared, body, own, keep)
+            if status:
+                many = f" of one of the tracks {tracks.tolist()}" if count > 1 else ""
+                raise failure(status, f" at step {t}{many}")
+            if smooth:
+                backward(*shared)
+            scores[tracks] = own
+    return means, covs, scores[:, EVIDENCE].copy()
+
+
+def _is_plain(models: Models) -> bool:
+    """Whether there are no angles and no perfect sensors, which need a branch for each track."""
+    sensor = models.sensors[0]
+    return not (models.angles or sensor[CIRCULAR].any() or sensor[HEADER, PERFECT])
 
 
 def _still(prior: Gaussian) -> LinearMove:
     return LinearMove(np.eye(prior._size), np.zeros((prior._size, 1)))
 
 
-def _groups(states: list[Array], zs: Array) -> Iterator[Indices]:
+def _groups(states: list[Array], zs: Array) -> list[list[int]]:
     """Tracks whose priors have one covariance, and whose readings are missing alike."""
     alike = defaultdict(list)
     for track, gaps in enumerate(np.packbits(np.isnan(zs).reshape(len(zs), -1), axis=1)):
         root = states[track][BODY:-1].tobytes() if len(states) > 1 else b""
         alike[root, gaps.tobytes()].append(track)
-    for tracks in alike.values():
-        for start in range(0, len(tracks), GROUP):
-            yield np.array(tracks[start : start + GROUP], dtype=np.intp)
+    return list(alike.values())
 
 
 def _stacked(arrays: list[Array]) -> Array:

@@ -18,7 +18,11 @@ MAX_NUMBERS = 2_000_000_000
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """The belief at each step. With many tracks, the first three have one more axis, in front."""
+    """The belief at each step.
+
+    With many tracks, the first three have one more axis, in front, and `covs` is read-only because
+    the tracks may share its memory.
+    """
 
     means: Array  # (T, n)
     covs: Array  # (T, n, n)
@@ -51,14 +55,15 @@ def smooth_sequence(
 
 
 def _sequence(prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any, smooth: bool) -> Any:
-    if hasattr(prior, "space"):
+    if hasattr(prior[0] if isinstance(prior, list | tuple) and prior else prior, "space"):
         from bayesfilter.sequences.discrete import filter_grid, smooth_grid
 
         return (smooth_grid if smooth else filter_grid)(prior, motion, sensor, zs, controls)
     tracks = Tracks(prior, zs, controls)
     result = tracks.estimate(motion, sensor, smooth)
     if tracks.many:
-        return result
+        covs = np.broadcast_to(result.covs, (*result.means.shape, tracks.size))
+        return Estimates(result.means, covs, result.log_evidence, result.angles)
     return Estimates(result.means[0], result.covs[0], float(result.log_evidence[0]), result.angles)
 
 
@@ -105,23 +110,22 @@ class Tracks:
             )
         count, steps = len(self.zs), self.zs.shape[1] if keep else 0
         arguments.count("the size of the covariances for zs", count * steps * n * n, 0, MAX_NUMBERS)
-        means, covs = np.empty((count, steps, n)), np.empty((count, steps, n, n))
 
         if isinstance(first, Gaussian) and self.zs.size:
             models = gaussian.fixed_models(first, motion, sensor, self.zs, self.controls)
             if models is not None:
                 if np.isinf(self.zs).any():
                     raise ValueError("zs must be finite, or NaN where a reading is missing")
-                evidence = gaussian.run(self.priors, models, means, covs, smooth)
-                return Estimates(means, covs, evidence, models.angles)
+                return Estimates(*gaussian.run(self.priors, models, steps, smooth), models.angles)
 
+        means, covs = np.empty((count, steps, n)), np.empty((count, steps, n, n))
         evidence, angles = np.empty(count), self.angles
         for track in range(count):
             belief, one = self.priors[track % len(self.priors)], slice(track, track + 1)
             data = self._steps(track, motion, sensor)
             if smooth and steps:
                 models = gaussian.recorded_models(belief, data)
-                evidence[one] = gaussian.run([belief], models, means[one], covs[one], smooth)
+                means[one], covs[one], evidence[one] = gaussian.run([belief], models, steps, smooth)
                 angles = models.angles
             else:
                 belief = _loop(belief, data, means[track], covs[track])

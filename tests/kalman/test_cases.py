@@ -15,7 +15,7 @@ MALFORMED = json.loads((FOLDER / "malformed.json").read_text(encoding="utf-8"))[
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 
 
-def problem(case, kind=bf.Gaussian):
+def as_matrices(case, kind=bf.Gaussian):
     motion, sensor = bf.LinearMotion(case["F"], case["Q"]), bf.LinearSensor(case["H"], case["R"])
     return kind(case["x0"], case["P0"]), motion, sensor, case["z"]
 
@@ -35,7 +35,7 @@ def check(case, **results):
 
 
 @each_case
-@pytest.mark.parametrize("build", [problem, as_functions])
+@pytest.mark.parametrize("build", [as_matrices, as_functions])
 @pytest.mark.parametrize("kind", [bf.Gaussian, bf.Unscented])
 def test_step_by_step(case, build, kind):
     belief, motion, sensor, zs = build(case, kind)
@@ -46,7 +46,7 @@ def test_step_by_step(case, build, kind):
 
 
 @each_case
-@pytest.mark.parametrize("build", [problem, as_functions])
+@pytest.mark.parametrize("build", [as_matrices, as_functions])
 @pytest.mark.parametrize("kind", [bf.Gaussian, bf.Unscented])
 def test_as_a_sequence(case, build, kind):
     filtered = bf.filter_sequence(*build(case, kind))
@@ -58,7 +58,7 @@ def test_as_a_sequence(case, build, kind):
 
 
 def one_step(case):
-    prior, motion, sensor, z = problem(case)
+    prior, motion, sensor, z = as_matrices(case)
     return prior.predict(motion()).innovate(sensor(z))
 
 
@@ -73,3 +73,20 @@ def test_malformed(case):
         got, wanted = one_step(given), one_step(MALFORMED["base"])
         assert_array_equal(got.mean, wanted.mean)
         assert_allclose(got.cov, wanted.cov)
+
+
+@each_case
+def test_among_tracks_with_gaps_of_their_own(case):
+    prior, motion, sensor, zs = as_matrices(case)
+    steps = len(zs)
+    # Missing readings after the end change nothing before it.
+    tracks = np.full((11, steps + 11, len(case["H"])), np.nan)
+    tracks[:, :steps] = np.array(zs, dtype=float)
+    for track in range(10):
+        tracks[track, steps + track] = 1.0
+    filtered = bf.filter_sequence(prior, motion, sensor, tracks)
+    smoothed = bf.smooth_sequence(prior, motion, sensor, tracks)
+    for result in (filtered, smoothed):
+        check(case, filtered_mean=result.means[-1, steps - 1], log_evidence=result.log_evidence[-1])
+        check(case, filtered_cov=result.covs[-1, steps - 1])
+    check(case, smoothed_mean=smoothed.means[-1, 0], smoothed_cov=smoothed.covs[-1, 0])

@@ -1,0 +1,185 @@
+"""Fitting the noise of a motion and a sensor to readings, by maximum likelihood."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesfilter.beliefs.gaussian import Gaussian
+from bayesfilter.models.functions import Motion, Sensor
+from bayesfilter.models.linear import LinearMotion, LinearMove, LinearSensor
+from bayesfilter.protocols import Array
+from bayesfilter.sequences.free_cov import FreeCov, held_entries
+from bayesfilter.sequences.run import Tracks
+
+# A deviation stays within e to this power of its start.
+REACH = 30.0
+MAX_PARAMETERS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseFit:
+    """The models with their fitted noise. Noise that varies is given as it is at the first step."""
+
+    motion: Any
+    sensor: Any
+    motion_cov: Array
+    sensor_cov: Array
+    log_evidence: float  # summed over the tracks
+    converged: bool
+
+
+def fit_noise(
+    prior: Any,
+    motion: Any,
+    sensor: Any,
+    zs: ArrayLike,
+    controls: ArrayLike | None = None,
+    *,
+    hold_motion: Any = None,
+    hold_sensor: Any = None,
+) -> NoiseFit:
+    """The noise covariances under which `zs` is likeliest, starting from the models' own.
+
+    The first five arguments are those of `filter_sequence`, with a `Gaussian` or `Unscented` prior.
+    `hold_motion` and `hold_sensor` say what stays as it is in each covariance:
+
+        "zeros"     its zeros: the default for a model that was given a `cov`
+        "shape"     all but one factor: the default for any other model
+        "all"       all of it
+        "nothing"   none of it
+        (k,)        booleans: these variances, and every entry off the diagonal
+        (k, k)      booleans: these entries
+    """
+    tracks = Tracks(prior, zs, controls)
+    first, seen = tracks.priors[0], np.count_nonzero(~np.isnan(tracks.zs))
+    if not isinstance(first, Gaussian):
+        raise ValueError(f"prior must be a Gaussian or an Unscented, not {type(first).__name__}")
+    if not seen:
+        raise ValueError("zs holds no readings to fit")
+    tracks.estimate(motion, sensor, smooth=False, keep=False)
+
+    u = () if tracks.controls is None else (tracks.controls[0, 0].squeeze()[()],)
+    moving = _Noise("hold_motion", hold_motion, motion, u, first.mean)
+    sensing = _Noise(
+        "hold_sensor", hold_sensor, sensor, (np.zeros(tracks.zs.shape[2]),), first.mean
+    )
+    split = len(moving.initial)
+    if split + len(sensing.initial) > MAX_PARAMETERS:
+        raise ValueError(f"hold_motion and hold_sensor leave over {MAX_PARAMETERS} entries free")
+
+    def models(parameters: Array) -> tuple[Any, Any]:
+        return moving.model(parameters[:split]), sensing.model(parameters[split:])
+
+    def cost(parameters: Array) -> float:
+        try:
+            result = tracks.estimate(*models(parameters), smooth=False, keep=False)
+        except ValueError:
+            return math.inf
+        return float(-result.log_evidence.sum() / seen)
+
+    initial = np.concatenate([moving.initial, sensing.initial])
+    best, converged = _minimize(cost, initial, np.concatenate([moving.is_scale, sensing.is_scale]))
+    motion, sensor = models(best)
+    evidence = float(tracks.estimate(motion, sensor, smooth=False, keep=False).log_evidence.sum())
+    return NoiseFit(motion, sensor, moving.cov(motion), sensing.cov(sensor), evidence, converged)
+
+
+def _minimize(cost: Callable[[Array], float], best: Array, is_scale: Any) -> tuple[Array, bool]:
+    """BFGS, alternating with a coarse search of each scale.
+
+    The likelihood is flat in the log of a variance that is far too small, and there a gradient
+    method alone would stop at once.
+    """
+    from scipy.optimize import minimize
+
+    if not len(best):
+        return best, True
+    directions = [is_scale * 1.0, *np.eye(len(best))[is_scale]]
+    jumps = [0.0, *(sign * size for size in (1, 2, 3.5, 5, 7, 9, 12, 16) for sign in (1, -1))]
+    lowest, worst = math.inf, cost(best) + 1.0
+
+    def bounded(parameters: Array) -> float:
+        inside = np.abs(parameters[is_scale]).max(initial=0) <= REACH
+        value = cost(parameters) if inside else math.inf
+        return value if value < math.inf else worst
+
+    for _ in range(10):
+        for direction in directions:
+            best = min((best + jump * direction for jump in jumps), key=bounded)
+        if bounded(best) > lowest - 1e-9:
+            return best, True
+        worst = bounded(best) + 1.0
+        result = minimize(bounded, best, method="BFGS", jac="3-point", options={"gtol": 1e-7})
+        best, lowest = result.x, result.fun
+    return best, False
+
+
+class _Noise:
+    """One model as a function of the free parameters of its noise."""
+
+    def __init__(
+        self, name: str, hold: Any, model: Any, data: tuple[Any, ...], state: Array
+    ) -> None:
+        self._model, self._data, self._state = model, data, state
+        self._has_cov = isinstance(model, LinearMotion | LinearSensor | Motion | Sensor)
+        self._start, self._free = self.cov(model), None
+        if hold is None:
+            hold = "all" if model is None else "zeros" if self._has_cov else "shape"
+        if isinstance(hold, str) and hold in ("all", "shape"):
+            self.initial = np.zeros(int(hold == "shape" and model is not None))
+            self.is_scale = np.ones(len(self.initial), dtype=bool)
+        elif self._has_cov:
+            self._free = FreeCov(self._start, held_entries(name, hold, self._start))
+            self.initial, self.is_scale = self._free.initial, self._free.is_scale
+        else:
+            raise ValueError(f'{name} must be "shape" or "all" for {type(model).__name__}')
+
+    def cov(self, model: Any) -> Array:
+        if model is None:
+            return np.zeros((len(self._state),) * 2)
+        root: Array = model(*self._data).noise_root(self._state)
+        return root @ root.T
+
+    def model(self, parameters: Array) -> Any:
+        model = self._model
+        if not len(parameters):
+            return model
+        if not self._has_cov:
+            return _ScaledModel(model, math.exp(parameters[0]))
+        cov = self._free(parameters) if self._free else self._start * math.exp(2 * parameters[0])
+        if isinstance(model, LinearMotion | LinearSensor):
+            return model.with_cov(cov)
+        kind = Motion if isinstance(model, Motion) else Sensor
+        return kind(model.function, cov, model.jacobian_function, model.angles)
+
+
+@dataclass(frozen=True)
+class _ScaledModel:
+    """`model` with the deviation of its noise multiplied by `factor`, for Gaussian beliefs."""
+
+    model: Any
+    factor: float
+
+    def __call__(self, *data: Any, **named: Any) -> Any:
+        given = self.model(*data, **named)
+        return (
+            given.scaled(self.factor)
+            if isinstance(given, LinearMove)
+            else _Scaled(given, self.factor)
+        )
+
+
+class _Scaled:
+    def __init__(self, given: Any, factor: float) -> None:
+        self._given, self._factor = given, factor
+        for name in ("angles", "state_angles", "mean", "jacobian", "value"):
+            if hasattr(given, name):
+                setattr(self, name, getattr(given, name))
+
+    def noise_root(self, state: Array, /) -> Array:
+        root: Array = self._factor * self._given.noise_root(state)
+        return root

@@ -1,0 +1,77 @@
+"""Covariance matrices as functions of unconstrained parameters, with chosen entries held."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter.protocols import Array
+
+HOLDS = ("zeros", "shape", "all", "nothing")
+
+
+def held_entries(name: str, hold: Any, start: Array) -> NDArray[np.bool_]:
+    """The mask for "zeros", "nothing", a flag for each variance, or a flag for each entry."""
+    n = len(start)
+    if isinstance(hold, str) and hold in HOLDS:
+        mask = (np.abs(start) <= 1e-12 * np.sqrt(np.outer(*[start.diagonal()] * 2))) & (
+            hold == "zeros"
+        )
+    else:
+        mask = np.asarray(hold)
+        if mask.dtype != np.bool_ or mask.shape not in ((n,), (n, n)):
+            raise ValueError(
+                f"{name} must be one of {HOLDS}, or booleans of shape ({n},) or ({n}, {n}),"
+                f" but is {hold!r}"
+            )
+        if mask.ndim == 1:
+            mask = np.diag(mask) | ~np.eye(n, dtype=bool)
+        mask = mask | mask.T
+    if (~mask & (np.outer(*[start.diagonal()] * 2) == 0)).any():
+        raise ValueError(f"{name} frees a component whose variance is 0; start it above 0")
+    return mask
+
+
+class FreeCov:
+    """cov = L L' for a lower triangular L, so that it is never indefinite.
+
+    The work is in units of the starting deviations. A free variance has the log of its row's scale
+    as its parameter. An entry of L whose entry of cov is held is solved for.
+    """
+
+    def __init__(self, start: Array, held: NDArray[np.bool_]) -> None:
+        self._start, self._held = start, held
+        stds = np.sqrt(start.diagonal())
+        self._units = np.outer(*[np.where(stds > 0, stds, 1.0)] * 2)
+        self._free = np.nonzero(np.tril(~held))
+        self.is_scale: NDArray[np.bool_] = self._free[0] == self._free[1]
+
+        # A singular start is moved a little way inside.
+        lower = np.linalg.cholesky(start / self._units + 1e-6 * np.eye(len(start)))
+        table = lower / lower.diagonal()[:, None]
+        for i in np.flatnonzero(held.diagonal()):
+            room = np.cumsum(lower[i, ::-1] ** 2)[::-1]
+            table[i, :i] = np.arctanh(lower[i, :i] / np.sqrt(room[:i]))
+        np.fill_diagonal(table, np.log(lower.diagonal()))
+        self.initial: Array = table[self._free]
+
+    def __call__(self, parameters: Array) -> Array:
+        n, target = len(self._start), self._start / self._units
+        table, lower = np.zeros((n, n)), np.zeros((n, n))
+        table[self._free] = parameters
+        for i in range(n):
+            scale, room = math.exp(table[i, i]), target[i, i]
+            for j in range(i):
+                if self._held[i, j]:
+                    missing = target[i, j] - lower[i, :j] @ lower[j, :j]
+                    lower[i, j] = missing / lower[j, j] if lower[j, j] else 0.0
+                elif self._held[i, i]:
+                    lower[i, j] = math.sqrt(max(room, 0.0)) * math.tanh(table[i, j])
+                else:
+                    lower[i, j] = scale * table[i, j]
+                room -= lower[i, j] ** 2
+            lower[i, i] = math.sqrt(max(room, 0.0)) if self._held[i, i] else scale
+        # Restoring the held entries removes their rounding. If they could not be met, it may leave
+        # the matrix indefinite, and then the model that it is given to refuses it.
+        return np.where(self._held, self._start, lower @ lower.T * self._units)
