@@ -9,6 +9,8 @@ from .metrics.verdicts import Tally as Tally
 from .metrics.verdicts import Verdict as Verdict
 from .metrics.verdicts import tally as tally
 from .runner import Run as Run
+from .running.checking import check_scenario as check_scenario
+from .running.summary import Summary as Summary
 from .scenario.catalog import bundled_scenarios as bundled_scenarios
 from .scenario.loading import Scenario as Scenario
 from .scenario.loading import load_scenario as load_scenario

@@ -1,0 +1,69 @@
+"""Scenarios with the seeds to run them on, and the order in which to do so."""
+
+import os
+import shlex
+import subprocess
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from bayesfilter import BadFile, arguments
+from bayesfilter_sim.running.options import MAX_SEEDS
+from bayesfilter_sim.scenario.catalog import bundled_scenarios
+from bayesfilter_sim.scenario.loading import Scenario, load_scenario
+from bayesfilter_sim.scenario.settings import MAX_SEED
+
+
+class Case(NamedTuple):
+    """`key` is what its records are kept under."""
+
+    name: str
+    scenario: Scenario
+    seeds: range
+    key: str
+
+    @classmethod
+    def of(cls, name: str, scenario: Scenario, seeds: int, key: str) -> "Case":
+        first, seeds = scenario.settings.seed, arguments.count("seeds", seeds, 1, MAX_SEEDS)
+        if first + seeds - 1 > MAX_SEED:
+            raise BadFile(f"{scenario.path}: seed: is too high to have {seeds - 1} more after it")
+        return cls(name, scenario, range(first, first + seeds), key)
+
+
+def load_cases(files: Sequence[Path], seeds: int) -> list[Case]:
+    """Load every file, and report all the broken ones at once. Names that clash become paths."""
+    cases: list[Case] = []
+    faults = []
+    stems = Counter(file.stem for file in files)
+    for file in files:
+        try:
+            name = file.stem if stems[file.stem] == 1 else file.as_posix()
+            cases.append(Case.of(name, load_scenario(file), seeds, str(len(cases))))
+        except BadFile as fault:
+            faults.append(str(fault))
+    if faults:
+        raise BadFile("\nerror: ".join(dict.fromkeys(faults)))
+    return cases
+
+
+def in_order(cases: Sequence[Case]) -> Iterator[tuple[int, int]]:
+    """Each (case, seed), with every first seed first: one that cannot start is found early."""
+    for part in (slice(1), slice(1, None)):
+        for index, case in enumerate(cases):
+            yield from ((index, seed) for seed in case.seeds[part])
+
+
+def typed_name(path: Path) -> str:
+    """What to type for a scenario file: its bundled name, or a path that works from here."""
+    if bundled_scenarios().get(path.stem) == path.resolve() and not Path(path.stem).is_file():
+        return path.stem
+    if path.is_absolute() and path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())
+    return f".{os.sep}{path}" if str(path).startswith("-") else str(path)
+
+
+def watch_command(scenario: str, seed: int) -> str:
+    """The command that replays a seed, quoted for this system's shell."""
+    words = ["bayesfilter", "watch", scenario, "--seed", str(seed)]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

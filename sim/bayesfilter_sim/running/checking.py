@@ -1,0 +1,27 @@
+"""A scenario's verdict over many seeds, for Python code and the pytest plugin."""
+
+from pathlib import Path
+
+from bayesfilter import arguments
+from bayesfilter_sim.running.cases import Case
+from bayesfilter_sim.running.ledger import open_ledger
+from bayesfilter_sim.running.summary import Summary, summarize
+from bayesfilter_sim.running.tasks import Task
+from bayesfilter_sim.running.workers import workers
+from bayesfilter_sim.scenario.loading import Scenario, load_scenario
+
+
+def check_scenario(
+    scenario: str | Path | Scenario, seeds: int = 1, jobs: int = 1, scheduler: str | None = None
+) -> Summary:
+    """Run `seeds` seeds from the scenario's own on, as ``bayesfilter test`` does.
+
+    The summary has `passed`, and prints as expected against measured.
+    """
+    scenario = load_scenario(scenario)
+    case = Case.of(scenario.name, scenario, seeds, "only")
+    jobs = min(arguments.count("jobs", jobs, 1, 1_000_000), len(case.seeds))
+    with open_ledger() as ledger, workers([scenario], jobs, scheduler) as perform:
+        for product in perform(Task(0, seed) for seed in case.seeds):
+            ledger.add(case.key, product.record)
+        return summarize(case, ledger)

@@ -1,0 +1,86 @@
+"""A Dask cluster as the pool. Its workers need the package, but none of a scenario's files."""
+
+import time
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from typing import Any
+
+from bayesfilter_sim.running.fingerprint import code_fingerprint
+from bayesfilter_sim.running.tasks import perform_packed
+from bayesfilter_sim.running.workers import Pool
+
+# Seconds to wait for the scheduler, and for a cluster with no workers to get one.
+ANSWER_S, NO_WORKERS_S = 10, 60
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[Pool]:
+    """Connect to a scheduler. Dask gives the tasks of a worker that dies to the others."""
+    distributed = _distributed()
+    with _connect(distributed, address) as client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        executor, code = client.get_executor(pure=False), code_fingerprint()
+        try:
+            yield Pool(
+                # As a task's result, and not scattered, a scenario outlives the worker holding it.
+                lambda packed: client.submit(bytes, packed, pure=False),
+                lambda shared, task: executor.submit(perform_packed, shared, task, code),
+                _Census(client, address),
+            )
+        except distributed.KilledWorker:
+            cause = "one run killed several workers in a row, perhaps for lack of memory"
+            raise ChildProcessError(f"--scheduler {address}: {cause}") from None
+        except ImportError as error:
+            cause = f"{error}; install bayesfilter-sim on the scheduler and on every worker"
+            raise ValueError(f"--scheduler {address}: {cause}") from None
+        except Exception as error:
+            if client.status == "running" and not isinstance(
+                error, CancelledError | distributed.comm.CommClosedError
+            ):
+                raise
+            raise ConnectionError(f"--scheduler {address}: the connection was lost") from None
+
+
+def _distributed() -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise ValueError(
+            '--scheduler needs Dask, the "cluster" extra: pip install "dask[distributed]"'
+        ) from None
+    return distributed
+
+
+def _connect(distributed: Any, address: str) -> Any:
+    try:
+        if not distributed.comm.get_address_host_port(address)[0]:
+            raise ValueError
+    except (ValueError, NotImplementedError):
+        cause = f"must be an address such as tcp://HOST:8786, but is {address!r}"
+        raise ValueError(f"--scheduler {cause}") from None
+    try:
+        return distributed.Client(address, timeout=ANSWER_S, set_as_default=False)
+    except OSError:
+        cause = f"no Dask scheduler answered within {ANSWER_S} s; is `dask scheduler` running?"
+        raise ConnectionError(f"--scheduler {address}: {cause}") from None
+
+
+class _Census:
+    """The cluster's number of threads, asked for at most once a second."""
+
+    def __init__(self, client: Any, address: str) -> None:
+        self._client, self._address = client, address
+        self._threads, self._due, self._staffed = 0, 0.0, time.monotonic()
+
+    def __call__(self) -> int:
+        now = time.monotonic()
+        if now >= self._due:
+            if self._threads:
+                self._staffed = now
+            self._threads, self._due = sum(self._client.nthreads().values()), now + 1
+            if not self._threads and now - self._staffed > NO_WORKERS_S:
+                cause = f"it has had no workers for {NO_WORKERS_S} s; start some with `dask worker`"
+                raise ConnectionError(f"--scheduler {self._address}: {cause}")
+        return max(self._threads, 1)

@@ -1,0 +1,94 @@
+"""Telling scenario files from other TOML files. pytest loads this, so it imports nothing heavy."""
+
+import os
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from bayesfilter_sim.scenario import limits
+from bayesfilter_sim.scenario.catalog import bundled_scenarios, find_scenario
+
+# The top-level keys of a scenario, of which any TOML file might have the last two.
+OWN_KEYS = {
+    *("extends", "without", "seed", "duration", "rate", "world", "robot", "odometry"),
+    *("sensors", "faults", "actions", "filters"),
+}
+KEYS = OWN_KEYS | {"version", "description"}
+# A line that marks a scenario, even in a file that does not parse.
+MARK = re.compile(
+    rb"^(\xef\xbb\xbf)?[ \t]*(\[[ \t]*world\b|world[ \t]*[.=]|extends[ \t]*="
+    rb"|\[filters\..+\.expect)",
+    re.MULTILINE | re.IGNORECASE,
+)
+
+
+def is_candidate(path: Path) -> bool:
+    """A leading underscore is for a part of a scenario, which only other files extend."""
+    name = path.name.lower()
+    return name.endswith(".toml") and not name.startswith((".", "_")) and name != "pyproject.toml"
+
+
+def scenarios_in(folder: Path, expected: bool = False) -> list[Path]:
+    """The scenarios directly in `folder`, broken ones included.
+
+    Where scenarios are expected, as they are beside another and in a folder called "scenarios",
+    any TOML file is one unless it plainly is something else.
+    """
+    files = sorted(path for path in folder.iterdir() if is_candidate(path) and not path.is_dir())
+    looks = {file: _look(file) for file in files}
+    expected = expected or folder.name.lower() == "scenarios" or any(looks.values())
+    return [file for file, look in looks.items() if look or (expected and look is None)]
+
+
+def _look(path: Path) -> bool | None:
+    """Whether the content is a scenario's. None if it could be a broken one."""
+    try:
+        if not path.is_file() or path.stat().st_size > limits.FILE_BYTES:
+            return None
+        content = path.read_bytes()
+    except OSError:
+        return None
+    marked = bool(MARK.search(content))
+    try:
+        keys = {key.lower() for key in tomllib.loads(content.decode("utf-8-sig"))}
+    except (ValueError, RecursionError):
+        return marked or None
+    if marked and 2 * len(keys & KEYS) >= len(keys):
+        return True
+    return None if keys & OWN_KEYS or keys <= KEYS else False
+
+
+def find_scenarios(paths: Iterable[str], note: Callable[[str], None]) -> list[Path]:
+    """Each file that files, folders and bundled names mean, once. No paths mean all bundled."""
+    found: dict[Path, Path] = {}
+    for name in list(paths) or map(str, bundled_scenarios().values()):
+        if not name:
+            raise ValueError(
+                "a PATH is empty; name a scenario file, a folder or a bundled scenario"
+            )
+        files = list(_below(Path(name), note)) if Path(name).is_dir() else []
+        if not files and Path(name).is_dir() and name.lower() not in bundled_scenarios():
+            raise ValueError(f"{name}: this folder holds no scenario (.toml) files")
+        for file in files or [find_scenario(name)]:
+            found.setdefault(file.resolve(), file)
+    return list(found.values())
+
+
+def _below(top: Path, note: Callable[[str], None]) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    visited = set()
+    for name, folders, files in os.walk(top, onerror=refuse, followlinks=True):
+        folder = Path(name)
+        if "pyvenv.cfg" in files or folder.resolve() in visited:
+            folders.clear()
+            continue
+        visited.add(folder.resolve())
+        folders[:] = sorted(each for each in folders if not each.startswith("."))
+        scenarios = scenarios_in(folder, expected=folder == top)
+        others = {folder / file for file in files if is_candidate(Path(file))} - set(scenarios)
+        for other in sorted(others):
+            note(f"{other} does not look like a scenario, and is left out")
+        yield from scenarios

@@ -1,0 +1,79 @@
+"""The unit of work: one seed of one scenario. A Dask scheduler imports this, so it is light."""
+
+import pickle
+import time
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from bayesfilter import BadFile
+from bayesfilter_sim.running.fingerprint import code_fingerprint
+
+if TYPE_CHECKING:
+    from bayesfilter_sim.running.records import Record
+    from bayesfilter_sim.scenario.loading import Scenario
+
+
+class Task(NamedTuple):
+    """`case` numbers the scenario. `steps` and `figures` ask for more than the record."""
+
+    case: int
+    seed: int
+    steps: bool = False
+    figures: bool = False
+
+
+class Product(NamedTuple):
+    """What a task gives back: `steps` as CSV, and `figures` as SVG by their titles."""
+
+    task: Task
+    record: "Record"
+    seconds: float
+    steps: str | None = None
+    figures: dict[str, str] | None = None
+
+
+def perform(scenario: "Scenario", task: Task) -> Product:
+    """Run it. A filter that raises fails its seed; a scenario that cannot start is bad input."""
+    from bayesfilter_sim.metrics.trace import run_scenario
+    from bayesfilter_sim.running.records import Record
+
+    start = time.perf_counter()
+    try:
+        result = run_scenario(scenario, task.seed)
+        record = Record.of(result)
+    except BadFile:
+        raise
+    except (Exception, SystemExit) as error:  # a user's plug-in may raise anything
+        _pass_on_interrupt(error)
+        return Product(task, Record.of_error(task.seed, error), time.perf_counter() - start)
+    product = Product(task, record, time.perf_counter() - start)
+    if task.steps:
+        from bayesfilter_sim.reports.steps import steps_csv
+
+        product = product._replace(steps=steps_csv(result))
+    if task.figures:
+        from bayesfilter_sim.reports.figures import draw_figures
+
+        product = product._replace(figures=draw_figures(scenario, result))
+    return product
+
+
+def perform_packed(packed: bytes, task: Task, code: str | None = None) -> Product:
+    """`perform` in a worker, whose code must have the fingerprint `code` if that is given."""
+    if code not in (None, code_fingerprint()):
+        raise ValueError(
+            "a worker has another version of bayesfilter, which could give other results;"
+            " install the same one everywhere, and restart the workers"
+        )
+    return perform(_unpacked(packed), task)
+
+
+_unpacked = lru_cache(maxsize=2)(pickle.loads)
+
+
+def _pass_on_interrupt(error: BaseException | None) -> None:
+    """numba reports Ctrl-C in a kernel as a SystemError, which is no fault of the filter's."""
+    while error is not None:
+        if isinstance(error, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        error = error.__cause__ or error.__context__

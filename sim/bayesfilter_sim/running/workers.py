@@ -1,0 +1,104 @@
+"""Where tasks run: in this process, or in a pool that is given only a few at a time."""
+
+import gc
+import os
+import pickle
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache, partial
+from multiprocessing import Pipe
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from bayesfilter_sim.running.options import ONE_THREAD
+from bayesfilter_sim.running.tasks import Product, Task, perform, perform_packed
+
+if TYPE_CHECKING:
+    from bayesfilter_sim.scenario.loading import Scenario
+
+# Tasks handed out for each worker, so that none waits for its next.
+AHEAD = 3
+
+Perform = Callable[[Iterable[Task]], Iterator[Product]]
+
+
+class Pool(NamedTuple):
+    """`share` turns a pickled scenario into what `submit` takes. `size` counts the workers."""
+
+    share: Callable[[bytes], Any]
+    submit: Callable[[Any, Task], Future[Product]]
+    size: Callable[[], int]
+
+
+@contextmanager
+def workers(scenarios: "Sequence[Scenario]", jobs: int, scheduler: str | None) -> Iterator[Perform]:
+    """Give a function that performs tasks, and yields their products as they finish."""
+    if scheduler is not None:
+        from bayesfilter_sim.running.cluster import cluster
+
+        with cluster(scheduler) as pool:
+            yield partial(_spread, pool, scenarios)
+    elif jobs > 1:
+        with _processes(jobs) as pool:
+            yield partial(_spread, pool, scenarios)
+    else:
+        yield lambda tasks: (perform(scenarios[task.case], task) for task in tasks)
+
+
+def _spread(
+    pool: Pool, scenarios: "Sequence[Scenario]", tasks: Iterable[Task]
+) -> Iterator[Product]:
+    shared = lru_cache(maxsize=1)(lambda case: pool.share(pickle.dumps(scenarios[case])))
+    waiting = iter(tasks)
+    running: set[Future[Product]] = set()
+    while True:
+        room = AHEAD * pool.size()
+        while len(running) < room and (task := next(waiting, None)):
+            running.add(pool.submit(shared(task.case), task))
+        if not running:
+            return
+        # The timeout is for noticing a cluster that grows or dies, and Ctrl-C on Windows.
+        done, running = wait(running, timeout=1.0, return_when=FIRST_COMPLETED)
+        yield from (future.result() for future in done)
+
+
+@contextmanager
+def _processes(jobs: int) -> Iterator[Pool]:
+    from joblib import cpu_count
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    size = min(jobs, cpu_count())
+    theirs, ours = Pipe(duplex=False)
+    pool = ProcessPoolExecutor(size, initializer=_serve, initargs=(theirs,), env=ONE_THREAD)
+    with theirs, ours:
+        try:
+            yield Pool(bytes, partial(pool.submit, _perform_in_process), lambda: size)
+        except BrokenExecutor:
+            cause = "a worker process died, perhaps for lack of memory; try fewer --jobs"
+            raise ChildProcessError(cause) from None
+        finally:
+            pool.shutdown(kill_workers=True)
+
+
+def _serve(lifeline: Any) -> None:
+    """Leave Ctrl-C to the parent, and end when it does, even if it is killed."""
+
+    def follow() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow, daemon=True).start()
+
+
+def _perform_in_process(packed: bytes, task: Task) -> Product:
+    product = perform_packed(packed, task)
+    _freeze_imports()
+    return product
+
+
+# loky collects garbage every second, which would go through all of numba's objects each time.
+_freeze_imports = cache(gc.freeze)

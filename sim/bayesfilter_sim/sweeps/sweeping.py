@@ -1,0 +1,92 @@
+"""The work of ``bayesfilter sweep``: run what the ledger lacks, then write the outputs."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from bayesfilter.output import replacing
+from bayesfilter_sim.reports.console import note, show
+from bayesfilter_sim.reports.outputs import check_writable, make_folder, write, write_json
+from bayesfilter_sim.reports.text import counted, file_stems
+from bayesfilter_sim.running.cases import Case, in_order, typed_name, watch_command
+from bayesfilter_sim.running.ledger import Ledger, open_ledger
+from bayesfilter_sim.running.progress import Progress
+from bayesfilter_sim.running.summary import summarize
+from bayesfilter_sim.running.tasks import Task
+from bayesfilter_sim.running.workers import workers
+from bayesfilter_sim.scenario.loading import Scenario
+from bayesfilter_sim.sweeps import tables
+from bayesfilter_sim.sweeps.axes import Axis, make_points
+from bayesfilter_sim.sweeps.outcome import Cell, Outcome
+
+LEDGER, CSV, JSON, PLOT = "runs.sqlite", "sweep.csv", "sweep.json", "sweep.png"
+
+
+def run_sweep(
+    scenario: Scenario,
+    axes: list[Axis],
+    seeds: int,
+    folder: Path | None,
+    jobs: int,
+    scheduler: str | None,
+    fresh: bool,
+) -> None:
+    """Everything goes in `folder`, which is ``sweep-NAME`` by default."""
+    points = make_points(scenario, axes, seeds)
+    folder = folder or Path(f"sweep-{file_stems([scenario.name])[0]}")
+    make_folder(folder)
+    for name in (CSV, JSON, PLOT, LEDGER):
+        check_writable(folder / name)
+    cases = [point.case for point in points]
+    with open_ledger(folder / LEDGER) as ledger:
+        for case in cases:
+            ledger.forget(case.key, everything=fresh)
+        try:
+            _complete(cases, ledger, jobs, scheduler)
+        except (KeyboardInterrupt, OSError):
+            if kept := _finished(cases, ledger):
+                again = "the same command" + " without --fresh" * fresh
+                note(f"Stopped with {counted(kept, 'run')} kept in {folder}; {again} resumes")
+            raise
+        cells = [Cell(point, summarize(point.case, ledger)) for point in points]
+        outcome = Outcome(scenario.name, axes, cells)
+        write_json(folder / JSON, tables.sweep_document(outcome, ledger))
+    write(folder / CSV, [tables.sweep_csv(outcome)])
+    show(tables.describe(outcome, partial(_replay, folder)))
+
+    from bayesfilter_sim.sweeps.picture import save_picture
+
+    with replacing(folder / PLOT) as scratch:
+        save_picture(outcome, scratch)
+    note(f"Saved {CSV}, {JSON} and {PLOT} in {folder}")
+
+
+def _finished(cases: Sequence[Case], ledger: Ledger) -> int:
+    return sum(ledger.count(case.key, case.seeds) for case in cases)
+
+
+def _complete(cases: Sequence[Case], ledger: Ledger, jobs: int, scheduler: str | None) -> None:
+    total, done = sum(len(case.seeds) for case in cases), _finished(cases, ledger)
+    kept = f", of which {done:,} are already done" if done else ""
+    note(f"Sweeping {counted(len(cases), 'combination')}, {counted(total, 'run')}{kept}")
+    if done == total:
+        return
+    tasks = (
+        Task(index, seed)
+        for index, seed in in_order(cases)
+        if not ledger.count(cases[index].key, range(seed, seed + 1))
+    )
+    scenarios, jobs = [case.scenario for case in cases], min(jobs, total - done)
+    with workers(scenarios, jobs, scheduler) as perform, Progress(total, done) as progress:
+        for product in perform(tasks):
+            ledger.add(cases[product.task.case].key, product.record)
+            progress.advance()
+
+
+def _replay(folder: Path, cell: Cell, seed: int) -> str:
+    """Save the cell's scenario, under a name that changes when it does."""
+    case = cell.point.case
+    # The underscore keeps `test` and pytest from taking it for a scenario that should pass.
+    path = folder / f"_break-{case.key[:8]}.toml"
+    case.scenario.save(path)
+    return watch_command(typed_name(path), seed)
