@@ -84,6 +84,9 @@ class Fault(Entry):
 
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)
+        first = max(settings.steps_in(self.at), 1)
+        if self.until is not None and not world.log and settings.steps_in(self.until) <= first:
+            raise Refusal("until", "leaves no step in which the fault holds; raise it, or rate")
         if self.region and world.log and not world.log.truths:
             raise Refusal("region", "needs world.reference, to know where the robot is")
         for axis, (key, limits) in enumerate(self.region or ()):

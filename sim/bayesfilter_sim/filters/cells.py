@@ -1,4 +1,4 @@
-"""Cells over a world with no heading, and the separate places that a belief on them holds."""
+"""Cells over a world with no heading."""
 
 import math
 from functools import lru_cache
@@ -6,16 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 import bayesfilter as bf
-from bayesfilter.protocols import Array
 from bayesfilter.spaces import Space
-from bayesfilter_sim.filters.base import status_of
-from bayesfilter_sim.frames import FilterFrame, Peak
 from bayesfilter_sim.scenario import limits
 from bayesfilter_sim.world.terrain import World
-
-# Cells with less than this share of the highest probability part one place from the next.
-VALLEY = 0.01
-MOST_PEAKS = 8
 
 
 def shape_of(world: World, cell: float) -> list[int]:
@@ -49,37 +42,3 @@ def space_of(world: World, cell: float) -> Space:
     if not free.any():
         raise ValueError("is so large that no cell has its centre on the floor; lower it")
     return bf.Floor(free, cell, low)
-
-
-def summarize(
-    states: Array, weights: Array, cells: np.ndarray, space: Space, world: World
-) -> FilterFrame:
-    """Group weighted states, which lie in the flat `cells`, into places."""
-    from scipy.ndimage import label
-
-    mass = np.bincount(cells, weights, space.size).reshape(space.shape)
-    labels, count = label(mass > VALLEY * mass.max(), np.ones((3,) * mass.ndim))
-    if world.period and labels[0] and labels[-1]:
-        labels[labels == labels[-1]] = labels[0]
-    places = labels.take(cells)
-    totals = np.bincount(places, weights, count + 1)[1:]
-    peaks, spreads = [], []
-    for place in np.argsort(-totals, kind="stable")[:MOST_PEAKS]:
-        if totals[place] > 0:
-            inside = places == place + 1
-            centre, spread = _centre(states[inside], weights[inside] / totals[place], world)
-            peaks.append(Peak(centre, float(totals[place])))
-            spreads.append(spread)
-    offsets = world.difference(states, peaks[0].state)
-    cov = (offsets.T * weights) @ offsets
-    # The best place's own tails lie below the valley, but are no rival to it.
-    near = np.linalg.norm(offsets, axis=1) <= 5 * spreads[0] + 2 * space.step.max()
-    return FilterFrame(peaks[0].state, cov, status_of(weights @ near, spreads[0]), tuple(peaks))
-
-
-def _centre(states: Array, weights: Array, world: World) -> tuple[Array, float]:
-    anchor = states[weights.argmax()]
-    offsets = world.difference(states, anchor)
-    mean = weights @ offsets
-    spread = math.sqrt((weights @ (offsets - mean) ** 2).max())
-    return (anchor + mean) % world.period if world.period else anchor + mean, spread

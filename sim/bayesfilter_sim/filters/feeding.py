@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from bayesfilter_sim.filters.base import Inputs, Setup
 from bayesfilter_sim.frames import FilterFrame, Frame
 from bayesfilter_sim.scenario.settings import ODOMETRY, Settings
@@ -47,7 +49,7 @@ class Feeder:
         steps, replays = [*history, Taken(frame.step, state, inputs)], self._spec.late == "replay"
         first = len(history)
         for name, step, values, _, spec, _ in frame.readings:
-            if name in self._assumed:
+            if name in self._assumed and not np.isnan(values).all():
                 reading = self._models.of(self.name, name, spec, self._assumed[name], step)(values)
                 index = step - steps[0].step if replays else len(history)
                 inputs = steps[index].inputs

@@ -10,7 +10,7 @@ from pydantic import Field
 import bayesfilter as bf
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Space
-from bayesfilter_sim.filters import cells, localizing
+from bayesfilter_sim.filters import cells, localizing, places
 from bayesfilter_sim.filters.base import FilterSpec, Inputs, Prior, Setup
 from bayesfilter_sim.frames import FilterFrame
 from bayesfilter_sim.scenario import limits
@@ -81,7 +81,7 @@ class GridSpec(SampledSpec):
 
     def summary(self, belief: Any, world: World) -> FilterFrame:
         space, weights = belief.space, belief.probabilities.ravel().astype(np.float64)
-        frame = cells.summarize(space.states, weights, np.arange(space.size), space, world)
+        frame = places.summarize(space.states, weights, np.arange(space.size), space, world)
         # The robot is anywhere within its cell.
         return frame._replace(cov=frame.cov + np.diag(space.step**2 / 12))
 
@@ -118,7 +118,7 @@ class ParticlesSpec(SampledSpec):
         spread = math.sqrt(belief.cov.diagonal().max())
         coarser = 2 ** math.ceil(math.log2(min(max(spread / 2 / self.cell, 1), 4)))
         space = cells.box_of(world, self.cell * coarser)
-        return cells.summarize(
+        return places.summarize(
             belief.states, belief.weights, space.index(belief.states), space, world
         )
 

@@ -10,16 +10,13 @@ from bayesfilter.protocols import Array
 from bayesfilter_sim.metrics.result import NoiseFit
 from bayesfilter_sim.scenario.settings import ODOMETRY
 from bayesfilter_sim.sensors.odometry import OdometryAssumed
-from bayesfilter_sim.world.terrain import World
 
 ROUNDS = 60
 # Twice the gain in log-likelihood that chance gives less than once in 10,000 runs.
 CLEAR_GAIN = 15.0
 
 
-def odometry(
-    measured: Array, true: Array, assumed: OdometryAssumed, world: World
-) -> list[NoiseFit]:
+def odometry(measured: Array, true: Array, assumed: OdometryAssumed) -> list[NoiseFit]:
     """`travel`, `turn` and `veer`, from measured and true steps (T, 3)."""
     distance = np.hypot(true[:, 0], true[:, 1])
     moved, fits = distance > 1e-6, []
@@ -29,7 +26,7 @@ def odometry(
         fits.append(NoiseFit(ODOMETRY, "travel", assumed.travel, travel, int(moved.sum())))
     causes = np.column_stack([abs(true[:, 2]), distance])
     active = causes.sum(axis=1) > 1e-6
-    if world.angles and active.any():
+    if active.any() and (measured[:, 2].any() or true[:, 2].any()):
         squares = wrap(measured[active, 2] - true[active, 2]) ** 2
         fits += _heading(squares, causes[active], assumed)
     return fits

@@ -72,13 +72,15 @@ def heading_error(subject: Subject, limit: float) -> Outcome:
     return _at_most(_rms(subject.known(subject.filter.heading_error)), limit, " rad")
 
 
+def _next_fault(run: Result, start: float) -> float:
+    return min((at for at, event in run.events if event.began and at > start), default=math.inf)
+
+
 def _settling(subject: Subject, start: float) -> float | None:
     """Seconds from `start` until the estimate is right, and stays so until the next fault."""
     run = subject.run
-    end = min(
-        (time for time, event in run.events if event.began and time > start), default=math.inf
-    )
-    steps = np.flatnonzero((run.time >= start) & (run.time < end) & ~np.isnan(run.truth[:, 0]))
+    window = (run.time >= start) & (run.time < _next_fault(run, start))
+    steps = np.flatnonzero(window & ~np.isnan(run.truth[:, 0]))
     if not len(steps):
         return None
     wrong = np.flatnonzero(subject.filter.wrong[steps])
@@ -94,9 +96,15 @@ def converge_within(subject: Subject, limit: float) -> Outcome:
 
 
 def recover_within(subject: Subject, limit: float) -> Outcome:
-    starts = {time for time, event in subject.run.events if event.began != event.passing}
-    times = [seconds for start in starts if (seconds := _settling(subject, start)) is not None]
-    outcome = _at_most(float(max(times)) if times else None, limit, " s")
+    run, times = subject.run, []
+    starts = sorted({at for at, event in run.events if event.began != event.passing})
+    for start in starts:
+        seconds = _settling(subject, start)
+        # A fault that strikes before the time is up starts the clock again.
+        cut_short = _next_fault(run, start) <= start + limit and start < starts[-1]
+        if seconds is not None and not (seconds == math.inf and cut_short):
+            times.append(float(seconds))
+    outcome = _at_most(max(times, default=None), limit, " s")
     return outcome if times else outcome._replace(measured="no fault to recover from")
 
 

@@ -1,6 +1,7 @@
 """A run as arrays, with one row for each step from the first on."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -61,7 +62,13 @@ class FilterResult:
     """The distance from the truth to the nearest of those."""
     innovations: dict[str, Innovations]
     """By sensor; only for Gaussian filters."""
-    fits: tuple[NoiseFit, ...]
+    sensor_fits: tuple[NoiseFit, ...]
+    fit_odometry: Callable[[], list[NoiseFit]]
+
+    @cached_property
+    def fits(self) -> tuple[NoiseFit, ...]:
+        """Each noise as assumed and as fitted, since it was last `set`. A log gives none."""
+        return (*self.sensor_fits, *self.fit_odometry())
 
     @cached_property
     def error(self) -> Array:

@@ -1,7 +1,8 @@
 """Collecting frames into arrays."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +101,7 @@ class Trace:
             sensor: Innovations(*self._get(("nis", name, sensor), 2).T)
             for _, sensor in self._keys("nis", name)
         }
+        fitted = self.steps and not self._world.log
         return FilterResult(
             spec.type,
             spec.expect,
@@ -112,13 +114,11 @@ class Trace:
             places,
             nearest_place,
             innovations,
-            tuple(self._fits(name)),
+            tuple(self._sensor_fits(name)) if fitted else (),
+            self._odometry_fit(name) if fitted else list,
         )
 
-    def _fits(self, name: str) -> list[NoiseFit]:
-        """Each noise, fitted since the last time that it, or what is assumed of it, was set."""
-        if not self._settings or self._world.log:
-            return []
+    def _sensor_fits(self, name: str) -> list[NoiseFit]:
         settings, fits = self._settings[-1][1], []
         spec = settings.filters[name]
         for sensor, key in self._keys("errors"):
@@ -128,11 +128,17 @@ class Trace:
             if count and sensor in spec.uses(settings):
                 assumed = getattr(settings.assumed_by(spec, sensor), key)
                 fits.append(NoiseFit(sensor, key, assumed, math.sqrt(squares / count), int(count)))
+        return fits
+
+    def _odometry_fit(self, name: str) -> Callable[[], list[NoiseFit]]:
+        settings = self._settings[-1][1]
         motions = self._get("motions", 6)[self._unchanged_from(name, ODOMETRY) :]
-        assumed = settings.assumed_by(spec, ODOMETRY)
-        return fits + fitting.odometry(motions[:, :3], motions[:, 3:], assumed, self._world)
+        assumed = settings.assumed_by(settings.filters[name], ODOMETRY)
+        return partial(fitting.odometry, motions[:, :3], motions[:, 3:], assumed)
 
     def _unchanged_from(self, name: str, source: str) -> int:
+        """The row since which neither the real nor the assumed noise of a source has been set."""
+
         def noises(settings: Settings) -> tuple[object, object]:
             real = settings.odometry if source == ODOMETRY else settings.sensors[source]
             return real.noise, settings.assumed_by(settings.filters[name], source)

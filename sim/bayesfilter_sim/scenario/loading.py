@@ -69,6 +69,8 @@ class Scenario:
                 table = {**table, group: {name: {"type": spec.type} for name, spec in defaults}}
         try:
             for key, value in values.items():
+                if key in ("extends", "without"):
+                    raise Refusal(key, "is settled when the file is read, and cannot be varied")
                 plain = value.tolist() if hasattr(value, "tolist") else value
                 table = tables.replaced(table, tables.split(key), plain)
             table = anchored(table, self.path.parent)

@@ -11,6 +11,7 @@ from bayesfilter_sim.scenario.section import Key, Refusal, within
 from bayesfilter_sim.scenario.tables import Table
 
 MAX_NESTING = 8
+KINDS = {"map", "floor", "corridor"}
 
 
 class Written(NamedTuple):
@@ -37,6 +38,7 @@ def read(path: Path, extending: tuple[Path, ...] = ()) -> Written:
         base = _base(table.pop("extends", None), path, extending)
         inherited = _without(base.table, table.pop("without", []))
         own = anchored(table, path.parent)
+        inherited = _making_way(inherited, own)
     except Refusal as refusal:
         raise BadFile(f"{path}: {refusal}") from None
     keys = dict.fromkeys((key for key, _ in tables.leaves(own)), path)
@@ -102,6 +104,14 @@ def _without(table: Table, keys: object) -> Table:
     except Refusal as refusal:
         raise Refusal("without", f"the extended file has no {refusal}") from None
     return table
+
+
+def _making_way(inherited: Table, own: Table) -> Table:
+    """A world of another kind replaces the inherited one, which it could not merge with."""
+    old, new = inherited.get("world"), own.get("world")
+    if isinstance(old, dict) and isinstance(new, dict) and new.keys() & KINDS - old.keys():
+        return {**inherited, "world": {}}
+    return inherited
 
 
 def _natural(key: tuple[str, ...]) -> list[tuple[int, str]]:

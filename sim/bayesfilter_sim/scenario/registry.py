@@ -20,7 +20,7 @@ class Registry(Generic[Kind]):
 
     def __init__(self, base: type[Kind], plugins: bool = False, **kinds: type[Kind]) -> None:
         self.base, self.plugins, self.kinds = base, plugins, kinds
-        self.reference = {"type": "object", "title": base.__name__}
+        self.reference = {"type": "object", "$comment": base.__name__}
         """Stands for these tables in pydantic's JSON Schema, until `schema` fills them in."""
 
     def parse(self, table: Any, context: Any = None) -> Kind:

@@ -40,7 +40,8 @@ class Settings(Section):
     """The version of this format."""
     extends: str | None = None
     """A scenario to start from: a path, or a bundled name. Tables merge key by key; any other
-    value, a list of faults included, replaces the one it inherits."""
+    value, a list of faults included, replaces the one it inherits. So does a `world` of another
+    kind."""
     without: list[str] = Field(default=[])
     """Dotted keys of the extended scenario to leave out, such as `"sensors.lidar"`."""
     description: str = ""

@@ -31,11 +31,11 @@ class MountedSpec(SensorSpec):
 
     def positions(self, states: Array) -> Array:
         """Where the sensor is, for each of states (N, n)."""
-        ahead, left, _ = self.mount
-        if not (ahead or left):
-            return states[:, :2]
-        cos, sin = np.cos(states[:, 2]), np.sin(states[:, 2])
-        return states[:, :2] + np.column_stack([cos * ahead - sin * left, sin * ahead + cos * left])
+        return np.column_stack(self._offset(states.T)) if any(self.mount[:2]) else states[:, :2]
+
+    def _offset(self, pose: Array) -> tuple[Array, Array]:
+        (ahead, left, _), cos, sin = self.mount, np.cos(pose[2]), np.sin(pose[2])
+        return pose[0] + cos * ahead - sin * left, pose[1] + sin * ahead + cos * left
 
 
 class PositionSpec(MountedSpec):
@@ -48,7 +48,7 @@ class PositionSpec(MountedSpec):
         if world.period:
             raise Refusal("type", "a position fix has no meaning in a ring; set ring = false")
         if any(self.mount[:2]):
-            return bf.Sensor(self.positions, noise.std**2 * np.eye(2))
+            return bf.Sensor(self._offset, noise.std**2 * np.eye(2))
         return bf.PositionFix(noise.std, world.axes)
 
     def marks(self, model: Any, values: Array, pose: Pose) -> Marks:

@@ -131,7 +131,7 @@ class SightingAssumed(Assumed):
 
 
 class LabelNoise(Delivery):
-    """What the world does to a reading that is one of a few labels."""
+    """A reading that is one of a few labels has only `dropout`, `latency` and this."""
 
     error: Probability
     """The probability of reading another label than the true one."""

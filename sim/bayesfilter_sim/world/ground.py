@@ -89,7 +89,7 @@ class Ground:
 
     def nearest(self, spot: Spot, beside: Spot | None = None) -> Spot:
         """The nearest spot that the robot fits in; with `beside`, one it can reach from there."""
-        area = self.area(beside) if beside else 0
+        area = self._area_around(beside) if beside else 0
         if self.allows(spot) and area in (0, self.area(spot)):
             return spot
         rows, columns = np.nonzero(self.areas == area if area else self.areas)
@@ -100,7 +100,7 @@ class Ground:
 
     def random(self, rng: np.random.Generator, beside: Spot | None = None) -> Spot:
         """A spot in the main area, or in the area of `beside`."""
-        area = self.area(beside) if beside else self._main
+        area = self._area_around(beside) if beside else self._main
         if area not in self._cells:
             cells = self.areas == area
             for wanted in (self._indoors, self.room >= self.radius + COMFORT / 3):
@@ -131,6 +131,12 @@ class Ground:
             if self._clear(smooth, costs):
                 return smooth
         return points
+
+    def _area_around(self, spot: Spot) -> int:
+        """A path may clip the corner of a cell that belongs to no area."""
+        row, column = self._cell(spot)
+        around = self.areas[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2]
+        return self.area(spot) or int(around.max(initial=0)) or self._main
 
     def _cell(self, spot: Spot) -> tuple[int, int]:
         x, y, cos, sin = self._frame

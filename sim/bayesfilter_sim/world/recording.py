@@ -1,16 +1,20 @@
 """A recorded log, with its reference poses, as a world."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from bayesfilter.protocols import Array
 from bayesfilter.robot import LoggedScan, read_log, read_tum
 from bayesfilter.robot.poses import Pose, compose, relative
 from bayesfilter_sim.localizing.errors import SAME_TIME, nearest
 from bayesfilter_sim.scenario import limits
 from bayesfilter_sim.scenario.files import Files, Parcel
 from bayesfilter_sim.scenario.section import within
+
+TICK = 1e-6
 
 
 class Recording:
@@ -19,15 +23,16 @@ class Recording:
     def __init__(self, scans: list[LoggedScan]) -> None:
         self.scans = scans
         self._stamps = np.array([scan.stamp for scan in scans])
-        # Stamps can run backwards, but the order of the file is the true one.
-        self.times = np.maximum.accumulate(self._stamps) - self._stamps[0]
+        # Stamps can run backwards, but the order of the file is the true one. Times always rise.
+        ticks = TICK * np.arange(len(scans))
+        self.times = np.maximum.accumulate(self._stamps - self._stamps[0] - ticks) + ticks
         self.truths: dict[int, Pose] = {}
 
     def steps_in(self, seconds: float) -> int:
         """How many scans there are in the first `seconds`."""
         return int(np.searchsorted(self.times, seconds, side="right"))
 
-    def refer_to(self, stamps: np.ndarray, poses: np.ndarray) -> None:
+    def refer_to(self, stamps: Array, poses: Array) -> None:
         """Pair each entry of the shorter sequence with the other's nearest in time."""
         if len(stamps) <= len(self._stamps):
             scans, references = nearest(self._stamps, stamps), np.arange(len(stamps))
@@ -57,7 +62,8 @@ def load(
 ) -> Recording:
     """Read a log and its reference through `files`."""
     with within("log"):
-        scans = files.parcel(log, lambda path: _scans(path, topic, odom), f"{topic} {odom}")
+        reader = partial(read_scans, scan_topics=[topic] if topic else [], odom=odom)
+        scans = files.parcel(log, reader, f"{topic} {odom}")
     with within("reference"):
         return _recording(scans, files.parcel(reference, read_tum) if reference else None)
 
@@ -70,9 +76,10 @@ def _recording(scans: Parcel, reference: Parcel | None) -> Recording:
     return result
 
 
-def _scans(path: Path, topic: str | None, odom: str | None) -> list[LoggedScan]:
+def read_scans(path: Path, **options: Any) -> list[LoggedScan]:
+    """A whole log, within the limits. `options` go to `read_log`."""
     scans, ranges = [], 0
-    for scan in read_log(path, scan_topics=[topic] if topic else [], odom=odom):
+    for scan in read_log(path, **options):
         scans.append(scan)
         ranges += len(scan.ranges)
         if ranges > limits.LOGGED_RANGES or len(scans) > limits.STEPS:

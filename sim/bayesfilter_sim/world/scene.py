@@ -68,8 +68,9 @@ class Scene:
 
     def discs(self, *groups: dict[int, Array]) -> Array:
         """The x, y and radius (k, 3) of everything in `furniture`, `people` or both."""
-        found = [discs[:, :3] for group in groups for discs in group.values()]
-        return np.concatenate(found) if found else NO_DISCS
+        if not any(groups):
+            return NO_DISCS
+        return np.concatenate([discs[:, :3] for group in groups for discs in group.values()])
 
     def clear_of_furniture(self, spots: Array, radius: float) -> NDArray[np.bool_]:
         """Whether a disc of `radius` at each of spots (N, 2) touches no furniture."""

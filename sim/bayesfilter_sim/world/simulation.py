@@ -64,7 +64,8 @@ class Simulation:
         true_motion = scene.counted = self._replay() if world.log else self._drive()
         events = tuple(self._apply_faults(scene.time - before)) if self._faults else ()
         motion = scene.settings.odometry.measure(scene)
-        scene.odometry = compose(scene.odometry, motion)
+        x, y, heading = compose(scene.odometry, motion)
+        scene.odometry = x % world.period if world.period else x, y, heading
         return self._frame(motion, true_motion, self._sense(before), events)
 
     def _start(self) -> Pose:
