@@ -1,11 +1,12 @@
 """Checking and factoring covariance matrices, singular and badly scaled ones included."""
 
-from contextlib import suppress
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
+from bayesfilter.compiling import REORDER, kernel
 from bayesfilter.protocols import Array
 
 # How far a correlation matrix may be from symmetric and positive semidefinite through rounding.
@@ -21,6 +22,27 @@ def covariance_root(name: str, cov: ArrayLike, size: int | None = None) -> Array
     if cov.ndim < 2:
         cov = np.diag(np.full(size or 1, cov) if cov.ndim == 0 else cov)
     cov = arguments.matrix(name, cov, size or len(cov), size or len(cov))
+    root = np.zeros(cov.shape)
+    return root if _cholesky(cov, root) else _singular_root(name, cov)
+
+
+@kernel(fastmath=REORDER)
+def _cholesky(cov: Array, lower: Array) -> bool:
+    """Fill `lower`, unless cov is asymmetric, or is singular or nearly so in any units."""
+    for i in range(len(cov)):
+        for j in range(i + 1):
+            if abs(cov[i, j] - cov[j, i]) > TOLERANCE * math.sqrt(cov[i, i]) * math.sqrt(cov[j, j]):
+                return False
+            rest = 0.5 * cov[i, j] + 0.5 * cov[j, i]
+            for k in range(j):
+                rest -= lower[i, k] * lower[j, k]
+            if j == i and not rest > TOLERANCE * abs(cov[i, i]):
+                return False
+            lower[i, j] = math.sqrt(rest) if j == i else rest / lower[j, j]
+    return True
+
+
+def _singular_root(name: str, cov: Array) -> Array:
     if (np.diag(cov) < 0).any():
         raise ValueError(f"{name} has a negative variance: {np.diag(cov)}")
     # Factoring the correlations makes the rank cut-off independent of each component's units.
@@ -29,12 +51,7 @@ def covariance_root(name: str, cov: ArrayLike, size: int | None = None) -> Array
     correlation = cov / scale / scale[:, None]
     if np.abs(correlation - correlation.T).max() > TOLERANCE:
         raise ValueError(f"{name} must be symmetric")
-    correlation = (correlation + correlation.T) / 2
-    with suppress(np.linalg.LinAlgError):
-        lower = np.linalg.cholesky(correlation)
-        if lower.diagonal().min() ** 2 > TOLERANCE:
-            return np.ascontiguousarray(std[:, None] * lower)
-    values, vectors = np.linalg.eigh(correlation)
+    values, vectors = np.linalg.eigh((correlation + correlation.T) / 2)
     if values[0] < -TOLERANCE:
         raise ValueError(f"{name} must be positive semidefinite")
     values[values < len(cov) * np.finfo(float).eps] = 0.0

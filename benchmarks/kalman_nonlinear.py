@@ -149,8 +149,7 @@ def woods_rows():
         theirs = partial(filterpy_in_the_woods, woods, kind is bf.Unscented)
         our, their = (kalman_woods.errors(woods, means) for means in (ours().means, theirs()))
         np.testing.assert_array_less(our, their * (1 + 1e-9))
-        work = f"{name}, real robot: {our[0]:.4f} m and {our[1]:.4f} rad"
-        work += f" against {their[0]:.4f} and {their[1]:.4f}"
+        work = f"{name}, real robot: RMSE {our[0]:.6f} m, theirs {their[0]:.6f} m"
         yield compare(work, "filterpy", ours, theirs, steps=len(woods.zs), repeats=1, target=None)
 
 

@@ -47,14 +47,14 @@ def triangularize(a: Array, dense: int, columns: int, width: int, floors: Array)
     """Zero a[:, :columns] below the diagonal by Householder reflections, which keep a'a.
 
     The rows above `dense` must be triangular already, and are skipped. The reflections act on
-    a[:, :width]. What is left of column j counts as zero if its squares sum to floors[j] or less.
+    a[:, :width]. What is left of column j counts as zero if its squares sum to under floors[j].
     """
     j = variable(0)
     while j < columns:
         below, home = max(dense, j + 1), j & -LANES
         pivot, (home_dots, rest) = at(a, j, j), _dots(a, below, j, home)
         total = pivot * pivot + rest
-        if total <= floors[j] + TINY:
+        if total < floors[j] + TINY:
             a[j, j] = 0.0
             for i in range(below, len(a)):
                 a[i, j] = 0.0

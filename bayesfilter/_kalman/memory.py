@@ -1,4 +1,4 @@
-"""Matrices for a kernel that counts no references.
+"""Matrices for kernels that count no references.
 
 One that calls `np.empty` or `np.frombuffer` instead makes an allocation for each of its arguments.
 """

@@ -11,7 +11,6 @@ measured), then from NOISE on a k x k triangular root of the noise, and last J'.
 """
 
 import math
-import threading
 from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
@@ -19,8 +18,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from bayesfilter._kalman.algebra import triangularize
+from bayesfilter._kalman.algebra import TINY, triangularize
 from bayesfilter._kalman.lanes import LANES, variable
+from bayesfilter._kalman.memory import as_matrix
 from bayesfilter.axes import require_axes
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
@@ -39,7 +39,6 @@ LINEAR, EXTENDED, UNSCENTED = range(3)
 ROUNDING = 2.0**-46
 
 NO_MODEL = np.zeros((NOISE, LANES))
-_COMPILING = threading.Lock()
 
 
 def pack_belief(mean: Array, root: Array, angles: tuple[int, ...]) -> bytearray:
@@ -76,14 +75,11 @@ def flags(axes: tuple[int, ...], size: int) -> Array:
 
 @cache
 def _packer() -> Callable[..., Array]:
-    """`_pack`, compiled once for arrays of any layout, read-only ones too."""
+    """`_pack`, compiled once for float64 arrays of any layout, read-only ones too."""
     vector, matrix = (types.Array(types.float64, ndim, "A", readonly=True) for ndim in (1, 2))
     dispatcher: Any = _pack
-    with _COMPILING:
-        if not dispatcher.signatures:
-            dispatcher.compile((types.intp, vector, vector, vector, matrix, matrix))
-            dispatcher.disable_compile()
-    return _pack
+    compiled: Callable[..., Array] = dispatcher.compile((types.intp, *[vector] * 3, matrix, matrix))
+    return compiled
 
 
 @kernel(nogil=False)
@@ -114,7 +110,7 @@ def _pack(
     end = k
     for i in range(k, k + sources):
         first = 0
-        while first < k and noise[i, first] * noise[i, first] <= floors[first]:
+        while first < k and noise[i, first] * noise[i, first] < floors[first] + TINY:
             first += 1
         if first < k:
             free = noise[first, first] == 0.0
@@ -131,3 +127,14 @@ def _pack(
             model[HEADER, PERFECT] = 1.0
     model[HEADER, OUTPUTS], model[HEADER, INPUTS], model[HEADER, KIND] = k, inputs, kind
     return model
+
+
+@kernel(nogil=False, _nrt=False)
+def add_to_offset(model: Array, control: Array, u: bytes) -> bool:
+    """offset += control u. Returns whether the sum is finite."""
+    inputs, finite = as_matrix(u, 1), True
+    for i in range(len(control)):
+        for j in range(control.shape[1]):
+            model[OFFSET, i] += control[i, j] * inputs[0, j]
+        finite &= math.isfinite(model[OFFSET, i])
+    return finite

@@ -32,7 +32,7 @@ def variance(root: Array, j: int) -> float:
 
 @inner
 def clear_if_below(root: Array, j: int, floor: float) -> None:
-    if variance(root, j) <= floor:
+    if variance(root, j) < floor:
         for i in range(len(root)):
             root[i, j] = 0.0
 

@@ -36,7 +36,7 @@ from bayesfilter.covariance import covariance_root
 from bayesfilter.protocols import Array, NoisyFunction
 from bayesfilter.roles import require_move, require_reading
 
-_new, _empty = object.__new__, np.empty
+_new, _empty, _FLOAT = object.__new__, np.empty, np.dtype(np.float64)
 
 
 class _Form:
@@ -117,9 +117,10 @@ class Gaussian:
     @property
     def mean(self) -> Array:
         """(n,), with angles in (-pi, pi]."""
+        state = self._settle() if self._state is None else self._state
         mean = self._spare
         if mean is None:
-            return np.frombuffer((self._state or self._settle())[self._form.mean_row])
+            return np.frombuffer(state[self._form.mean_row])
         self._spare = None
         return mean
 
@@ -178,10 +179,10 @@ class Gaussian:
 
     def _settle(self) -> bytearray:
         """Make the move that is waiting. Threads that race here compute the same thing."""
-        state = self._start.copy()
-        if status := single.advance(state, _empty(self._form.size), self._move, NO_MODEL, b""):
+        state, mean = self._start.copy(), _empty(self._form.size)
+        if status := single.advance(state, mean, self._move, NO_MODEL, b""):
             raise failure(status)
-        self._state = state
+        self._state, self._spare = state, mean
         return state
 
     def _advanced(self, move: Array, sensor: Array, z: bytes) -> Self:
@@ -211,7 +212,8 @@ class Gaussian:
         if sensor is not None and sensor.size <= self._size <= sensor.most:
             return self._adopting(sensor.state_angles, reading), sensor.packed, reading.data
         require_reading(self, reading, "value" if hasattr(reading, "noise_root") else "noise_root")
-        belief, z = self._adopting(reading.state_angles, reading), np.asarray(reading.value, float)
+        belief = self._adopting(reading.state_angles, reading)
+        z = np.asarray(reading.value, _FLOAT)
         packed = pack_model(*belief._linearize(reading, len(z)), tuple(reading.angles), z)
         return belief, packed, packed[VALUE].tobytes()
 
@@ -229,9 +231,9 @@ class Gaussian:
     def _linearize(self, model: NoisyFunction, outputs: int) -> tuple[int, Array, Array, Array]:
         """The first arguments of `pack_model`, from the model's tangent at the mean."""
         mean = self.mean
-        root = np.asarray(model.noise_root(mean), np.float64)
-        image = np.asarray(model.mean(mean[None].copy())[0], np.float64)
-        jacobian = np.asarray(model.jacobian(mean), np.float64)
+        root = np.asarray(model.noise_root(mean), _FLOAT)
+        image = np.asarray(model.mean(mean[None].copy())[0], _FLOAT)
+        jacobian = np.asarray(model.jacobian(mean), _FLOAT)
         if not image.shape == root.shape[:-1] == (outputs,) or jacobian.shape != (
             outputs,
             len(mean),

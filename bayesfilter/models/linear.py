@@ -5,14 +5,16 @@ Each is checked and packed for the Kalman kernels once, when it is built, and ne
 
 import copy
 import math
+import struct
 import sys
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
-from bayesfilter._kalman.packing import LINEAR, OFFSET, pack_model
+from bayesfilter._kalman.packing import LINEAR, OFFSET, add_to_offset, pack_model
 from bayesfilter.axes import axis_list, require_axes
 from bayesfilter.covariance import MAX_SIZE, covariance_root
 from bayesfilter.models.noisy import Measured, Noisy
@@ -35,13 +37,13 @@ class LinearMove(Noisy):
             raise ValueError(f"matrix must be square, but has shape {self._matrix.shape}")
         self.packed_move = pack_model(LINEAR, offset, self._matrix, self._root)
 
-    def pushed(self, push: Array) -> "LinearMove":
-        """The same move with `push` (n,) added to its offset."""
+    def pushed(self, control: Array, u: bytes) -> "LinearMove":
+        """The same move with control u added to its offset. u is the bytes of its floats."""
         move = _new(LinearMove)
         move.size, move._matrix, move._root = self.size, self._matrix, self._root
         move.packed_move = self.packed_move.copy()
-        offset = move.packed_move[OFFSET, : self.size]
-        offset += push
+        if not add_to_offset(move.packed_move, control, u):
+            raise ValueError(f"u must be finite, but is {np.frombuffer(u)}")
         return move
 
     def scaled(self, factor: float) -> "LinearMove":
@@ -96,7 +98,7 @@ class LinearMotion:
         if u is None:
             return self._move
         control = self._require_control("u")
-        return self._move.pushed(control.dot(_checked("u", u, control.shape[1:], missing=False)))
+        return self._move.pushed(control, _as_bytes("u", u, control.shape[1]))
 
     def pushes(self, controls: Array) -> Array:
         """control u for each of controls (..., c), as (..., n)."""
@@ -145,12 +147,13 @@ class LinearSensor:
 
     def __call__(self, z: ArrayLike) -> "LinearReading":
         """The reading z (m,). NaN or a masked entry is a missing component."""
-        if type(z) is not _ARRAY or z.dtype is not _FLOAT or z.shape != self._shape:
-            z = _checked("z", z, self._shape, missing=True)
-        data = z.tobytes()
+        if type(z) is _ARRAY and z.dtype is _FLOAT and z.shape == self._shape:
+            data = z.tobytes()
+        else:
+            data = _as_bytes("z", z, self._shape[0])
         # Both infinities hold the byte 0xF0. Most readings lack it, and need no closer look.
-        if 0xF0 in data and math.hypot(*z.tolist()) == math.inf:
-            arguments.vector("z", z, missing=True)
+        if 0xF0 in data and math.hypot(*memoryview(data).cast("d")) == math.inf:
+            raise ValueError(f"z must be finite, or NaN where it is missing, but is {z!r}")
         reading = LinearReading()
         reading.linear_sensor = self
         reading.data = data
@@ -237,14 +240,20 @@ def _affine(states: Array, matrix: Array, packed: Array) -> Array:
     return result
 
 
-def _checked(name: str, given: ArrayLike, shape: tuple[int, ...], missing: bool) -> Array:
-    """`arguments.vector`, with a short cut for what a control loop passes at every step."""
-    value = arguments.floats(name, given)
-    if value.shape != shape and value.shape in ((), (*shape, 1)):
-        value = value.reshape(-1)
-    if value.shape == shape:
-        # This is infinite if any component is, and otherwise NaN if any is.
-        length = math.hypot(*value.tolist())
-        if length < math.inf or (missing and math.isnan(length)):
-            return value
-    return arguments.vector(name, given, shape[0], missing=missing)
+def _as_bytes(name: str, given: Any, size: int) -> bytes:
+    """A vector's floats, with a short cut for the plain forms that a control loop passes."""
+    kind, numbers = type(given), None
+    if kind is list or kind is tuple:
+        numbers = given
+    elif kind is _ARRAY and given.shape in ((size,), (size, 1)):
+        if given.dtype is _FLOAT:
+            return given.tobytes()  # type: ignore[no-any-return]
+        numbers = given.ravel().tolist()
+    elif isinstance(given, float | int):
+        numbers = (given,)
+    if numbers is not None and len(numbers) == size and type(numbers[0]) is not _ARRAY:
+        try:
+            return struct.pack(f"{size}d", *numbers)
+        except struct.error:
+            pass
+    return arguments.vector(name, given, size, missing=True).tobytes()

@@ -15,8 +15,10 @@ from bayesfilter.protocols import Array
 from bayesfilter.sequences.free_cov import FreeCov, held_entries
 from bayesfilter.sequences.run import Tracks
 
-# A deviation stays within e to this power of its start.
-REACH = 30.0
+# The coarse search multiplies a deviation by e to each of these powers.
+JUMPS = (0.0, *(sign * size for size in (1, 2, 3.5, 5, 7, 9, 12, 16) for sign in (1, -1)))
+# The gain in log-likelihood, for each number read, that is worth another round.
+WORTHWHILE = 1e-6
 MAX_PARAMETERS = 500
 
 
@@ -68,7 +70,7 @@ def fit_noise(
         "hold_sensor", hold_sensor, sensor, (np.zeros(tracks.zs.shape[2]),), first.mean
     )
     split = len(moving.initial)
-    if split + len(sensing.initial) > MAX_PARAMETERS:
+    if (~moving.is_scale).sum() + (~sensing.is_scale).sum() > MAX_PARAMETERS:
         raise ValueError(f"hold_motion and hold_sensor leave over {MAX_PARAMETERS} entries free")
 
     def models(parameters: Array) -> tuple[Any, Any]:
@@ -88,33 +90,40 @@ def fit_noise(
     return NoiseFit(motion, sensor, moving.cov(motion), sensing.cov(sensor), evidence, converged)
 
 
-def _minimize(cost: Callable[[Array], float], best: Array, is_scale: Any) -> tuple[Array, bool]:
-    """BFGS, alternating with a coarse search of each scale.
+def _minimize(cost: Callable[[Array], float], start: Array, is_scale: Any) -> tuple[Array, bool]:
+    """A coarse search of each log scale, alternating with BFGS on the other parameters.
 
-    The likelihood is flat in the log of a variance that is far too small, and there a gradient
-    method alone would stop at once.
+    The likelihood is flat in a variance that is far too small, and there a gradient method alone
+    would stop at once.
     """
     from scipy.optimize import minimize
 
-    if not len(best):
-        return best, True
-    directions = [is_scale * 1.0, *np.eye(len(best))[is_scale]]
-    jumps = [0.0, *(sign * size for size in (1, 2, 3.5, 5, 7, 9, 12, 16) for sign in (1, -1))]
-    lowest, worst = math.inf, cost(best) + 1.0
-
-    def bounded(parameters: Array) -> float:
-        inside = np.abs(parameters[is_scale]).max(initial=0) <= REACH
-        value = cost(parameters) if inside else math.inf
+    def fine_cost(fine: Array, around: Array, worst: float) -> float:
+        parameters = around.copy()
+        parameters[~is_scale] = fine
+        value = cost(parameters)
         return value if value < math.inf else worst
 
+    if not len(start):
+        return start, True
+    best, lowest = start, math.inf
     for _ in range(10):
-        for direction in directions:
-            best = min((best + jump * direction for jump in jumps), key=bounded)
-        if bounded(best) > lowest - 1e-9:
+        for direction in (is_scale * 1.0, *np.eye(len(best))[is_scale]):
+            best = min((best + jump * direction for jump in JUMPS), key=cost)
+        reached = cost(best)
+        if reached > lowest - WORTHWHILE:
             return best, True
-        worst = bounded(best) + 1.0
-        result = minimize(bounded, best, method="BFGS", jac="3-point", options={"gtol": 1e-7})
-        best, lowest = result.x, result.fun
+        result = minimize(
+            fine_cost,
+            best[~is_scale],
+            (best, reached + 1),
+            "L-BFGS-B",
+            jac="3-point",
+            options={"ftol": 1e-11, "gtol": 1e-7, "maxcor": 30, "maxiter": 300, "maxfun": 10**6},
+        )
+        best[~is_scale], lowest = result.x, result.fun
+        if result.status == 1:  # It ran out of iterations.
+            break
     return best, False
 
 
@@ -130,8 +139,8 @@ class _Noise:
         if hold is None:
             hold = "all" if model is None else "zeros" if self._has_cov else "shape"
         if isinstance(hold, str) and hold in ("all", "shape"):
-            self.initial = np.zeros(int(hold == "shape" and model is not None))
-            self.is_scale = np.ones(len(self.initial), dtype=bool)
+            self.initial = np.array([1.0, 0.0] if hold == "shape" and model is not None else [])
+            self.is_scale = self.initial == 0
         elif self._has_cov:
             self._free = FreeCov(self._start, held_entries(name, hold, self._start))
             self.initial, self.is_scale = self._free.initial, self._free.is_scale
@@ -148,9 +157,10 @@ class _Noise:
         model = self._model
         if not len(parameters):
             return model
+        factor = 1.0 if self._free else abs(parameters[0]) * math.exp(parameters[1])
         if not self._has_cov:
-            return _ScaledModel(model, math.exp(parameters[0]))
-        cov = self._free(parameters) if self._free else self._start * math.exp(2 * parameters[0])
+            return _ScaledModel(model, factor)
+        cov = self._free(parameters) if self._free else self._start * factor**2
         if isinstance(model, LinearMotion | LinearSensor):
             return model.with_cov(cov)
         kind = Motion if isinstance(model, Motion) else Sensor

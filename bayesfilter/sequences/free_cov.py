@@ -36,8 +36,9 @@ def held_entries(name: str, hold: Any, start: Array) -> NDArray[np.bool_]:
 class FreeCov:
     """cov = L L' for a lower triangular L, so that it is never indefinite.
 
-    The work is in units of the starting deviations. A free variance has the log of its row's scale
-    as its parameter. An entry of L whose entry of cov is held is solved for.
+    The parameters are the free entries of L, in units of the starting deviations, and then the log
+    of a scale for each row whose variance is free. An entry of L whose entry of cov is held is
+    solved for. Beside a held variance, an entry is a share of what is left of that variance.
     """
 
     def __init__(self, start: Array, held: NDArray[np.bool_]) -> None:
@@ -45,23 +46,24 @@ class FreeCov:
         stds = np.sqrt(start.diagonal())
         self._units = np.outer(*[np.where(stds > 0, stds, 1.0)] * 2)
         self._free = np.nonzero(np.tril(~held))
-        self.is_scale: NDArray[np.bool_] = self._free[0] == self._free[1]
+        self._scaled = ~held.diagonal()
 
         # A singular start is moved a little way inside.
         lower = np.linalg.cholesky(start / self._units + 1e-6 * np.eye(len(start)))
-        table = lower / lower.diagonal()[:, None]
+        table = lower.copy()
         for i in np.flatnonzero(held.diagonal()):
             room = np.cumsum(lower[i, ::-1] ** 2)[::-1]
             table[i, :i] = np.arctanh(lower[i, :i] / np.sqrt(room[:i]))
-        np.fill_diagonal(table, np.log(lower.diagonal()))
-        self.initial: Array = table[self._free]
+        self.initial = np.concatenate([table[self._free], np.zeros(self._scaled.sum())])
+        self.is_scale = np.arange(len(self.initial)) >= len(self._free[0])
 
     def __call__(self, parameters: Array) -> Array:
         n, target = len(self._start), self._start / self._units
         table, lower = np.zeros((n, n)), np.zeros((n, n))
-        table[self._free] = parameters
+        table[self._free] = parameters[~self.is_scale]
+        table[self._scaled] *= np.exp(parameters[self.is_scale])[:, None]
         for i in range(n):
-            scale, room = math.exp(table[i, i]), target[i, i]
+            room = target[i, i]
             for j in range(i):
                 if self._held[i, j]:
                     missing = target[i, j] - lower[i, :j] @ lower[j, :j]
@@ -69,9 +71,9 @@ class FreeCov:
                 elif self._held[i, i]:
                     lower[i, j] = math.sqrt(max(room, 0.0)) * math.tanh(table[i, j])
                 else:
-                    lower[i, j] = scale * table[i, j]
+                    lower[i, j] = table[i, j]
                 room -= lower[i, j] ** 2
-            lower[i, i] = math.sqrt(max(room, 0.0)) if self._held[i, i] else scale
+            lower[i, i] = math.sqrt(max(room, 0.0)) if self._held[i, i] else table[i, i]
         # Restoring the held entries removes their rounding. If they could not be met, it may leave
         # the matrix indefinite, and then the model that it is given to refuses it.
         return np.where(self._held, self._start, lower @ lower.T * self._units)

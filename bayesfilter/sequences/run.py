@@ -71,6 +71,8 @@ class Tracks:
     """Priors, readings (tracks, T, m) and controls (tracks or 1, T, c), checked."""
 
     def __init__(self, prior: Any, zs: ArrayLike, controls: ArrayLike | None) -> None:
+        if isinstance(zs, list | tuple) and any(map(np.ma.isMaskedArray, zs)):
+            zs = [arguments.floats("zs", row) for row in zs]
         given = arguments.floats("zs", zs)
         if not 1 <= given.ndim <= 3 or (given.ndim > 1 and not given.shape[-1]):
             raise ValueError(f"zs must have shape (T, m) or (tracks, T, m), not {given.shape}")

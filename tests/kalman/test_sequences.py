@@ -24,6 +24,15 @@ def test_a_random_walk(run, zs):
 
 
 @runs
+def test_a_list_of_masked_rows_and_nothing_but_gaps(run):
+    rows = list(np.ma.array([[1.0], [2.0]], mask=True))
+    for sensor in (RULER, bf.Sensor(lambda x: x, 1)):
+        result = run(PRIOR, WALK, sensor, rows)
+        assert_allclose(result.covs.ravel(), [2, 3])
+        assert result.log_evidence == 0
+
+
+@runs
 def test_no_steps_and_no_motion(run):
     empty = run(PRIOR, WALK, RULER, [])
     assert (empty.means.shape, empty.covs.shape, empty.log_evidence) == ((0, 1), (0, 1, 1), 0)
@@ -127,6 +136,7 @@ def test_particles_and_grids_take_the_same_call():
         (([PRIOR] * 2, WALK, RULER, np.ones((3, 1, 1))), "2 beliefs"),
         ((PRIOR, None, bf.LinearSensor(1, 0), [1, 1, 2]), "at step 2 has no noise"),
         ((PRIOR, bf.LinearMotion(1e100, 1), RULER, [np.nan] * 5), "finite"),
+        ((PRIOR, bf.LinearMotion(1e60, 0), RULER, [np.nan] * 5), "finite"),
         ((bf.Gaussian(np.zeros(200), 1), None, RULER, np.ones(10**5)), "size of the cov"),
     ],
 )
