@@ -11,7 +11,7 @@ from bayesfilter_sim.faults.base import Action, Fault
 from bayesfilter_sim.filters.feeding import Feeder, History
 from bayesfilter_sim.frames import Frame
 from bayesfilter_sim.scenario.loading import Scenario, load_scenario
-from bayesfilter_sim.scenario.section import Refusal, within
+from bayesfilter_sim.scenario.section import Refusal
 from bayesfilter_sim.scenario.settings import MAX_SEED
 from bayesfilter_sim.world.scene import Scene
 from bayesfilter_sim.world.simulation import Simulation
@@ -42,10 +42,9 @@ class Run:
         filters = {}
         for feeder in self._feeders:
             try:
-                with within("filters", feeder.name):
-                    filters[feeder.name] = feeder.start(self._simulation.scene)
-            except Refusal as refusal:
-                raise self.scenario.blame(refusal) from None
+                filters[feeder.name] = feeder.start(self._simulation.scene)
+            except ValueError as error:
+                raise self.scenario.blame(Refusal(("filters", feeder.name), str(error))) from error
         self.frame = self._simulation.first_frame()._replace(filters=filters)
 
     def __iter__(self) -> Iterator[Frame]:
@@ -69,9 +68,13 @@ class Run:
         frame, filters = self._simulation.step(), {}
         for feeder in self._feeders:
             name = feeder.name
-            filters[name], self._histories[name] = feeder.step(
-                self.frame, self._histories[name], frame, self._simulation.scene
-            )
+            try:
+                filters[name], self._histories[name] = feeder.step(
+                    self.frame, self._histories[name], frame, self._simulation.scene
+                )
+            except ValueError as error:
+                cause = f"stopped at {frame.time:g} s with seed {self.seed}: {error}"
+                raise self.scenario.blame(Refusal(("filters", name), cause)) from error
         self.frame = frame._replace(filters=filters)
         return self.frame
 

@@ -52,7 +52,8 @@ at = 1.2
 speed = 1.0
 [filters]
 a = { type = "grid", cell = 0.5, expect = { rmse = 1, after = 1, recover_within = 1, nees = true } }
-b = { type = "extended", sensors = ["gps", "radio"], gate = 0.9, expect = { nis = true, beats = "a" } }
+b = { type = "extended", sensors = ["gps", "radio"], gate = 0.9 }
+d = { type = "kalman", sensors = "gps", expect = { nis = true, beats = "a" } }
 c = { type = "particles", particles = 50, prior = [2, 2], prior_std = 1, jump = 0 }
 """
 KEYS = sorted(

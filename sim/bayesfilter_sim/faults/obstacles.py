@@ -30,10 +30,22 @@ def _ground(scene: Scene) -> Ground:
     return ground
 
 
-class Furniture(Fault):
-    """Round obstacles that the map lacks. Sensors see them, and the robot plans around them."""
+class Obstacles(Fault):
+    """What furniture and people share."""
 
     least_dimensions: ClassVar[int] = 2
+
+    count: Count
+
+    def check(self, settings: "Settings", world: World) -> None:
+        super().check(settings, world)
+        total = sum(fault.count for fault in settings.faults if isinstance(fault, Obstacles))
+        if total > limits.OBSTACLES:
+            raise Refusal("count", f"may be at most {limits.OBSTACLES:,} over all the faults")
+
+
+class Furniture(Obstacles):
+    """Round obstacles that the map lacks. Sensors see them, and the robot plans around them."""
 
     position: Point | None = None
     """`[x, y]` of one piece. Default: `count` pieces at random, where they block no passage."""
@@ -67,10 +79,8 @@ class Furniture(Fault):
         return list(spots[score.argmax()])
 
 
-class People(Fault):
+class People(Obstacles):
     """People who walk about and block beams. They step out of the robot's way."""
-
-    least_dimensions: ClassVar[int] = 2
 
     count: Count = 5
     """How many."""

@@ -1,5 +1,6 @@
 """The `expect` table. A new expectation is a field here and a function in `measures`."""
 
+import math
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -16,6 +17,7 @@ from bayesfilter_sim.scenario.section import (
     Refusal,
     Seconds,
     Section,
+    radians,
     require_names,
 )
 from bayesfilter_sim.world.terrain import World
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 StatusName = Annotated[Literal["localized", "ambiguous", "lost"], ANY_CASE]
 Count = Annotated[int, Field(ge=1, le=10), WHOLE]
+Angle = Annotated[float, Field(ge=0, le=math.pi), radians(math.pi)]
 BandLimits = bool | Annotated[list[Amount], Field(min_length=2, max_length=2)]
 
 
@@ -45,7 +48,7 @@ class Expect(Section):
     """The most position error at any step."""
     final_error: Annotated[Amount | None, By(measures.final_error)] = None
     """The most position error at the last step."""
-    heading_error: Annotated[Amount | None, By(measures.heading_error)] = None
+    heading_error: Annotated[Angle | None, By(measures.heading_error)] = None
     """The most root-mean-square heading error, in radians."""
     converge_within: Annotated[Seconds | None, By(measures.converge_within)] = None
     """Seconds from the start by which it is right, and stays so until the next fault."""

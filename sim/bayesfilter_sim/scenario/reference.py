@@ -40,7 +40,7 @@ LIMITS = {
     "Faults": limits.FAULTS,
     "Actions": limits.ACTIONS,
     "Waypoints": limits.WAYPOINTS,
-    "People or pieces of furniture in one fault": limits.OBSTACLES,
+    "People and pieces of furniture": limits.OBSTACLES,
     "Particles": limits.PARTICLES,
     "Cells of a grid with no heading": limits.GRID_CELLS,
 }

@@ -8,6 +8,7 @@ from pydantic.json_schema import models_json_schema
 from bayesfilter_sim.faults import ACTIONS, FAULTS
 from bayesfilter_sim.filters import FILTERS
 from bayesfilter_sim.scenario.registry import Registry
+from bayesfilter_sim.scenario.section import Section
 from bayesfilter_sim.scenario.settings import Settings
 from bayesfilter_sim.sensors import SENSORS
 
@@ -17,7 +18,9 @@ REGISTRIES: tuple[Registry[Any], ...] = (SENSORS, FAULTS, ACTIONS, FILTERS)
 
 def definitions() -> dict[str, Schema]:
     """The schema of every table, by the name of its class."""
-    classes = [Settings, *(c for each in REGISTRIES for c in (each.base, *each.kinds.values()))]
+    classes: list[type[Section]] = [Settings]
+    for registry in REGISTRIES:
+        classes += [registry.base, *registry.kinds.values()]
     _, schema = models_json_schema([(kind, "validation") for kind in classes])
     return {name: _tidied(table) for name, table in schema["$defs"].items()}
 

@@ -1,6 +1,7 @@
 """What every table of a scenario file is built from: strict keys and bounded numbers."""
 
 import difflib
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -86,6 +87,19 @@ def _lower(value: Any) -> Any:
 
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
+
+
+def radians(most: float) -> BeforeValidator:
+    """Refuses an angle above `most`, which was probably typed in degrees."""
+
+    def check(value: Any) -> Any:
+        if isinstance(value, int | float) and most < value <= 360:
+            raise ValueError(
+                f"is in radians; for {value:g} degrees, write {math.radians(value):.4g}"
+            )
+        return value
+
+    return BeforeValidator(check)
 
 
 WHOLE = BeforeValidator(_whole)

@@ -11,7 +11,7 @@ from bayesfilter.robot import Laser, LaserGeometry
 from bayesfilter.robot.poses import Pose, compose, relative
 from bayesfilter_sim.frames import Marks, Observation
 from bayesfilter_sim.scenario import limits
-from bayesfilter_sim.scenario.section import WHOLE, Amount, Mount, Refusal
+from bayesfilter_sim.scenario.section import WHOLE, Amount, Mount, Refusal, radians
 from bayesfilter_sim.sensors.base import SensorSpec
 from bayesfilter_sim.world.scene import Scene
 from bayesfilter_sim.world.terrain import World
@@ -23,6 +23,7 @@ Beams = Annotated[int, Field(ge=1, le=limits.BEAMS), WHOLE]
 Range = Annotated[float, Field(gt=0, le=1000)]
 # A full turn may be typed as 6.28 or 6.2832.
 FULL_TURN = 0.005
+Fov = Annotated[float, Field(gt=0, le=math.tau + FULL_TURN), radians(math.tau + FULL_TURN)]
 # The beam model expects some ranges to be wild, so errors above this many metres are not noise.
 WILD = 1.0
 
@@ -37,7 +38,7 @@ class LaserSpec(SensorSpec):
 
     beams: Beams = 180
     """The number of beams, spread evenly."""
-    fov: Annotated[float, Field(gt=0, le=math.tau + FULL_TURN)] = math.tau
+    fov: Fov = math.tau
     """The field of view in radians, centred straight ahead."""
     range_min: Amount = 0.0
     """Nearer readings are discarded."""
@@ -103,7 +104,7 @@ class SonarSpec(LaserSpec):
     """The number of sonars, spread evenly."""
     range_max: Range = 5.0
     """Beyond this there is no echo."""
-    cone: Annotated[float, Field(ge=0, le=math.pi)] = 0.2
+    cone: Annotated[float, Field(ge=0, le=math.pi), radians(math.pi)] = 0.2
     """The full width of each cone, in radians."""
 
     def logged_model(self, world: World, noise: Any, geometry: LaserGeometry) -> Any:

@@ -58,7 +58,7 @@ class LabelReading(NamedTuple):
         error, others = self.sensor.error, len(self.sensor.names) - 1
         with np.errstate(divide="ignore"):
             right, wrong = np.log([1 - error, error / others])
-        return np.where(self.sensor.labels(states) == self.label, right, wrong)
+        return np.asarray(np.where(self.sensor.labels(states) == self.label, right, wrong))
 
 
 class LabelSpec(MountedSpec):

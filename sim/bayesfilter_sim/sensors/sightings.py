@@ -13,7 +13,7 @@ from bayesfilter.robot.poses import Pose, compose
 from bayesfilter_sim.frames import Marks, Observation
 from bayesfilter_sim.scenario import limits
 from bayesfilter_sim.scenario.section import Point, Positive
-from bayesfilter_sim.sensors.beams import FULL_TURN
+from bayesfilter_sim.sensors.beams import FULL_TURN, Fov
 from bayesfilter_sim.sensors.fixes import MountedSpec
 from bayesfilter_sim.sensors.noise import SightingAssumed, SightingNoise
 from bayesfilter_sim.world.scene import Scene
@@ -61,7 +61,7 @@ class LandmarksSpec(BeaconsSpec):
     """What the world does to its readings."""
     assumed: SightingAssumed
     """What filters believe about them."""
-    fov: Annotated[float, Field(gt=0, le=math.tau + FULL_TURN)] = math.tau
+    fov: Fov = math.tau
     """The field of view in radians, centred straight ahead."""
 
     def model(self, world: World, noise: Any) -> Any:

@@ -24,7 +24,7 @@ class RobotSpec(Section):
     loop: bool = False
     """Start the list of waypoints again at its end."""
     start: Place | None = None
-    """`[x, y, heading]`; the heading may be left out. Default: a random place in the main
+    """`[x, y, heading]`; a heading that is left out is 0. Default: a random place in the main
     drivable area."""
     speed: Annotated[float, Field(ge=0, le=100)] = 0.5
     """Metres per second. The robot slows down in bends."""
