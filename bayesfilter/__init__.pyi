@@ -1,3 +1,4 @@
+from . import consistency as consistency
 from . import plot as plot
 from . import robot as robot
 from .beliefs.beta import Beta as Beta
@@ -7,6 +8,7 @@ from .beliefs.particles import Particles as Particles
 from .beliefs.resampling import KLD as KLD
 from .beliefs.unscented import Unscented as Unscented
 from .consistency import gate as gate
+from .consistency import innovation as innovation
 from .consistency import nees as nees
 from .consistency import nis as nis
 from .errors import BadFile as BadFile

@@ -26,7 +26,7 @@ def vector(name: str, value: ArrayLike, size: int | None = None, *, missing: boo
     if array.size not in (*array.shape, 1) or array.size == 0 or size not in (None, array.size):
         wanted = "be a vector" if size is None else f"have shape ({size},)"
         raise ValueError(f"{name} must {wanted}, but has shape {array.shape}")
-    if np.isinf(array).any() or not (missing or np.isfinite(array).all()):
+    if not _finite(array) and (not missing or np.isinf(array).any()):
         raise ValueError(f"{name} must be finite, but is {array.ravel()}")
     return array.reshape(-1)
 
@@ -39,7 +39,7 @@ def matrix(
     wanted = (rows or array.shape[0], columns or array.shape[1])
     if array.shape != wanted or array.size == 0:
         raise ValueError(f"{name} must be a matrix of shape {wanted}, but has shape {array.shape}")
-    if not np.isfinite(array).all():
+    if not _finite(array):
         raise ValueError(f"{name} must be finite")
     return array
 
@@ -74,3 +74,9 @@ def count(name: str, value: Any, low: int, high: int) -> int:
     if not low <= result <= high:
         raise ValueError(f"{name} must be from {low:,} to {high:,}, but is {result:,}")
     return result
+
+
+def _finite(array: Array) -> bool:
+    # On a few numbers, Python's sum is several times quicker than numpy's reductions.
+    small = array.size <= 64 and math.isfinite(sum(array.ravel().tolist()))
+    return small or bool(np.isfinite(array).all())

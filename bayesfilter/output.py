@@ -33,5 +33,9 @@ def replacing(path: Path) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, scratch)
         scratch.replace(target)
+    except OSError as error:
+        if error.errno == errno.ENOSPC or error.filename == str(scratch):
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)

@@ -17,8 +17,10 @@ from bayesfilter.robot.pose_grid import PoseGrid
 from bayesfilter.robot.tracked import Tracked, is_blank, require_scan_of
 
 BINS = (0.2, 0.2, math.radians(6))
-FEWEST = 1000
+FEWEST = 600
 MOST = 20_000
+# The least share of the particles to give a move's wide component: a handful would not cover it.
+FEWEST_WIDE = 0.15
 
 
 class Cloud(Tracked):
@@ -39,6 +41,10 @@ class Cloud(Tracked):
 
     def predict(self, move: OdometryStep, /) -> Self:
         roles.require_move(self, move, "mixture")
+        if len(move.mixture) > 1 and move.mixture[1, 0] < FEWEST_WIDE:
+            mixture = move.mixture.copy()
+            mixture[:, 0] = 1 - FEWEST_WIDE, FEWEST_WIDE
+            move = OdometryStep(move.step, mixture)
         rest = self._rest.moved(move.step, 0.0)
         return type(self)(self.particles.predict(move), rest, self._log_evidence)
 

@@ -15,11 +15,8 @@ from bayesfilter.robot.likelihood import MISS
 from bayesfilter.robot.places import Places, find_places
 from bayesfilter.robot.pose_grid import PoseGrid
 from bayesfilter.robot.tracked import Tracked
-from bayesfilter.robot.watch import SHORT, THROUGH, Misses, Watch
+from bayesfilter.robot.watch import ROUNDING, SHORT, THROUGH, Misses, Watch
 
-# Places that differ by less than this, in nats a scan, differ by no more than the rounding of
-# cells. It counts for nothing, or two identical rooms would drift apart.
-ROUNDING = 2.5
 # A place that a sweep finds had about this many cells' worth of elsewhere's probability.
 CELLS_IN_A_PLACE = 8
 # Lighter places than the heaviest this many are charged as much as the worst of those.
@@ -55,15 +52,21 @@ def weigh_scan(before: Tracked, scan: Scan, watch: Watch) -> tuple[Tracked, Plac
     anywhere = result.belief.anywhere()
     found = _judged(anywhere, anywhere.innovate(scan), scan, Watch())
     if found.weight == 0:
-        return result.belief, result.places, seen.searched(False)
+        return result.belief, result.places, seen.searched(None)
     lead = scan.strength * (watch.charge(result.misses, found.misses.cost) - found.misses.cost)
-    odds = DOUBT * _chance_of_a_place(before) * math.exp(lead) / found.weight
+    where = found.places.means[found.places.weights.argmax()].tolist()
+    rival = watch.rival.followed_by(where[0], where[1], lead)
+    odds = DOUBT * _chance_of_a_place(before) * math.exp(min(rival.lead, 100)) / found.weight
     odds = min(odds, STRONGEST)
     assert isinstance(found.belief, PoseGrid)
     belief = result.belief.joined(found.belief, odds / (1 + odds))
     if odds > 1:
         seen = watch.replaced(found.misses)
-    return belief, find_places(belief.states, belief.weights, belief.cell), seen.searched(lead > 0)
+    return (
+        belief,
+        find_places(belief.states, belief.weights, belief.cell),
+        seen.searched(rival if lead > 0 else None),
+    )
 
 
 def _judged(before: Tracked, after: Tracked, scan: Scan, watch: Watch) -> _Judged:

@@ -16,9 +16,9 @@ from bayesfilter.robot.laser import Laser, Scan
 from bayesfilter.robot.occupancy import OccupancyMap
 from bayesfilter.robot.odometry import Odometry
 from bayesfilter.robot.pose_grid import PoseGrid
-from bayesfilter.robot.poses import as_pose
+from bayesfilter.robot.poses import STILL, as_pose
 from bayesfilter.robot.region import Region
-from bayesfilter.robot.track import STILL, Track
+from bayesfilter.robot.track import Track
 from bayesfilter.robot.tracked import Tracked, require_scan_of
 from bayesfilter.robot.views import NEW_VIEW, PARKED, Views, apart, sort_out
 

@@ -1,7 +1,6 @@
 """The pose below the cell: robust Gauss-Newton steps on the interpolated distance field."""
 
 import math
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,17 +12,38 @@ from bayesfilter.robot.poses import Pose
 
 # All of a scan's beams together count as this many independent ones.
 INDEPENDENT = 100.0
+# With fewer than this share of them near walls, some of those are there by accident, and the scan
+# counts for much less.
+CLEAN = 0.85
 STEPS = 10
 # The first step listens to beams about this far from a wall, in metres; later ones to nearer.
 CAPTURE = 0.15
 # The field is zero at a wall pixel's centre, while a beam stops about this many pixels before it.
 DEEPER = 0.2
+# The standard deviations of x, y and heading that a map leaves, for each metre of its resolution.
+MAP_ERROR = (0.4, 0.4, 0.15)
 
 
-@lru_cache(maxsize=8)
-def map_error(resolution: float) -> Array:
-    """The covariance of what no number of beams removes: where the map has put the walls."""
-    return np.diag([(0.4 * resolution) ** 2, (0.4 * resolution) ** 2, (0.13 * resolution) ** 2])
+@kernel()
+def widest(cov: Array) -> float:
+    """The variance of position in its least certain direction."""
+    return float((cov[0, 0] + cov[1, 1]) / 2 + math.hypot((cov[0, 0] - cov[1, 1]) / 2, cov[0, 1]))
+
+
+@kernel()
+def unmatched(cov: Array, resolution: float) -> Array:
+    """The covariance of what matching cannot remove from a place whose covariance is `cov`.
+
+    That is where the map has put its walls and, in a place wider than the steps can reach across,
+    the chance that they settle on the wrong wall.
+    """
+    result = np.empty((3, 3))
+    beyond = max(1 - CAPTURE**2 / widest(cov), 0.0)
+    for k in range(9):
+        result[k // 3, k % 3] = beyond * cov[k // 3, k % 3]
+    for k in range(3):
+        result[k, k] += (MAP_ERROR[k] * resolution) ** 2
+    return result
 
 
 @kernel(fastmath=REORDER)
@@ -40,7 +60,7 @@ def match(
     scale = max(CAPTURE, 3 * std)
     for _ in range(STEPS):
         x, y, cos, sin = in_pixels(frame, mean[0] + ex, mean[1] + ey, mean[2] + et)
-        hxx = hxy = hxt = hyy = hyt = htt = gx = gy = gt = 0.0
+        hxx = hxy = hxt = hyy = hyt = htt = gx = gy = gt = near = 0.0
         for b in range(len(points)):
             u, v = cos * points[b, 0] - sin * points[b, 1], sin * points[b, 0] + cos * points[b, 1]
             deeper = 1 + DEEPER * resolution / math.sqrt(u * u + v * v + 1e-6)
@@ -59,16 +79,18 @@ def match(
             jx = frame[2] * by_column - frame[3] * by_row
             jy = frame[3] * by_column + frame[2] * by_row
             jt = by_row * u - by_column * v
-            w = precision / (1 + (gap / scale) ** 2) ** 2  # Geman-McClure
+            w = 1 / (1 + (gap / scale) ** 2) ** 2  # Geman-McClure
+            near += w
             hxx, hxy, hxt = hxx + w * jx * jx, hxy + w * jx * jy, hxt + w * jx * jt
             hyy, hyt, htt = hyy + w * jy * jy, hyt + w * jy * jt, htt + w * jt * jt
             gx, gy, gt = gx + w * jx * gap, gy + w * jy * gap, gt + w * jt * gap
+        trust = precision * min(near / (CLEAN * len(points)), 1.0) ** 6
         hessian = (hxx, hxy, hxt, hxy, hyy, hyt, hxt, hyt, htt)
         for k in range(9):
-            information[k // 3, k % 3] = prior[k // 3, k % 3] + hessian[k]
+            information[k // 3, k % 3] = prior[k // 3, k % 3] + trust * hessian[k]
         _invert(information, posterior)
         px, py, pt = _times(prior, ex, ey, et)
-        dx, dy, dt = _times(posterior, gx + px, gy + py, gt + pt)
+        dx, dy, dt = _times(posterior, trust * gx + px, trust * gy + py, trust * gt + pt)
         ex, ey, et = ex - dx, ey - dy, et - dt
         if scale <= 3 * std and abs(dx) + abs(dy) + 3 * abs(dt) < 0.002:
             break

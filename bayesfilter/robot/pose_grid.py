@@ -144,7 +144,7 @@ class PoseGrid(Tracked):
         weights, mass = self.weights, self.elsewhere
         weights = weights[weights > 0]
         size = self._rest.lattice.area(self._rest.region).size
-        return float(-weights @ np.log(weights)) - (mass * math.log(mass / size) if mass else 0.0)
+        return float(-weights @ np.log(weights)) - mass * math.log(max(mass / size, 1e-300))
 
     def __repr__(self) -> str:
         return f"PoseGrid({len(self._keys):,} cells tracked, {self.elsewhere:.3g} elsewhere)"

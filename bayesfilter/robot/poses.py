@@ -7,6 +7,7 @@ from bayesfilter import arguments
 from bayesfilter.angles import wrap
 
 Pose = tuple[float, float, float]
+STILL: Pose = (0.0, 0.0, 0.0)
 
 
 def as_pose(name: str, value: Any) -> Pose:

@@ -1,6 +1,5 @@
 """Everything that a `Localizer` knows, as one immutable value."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,17 +11,18 @@ from bayesfilter.robot.field import field_of
 from bayesfilter.robot.laser import Scan
 from bayesfilter.robot.odometry import Odometry
 from bayesfilter.robot.places import Places, find_places
-from bayesfilter.robot.poses import Pose, compose, relative
+from bayesfilter.robot.poses import STILL, Pose, compose, relative
 from bayesfilter.robot.tracked import Tracked
-from bayesfilter.robot.watch import LEAST_TRUST, Watch
-from bayesfilter.robot.wheels import Wheels, slipped_std
+from bayesfilter.robot.watch import Watch
+from bayesfilter.robot.wheels import Wheels
 
 # "Localized" needs a standard deviation this small, in metres and radians.
 TIGHT = (0.25, 0.13)
 # Places below this probability are not reported, nor more than this many.
 WORTH_NAMING = 1e-3
 MOST_NAMED = 50
-STILL = (0.0, 0.0, 0.0)
+# Where the scans are trusted less than this, fitting them closely would follow the clutter.
+MATCH_FROM = 0.6
 
 
 class Fix(NamedTuple):
@@ -31,7 +31,8 @@ class Fix(NamedTuple):
     odometry: Pose
     pose: Pose
     cov: Array
-    matched: bool = False
+    unmatched: Array | None = None
+    """Once scans are fitted closely, the covariance of the error that they cannot remove."""
 
 
 class Track(NamedTuple):
@@ -44,13 +45,17 @@ class Track(NamedTuple):
     fix: Fix
     watch: Watch = Watch()
     wheels: Wheels = Wheels()
+    status: Status = Status.LOST
+    """The best that the belief allows; the covariance may lower it."""
+    matchable: bool = False
     updates: int = 0
     scans_fitted: int = 0
 
     @classmethod
     def starting(cls, belief: Tracked) -> "Track":
         places = find_places(belief.states, belief.weights, belief.cell)
-        return cls(belief, belief, None, *_summary(belief, places, STILL))
+        hypotheses, fix = _summary(belief, places, STILL)
+        return cls(belief, belief, None, hypotheses, fix, status=_status(hypotheses, Watch()))
 
     def filtered(
         self, here: Pose, model: Odometry, scans: list[Scan], others: list[Reading], shoved: bool
@@ -71,48 +76,60 @@ class Track(NamedTuple):
         hypotheses, fix = _summary(belief, places, here)
         fitted = bool(scans) and watch.recent.good
         if fitted and hypotheses and self.hypotheses:
-            wheels = wheels.taught(reported, relative(self.hypotheses[0].pose, fix.pose))
+            wheels = wheels.taught(reported, relative(self.hypotheses[0].pose, fix.pose), shoved)
         elif not watch.fits:
             wheels = Wheels()  # what was learnt may be why the robot is lost
+        else:
+            wheels = wheels._replace(owed=STILL)
         counts = self.updates + 1, self.scans_fitted + (fitted and watch.convinced)
-        return Track(belief, predicted, here, hypotheses, fix, watch, wheels, *counts)
+        status = _status(hypotheses, watch)
+        matchable = bool(hypotheses) and watch.trust >= MATCH_FROM
+        return Track(
+            belief, predicted, here, hypotheses, fix, watch, wheels, status, matchable, *counts
+        )
 
     def matched(self, here: Pose, model: Odometry, scans: list[Scan]) -> "Track":
         """With the best place fitted to every beam of the scans. The belief is not changed."""
-        if not self.hypotheses or self.watch.trust <= LEAST_TRUST:
+        if not self.matchable:
             return self
         step = self.wheels.corrected(relative(self.fix.odometry, here))
         pose = compose(self.fix.pose, step)
-        cov = matching.carried(self.fix.pose, self.fix.cov, step, slipped_std(model, step))
+        cov = matching.carried(self.fix.pose, self.fix.cov, step, self.wheels.leeway(model, step))
         distance, _, frame = field_of(self.belief.floor)
         for scan in scans:
             pose, cov = matching.match(distance, frame, scan.points, scan.laser.std, pose, cov)
-        return Track(*self[:4], Fix(here, pose, cov, True), *self[5:])
+        unmatched = self.fix.unmatched
+        if unmatched is None:
+            unmatched = matching.unmatched(self.fix.cov, self.belief.floor.resolution)
+        return Track(*self[:4], Fix(here, pose, cov, unmatched), *self[5:])
 
     def estimate(self, here: Pose, model: Odometry) -> Estimate:
         """What to report, carried on to `here` by odometry."""
         fix, hypotheses = self.fix, self.hypotheses
-        step = self.wheels.corrected(relative(fix.odometry, here))
-        pose = compose(fix.pose, step)
-        cov = matching.carried(fix.pose, fix.cov, step, model.std(step))
-        if fix.matched:
-            cov += matching.map_error(self.belief.floor.resolution)
+        pose, cov = fix.pose, fix.cov
+        if here != fix.odometry:
+            step = self.wheels.corrected(relative(fix.odometry, here))
+            pose, cov = compose(pose, step), matching.carried(pose, cov, step, model.std(step))
+        cov = cov.copy() if fix.unmatched is None else cov + fix.unmatched
         if not hypotheses:
             return Estimate(pose, cov, Status.LOST, ())
         named = [Hypothesis(pose, hypotheses[0].weight)]
         if len(hypotheses) > 1 and self.odometry is not None:
             step = self.wheels.corrected(relative(self.odometry, here))
             named += [Hypothesis(compose(at, step), weight) for at, weight in hypotheses[1:]]
-        return Estimate(pose, cov, self._status(cov), tuple(named))
+        vague = self.status is Status.LOCALIZED and not _is_tight(cov)
+        return Estimate(pose, cov, Status.AMBIGUOUS if vague else self.status, tuple(named))
 
-    def _status(self, cov: Array) -> Status:
-        if not self.watch.fits or self.belief.elsewhere > 0.5:
-            return Status.LOST
-        xx, xy, _, _, yy, _, _, _, turn = cov.ravel().tolist()
-        widest = (xx + yy) / 2 + math.hypot((xx - yy) / 2, xy)
-        tight = widest <= TIGHT[0] ** 2 and turn <= TIGHT[1] ** 2
-        sure = self.hypotheses[0].weight >= judging.SURE and self.watch.convinced
-        return Status.LOCALIZED if tight and sure else Status.AMBIGUOUS
+
+def _status(hypotheses: tuple[Hypothesis, ...], watch: Watch) -> Status:
+    if not hypotheses or not watch.fits:
+        return Status.LOST
+    sure = hypotheses[0].weight >= judging.SURE and watch.convinced
+    return Status.LOCALIZED if sure else Status.AMBIGUOUS
+
+
+def _is_tight(cov: Array) -> bool:
+    return matching.widest(cov) <= TIGHT[0] ** 2 and bool(cov[2, 2] <= TIGHT[1] ** 2)
 
 
 def _summary(belief: Tracked, places: Places, here: Pose) -> tuple[tuple[Hypothesis, ...], Fix]:

@@ -4,13 +4,18 @@ A beam misses by ending short of every wall or by passing through one. People an
 short beams ordinary, while little but a wrong place or an outdated map sends beams through walls.
 """
 
+import math
 from typing import NamedTuple
 
 # Nats for each independent beam that ends short, and that passes through a wall. Against a rival
 # place a short beam counts in full, but on its own it is weaker cause for alarm.
 SHORT = 2.5
-SHORT_ALARM = 0.7
+SHORT_ALARM = 1.3
 THROUGH = 4.0
+# Places that differ by less than this, in nats a scan, differ by no more than the rounding of
+# cells. It counts for nothing, or two identical rooms would drift apart.
+ROUNDING = 2.5
+SAME_PLACE = 0.6
 # Alarm up to this much over the usual raises no suspicion.
 ALLOWANCE = 0.25
 # At this much suspicion, in nats, the whole floor is searched. After each search that changes
@@ -18,7 +23,7 @@ ALLOWANCE = 0.25
 SEARCH_AT = 10.0
 LONGEST_WAIT = 8
 # Above this alarm, smoothed over the last few scans, the robot is lost.
-UNFIT = 1.0
+UNFIT = 1.15
 # A new place is believed at once if its cost is this low, and otherwise once it is established:
 # sure, with a good fit, for TENURE scans in a row.
 CLOSE_FIT = 0.5
@@ -68,6 +73,19 @@ class Misses(NamedTuple):
 GOOD = Misses(0.45, 0.1)
 
 
+class Rival(NamedTuple):
+    """The best place that the last scan's search found, and its lead in nats."""
+
+    x: float = math.inf
+    y: float = math.inf
+    lead: float = 0.0
+
+    def followed_by(self, x: float, y: float, lead: float) -> "Rival":
+        """A place found again keeps its lead, which resampling would take from a few particles."""
+        again = math.hypot(x - self.x, y - self.y) < SAME_PLACE
+        return Rival(x, y, lead + max(self.lead - ROUNDING, 0.0) * again)
+
+
 class Watch(NamedTuple):
     """The recent fit at the best place."""
 
@@ -79,6 +97,7 @@ class Watch(NamedTuple):
     """For how many scans the best place has been sure and has fitted, up to TENURE."""
     waited: int = 0
     wait: float = 0.0
+    rival: Rival = Rival()
 
     def seeing(self, now: Misses, strength: float, sure: bool) -> "Watch":
         """After a scan, worth `strength` beams, with these misses at the best place."""
@@ -89,16 +108,17 @@ class Watch(NamedTuple):
         tenure = TENURE if self.established else self.tenure + 1 if sure and now.good else 0
         wait = self.wait if suspicion else max(self.wait - 0.5, 0.0)
         recent = self.recent.toward(now, 0.5 if self.waited or self.wait else 1.0)
-        return Watch(suspicion, usual, recent, tenure, self.waited + 1, wait)
+        rival = Rival() if self.waited else self.rival
+        return Watch(suspicion, usual, recent, tenure, self.waited + 1, wait, rival)
 
     def replaced(self, now: Misses) -> "Watch":
         """After another place, with these misses, has become the best."""
         return Watch(0.0, self.usual, now, 0, 1)
 
-    def searched(self, promising: bool) -> "Watch":
-        """After a search, which did or did not find a place that gains on the best."""
-        wait = max(self.wait, 1) if promising else min(max(2 * self.wait, 1), LONGEST_WAIT)
-        return self._replace(waited=0, wait=wait)
+    def searched(self, rival: Rival | None) -> "Watch":
+        """After a search, with the place that it found if that gained on the best."""
+        wait = max(self.wait, 1) if rival else min(max(2 * self.wait, 1), LONGEST_WAIT)
+        return self._replace(waited=0, wait=wait, rival=rival or Rival())
 
     def charge(self, now: Misses, rival: float) -> float:
         """The cost of these misses to the place that was best, if the best other pays `rival`."""
@@ -136,4 +156,5 @@ class Watch(NamedTuple):
     def convinced(self) -> bool:
         """Whether nothing speaks against the best place, and enough speaks for it."""
         proven = self.established or self.recent.cost <= CLOSE_FIT
-        return proven and self.suspicion <= SEARCH_AT / 2
+        cleared = self.wait > 1 and self.recent.good and not self.rival.lead
+        return proven and (self.suspicion <= SEARCH_AT / 2 or cleared)

@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesfilter.robot.odometry import Odometry, OdometryStep
-from bayesfilter.robot.poses import Pose
+from bayesfilter.robot.poses import STILL, Pose, compose, relative
 from bayesfilter.robot.views import apart
 
 # Any step may be wrong by about its own size. The probability of that follows how often it has
 # happened, at this rate and within these limits. The spread is in units of the step's size, and
 # covers wheels that spin as well as a reversed sign.
 SLIP_RATE = 0.02
-SLIP_LIMITS = (0.001, 0.2)
+SLIP_LIMITS = (0.003, 0.2)
 SLIP_SPREAD = 1.2
+# Between filter steps the close fit gets this many times that probability of the wide spread.
+LEEWAY = 30
 # A view that changes while the wheels report nothing: the odometry has stalled, or the robot was
 # shoved. The probability that it did move, and the standard deviations of that move.
 SHOVE = (0.5, 0.2, 0.2, 0.3)
@@ -24,26 +26,34 @@ RATE = 0.25
 
 
 class Wheels(NamedTuple):
-    """How well recent travel and turns agreed with odometry: 1 fully, -1 with the sign reversed."""
+    """What the scans have shown of this robot's odometry."""
 
     travel: float = 1.0
+    """How well recent travel agreed with it: 1 fully, -1 with the sign reversed."""
     turn: float = 1.0
     slip: float = 0.01
+    owed: Pose = STILL
+    """Motion that was seen while the odometry stalled."""
 
     def corrected(self, step: Pose) -> Pose:
-        """An odometry step with its signs put right."""
-        if self.travel >= 0 and self.turn >= 0:
-            return step
+        """An odometry step with its signs put right, less any motion that it reports late."""
         ahead, left, turn = step
         if self.turn < 0:
             left, turn = -left, -turn
-        return (ahead, left, turn) if self.travel >= 0 else (-ahead, -left, turn)
+        step = (ahead, left, turn) if self.travel >= 0 else (-ahead, -left, turn)
+        if self.owed != STILL and apart(self.owed, step) < 0.7 * apart(STILL, step):
+            return relative(self.owed, step)
+        return step
 
-    def taught(self, step: Pose, seen: Pose) -> "Wheels":
+    def taught(self, step: Pose, seen: Pose, shoved: bool) -> "Wheels":
         """After scans showed that the odometry step `step` was really `seen`."""
-        if math.hypot(seen[0], seen[1]) > 2 * math.hypot(step[0], step[1]) + 2 * TELLING:
-            return self  # a change of place, not a step
-        slipped = apart(self.corrected(step), seen) > 0.7 * apart((0.0, 0.0, 0.0), step)
+        if math.hypot(seen[0], seen[1]) > 2 * math.hypot(step[0], step[1]) + 4 * TELLING:
+            return self._replace(owed=STILL)  # a change of place, not a step
+        if shoved:
+            return self._replace(owed=compose(self.owed, relative(self.corrected(step), seen)))
+        if self.owed != STILL:
+            return self._replace(owed=STILL)
+        slipped = apart(self.corrected(step), seen) > 0.7 * apart(STILL, step)
         slip = self.slip + (SLIP_RATE if slipped else 5 * SLIP_RATE) * (slipped - self.slip)
         return Wheels(
             _agreed(self.travel, step[0], seen[0]),
@@ -55,6 +65,12 @@ class Wheels(NamedTuple):
         """A corrected step as a move, with a wide component beside the model's own noise."""
         wide = SHOVE if shoved else (self.slip, *slipped_std(model, step))
         return OdometryStep(step, np.array([(1 - wide[0], *model.std(step)), wide]))
+
+    def leeway(self, model: Odometry, step: Pose) -> Pose:
+        """One Gaussian for a corrected step: the wider, the more often the wheels slip."""
+        (a, b, c), (x, y, z) = model.std(step), slipped_std(model, step)
+        share = min(LEEWAY * self.slip, 1.0)
+        return a + share * (x - a), b + share * (y - b), c + share * (z - c)
 
 
 def _agreed(agreement: float, reported: float, seen: float) -> float:

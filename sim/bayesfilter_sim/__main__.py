@@ -1,6 +1,6 @@
 """``python -m bayesfilter_sim`` is the ``bayesfilter`` command."""
 
-from bayesfilter_sim.cli import main
+from bayesfilter_sim.cli import run
 
 if __name__ == "__main__":
-    main()
+    run()

@@ -222,20 +222,20 @@ def test_real_bags_end_where_they_should_with_no_options(run, data, log, floor, 
 
 
 @pytest.mark.parametrize(
-    ("stretches", "by_chance"),
+    ("stretches", "never_held"),
     [
         ([("localized", 6), ("lost", 6)] * 9, True),
         ([("localized", 12), ("lost", 90)], False),  # it drove off the map
         ([("lost", 3), ("localized", 5)], False),
-        ([("localized", 6), ("ambiguous", 6)] * 9, False),
+        ([("localized", 6), ("ambiguous", 6)] * 9, True),
     ],
 )
-def test_which_runs_fit_only_by_chance(stretches, by_chance):
+def test_which_runs_are_localized_no_longer_than_chance_allows(stretches, never_held):
     tally = Tally(keep_path=False)
     statuses = [Status(name) for name, metres in stretches for _ in range(metres)]
     for x, status in enumerate(statuses):
         tally.add([(SimpleNamespace(odometry=(x, 0, 0)), None, SimpleNamespace(status=status))])
-    assert tally.fits_only_by_chance == by_chance
+    assert tally.never_held == never_held
 
 
 def test_the_map_of_another_real_building_is_reported(run, data):

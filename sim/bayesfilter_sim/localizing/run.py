@@ -16,7 +16,10 @@ from bayesfilter.robot.tum import Trajectory
 from bayesfilter_sim.localizing.errors import SAME_TIME, Errors, compare
 from bayesfilter_sim.localizing.outputs import CSV, TUM, Format
 from bayesfilter_sim.localizing.replay import KEPT_LASERS, Step, lasers_on, replay
-from bayesfilter_sim.localizing.tally import OFTEN_LOST, Tally
+from bayesfilter_sim.localizing.tally import Tally
+
+# Shares of the filter's scans that fit the map. On another building's map some always do.
+BY_CHANCE, POORLY = 0.2, 0.6
 
 
 @dataclass
@@ -92,19 +95,19 @@ def _write_poses(formats: dict[Path, Format], batches: Iterator[list[Step]]) -> 
 
 
 def _check_map(job: Job, tally: Tally, localizer: Localizer) -> None:
-    scans, lost = tally.counts.total(), f"{tally.lost_share:.0%}"
+    fitted = localizer.scans_fitted / localizer.updates
     question = "Is it the map of this place, with the right resolution and negate?"
-    if not localizer.scans_fitted or tally.fits_only_by_chance:
+    if not fitted or (fitted < BY_CHANCE and tally.never_held):
         chance = (
-            f" beyond chance: the robot is lost in {lost} of them, and never localized for more"
-            f" than {tally.longest_held:.1f} m"
+            f" beyond chance: {fitted:.0%} fit somewhere, and the robot is never localized for"
+            f" more than {tally.longest_held:.1f} m"
         )
         raise BadFile(
-            f"the map {job.map} fits none of the {scans:,} scans of {job.log}"
-            f"{chance if localizer.scans_fitted else ''}. {question}"
+            f"the map {job.map} fits none of the {tally.counts.total():,} scans of {job.log}"
+            f"{chance if fitted else ''}. {question}"
         )
-    if tally.lost_share >= OFTEN_LOST:
-        job.warnings.append(f"the map {job.map} does not fit {lost} of the scans. {question}")
+    if fitted < POORLY:
+        job.warnings.append(f"the map {job.map} fits only {fitted:.0%} of the scans. {question}")
 
 
 def _errors(job: Job, path: Trajectory, reference: Trajectory) -> Errors:

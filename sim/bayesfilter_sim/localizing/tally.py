@@ -10,8 +10,6 @@ from bayesfilter.robot import Status
 from bayesfilter.robot.tum import Trajectory
 from bayesfilter_sim.localizing.replay import Step
 
-# Shares of the scans.
-OFTEN_LOST, MOSTLY_LOST = 0.2, 1 / 3
 # Corridors and corners of another building can fit for nearly this many metres.
 CHANCE_FIT = 10.0
 
@@ -51,12 +49,6 @@ class Tally:
         return Trajectory(rows[:, 0], rows[:, 1:])
 
     @property
-    def lost_share(self) -> float:
-        """The share of the scans at which the robot was lost."""
-        return self.counts[Status.LOST] / self.counts.total()
-
-    @property
-    def fits_only_by_chance(self) -> bool:
-        """Whether the run looks like one on another building's map, where some scans always fit."""
-        brief = self.longest_held < min(CHANCE_FIT, self._travel / 2)
-        return brief and self.lost_share >= MOSTLY_LOST
+    def never_held(self) -> bool:
+        """Whether the robot was localized no longer than it can be on another building's map."""
+        return self.longest_held <= min(CHANCE_FIT, self._travel / 2)
