@@ -1,8 +1,8 @@
 """Scenarios with the seeds to run them on, and the order in which to do so."""
 
 import os
+import re
 import shlex
-import subprocess
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,12 +16,13 @@ from bayesfilter_sim.scenario.settings import MAX_SEED
 
 
 class Case(NamedTuple):
-    """`key` is what its records are kept under."""
+    """`key` is what its records are kept under. If not `on_disk`, it may differ from its file."""
 
     name: str
     scenario: Scenario
     seeds: range
     key: str
+    on_disk: bool = True
 
     @classmethod
     def of(cls, name: str, scenario: Scenario, seeds: int, key: str) -> "Case":
@@ -65,5 +66,7 @@ def typed_name(path: Path) -> str:
 
 def watch_command(scenario: str, seed: int) -> str:
     """The command that replays a seed, quoted for this system's shell."""
-    words = ["bayesfilter", "watch", scenario, "--seed", str(seed)]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    quoted = shlex.quote(scenario)
+    if os.name == "nt":
+        quoted = f'"{scenario}"' if re.search(r"[^\w.:/\\-]", scenario) else scenario
+    return f"bayesfilter watch {quoted} --seed {seed}"

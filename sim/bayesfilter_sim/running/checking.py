@@ -18,8 +18,8 @@ def check_scenario(
 
     The summary has `passed`, and prints as expected against measured.
     """
-    scenario = load_scenario(scenario)
-    case = Case.of(scenario.name, scenario, seeds, "only")
+    on_disk, scenario = not isinstance(scenario, Scenario), load_scenario(scenario)
+    case = Case.of(scenario.name, scenario, seeds, "only")._replace(on_disk=on_disk)
     jobs = min(arguments.count("jobs", jobs, 1, 1_000_000), len(case.seeds))
     with open_ledger() as ledger, workers([scenario], jobs, scheduler) as perform:
         for product in perform(Task(0, seed) for seed in case.seeds):

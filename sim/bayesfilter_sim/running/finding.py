@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
+from difflib import get_close_matches
 from pathlib import Path
 
 from bayesfilter_sim.scenario import limits
@@ -56,7 +57,8 @@ def _look(path: Path) -> bool | None:
         return marked or None
     if marked and 2 * len(keys & KEYS) >= len(keys):
         return True
-    return None if keys & OWN_KEYS or keys <= KEYS else False
+    near = any(get_close_matches(key, OWN_KEYS, cutoff=0.75) for key in keys)
+    return None if near or keys <= KEYS else False
 
 
 def find_scenarios(paths: Iterable[str], note: Callable[[str], None]) -> list[Path]:

@@ -81,7 +81,9 @@ class Summary:
 
     def replay(self, seed: int) -> str:
         """The command that shows this seed in the window."""
-        return watch_command(self.source, seed)
+        if self.case.on_disk:
+            return watch_command(self.source, seed)
+        return f'{watch_command("saved.toml", seed)}  # after scenario.save("saved.toml")'
 
 
 def summarize(case: Case, ledger: Ledger) -> Summary:

@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager, suppress
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from bayesfilter_sim.scenario.loading import Scenario
 
 # Tasks handed out for each worker, so that none waits for its next.
-AHEAD = 3
+AHEAD = 2
 
 Perform = Callable[[Iterable[Task]], Iterator[Product]]
 
@@ -72,13 +73,23 @@ def _processes(jobs: int) -> Iterator[Pool]:
     size = min(jobs, cpu_count())
     theirs, ours = Pipe(duplex=False)
     pool = ProcessPoolExecutor(size, initializer=_serve, initargs=(theirs,), env=ONE_THREAD)
+    latest: list[Future[Product]] = []
+
+    def submit(packed: bytes, task: Task) -> Future[Product]:
+        latest[:] = [pool.submit(_perform_in_process, packed, task)]
+        return latest[0]
+
     with theirs, ours:
         try:
-            yield Pool(bytes, partial(pool.submit, _perform_in_process), lambda: size)
+            yield Pool(bytes, submit, lambda: size)
         except BrokenExecutor:
             cause = "a worker process died, perhaps for lack of memory; try fewer --jobs"
             raise ChildProcessError(cause) from None
         finally:
+            # loky prints a traceback if it is stopped before it has queued all that it was given.
+            end = time.monotonic() + 1
+            while not all(f.running() or f.done() for f in latest) and time.monotonic() < end:
+                time.sleep(0.001)
             pool.shutdown(kill_workers=True)
 
 
