@@ -46,6 +46,9 @@ def predict(move: Array, body: Array, n: int, work: Array) -> None:
     for i in range(len(body)):
         for k in range(own, width, LANES):
             store(work, n + i, k, load(body, i, k))
+    # Nothing is divided by these pivots, so even a tiny one is kept: it has no floor.
+    for k in range(0, own, LANES):
+        store(work, len(work) - 1, k, zeros())
     triangularize(work[: 2 * n], n, n, width, work[-1])
     for i in range(len(body)):
         for k in range(0, width, LANES):

@@ -183,3 +183,14 @@ def test_a_real_robot_among_landmarks(data, kind):
     # filterpy's errors with the same models, which the benchmark measures, are these when rounded.
     assert np.all(filtered.round(4) <= [0.0632, 0.0295])
     assert module["errors"](woods, bf.smooth_sequence(*arguments).means)[0] < filtered[0]
+
+
+@pytest.mark.parametrize("variance", [1e20, 1e30])
+def test_an_all_but_infinite_prior_gives_least_squares(variance):
+    times, rng = np.arange(12), np.random.default_rng(0)
+    zs = 3 + 0.5 * times + rng.normal(0, 1e-4, 12)
+    line, cov = np.polyfit(times, zs, 1, cov="unscaled")
+    motion, sensor = bf.LinearMotion([[1, 1], [0, 1]], 0), bf.LinearSensor([[1, 0]], 1e-8)
+    result = bf.smooth_sequence(bf.Gaussian([0, 0], variance), motion, sensor, zs)
+    assert_allclose(result.means[0], line[::-1], rtol=1e-10)
+    assert_allclose(result.covs[0], 1e-8 * cov[::-1, ::-1])
