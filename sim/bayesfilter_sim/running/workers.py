@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cache, lru_cache, partial
 from multiprocessing import Pipe
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -76,7 +76,8 @@ def _processes(jobs: int) -> Iterator[Pool]:
     latest: list[Future[Product]] = []
 
     def submit(packed: bytes, task: Task) -> Future[Product]:
-        latest[:] = [pool.submit(_perform_in_process, packed, task)]
+        with nullcontext() if latest else _deaf_to_ctrl_c():  # The first starts the workers.
+            latest[:] = [pool.submit(_perform_in_process, packed, task)]
         return latest[0]
 
     with theirs, ours:
@@ -91,6 +92,17 @@ def _processes(jobs: int) -> Iterator[Pool]:
             while not all(f.running() or f.done() for f in latest) and time.monotonic() < end:
                 time.sleep(0.001)
             pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """A process started in the block inherits this, and so is quiet even while it imports."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(
+                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
+            )
+        yield
 
 
 def _serve(lifeline: Any) -> None:
