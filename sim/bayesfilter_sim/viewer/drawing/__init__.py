@@ -1,0 +1,1 @@
+"""What panels draw with: the theme, a canvas, a camera and widgets."""

@@ -1,0 +1,57 @@
+"""Colours, type and spacing. Sizes are in points, which are pixels in a small window."""
+
+from typing import NamedTuple
+
+Colour = tuple[int, int, int]
+
+STAGE: Colour = (13, 16, 22)
+PANEL: Colour = (21, 25, 33)
+RAISED: Colour = (34, 40, 52)
+HOVERED: Colour = (48, 56, 72)
+RULE: Colour = (40, 46, 59)
+FLOOR: Colour = (28, 34, 46)
+WALL: Colour = (122, 134, 156)
+
+INK: Colour = (232, 236, 243)
+SOFT: Colour = (166, 175, 191)
+FAINT: Colour = (128, 138, 156)
+
+# After Okabe and Ito, lightened for a dark ground. No meaning rests on colour alone.
+ACCENT: Colour = (86, 180, 233)
+TRUTH: Colour = (255, 255, 255)
+READING: Colour = (245, 226, 80)
+ODOMETRY: Colour = (140, 140, 150)
+GOOD: Colour = (74, 208, 165)
+BAD: Colour = (255, 122, 104)
+FILTERS: tuple[Colour, ...] = (ACCENT, (240, 128, 40), (128, 104, 255), (20, 160, 125))
+TILES: dict[str, Colour] = {
+    "D": (214, 160, 96),
+    "b": (60, 110, 240),
+    "g": (40, 190, 110),
+    "k": (0, 0, 0),
+    "o": (240, 140, 30),
+    "p": (170, 100, 220),
+    "r": (235, 70, 70),
+    "w": (255, 255, 255),
+    "y": (240, 220, 70),
+}
+
+GAP, PAD, ROW, CONTROL = 4, 12, 24, 28
+
+
+class Type(NamedTuple):
+    size: int
+    bold: bool = False
+
+    @property
+    def leading(self) -> int:
+        return round(1.42 * self.size)
+
+
+SMALL, BODY, LARGE = Type(11), Type(12), Type(13)
+LABEL, STRONG, TITLE, DISPLAY = Type(11, True), Type(12, True), Type(14, True), Type(20, True)
+
+
+def mix(ground: Colour, colour: Colour, share: float) -> Colour:
+    red, green, blue = (round(a + (b - a) * share) for a, b in zip(ground, colour, strict=True))
+    return red, green, blue

@@ -1,0 +1,133 @@
+"""Opening the window, and the two loops that run it: by the clock, or step by step."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pygame
+
+from bayesfilter_sim.scenario.catalog import DEFAULT, find_scenario
+from bayesfilter_sim.viewer.display import display
+from bayesfilter_sim.viewer.playback.player import Player
+from bayesfilter_sim.viewer.playback.sources import LogSource, ScenarioSource, Source
+from bayesfilter_sim.viewer.recording import Recorder, recording
+from bayesfilter_sim.viewer.window import Window
+
+if TYPE_CHECKING:
+    from bayesfilter.robot import Localizer
+
+SIZE = 1280, 720
+FRAME_RATE = 60
+# Seconds that a picture waits for a step, so that a quick one shows without a frame's delay.
+PATIENCE = 0.005
+# While loading or compiling, pictures come only this often, to leave the interpreter to that work.
+BUSY = 0.05
+
+
+def watch(
+    scenario: str | Path = DEFAULT,
+    *,
+    seed: int | None = None,
+    frames: int | None = None,
+    record: Path | None = None,
+    size: tuple[int, int] = SIZE,
+    speed: float = 1.0,
+) -> None:
+    """Show a scenario until the window is closed, or for `frames` steps. See docs/window.md."""
+    _show(ScenarioSource(find_scenario(scenario), seed), frames, record, size, speed)
+
+
+def watch_log(
+    log: Path,
+    map: Path,
+    *,
+    log_options: dict[str, Any],
+    localizer: "Localizer",
+    reference: Path | None,
+) -> None:
+    """Show `localizer` following a log. `log_options` are keywords for `read_log`."""
+    _show(LogSource(log, map, reference, log_options, localizer), None, None, SIZE, 1.0, True)
+
+
+def _show(
+    source: Source,
+    frames: int | None,
+    record: Path | None,
+    size: tuple[int, int],
+    speed: float,
+    once: bool = False,
+) -> None:
+    with ExitStack() as stack:
+        recorder = stack.enter_context(recording(record)) if record else None
+        seen = stack.enter_context(display(needed=record is None))
+        player = Player(source, speed, frames)
+        stack.callback(player.worker.close)
+        window = Window(player, size)
+        wait_for_first_step(window)
+        if player.moment is None:
+            if record:
+                raise KeyboardInterrupt  # There is nothing to put in the file's place.
+            return
+        if record and record.exists() and any(map(record.samefile, player.files)):
+            raise ValueError(f"{record}: the scenario is made from this file; record to another")
+        if seen or not (once or record or frames is not None):
+            run_by_the_clock(window, recorder)
+        else:
+            run_step_by_step(window, recorder)
+        if recorder:
+            window.view.pointer = None
+            window.draw()
+            recorder.take(window.canvas.surface)
+
+
+def wait_for_first_step(window: Window) -> None:
+    while window.player.moment is None and not window.closed:
+        window.draw()
+        window.handle_events()
+        window.player.update(0.0, BUSY)
+
+
+def run_by_the_clock(window: Window, recorder: Recorder | None) -> None:
+    player, clock, seconds = window.player, pygame.Clock(), 0.0
+    while not (window.closed or _finished(player)):
+        tick(window, seconds)
+        if recorder and recorder.is_due(seconds):
+            recorder.take(window.canvas.surface)
+        seconds = clock.tick(FRAME_RATE) / 1000
+
+
+def tick(window: Window, seconds: float) -> None:
+    """One frame of a live window."""
+    window.handle_events()
+    window.player.update(seconds, BUSY if window.player.worker.compiled else PATIENCE)
+    window.draw(seconds)
+
+
+def run_step_by_step(window: Window, recorder: Recorder | None) -> None:
+    """With nobody watching there is no need to wait. A film keeps the simulation's own time."""
+    player, session = window.player, window.player.session
+    assert session is not None
+    end = min(
+        session.run.scenario.steps if player.limit is None else player.limit, session.last_step
+    )
+    for step in range(end + 1):
+        due = recorder is None or recorder.is_due(session.seconds_after(step) / player.speed)
+        if due or step == end:
+            player.show(step)
+        if due and step < end:
+            window.draw()
+            if recorder:
+                recorder.take(window.canvas.surface)
+        if pygame.event.get(pygame.QUIT):
+            raise KeyboardInterrupt
+        pygame.event.clear()
+    window.draw()
+
+
+def _finished(player: Player) -> bool:
+    """Whether `--frames` is up. Then nobody may be there to read an error, so it is raised."""
+    if player.limit is None or player.session is None:
+        return False
+    if player.failure:
+        raise player.failure
+    return player.settled and player.wish.step >= min(player.limit, player.session.last_step)

@@ -1,0 +1,63 @@
+"""Where each panel goes, in points."""
+
+import math
+from typing import NamedTuple
+
+from pygame import FRect
+
+# The layout needs this many points. A window with fewer pixels is scaled down to have them.
+SMALLEST = 960, 600
+# Above this many pixels everything is drawn larger, in quarters.
+ROOMY = 1440, 820
+HEADER, TRANSPORT, SENTENCE, LEGEND, PANE_TITLE = 52, 48, 46, 28, 30
+
+
+def scale_for(width: int, height: int) -> float:
+    larger = math.floor(4 * min(width / ROOMY[0], height / ROOMY[1])) / 4
+    return min(max(larger, 1.0), width / SMALLEST[0], height / SMALLEST[1])
+
+
+class Layout(NamedTuple):
+    header: FRect
+    steps: FRect
+    """Has no width in a corridor, whose stage shows the steps itself."""
+    stage: FRect
+    legend: FRect
+    sentence: FRect
+    charts: FRect
+    sidebar: FRect
+    transport: FRect
+
+    @classmethod
+    def of(cls, window: FRect, corridor: bool) -> "Layout":
+        width, height = round(window.width), round(window.height)
+        left = 0 if corridor else min(round(0.155 * width), 236)
+        right = min(max(round(0.205 * width), 232), 300)
+        charts = min(round(0.155 * height), 150)
+        middle, bottom = width - left - right, height - TRANSPORT
+        legend = bottom - charts - SENTENCE - LEGEND
+        return cls(
+            FRect(0, 0, width, HEADER),
+            FRect(0, HEADER, left, bottom - HEADER),
+            FRect(left, HEADER, middle, legend - HEADER),
+            FRect(left, legend, middle, LEGEND),
+            FRect(left, legend + LEGEND, middle, SENTENCE),
+            FRect(left, bottom - charts, middle, charts),
+            FRect(width - right, HEADER, right, bottom - HEADER),
+            FRect(0, bottom, width, TRANSPORT),
+        )
+
+
+def tiled(rect: FRect, count: int, aspect: float) -> list[FRect]:
+    """`count` panes, in the grid that shows a picture of this aspect largest."""
+
+    def size(columns: int) -> float:
+        rows = math.ceil(count / columns)
+        return min(rect.width / columns / aspect, rect.height / rows - PANE_TITLE)
+
+    columns = max(range(1, count + 1), key=size)
+    width, height = rect.width // columns, rect.height // math.ceil(count / columns)
+    return [
+        FRect(rect.x + index % columns * width, rect.y + index // columns * height, width, height)
+        for index in range(count)
+    ]

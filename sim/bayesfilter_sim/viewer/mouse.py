@@ -1,0 +1,67 @@
+"""What the mouse does on the stage."""
+
+import math
+from typing import NamedTuple
+
+import pygame
+
+from bayesfilter_sim.viewer.drawing.camera import Camera
+from bayesfilter_sim.viewer.panels import corridor, floor
+from bayesfilter_sim.viewer.playback.player import Player
+from bayesfilter_sim.viewer.view import View
+
+At = tuple[float, float]
+# Points that the pointer may slip during a click, and by which it may miss the robot.
+SLIP, REACH = 4, 6
+OBSTACLE = 0.3
+
+
+class Press(NamedTuple):
+    button: int
+    at: At
+    camera: Camera
+    on_robot: bool
+    moved: bool = False
+
+
+class Mouse:
+    def __init__(self, player: Player, view: View) -> None:
+        self._player, self._view = player, view
+        self.press: Press | None = None
+
+    def handle(self, event: pygame.Event, at: At, camera: Camera | None) -> None:
+        """`camera` is that of the pane under the pointer."""
+        press = self.press
+        if event.type == pygame.MOUSEBUTTONDOWN:
+            if camera and not press and event.button <= pygame.BUTTON_RIGHT:
+                grabbed = event.button == pygame.BUTTON_LEFT and self._is_robot(camera, at)
+                self.press = Press(event.button, at, camera, grabbed)
+        elif press:
+            if press.moved or math.dist(at, press.at) > SLIP:
+                press = self.press = press._replace(moved=True)
+                self._view.carrying = press.on_robot
+                if not press.on_robot:
+                    self._view.pan(press.camera, press.at, at)
+            if event.type == pygame.MOUSEBUTTONUP and event.button == press.button:
+                self.press, self._view.carrying = None, False
+                if camera:
+                    self._release(press, camera, at)
+
+    def _release(self, press: Press, camera: Camera, at: At) -> None:
+        world = camera.sheet.world
+        x, y = (round(value, 3) for value in camera.sheet.to_world(camera.under(at)).tolist())
+        if press.moved and press.on_robot:
+            spot = world.ground.nearest((x, y))
+            self._player.intervene({"type": "kidnap", "to": list(spot[: len(world.axes)])})
+        elif not press.moved and press.button == pygame.BUTTON_LEFT:
+            self._player.intervene({"type": "goal", "to": [x, y][: len(world.axes)]})
+        elif not press.moved and press.button == pygame.BUTTON_RIGHT:
+            self._player.intervene({"type": "furniture", "position": [x, y], "radius": OBSTACLE})
+
+    def _is_robot(self, camera: Camera, at: At) -> bool:
+        moment = self._player.moment
+        if moment is None or moment.frame.truth is None or moment.scenario.world.log:
+            return False
+        if moment.scenario.world.floor is None:
+            return math.dist(corridor.robot_place(camera, moment.frame.truth), at) < 12 + REACH
+        return math.dist(camera.show(moment.frame.truth), at) < floor.robot_radius(camera) + REACH

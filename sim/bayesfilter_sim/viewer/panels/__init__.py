@@ -1,0 +1,1 @@
+"""The parts of the window. Each is a function that draws the latest moment into a rectangle."""

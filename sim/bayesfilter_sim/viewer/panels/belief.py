@@ -1,0 +1,125 @@
+"""The sidebar's first tab: each filter's status, the hypotheses, and the expectations."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pygame import FRect
+
+from bayesfilter.protocols import Array
+from bayesfilter_sim.viewer.drawing import theme
+from bayesfilter_sim.viewer.panels import rows
+from bayesfilter_sim.viewer.panels.context import Context
+from bayesfilter_sim.viewer.panels.rows import Row
+from bayesfilter_sim.viewer.wording import figure, percent
+
+if TYPE_CHECKING:
+    from bayesfilter_sim.metrics.verdicts import Verdict
+
+ROSE = 34
+
+
+def rows_of(ui: Context, width: float) -> Iterator[Row]:
+    moment = ui.moment
+    yield rows.heading(ui, "Filters")
+    for name in moment.frame.filters:
+        yield Row(theme.CONTROL, partial(_filter, ui, name))
+    yield from split_switch(ui)
+    if (headings := moment.portraits[moment.focus].headings) is not None:
+        yield Row(2 * ROSE + 18, partial(_pose, ui, headings))
+    verdicts = [each for each in moment.result.verdicts if each.filter == moment.focus]
+    passed = sum(verdict.passed for verdict in moment.result.verdicts)
+    tally = f"{passed} of {len(moment.result.verdicts)} met" if moment.result.verdicts else ""
+    yield rows.heading(ui, "Expectations", tally)
+    for verdict in verdicts:
+        yield Row(34, partial(_verdict, ui, verdict))
+    if not verdicts:
+        yield from rows.prose(ui, f"Nothing is expected of {moment.focus}.", width)
+    # Last, because their number changes from step to step.
+    hypotheses = moment.frame.filters[moment.focus].hypotheses
+    yield rows.heading(ui, "Hypotheses")
+    for state, weight in hypotheses:
+        yield Row(22, partial(_hypothesis, ui, _place(state), weight))
+    if (rest := 1 - sum(weight for _, weight in hypotheses)) >= 0.005:
+        yield Row(22, partial(_hypothesis, ui, "anywhere else", rest))
+    for diagnosis in moment.result.diagnoses:
+        if diagnosis.filter == moment.focus:
+            yield from rows.prose(ui, f"{diagnosis}.", width, theme.READING)
+
+
+def split_switch(ui: Context) -> Iterator[Row]:
+    if len(ui.moment.frame.filters) > 1:
+        view = ui.view
+        yield rows.switch(ui, "split", "Side by side", "V", view.side_by_side, view.toggle_split)
+
+
+def _filter(ui: Context, name: str, rect: FRect) -> None:
+    def write() -> None:
+        ui.canvas.disc((rect.left + 5, rect.centery), 4, ui.colour(name))
+        room = rect.width - ui.status(name, rect.right, rect.centery) - 20
+        ui.canvas.text(name, (rect.left + 16, rect.centery), theme.STRONG, most=room)
+
+    chosen = name == ui.moment.focus and len(ui.moment.frame.filters) > 1
+    action = partial(ui.player.look_at, name)
+    ui.widgets.button(f"filter {name}", rect.inflate(12, -2), action, flat=True, selected=chosen)
+    ui.widgets.over(write)
+
+
+def _place(state: Array) -> str:
+    text = ", ".join(f"{value:.1f}" for value in state[:2]) + " m"
+    text += f", {math.degrees(state[2]):.0f}°" if len(state) == 3 else ""
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def _pose(ui: Context, headings: Array, rect: FRect) -> None:
+    """The distribution of the heading as a rose, beside the pose in numbers."""
+    canvas, frame = ui.canvas, ui.moment.frame
+    centre = np.array([rect.left + ROSE + 2, rect.centery + 5])
+    ahead, left = ui.moment.sheet.of(np.eye(2)) * (1, -1)
+
+    def towards(turns: Array | float, radii: Array) -> Array:
+        ways = np.outer(np.cos(turns), ahead) + np.outer(np.sin(turns), left)
+        return np.asarray(centre + radii[:, None] * ways)
+
+    canvas.disc(centre, ROSE, theme.STAGE)
+    canvas.ring(centre, ROSE, theme.HOVERED)
+    # By area, so that a wedge with four times the probability is twice as long.
+    radii = (ROSE - 3) * np.sqrt(headings / max(headings.max(), 3 / len(headings)))
+    edges = (np.arange(len(headings))[:, None] + (-0.5, 0.5)).ravel() * math.tau / len(headings)
+    outline = towards(edges, radii.repeat(2))
+    canvas.wash(outline, ui.colour(), 0.6)
+    canvas.line(np.vstack([outline, outline[0]]), ui.colour())
+    if frame.truth is not None:
+        canvas.line(towards(frame.truth[2], np.array([ROSE - 3, ROSE + 3])), theme.TRUTH, 2)
+    state = frame.filters[ui.moment.focus]
+    values = zip(("x", "y", "heading"), state.estimate, np.sqrt(state.cov.diagonal()), strict=True)
+    for index, (name, value, std) in enumerate(values):
+        y = centre[1] + (index - 1) * 19
+        text = f"{value:.2f} ± {std:.2f}" if std < 9.95 else f"{value:.0f} ± {std:.0f}"
+        if name == "heading":
+            text = f"{math.degrees(value):.0f} ± {figure(round(math.degrees(std), 1))}°"
+        canvas.text(name, (rect.left + 2 * ROSE + 14, y), theme.SMALL, theme.FAINT)
+        canvas.text(text.replace("-", "\N{MINUS SIGN}"), (rect.right, y), theme.BODY, align=1)
+
+
+def _hypothesis(ui: Context, place: str, weight: float, rect: FRect) -> None:
+    bar = rect.inflate(0, -3)
+    ui.canvas.box(bar, theme.STAGE, 3)
+    filled = FRect(bar.topleft, (bar.width * weight, bar.height))
+    ui.canvas.box(filled, theme.mix(theme.STAGE, ui.colour(), 0.3), 3)
+    width = ui.canvas.text(percent(weight), (bar.right - 6, bar.centery), theme.LABEL, align=1)
+    ui.canvas.text(place, (bar.left + 6, bar.centery), theme.SMALL, most=bar.width - width - 16)
+
+
+def _verdict(ui: Context, verdict: "Verdict", rect: FRect) -> None:
+    canvas, left, y = ui.canvas, rect.left + 20, rect.top + 9
+    icon, colour = ("tick", theme.GOOD) if verdict.passed else ("cross", theme.BAD)
+    icon, colour = ("ring", theme.FAINT) if verdict.held is None else (icon, colour)
+    canvas.icon(icon, (rect.left + 6, y), colour, 13)
+    room = rect.right - left - canvas.text(verdict.key, (left, y)) - 8
+    expected = f"must not be {verdict.expected}" if verdict.should_fail else verdict.expected
+    measured = "not yet" if verdict.held is None else verdict.measured
+    canvas.text(measured, (rect.right, y), theme.SMALL, colour, align=1, most=room)
+    canvas.text(expected, (left, y + 15), theme.SMALL, theme.FAINT, most=rect.right - left)

@@ -1,0 +1,153 @@
+"""Error against the claimed bound, entropy and evidence, over time."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from pygame import FRect
+
+from bayesfilter.protocols import Array
+from bayesfilter_sim.viewer.drawing import theme
+from bayesfilter_sim.viewer.panels.context import Context
+from bayesfilter_sim.viewer.wording import figure, metres
+
+if TYPE_CHECKING:
+    from bayesfilter_sim.metrics.result import FilterResult
+    from bayesfilter_sim.viewer.playback.moment import Moment
+
+# Errors below this many metres are drawn as this.
+LEAST = 0.01
+AXIS, BETWEEN = 36, 20
+
+
+class Chart(NamedTuple):
+    title: str
+    share: float
+    """Of the panel's width."""
+    values: Callable[["FilterResult"], Array]
+    """NaN where there is none."""
+    words: Callable[[float], str]
+    tick: Callable[[float], str] = figure
+    band: Callable[["FilterResult"], Array] | None = None
+
+
+def _decades(lengths: Array) -> Array:
+    return np.asarray(np.log10(np.maximum(lengths, LEAST)))
+
+
+def _gains(result: "FilterResult") -> Array:
+    gains = np.diff(result.log_evidence, prepend=0.0)
+    return np.where(gains == 0, np.nan, gains)
+
+
+def _length(decades: float) -> str:
+    return metres(10**decades) if 10**decades > LEAST else "<1 cm"
+
+
+CHARTS = (
+    Chart(
+        "Error",
+        0.38,
+        lambda result: _decades(result.error),
+        _length,
+        lambda decades: metres(10**decades),
+        lambda result: _decades(result.bound),
+    ),
+    Chart("Entropy", 0.3, lambda result: result.entropy, lambda nats: f"{figure(nats)} nats"),
+    Chart("Log evidence", 0.32, _gains, figure),
+)
+
+
+def faults_of(moment: "Moment") -> Iterator[tuple[str, float, float]]:
+    """The type, start and end of each fault so far. One that does not pass has no length."""
+    open_: dict[int, tuple[str, float]] = {}
+    for time, event in moment.result.events:
+        if not event.passing:
+            yield event.type, time, time
+        elif event.began:
+            open_[event.fault] = event.type, time
+        elif event.fault in open_:
+            yield *open_.pop(event.fault), time
+    for kind, start in open_.values():
+        yield kind, start, float(moment.result.time[-1])
+
+
+def draw(ui: Context, rect: FRect) -> None:
+    def everything() -> None:
+        ui.canvas.fill(rect, theme.PANEL)
+        left = rect.left + theme.PAD
+        for chart in CHARTS:
+            width = round(chart.share * (rect.width - 2 * theme.PAD - 2 * BETWEEN))
+            _chart(ui, chart, FRect(left, rect.top + 2, width, rect.height - 10))
+            left += width + BETWEEN
+
+    ui.canvas.cached("charts", (ui.moment,), rect, everything)
+
+
+def _chart(ui: Context, chart: Chart, rect: FRect) -> None:
+    canvas, moment = ui.canvas, ui.moment
+    axis = AXIS if chart.band else AXIS - 8
+    plot = FRect(rect.left + axis, rect.top + 26, rect.width - axis, rect.height - 28)
+    results = moment.result.filters
+    names = sorted(results, key=lambda name: name == moment.focus)
+    xs = plot.left + moment.result.time / moment.span * plot.width
+    values = {name: chart.values(results[name]) for name in names}
+    band = chart.band(results[moment.focus]) if chart.band else np.empty(0)
+    _heading(ui, chart, rect, values[moment.focus], band)
+    curves = {name: _thinned(xs, each) for name, each in values.items()}
+    edge = _thinned(xs[: len(band)], band)
+    low, high = _limits(np.concatenate([*curves.values(), edge])[:, 1], whole=bool(chart.band))
+
+    def placed(curve: Array) -> Array:
+        return curve * (1, -plot.height / (high - low)) + (
+            0,
+            plot.bottom + low * plot.height / (high - low),
+        )
+
+    canvas.fill(plot, theme.STAGE)
+    for value, y in ((low, plot.bottom - 5), (high, plot.top + 5)):
+        canvas.text(chart.tick(value), (plot.left - 5, y), theme.SMALL, theme.FAINT, 1, axis + 4)
+    with canvas.clipped(plot.inflate(0, 2)):
+        for _, start, end in faults_of(moment):
+            left, right = (plot.left + time / moment.span * plot.width for time in (start, end))
+            canvas.fill(FRect(left, plot.top, right - left, plot.height), theme.BAD, 0.12)
+            canvas.rule(
+                (left, plot.top), (left, plot.bottom), theme.mix(theme.STAGE, theme.BAD, 0.6)
+            )
+        if len(edge):
+            base = [(edge[-1, 0], plot.bottom), (edge[0, 0], plot.bottom)]
+            canvas.wash(np.vstack([placed(edge), base]), ui.colour(), 0.22)
+        for name, curve in curves.items():
+            canvas.line(placed(curve), ui.colour(name))
+        now = min(plot.left + moment.frame.time / moment.span * plot.width, plot.right - 1)
+        canvas.rule((now, plot.top), (now, plot.bottom), theme.FAINT)
+
+
+def _heading(ui: Context, chart: Chart, rect: FRect, values: Array, band: Array) -> None:
+    canvas, y, step = ui.canvas, rect.top + 13, ui.moment.frame.step
+    room = rect.width - canvas.text(chart.title, (rect.left, y), theme.STRONG) - 6
+    known = np.flatnonzero(np.isfinite(values[:step]))
+    text = chart.words(values[known[-1]]) if len(known) else ""
+    if len(band[:step]):
+        text = f"{text}, " * bool(text) + f"claims {chart.words(band[:step][-1])}"
+    canvas.text(text, (rect.right, y), theme.SMALL, theme.SOFT, align=1, most=room)
+
+
+def _limits(values: Array, whole: bool) -> tuple[float, float]:
+    """Round limits that hold all the values: whole decades, or multiples of a round step."""
+    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
+    step = 1.0 if whole else 10.0 ** math.floor(math.log10(max(high - low, 0.1)))
+    low = math.floor(low / step) * step
+    return low, max(math.ceil(high / step) * step, low + step)
+
+
+def _thinned(xs: Array, values: Array) -> Array:
+    """The finite points (N, 2), but only the least and the greatest in each column of the plot."""
+    known = np.isfinite(values)
+    xs, values = xs[known], values[known]
+    starts = np.flatnonzero(np.diff(np.floor(xs), prepend=-np.inf))
+    if len(values) <= 2 * len(starts):
+        return np.column_stack([xs, values])
+    ends = [np.maximum.reduceat(values, starts), np.minimum.reduceat(values, starts)]
+    return np.column_stack([xs[starts].repeat(2), np.column_stack(ends).ravel()])

@@ -1,0 +1,40 @@
+"""What every panel is given."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from bayesfilter_sim.viewer.drawing import theme
+from bayesfilter_sim.viewer.drawing.canvas import Canvas
+from bayesfilter_sim.viewer.drawing.theme import Colour
+from bayesfilter_sim.viewer.drawing.widgets import Widgets
+from bayesfilter_sim.viewer.playback.player import Player
+from bayesfilter_sim.viewer.view import View
+
+if TYPE_CHECKING:
+    from bayesfilter_sim.viewer.playback.moment import Moment
+
+STATUS = {
+    "localized": ("tick", theme.GOOD),
+    "ambiguous": ("ring", theme.READING),
+    "lost": ("cross", theme.BAD),
+}
+
+
+class Context(NamedTuple):
+    canvas: Canvas
+    widgets: Widgets
+    view: View
+    player: Player
+    moment: "Moment"
+
+    def colour(self, name: str = "") -> Colour:
+        """A filter's colour; by default that of the one in focus."""
+        index = list(self.moment.frame.filters).index(name or self.moment.focus)
+        return theme.FILTERS[index % len(theme.FILTERS)]
+
+    def status(self, name: str, right: float, y: float) -> float:
+        """Draw a filter's status, ending at `right`. Returns its width."""
+        status = str(self.moment.frame.filters[name].status)
+        icon, colour = STATUS[status]
+        width = self.canvas.text(status, (right, y), theme.LABEL, colour, align=1)
+        self.canvas.icon(icon, (right - width - 9, y), colour, 12)
+        return width + 16

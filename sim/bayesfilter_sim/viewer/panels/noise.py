@@ -1,0 +1,93 @@
+"""The sidebar's tab of sensor switches, and of sliders for true and assumed noise."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from pygame import FRect
+
+from bayesfilter_sim.viewer.drawing import theme
+from bayesfilter_sim.viewer.drawing.theme import Colour
+from bayesfilter_sim.viewer.panels import rows
+from bayesfilter_sim.viewer.panels.context import Context
+from bayesfilter_sim.viewer.panels.rows import Row
+from bayesfilter_sim.viewer.wording import figure
+
+ODOMETRY = "odometry"
+# Sliders are logarithmic from here up. At their very left, a true noise is 0.
+LEAST = 0.001
+MOST = {"error": 0.9, "bearing_std": 1.0, "travel": 1.0, "turn": 1.0, "veer": 1.0}
+
+
+class Dial(NamedTuple):
+    """One slider. `key` is as a `set` action has it."""
+
+    key: str
+    label: str
+    value: float
+    most: float
+    colour: Colour
+
+    def share_of(self, value: float) -> float:
+        return math.log(max(value, LEAST) / LEAST) / math.log(self.most / LEAST)
+
+    def value_at(self, share: float) -> float:
+        if share == 0 and self.label == "true":
+            return 0.0
+        return float(f"{LEAST * (self.most / LEAST) ** share:.2g}")
+
+
+def rows_of(ui: Context, width: float) -> Iterator[Row]:
+    settings = ui.moment.frame.settings
+    if ui.player.settled and not ui.widgets.dragged:
+        ui.view.drafts.clear()
+    yield rows.heading(ui, "Sensors")
+    for name, sensor in settings.sensors.items():
+        entry = {"type": "set", "key": f"sensors.{name}.enabled", "value": not sensor.enabled}
+        action, remark = partial(ui.player.intervene, entry), sensor.type * (sensor.type != name)
+        yield rows.switch(ui, f"sensor {name}", name, remark, sensor.enabled, action)
+        yield from _source(ui, name)
+    yield rows.heading(ui, "Odometry")
+    yield from _source(ui, ODOMETRY)
+    note = "True is what the world does. Assumed is what the filter believes."
+    yield from rows.prose(ui, note, width, theme.FAINT)
+
+
+def _source(ui: Context, name: str) -> Iterator[Row]:
+    settings, focus = ui.moment.frame.settings, ui.moment.focus
+    path = name if name == ODOMETRY else f"sensors.{name}"
+    source = settings.odometry if name == ODOMETRY else settings.sensors[name]
+    own = settings.filters[focus].assumed.get(name, {})
+    believed = settings.assumed_by(settings.filters[focus], name)
+    for key, _ in believed:
+        turns = key in ("turn", "veer")
+        if (turns and not ui.moment.scenario.world.angles) or not hasattr(source.noise, key):
+            continue
+        true, assumed = getattr(source.noise, key), getattr(believed, key)
+        most = max(MOST.get(key, 10.0), true, assumed)
+        place = f"filters.{focus}.assumed.{name}" if key in own else f"{path}.assumed"
+        dials = (
+            Dial(f"{path}.noise.{key}", "true", true, most, theme.SOFT),
+            Dial(f"{place}.{key}", "assumed", assumed, most, ui.colour()),
+        )
+        yield Row(62, partial(_pair, ui, f"{key}, for {focus}" if key in own else key, dials))
+
+
+def _pair(ui: Context, title: str, dials: tuple[Dial, Dial], rect: FRect) -> None:
+    canvas = ui.canvas
+    canvas.text(title, (rect.left, rect.top + 10), theme.LABEL, theme.SOFT, most=rect.width)
+    for index, dial in enumerate(dials):
+        y, value = rect.top + 28 + 20 * index, ui.view.drafts.get(dial.key, dial.value)
+        canvas.text(dial.label, (rect.left, y), theme.SMALL, theme.FAINT)
+        canvas.text(figure(value), (rect.right, y), theme.SMALL, align=1)
+        area = FRect(rect.left + 52, y - 7, rect.width - 90, 14)
+        ui.widgets.slider(
+            dial.key, area, dial.share_of(value), partial(_move, ui, dial), dial.colour
+        )
+
+
+def _move(ui: Context, dial: Dial, share: float, let_go: bool) -> None:
+    value = ui.view.drafts[dial.key] = dial.value_at(share)
+    if let_go and value != dial.value:
+        ui.player.intervene({"type": "set", "key": dial.key, "value": value})

@@ -1,0 +1,165 @@
+"""The main view: one pane, or one for each filter."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from pygame import FRect
+
+from bayesfilter_sim.viewer import layout
+from bayesfilter_sim.viewer.drawing import theme
+from bayesfilter_sim.viewer.drawing.camera import Camera
+from bayesfilter_sim.viewer.panels import corridor, floor, steps
+from bayesfilter_sim.viewer.panels.context import Context
+from bayesfilter_sim.viewer.wording import figure, metres, percent
+
+# Seconds for which a kidnap is announced.
+ANNOUNCED = 2.5
+HINTS = ["Drag the robot to kidnap it", "click for a goal", "right-click for an obstacle"]
+
+
+class Pane(NamedTuple):
+    rect: FRect
+    camera: Camera
+    names: list[str]
+    """Its filters. The last is drawn on top, and has the heat map."""
+
+
+def panes_in(ui: Context, rect: FRect) -> list[Pane]:
+    moment = ui.moment
+    names = list(moment.frame.filters)
+    groups = [sorted(names, key=lambda name: name == moment.focus)]
+    groups = [[name] for name in names] if ui.view.side_by_side else groups
+    width, height = np.ptp(moment.sheet.box, axis=0).tolist()
+    panes = []
+    for area, group in zip(
+        layout.tiled(rect, len(groups), width / height if height else 0.2), groups, strict=True
+    ):
+        top = layout.PANE_TITLE - 8
+        inner = FRect(area.left, area.top + top, area.width, max(area.height - top, 1))
+        panes.append(Pane(area, ui.view.camera(moment, inner), group))
+    return panes
+
+
+def draw(ui: Context, rect: FRect, panes: list[Pane]) -> None:
+    canvas, view = ui.canvas, ui.view
+
+    def everything() -> None:
+        canvas.fill(rect, theme.STAGE)
+        for pane in panes:
+            with canvas.clipped(pane.camera.rect):
+                kind = floor if ui.moment.scenario.world.floor else corridor
+                kind.draw(ui, pane.camera, pane.names)
+            _title(ui, pane, pane is panes[-1])
+            if pane.rect.left > rect.left:
+                canvas.rule(pane.rect.topleft, pane.rect.bottomleft)
+            if pane.rect.top > rect.top:
+                canvas.rule(pane.rect.topleft, pane.rect.topright)
+
+    key = ui.moment, view.layers, len(panes), view.centre, view.zoom
+    canvas.cached("stage", key, rect, everything)
+
+
+def draw_pointer(ui: Context, panes: list[Pane]) -> None:
+    """The robot in hand, or else the probability of the cell under the pointer."""
+    at, sheet = ui.view.pointer, ui.moment.sheet
+    pane = next((pane for pane in panes if at and pane.camera.rect.collidepoint(at)), None)
+    if at is None or pane is None:
+        return
+    if ui.view.carrying:
+        with ui.canvas.clipped(pane.camera.rect):
+            ui.canvas.disc(at, 11, theme.TRUTH, 0.3)
+            ui.canvas.ring(at, 11, theme.TRUTH, 2)
+        ui.canvas.tip("Let go to kidnap the robot", at)
+    elif text := probe(ui, pane, at):
+        point = sheet.to_world(pane.camera.under(at))[: len(sheet.world.axes)]
+        place = ", ".join(f"{value:.2f}" for value in point)
+        ui.canvas.tip(f"{text}  ·  at {place} m", at)
+
+
+def probe(ui: Context, pane: Pane, at: tuple[float, float]) -> str:
+    """The probability under a point of the window, in words; nothing off the free floor."""
+    point, portrait = pane.camera.under(at), ui.moment.portraits[pane.names[-1]]
+    if not ui.moment.sheet.is_free(point[None])[0]:
+        return ""
+    field = portrait.field
+    if ui.moment.scenario.world.floor is None and portrait.story:
+        row = corridor.row_at(pane.camera, at[1])
+        field = portrait.story.fields[row] or field
+        if row == steps.LIKELIHOOD:
+            fit = portrait.story.fields[row] is not None and not ui.moment.predicting
+            return f"{percent(field.at(point))} of the best likelihood" if fit else ""
+    sides = dict.fromkeys(map(metres, field.cell[: len(ui.moment.scenario.world.axes)]))
+    return f"{percent(field.at(point), 3)} in this cell of {' by '.join(sides)}"
+
+
+def _title(ui: Context, pane: Pane, with_faults: bool) -> None:
+    canvas, name, y = ui.canvas, pane.names[-1], pane.rect.top + 15
+    left, right = pane.rect.left + theme.PAD, pane.rect.right - theme.PAD
+    canvas.disc((left + 4, y), 4, ui.colour(name))
+    room = max(pane.rect.width - 135, 20)
+    left += 14 + canvas.text(name, (left + 14, y), theme.STRONG, most=room)
+    left += 12 + canvas.width(str(ui.moment.frame.filters[name].status), theme.LABEL) + 16
+    ui.status(name, left, y)
+    faults = _faults(ui) if with_faults else []
+    room = right - left - sum(canvas.width(fault, theme.LABEL) + 32 for fault in faults)
+    if ui.moment.scenario.world.floor and "heat" in ui.view.layers and room > 150:
+        left = floor.draw_colour_bar(ui, name, left + 16, y)
+    for fault in faults:
+        chip = FRect(0, y - 9, canvas.width(fault, theme.LABEL) + 28, 18).move_to(right=right)
+        if chip.left > left + theme.GAP:
+            canvas.box(chip, theme.mix(theme.STAGE, theme.BAD, 0.2), 9)
+            canvas.icon("diamond", (chip.left + 11, y), theme.BAD, 9)
+            canvas.text(fault, (chip.left + 19, y), theme.LABEL, theme.BAD)
+            right = chip.left - theme.GAP
+
+
+def _faults(ui: Context) -> list[str]:
+    now = ui.moment.frame.time
+    events = ui.moment.result.events
+    fresh = [
+        e.type for time, e in events if e.began and not e.passing and 0 <= now - time < ANNOUNCED
+    ]
+    return list(dict.fromkeys([*fresh, *ui.moment.frame.faults]))
+
+
+def draw_legend(ui: Context, rect: FRect, camera: Camera) -> None:
+    canvas, y, world = ui.canvas, rect.centery - 1, ui.moment.scenario.world
+    canvas.fill(rect, theme.STAGE)
+    right = rect.right - theme.PAD
+    right -= _scale_bar(ui, camera, right, y) + theme.PAD
+    names = list(ui.moment.frame.filters)
+    keys = [("truth", "reference" if world.log else "truth", theme.TRUTH)]
+    keys = keys if not world.log or world.log.truths else []
+    keys += [("estimate", name if names[1:] else "estimate", ui.colour(name)) for name in names]
+    keys += [("readings", "readings", theme.READING), ("odometry", "odometry", theme.ODOMETRY)]
+    x = rect.left + theme.PAD
+    for layer, label, colour in keys:
+        label = "dead reckoning" if layer == "odometry" and label in names else label
+        if layer in ui.view.layers and x + 18 + canvas.width(label, theme.SMALL) < right:
+            ends = np.array([(x, y + 0.5), (x + 13, y + 0.5)])
+            strokes = {
+                "odometry": partial(canvas.dashes, ends, colour, 2.5),
+                "readings": partial(
+                    canvas.dots, np.linspace(ends[0], ends[1], 7)[1::2], 1.5, colour
+                ),
+            }
+            strokes.get(layer, partial(canvas.box, FRect(x, y - 1, 13, 3), colour, 1))()
+            x += 18 + canvas.text(label, (x + 18, y), theme.SMALL, theme.SOFT) + theme.PAD
+    hints = [] if world.log else HINTS[: 1 + len(world.axes)]
+    while hints and canvas.width("  ·  ".join(hints), theme.SMALL) > right - x - 2 * theme.PAD:
+        hints = hints[:-1]
+    canvas.text("  ·  ".join(hints), ((x + right) / 2, y), theme.SMALL, theme.FAINT, align=0.5)
+
+
+def _scale_bar(ui: Context, camera: Camera, right: float, y: float) -> float:
+    most = 64 / camera.zoom
+    power = 10.0 ** math.floor(math.log10(most))
+    length = max(step * power for step in (1, 2, 5) if step == 1 or step * power <= most)
+    left = right - length * camera.zoom
+    ui.canvas.rule((left, y + 3), (right + 1, y + 3), theme.SOFT)
+    for x in (left, right):
+        ui.canvas.rule((x, y - 2), (x, y + 3), theme.SOFT)
+    label = ui.canvas.text(f"{figure(length)} m", (left - 6, y), theme.SMALL, theme.SOFT, align=1)
+    return right - left + 6 + label

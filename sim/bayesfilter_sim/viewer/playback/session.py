@@ -1,0 +1,156 @@
+"""A run that can go to any of its steps, in bounded memory."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesfilter.protocols import Array
+from bayesfilter.robot.poses import Pose
+from bayesfilter_sim.frames import FilterFrame, Frame, Observation
+from bayesfilter_sim.metrics.result import Result
+from bayesfilter_sim.metrics.trace import Trace
+from bayesfilter_sim.runner import Run, Snapshot
+from bayesfilter_sim.scenario import limits
+
+# Checkpoints are thinned out to stay within both of these.
+CHECKPOINTS, CHECKPOINT_BYTES = 128, 200e6
+KEPT_READINGS = 16
+# A gap in a log, or a very slow scenario, holds the picture for at most this many seconds.
+LONGEST_STEP = 2.0
+# Seconds for which the prior is shown, since one scan can do away with it.
+PRIOR = 1.0
+# While playing, the share of the time that may go into the charts' arrays and the verdicts.
+RESULT_SHARE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """A step in which a filter predicted and innovated."""
+
+    step: int
+    time: float
+    state: FilterFrame
+    readings: tuple[Observation, ...]
+    truth: Array | None
+    odometry: tuple[Pose, Pose]
+    """At the update before, and at this one."""
+
+
+class Sighting(NamedTuple):
+    """A reading, when it arrived, and where each filter then thought that the robot was."""
+
+    time: float
+    observation: Observation
+    estimates: dict[str, Array]
+
+
+class Recent(NamedTuple):
+    """What stays on show for longer than one step."""
+
+    updates: dict[str, Update]
+    informed: dict[str, Update]
+    """Each filter's last update that had a reading."""
+    sightings: tuple[Sighting, ...]
+
+    def after(self, frame: Frame) -> "Recent":
+        updates, informed = dict(self.updates), dict(self.informed)
+        for name, state in frame.filters.items():
+            if state.updated or name not in updates:
+                since = updates[name].odometry[1] if name in updates else frame.odometry
+                odometry = since, frame.odometry
+                update = Update(
+                    frame.step, frame.time, state, frame.readings, frame.truth, odometry
+                )
+                updates[name] = update
+                if state.readings:
+                    informed[name] = update
+        estimates = {name: state.estimate for name, state in frame.filters.items()}
+        fresh = [Sighting(frame.time, each, estimates) for each in frame.readings]
+        return Recent(updates, informed, (*self.sightings[-KEPT_READINGS:], *fresh))
+
+
+class Session:
+    """Going back restores a checkpoint and steps forward, which repeats the run exactly."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.trace = run, Trace(run)
+        self.recent = Recent({}, {}, ()).after(run.frame)
+        self.checkpoints: dict[int, tuple[Snapshot, Recent]] = {0: (run.snapshot(), self.recent)}
+        self.last_step = run.scenario.steps if run.world.log else limits.STEPS
+        self._spacing, self._torn = 8, False
+        self._result: Result | None = None
+        self._result_due = 0.0
+
+    @property
+    def step(self) -> int:
+        return self.run.frame.step
+
+    def seconds_after(self, step: int) -> float:
+        """How long `step` stays on show at normal speed."""
+        if step == 0:
+            return PRIOR
+        if log := self.run.world.log:
+            times = log.times[step - 1 : step + 1]
+            return min(float(times[-1] - times[0]), LONGEST_STEP)
+        return min(1 / self.run.scenario.settings.rate, LONGEST_STEP)
+
+    def go_to(self, step: int, seconds: float = math.inf) -> None:
+        """Get to `step`, or as near as is possible in `seconds`."""
+        step, deadline = min(max(step, 0), self.last_step), time.perf_counter() + seconds
+        nearest = max(kept for kept in self.checkpoints if kept <= step)
+        if self._torn or not nearest <= self.step <= step:
+            snapshot, self.recent = self.checkpoints[nearest]
+            self.run.restore(snapshot)
+            self._torn = False
+        while self.step < step:
+            self._advance()
+            if time.perf_counter() > deadline:
+                break
+
+    def add(self, entry: Mapping[str, Any]) -> None:
+        """Make a fault or an action happen in the next step. What had followed is forgotten."""
+        self.go_to(self.step)
+        self.run.add(entry)
+        self.checkpoints = {at: kept for at, kept in self.checkpoints.items() if at <= self.step}
+        if self.trace.steps > self.step:
+            self.trace.add(self.run.frame)
+        self._result = None
+
+    def result(self, exact: bool) -> Result:
+        """The run up to the furthest step reached. Unless `exact`, a long one may lag a little."""
+        start, result = time.perf_counter(), self._result
+        due = exact or start > self._result_due
+        if result is None or (due and len(result.time) != self.trace.steps):
+            result = self._result = self.trace.result()
+            _ = result.verdicts, result.diagnoses
+            self._result_due = start + min((time.perf_counter() - start) / RESULT_SHARE, 5.0)
+        return result
+
+    def _advance(self) -> None:
+        # A step that raises leaves the world ahead of its filters.
+        self._torn = True
+        frame = self.run.step()
+        self._torn = False
+        self.recent = self.recent.after(frame)
+        if frame.step > self.trace.steps:
+            self.trace.add(frame)
+        if frame.step % self._spacing == 0 and frame.step not in self.checkpoints:
+            self.checkpoints[frame.step] = self.run.snapshot(), self.recent
+            most = np.clip(CHECKPOINT_BYTES / _bytes(frame), 3, CHECKPOINTS)
+            while len(self.checkpoints) > most:
+                self._spacing *= 2
+                kept = self.checkpoints.items()
+                self.checkpoints = {at: each for at, each in kept if at % self._spacing == 0}
+
+
+def _bytes(frame: Frame) -> int:
+    """Roughly what a checkpoint holds: a prior, a prediction and a posterior for each filter."""
+    total = 1
+    for state in frame.filters.values():
+        space = getattr(state.belief, "space", None)
+        total += 24 * space.size if space else 96 * len(getattr(state.belief, "weights", ()))
+    return total

@@ -1,0 +1,65 @@
+"""One job at a time on another thread, so that the window never waits for the simulation."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from queue import SimpleQueue
+from typing import Any
+
+Job = Callable[[], Any]
+
+
+class Worker:
+    """Unlike an executor's, its thread does not keep the program alive through a long compile."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[tuple[Job, Future[Any]] | None] = SimpleQueue()
+        self._future: Future[Any] | None = None
+        self._since = 0.0
+        self.compiled = 0
+        """How many kernels the current job has begun to compile."""
+        threading.Thread(target=self._work, name="simulation", daemon=True).start()
+
+    @property
+    def busy(self) -> bool:
+        return self._future is not None
+
+    @property
+    def seconds(self) -> float:
+        """How long the current job has taken."""
+        return time.perf_counter() - self._since if self.busy else 0.0
+
+    def start(self, job: Job) -> None:
+        self._future, self._since, self.compiled = Future(), time.perf_counter(), 0
+        self._jobs.put((job, self._future))
+
+    def finished(self, patience: float) -> Future[Any] | None:
+        """The current job, if it ends within `patience` seconds."""
+        future = self._future
+        if future is None or not wait([future], patience).done:
+            return None
+        self._future = None
+        return future
+
+    def close(self) -> None:
+        self._jobs.put(None)
+
+    def _work(self) -> None:
+        from numba.core import event
+
+        worker = self
+
+        class Counter(event.Listener):  # type: ignore[misc]
+            def on_start(self, _: object) -> None:
+                worker.compiled += 1
+
+            def on_end(self, _: object) -> None:
+                pass
+
+        with event.install_listener("numba:compile", Counter()):
+            for job, future in iter(self._jobs.get, None):
+                try:
+                    future.set_result(job())
+                except BaseException as error:
+                    future.set_exception(error)

@@ -1,0 +1,136 @@
+"""Writing what the window shows to a PNG, GIF or MP4 file, a frame at a time."""
+
+import importlib.util
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pygame
+from numpy.typing import NDArray
+from PIL import GifImagePlugin, Image
+
+from bayesfilter.output import replacing
+
+Pixels = NDArray[np.uint8]
+CLEAR = 255
+
+
+class Recorder:
+    """Keeps the last picture, as a PNG. The subclasses take `rate` pictures a second."""
+
+    rate = 0
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._owed = path, 0.0
+        self._size: tuple[int, int] | None = None
+
+    def is_due(self, seconds: float) -> bool:
+        """Let time pass. Whether the film now needs a picture."""
+        self._owed += seconds * self.rate
+        return self._owed > 1 - 1e-6
+
+    def take(self, surface: pygame.Surface) -> None:
+        """Fill the time that has passed with this picture."""
+        frames = max(int(self._owed + 1e-6), 1)
+        self._owed -= frames
+        self._size = self._size or surface.size
+        if surface.size != self._size:  # The window was resized, but a film cannot be.
+            film = pygame.Surface(self._size)
+            area = surface.get_rect().fit(film.get_rect())
+            film.blit(pygame.transform.smoothscale(surface, area.size), area)
+            surface = film
+        pixels = np.frombuffer(pygame.image.tobytes(surface, "RGB"), np.uint8)
+        self._write(pixels.reshape(surface.height, surface.width, 3), frames)
+
+    def close(self) -> None:
+        pass
+
+    def _write(self, pixels: Pixels, frames: int) -> None:
+        Image.fromarray(pixels).save(self._path, "PNG")
+
+
+class Gif(Recorder):
+    """Each frame holds only the pixels that changed, with a palette of its own.
+
+    Pillow's `save` would keep every frame in memory, so this writes them through its `getdata`.
+    """
+
+    rate = 10
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._file = path.open("wb")
+        self._shown: Pixels | None = None
+
+    def close(self) -> None:
+        with self._file:
+            self._file.write(b";")
+
+    def _write(self, pixels: Pixels, frames: int) -> None:
+        if self._shown is None:
+            header, _ = GifImagePlugin.getheader(
+                Image.new("P", pixels.shape[1::-1]), info={"loop": 0}
+            )
+            self._file.writelines(header)
+        differs = pixels != (~pixels if self._shown is None else self._shown)
+        changed, self._shown = differs[..., 0] | differs[..., 1] | differs[..., 2], pixels
+        changed[0, 0] |= not changed.any()
+        rows, columns = (np.flatnonzero(changed.any(axis)) for axis in (1, 0))
+        box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        colours = Image.fromarray(pixels[changed][None]).quantize(CLEAR, Image.Quantize.MAXCOVERAGE)
+        indices = np.full(changed[box].shape, CLEAR, np.uint8)
+        indices[changed[box]] = np.asarray(colours)[0]
+        patch = Image.fromarray(indices)
+        patch.putpalette(bytes(colours.getpalette() or ()).ljust(768, b"\0"))
+        options = {"duration": 1000 * frames // self.rate, "transparency": CLEAR, "disposal": 1}
+        corner = int(columns[0]), int(rows[0])
+        self._file.writelines(
+            GifImagePlugin.getdata(patch, corner, include_color_table=True, **options)
+        )
+
+
+class Mp4(Recorder):
+    rate = 30
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._encoder: Generator[None, Pixels | None, None] | None = None
+
+    def close(self) -> None:
+        if self._encoder:
+            self._encoder.close()
+
+    def _write(self, pixels: Pixels, frames: int) -> None:
+        if self._encoder is None:
+            import imageio_ffmpeg
+
+            self._encoder = imageio_ffmpeg.write_frames(
+                str(self._path),
+                pixels.shape[1::-1],
+                fps=self.rate,
+                quality=None,
+                macro_block_size=2,
+                ffmpeg_log_level="error",
+                output_params=["-crf", "20", "-preset", "veryfast"],
+            )
+            self._encoder.send(None)
+        for _ in range(frames):
+            self._encoder.send(pixels)
+
+
+FORMATS = {".png": Recorder, ".gif": Gif, ".mp4": Mp4}
+
+
+@contextmanager
+def recording(path: Path) -> Iterator[Recorder]:
+    """A recorder whose file becomes `path` if the block succeeds. A bad path raises at once."""
+    kind = FORMATS.get(path.suffix.lower())
+    if kind is None:
+        raise ValueError(f"{path}: --record writes {', '.join(FORMATS)}; end the name with one")
+    if kind is Mp4 and importlib.util.find_spec("imageio_ffmpeg") is None:
+        raise ValueError(
+            f"{path}: MP4 needs the video extra: pip install imageio-ffmpeg, or record a .gif"
+        )
+    with replacing(path) as scratch, closing(kind(scratch)) as recorder:
+        yield recorder

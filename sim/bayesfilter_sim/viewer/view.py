@@ -1,0 +1,94 @@
+"""How the user has chosen to look at the run. None of it changes the run."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pygame import FRect
+
+from bayesfilter_sim.viewer.drawing.camera import Camera
+from bayesfilter_sim.viewer.drawing.canvas import Point
+
+if TYPE_CHECKING:
+    from bayesfilter_sim.viewer.playback.moment import Moment
+
+# In the order of their keys, 1 to 9.
+LAYERS = {
+    "heat": "Heat map",
+    "hypotheses": "Hypotheses",
+    "ellipses": "Ellipses",
+    "particles": "Particles",
+    "readings": "Readings",
+    "truth": "True robot and trail",
+    "estimate": "Estimate and trail",
+    "odometry": "Odometry trail",
+    "route": "Planned route",
+}
+TABS = ("Belief", "Noise", "Layers")
+# Points left clear round a world that is fitted to its pane.
+MARGIN = 14
+# One can zoom out to this share of the fitted size, and in until a metre has this many points.
+FURTHEST, NEAREST = 0.5, 1500
+
+
+@dataclass
+class View:
+    layers: frozenset[str] = frozenset(LAYERS)
+    side_by_side: bool = False
+    tab: str = TABS[0]
+    scroll: int = 0
+    """How many rows of the sidebar are above its top."""
+    overlay: str = ""
+    """"help", "scenarios" or nothing."""
+    zoom: float = 1.0
+    """Relative to the whole world."""
+    centre: tuple[float, float] | None = None
+    follow: bool = False
+    pointer: tuple[float, float] | None = None
+    carrying: bool = False
+    """Whether the robot is being dragged."""
+    drafts: dict[str, float] = field(default_factory=dict)
+    """The values of sliders that are being dragged, or that the run has yet to take up."""
+
+    def toggle(self, layer: str) -> None:
+        self.layers ^= {layer}
+
+    def toggle_split(self) -> None:
+        self.side_by_side = not self.side_by_side
+
+    def toggle_follow(self) -> None:
+        self.follow = not self.follow
+        self.zoom = max(self.zoom, 2.5) if self.follow else self.zoom
+
+    def toggle_overlay(self, name: str) -> None:
+        self.overlay = "" if self.overlay == name else name
+
+    def show_tab(self, tab: str) -> None:
+        self.tab, self.scroll = tab, 0
+
+    def fit(self) -> None:
+        self.zoom, self.centre, self.follow = 1.0, None, False
+
+    def camera(self, moment: "Moment", rect: FRect) -> Camera:
+        camera = Camera.fitting(moment.sheet, rect, moment.sheet.box, MARGIN)
+        if self.follow and not self.carrying:
+            frame = moment.frame
+            known = frame.truth is not None and not moment.scenario.world.log
+            state = frame.truth if known else frame.filters[moment.focus].estimate
+            self.centre = tuple(moment.sheet.of(np.asarray(state)).tolist())
+        return camera._replace(centre=self.centre or camera.centre, zoom=camera.zoom * self.zoom)
+
+    def zoom_by(self, factor: float, camera: Camera, at: Point) -> None:
+        """Zoom, keeping what is under `at` in its place."""
+        most = max(NEAREST * self.zoom / camera.zoom, 4)
+        factor = min(max(self.zoom * factor, FURTHEST), most) / self.zoom
+        fixed = camera.under(at)
+        self.zoom *= factor
+        self._move(camera, fixed + (camera.centre - fixed) / factor)
+
+    def pan(self, camera: Camera, start: Point, end: Point) -> None:
+        self.follow = False
+        self._move(camera, camera.centre + camera.under(start) - camera.under(end))
+
+    def _move(self, camera: Camera, centre: Point) -> None:
+        self.centre = tuple(np.clip(centre, *camera.sheet.box).tolist())

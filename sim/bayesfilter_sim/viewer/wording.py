@@ -1,0 +1,28 @@
+"""Numbers as the window writes them."""
+
+import numpy as np
+
+TIE = "\N{NO-BREAK SPACE}"
+
+
+def figure(value: float, digits: int = 2) -> str:
+    """To about `digits` significant figures, with an exponent only where it must have one."""
+    if value and not 1e-4 <= abs(value) < 1e7:
+        text = f"{value:.{digits - 1}e}"
+    elif abs(value) >= 10 ** (digits - 1):
+        text = f"{value:,.0f}"
+    else:
+        text = np.format_float_positional(value, digits, fractional=False, trim="-")
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def percent(share: float, digits: int = 2) -> str:
+    """A probability. One that is merely near 1 is never rounded up to it."""
+    if 0.995 <= share < 0.9995:
+        return f"{share:.1%}"
+    return f"{figure(100 * share, digits)}%"
+
+
+def metres(length: float) -> str:
+    """A length, in centimetres if it is short."""
+    return f"{figure(100 * length)}{TIE}cm" if length < 0.995 else f"{figure(length)}{TIE}m"
