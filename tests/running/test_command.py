@@ -206,6 +206,14 @@ def test_ctrl_c_damages_nothing_and_leaves_no_worker(diary):
     assert not any(map(alive, diary.pids))
 
 
+@posix_only
+def test_a_reader_that_leaves_early_costs_no_output():
+    with start("test", parked("a.toml"), "--json", "out.json") as process:
+        process.stdout.close()
+        process.stderr.close()
+    assert process.returncode == 0 and strict_json("out.json")["passed"]
+
+
 def test_a_log_gets_lines_of_progress(run, monkeypatch):
     monkeypatch.setattr("bayesfilter_sim.running.progress.LINE_EVERY_S", 0.0)
     assert "1 of 3 runs, about" in run("test", parked("a.toml"), "--seeds", 3).err

@@ -1,8 +1,10 @@
 """Expected against measured, as text that fits 80 columns."""
 
 import io
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TextIO
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
@@ -45,32 +47,38 @@ def show(lines: Lines) -> None:
     """Print to standard output."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    _print(Console(width=None if sys.stdout.isatty() else WIDTH), lines)
+    console = Console(width=None if sys.stdout.isatty() else WIDTH)
+    _write(sys.stdout, _rendered(console, lines))
 
 
 def note(text: str) -> None:
     """Print to standard error."""
-    print(printable(text), file=sys.stderr, flush=True)
+    _write(sys.stderr, [printable(text)])
 
 
 def as_text(summary: Summary) -> str:
     """`describe` with no colour."""
-    text = io.StringIO()
-    _print(
-        Console(file=text, width=WIDTH, color_system=None, force_jupyter=False), describe(summary)
-    )
-    return text.getvalue().strip()
+    console = Console(file=io.StringIO(), width=WIDTH, color_system=None, force_jupyter=False)
+    return "\n".join(_rendered(console, describe(summary))).strip()
 
 
-def _print(console: Console, lines: Lines) -> None:
+def _rendered(console: Console, lines: Lines) -> Iterator[str]:
     for line in lines:
         if isinstance(line, str):
-            console.out(printable(line), highlight=False)
-        else:
-            with console.capture() as capture:
-                console.print(line)
-            console.file.writelines(f"{row.rstrip()}\n" for row in capture.get().splitlines())
-    console.file.flush()
+            yield printable(line)
+            continue
+        with console.capture() as capture:
+            console.print(line)
+        yield from map(str.rstrip, capture.get().splitlines())
+
+
+def _write(stream: TextIO, lines: Iterable[str]) -> None:
+    """If the reader has gone, as `head` does, the work goes on and its files are still saved."""
+    text = "".join(f"{line}\n" for line in lines)
+    try:
+        print(text, end="", file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def describe(summary: Summary) -> Iterator[RenderableType]:

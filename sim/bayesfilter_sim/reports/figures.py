@@ -69,9 +69,9 @@ def _path(ax: Axes, scenario: Scenario, result: Result) -> None:
         seen.append(trail(each.estimate, color=colour(index), marker=".", markersize=1.5))
     start = next((points[0] for points in seen if len(points)), (np.nan, np.nan))
     ax.plot(*start, "o", color=INK, markerfacecolor="white", markersize=6)
-    trail(
-        result.odometry, color=MUTED, linewidth=0.8, ls="--", zorder=1, scalex=False, scaley=False
-    )
+    period = scenario.world.period
+    odometry = result.odometry % period if period else result.odometry
+    trail(odometry, color=MUTED, linewidth=0.8, linestyle="--", zorder=1)
     _frame(ax, scenario, result, np.concatenate(seen))
 
 

@@ -1,5 +1,6 @@
 """A Dask cluster as the pool. Its workers need the package, but none of a scenario's files."""
 
+import logging
 import time
 import warnings
 from collections.abc import Iterator
@@ -19,8 +20,7 @@ ANSWER_S, NO_WORKERS_S = 10, 60
 def cluster(address: str) -> Iterator[Pool]:
     """Connect to a scheduler. Dask gives the tasks of a worker that dies to the others."""
     distributed = _distributed()
-    with _connect(distributed, address) as client, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
+    with _quiet(), _connect(distributed, address) as client:
         executor, code = client.get_executor(pure=False), code_fingerprint()
         try:
             yield Pool(
@@ -41,6 +41,20 @@ def cluster(address: str) -> Iterator[Pool]:
             ):
                 raise
             raise ConnectionError(f"--scheduler {address}: the connection was lost") from None
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Dask's client logs tracebacks for the faults that `cluster` puts into one line."""
+    logger = logging.getLogger("distributed.client")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            yield
+    finally:
+        logger.setLevel(level)
 
 
 def _distributed() -> Any:

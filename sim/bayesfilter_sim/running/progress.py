@@ -10,6 +10,8 @@ from typing import Self
 from rich import progress
 from rich.console import Console
 
+from bayesfilter_sim.reports.console import note
+
 LINE_EVERY_S = 5.0
 
 
@@ -49,7 +51,7 @@ class Progress:
             self._due = now + max(LINE_EVERY_S, (now - self._start) / 20)
             left = (now - self._start) * (self.total - self.done) / (self.done - self._first)
             remark = f"about {timedelta(seconds=round(left))} left"
-            print(f"{self.done:,} of {self.total:,} runs, {remark}", file=sys.stderr, flush=True)
+            note(f"{self.done:,} of {self.total:,} runs, {remark}")
 
     @contextmanager
     def hidden(self) -> Iterator[None]:
