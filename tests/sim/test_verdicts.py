@@ -80,6 +80,8 @@ def test_status_and_places(judge):
     )
     assert (found["localized"].passed, found["falsely_localized"].value) == (True, 0.25)
     assert found["places"].measured == "1, none of them right"
+    assert not judge([1], status=Status.LOST, lost=0.5)["lost"].passed
+    assert judge([1], status=Status.AMBIGUOUS, lost=0)["lost"].passed
     unsure = judge([1], status=Status.AMBIGUOUS, localized=0.5, falsely_localized=0)
     assert (unsure["localized"].passed, unsure["falsely_localized"].passed) == (False, True)
 

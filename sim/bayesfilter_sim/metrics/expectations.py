@@ -59,6 +59,8 @@ class Expect(Section):
     """The status at the last step."""
     localized: Annotated[Probability | None, By(measures.localized, needs_truth=False)] = None
     """The least share of steps at which it says that it is localized."""
+    lost: Annotated[Probability | None, By(measures.lost, needs_truth=False)] = None
+    """The greatest share of steps at which it says that it is lost."""
     falsely_localized: Annotated[Probability | None, By(measures.falsely_localized)] = None
     """The greatest share of steps at which it says so and is not right."""
     places: Annotated[Count | None, By(measures.places)] = None

@@ -123,13 +123,21 @@ def localized(subject: Subject, least: float) -> Outcome:
     return Outcome(expected, f"{share:.1%}", share, share >= least - 1e-12)
 
 
-def falsely_localized(subject: Subject, most: float) -> Outcome:
+def _share_at_most(marked: NDArray[np.bool_], most: float) -> Outcome:
     expected = f"at most {most:.1%}"
-    false = subject.known((subject.filter.status == "localized") & subject.filter.wrong)
-    if not len(false):
+    if not len(marked):
         return Outcome(expected)
-    share = float(false.mean())
+    share = float(marked.mean())
     return Outcome(expected, f"{share:.1%}", share, share <= most + 1e-12)
+
+
+def lost(subject: Subject, most: float) -> Outcome:
+    return _share_at_most(subject.filter.status[subject.counted] == "lost", most)
+
+
+def falsely_localized(subject: Subject, most: float) -> Outcome:
+    each = subject.filter
+    return _share_at_most(subject.known((each.status == "localized") & each.wrong), most)
 
 
 def places(subject: Subject, wanted: int) -> Outcome:
