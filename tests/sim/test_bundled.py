@@ -39,10 +39,15 @@ def test_each_fails_when_a_verb_does_nothing(name, verb, monkeypatch):
     expecting = {v.filter for v in trace.result().verdicts if not v.should_fail}
     for frame in run:
         trace.add(frame)
-        # A lost filter searches at every step, which is slow, and a worst error cannot be undone.
-        verdicts = trace.result().verdicts if frame.step % 20 == 0 else []
-        if {v.filter for v in verdicts if v.key == "max_error" and v.held is False} >= expecting:
-            break
+        # A lost filter searches at every step, which is slow, so stop once a miss is final.
+        if frame.step % 10 == 0:
+            so_far = trace.result()
+            kidnapped = any(event.type == "kidnap" for _, event in so_far.events)
+            final = {"max_error", "converge_within"} if kidnapped else {"max_error"}
+            if {
+                v.filter for v in so_far.verdicts if v.key in final and v.held is False
+            } >= expecting:
+                break
     assert expecting
     assert {v.filter for v in trace.result().verdicts if not v.passed} >= expecting
 
