@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from bayesfilter._kalman.algebra import TINY
+from bayesfilter._kalman.algebra import TINY, copy
 from bayesfilter._kalman.lanes import (
     LANES,
     at,
@@ -68,7 +68,7 @@ def run(
         _predict(moves[0], pushes, tracks, t, body, own, work)
         _innovate(sensors[0], zs, tracks, t, body, own, scores, work)
         if keep == ROOTS:
-            _copy(body, none, history[t], none, own)
+            copy(body, none, history[t], none, own)
         elif keep:
             _write(body, tracks, t, means, covs, work)
     evidence = np.empty(LANES)
@@ -80,18 +80,18 @@ def run(
     stack = np.zeros((2 * n + 1, own))
     for i in range(n):
         store(identity, i, i * LANES, 1.0 + zeros())
-    _copy(identity, none, white, none, own)
+    copy(identity, none, white, none, own)
     for t in range(len(history) - 1, -1, -1):
         if t < steps - 1:
-            _copy(history[t], none, body, none, own)
-            _copy(identity, none, body, own, own)
+            copy(history[t], none, body, none, own)
+            copy(identity, none, body, own, own)
             _predict(moves[0], pushes, tracks, t + 1, body, 2 * own, work)
-            _copy(work[n : 2 * n], own, stack, none, own)
+            copy(work[n : 2 * n], own, stack, none, own)
             _innovate(sensors[0], zs, tracks, t + 1, body, 2 * own, scores, work)
             _compose(white, body, own, stack[n:])
             _rotate(stack[: 2 * n], none, n, own)
-            _copy(stack[:n], none, white, none, own)
-            _copy(stack[2 * n :], none, white[n:], none, own)
+            copy(stack[:n], none, white, none, own)
+            copy(stack[2 * n :], none, white[n:], none, own)
         _compose(white, history[t], none, body)
         _write(body, tracks, t, means, covs, work)
     return evidence
@@ -104,10 +104,10 @@ def _predict(
     n = len(body) - 1
     own, none = n * LANES, variable(0)
     _project(move, body, width, work)
-    _copy(body, own, work[n:], own, width - own)
+    copy(body, own, work[n:], own, width - own)
     _rotate(work[: 2 * n], n, n, width)
-    _copy(work[:n], none, body, none, width)
-    _copy(work[2 * n : 2 * n + 1], none, body[n:], none, width)
+    copy(work[:n], none, body, none, width)
+    copy(work[2 * n : 2 * n + 1], none, body[n:], none, width)
     if pushes.shape[1]:
         for lane in range(LANES):
             for j in range(n):
@@ -129,7 +129,7 @@ def _innovate(
     n, m, none = len(body) - 1, zs.shape[2], variable(0)
     left, mean = m * LANES, m + n
     _project(sensor, body, left + width, work)
-    _copy(body, none, work[m:], left, width)
+    copy(body, none, work[m:], left, width)
     given = work[mean + 1 :]  # z with 0 for each gap, above 1 for each component that was seen
     for lane in range(LANES):
         z = zs[tracks[lane], t]
@@ -149,7 +149,7 @@ def _innovate(
             store(spare, i, k, 1.0 - seen if i == j else zeros())
             store(spare, m + i, k, load(work, i, k))
     _rotate(spare[: 2 * m], m, m, left)
-    _copy(spare[:m], none, work, none, left)
+    copy(spare[:m], none, work, none, left)
     _rotate(work[:mean], m, m, left + width)
 
     for j in range(m):
@@ -164,7 +164,7 @@ def _innovate(
             if not 1e-100 < scores[1, lane] < 1e100:
                 scores[0, lane] -= math.log(scores[1, lane])
                 scores[1, lane] = 1.0
-    _copy(work[m : mean + 1], left, body, none, width)
+    copy(work[m : mean + 1], left, body, none, width)
 
 
 @inner
@@ -233,10 +233,3 @@ def _write(body: Array, tracks: Indices, t: int, means: Array, covs: Array, work
             mean[i] = at(body, n, i * LANES + lane)
             for j in range(n):
                 cov[i, j] = at(work, i, j * LANES + lane)
-
-
-@inner
-def _copy(source: Array, start: int, target: Array, to: int, width: int) -> None:
-    for i in range(len(source)):
-        for k in range(0, width, LANES):
-            store(target, i, to + k, load(source, i, start + k))

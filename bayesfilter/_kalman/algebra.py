@@ -1,4 +1,4 @@
-"""A product and a QR factorization, for matrices whose rows are padded to whole lanes."""
+"""A copy, a product and a QR factorization, for matrices whose rows are padded to whole lanes."""
 
 import math
 from typing import Any
@@ -20,6 +20,16 @@ from bayesfilter.protocols import Array
 TINY = 1e-290
 # A pivot with less than this share of its column's sum of squares is swapped for the largest entry.
 WEAK_PIVOT = 1e-5
+
+
+@inlined
+def copy(source: Array, start: int, target: Array, to: int, width: int) -> None:
+    """target[: len(source), to : to + width] = source[:, start : start + width]"""
+    k = 0
+    while k < width:
+        for i in range(len(source)):
+            store(target, i, to + k, load(source, i, start + k))
+        k += LANES
 
 
 @inner
@@ -65,12 +75,14 @@ def triangularize(a: Array, dense: int, columns: int, width: int, floors: Array)
             norm = math.copysign(math.sqrt(total), pivot)
             head = pivot + norm
             scale = 1.0 / (total + pivot * norm)
-            for k in range(home + LANES, width, LANES):
+            k = home + LANES
+            while k < width:
                 top = load(a, j, k)
                 share = scale * (_dots(a, below, j, k)[0] + head * top)
                 store(a, j, k, top - head * share)
                 for i in range(below, len(a)):
                     store(a, i, k, load(a, i, k) - at(a, i, j) * share)
+                k += LANES
             # The lanes that hold v go last. A share of exactly one leaves exact zeros.
             top = load(a, j, home)
             share = with_lane(scale * (home_dots + head * top), j - home, 1.0)

@@ -92,6 +92,16 @@ def at(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 
 @intrinsic
+def put(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
+    """matrix[row, column] = value, without the test for negative indices."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[3], _address(context, builder, signature, args, ir.DoubleType()))
+
+    return types.void(matrix, types.intp, types.intp, types.float64), emit
+
+
+@intrinsic
 def zeros(_: Any) -> Any:
     return _lanes(), lambda *_: ir.Constant(_VECTOR, None)
 

@@ -62,7 +62,7 @@ def agrees(model: Array, zs: Array, j: int, means: Array, residuals: Array) -> b
     k, inputs = int(model[HEADER, OUTPUTS]), int(model[HEADER, INPUTS])
     if math.isnan(at(zs, 0, j)):
         return True
-    for track in range(len(zs)):
+    for track in range(len(means)):
         scale = abs(at(zs, track, j)) + abs(at(model, OFFSET, j))
         if model[HEADER, KIND] != UNSCENTED:
             for i in range(inputs):

@@ -10,8 +10,20 @@ import math
 import numpy as np
 
 from bayesfilter._kalman import perfect
-from bayesfilter._kalman.algebra import multiply, triangularize
-from bayesfilter._kalman.lanes import LANES, any_nan, at, inlined, inner, load, store, zeros
+from bayesfilter._kalman.algebra import copy, multiply, triangularize
+from bayesfilter._kalman.lanes import (
+    LANES,
+    any_nan,
+    at,
+    inlined,
+    inner,
+    load,
+    put,
+    store,
+    variable,
+    with_lane,
+    zeros,
+)
 from bayesfilter._kalman.packing import (
     CIRCULAR,
     EVIDENCE,
@@ -41,18 +53,15 @@ def predict(move: Array, body: Array, n: int, work: Array) -> None:
     | root of Q |      | new U |
     |   U F'    |  ->  |   0   |
     """
-    width, own = body.shape[1], (n + LANES - 1) & -LANES
+    width, own, zero = body.shape[1], (n + LANES - 1) & -LANES, variable(0)
     _project(move, body, n, work, width)
-    for i in range(len(body)):
-        for k in range(own, width, LANES):
-            store(work, n + i, k, load(body, i, k))
+    copy(body, own, work[n:], own, width - own)
     # Nothing is divided by these pivots, so even a tiny one is kept: it has no floor.
     for k in range(0, own, LANES):
         store(work, len(work) - 1, k, zeros())
     triangularize(work[: 2 * n], n, n, width, work[-1])
-    for i in range(len(body)):
-        for k in range(0, width, LANES):
-            store(body, i, k, load(work, i if i < n else n + i, k))
+    copy(work[:n], zero, body, zero, width)
+    copy(work[2 * n : n + len(body)], zero, body[n:], zero, width)
 
 
 @inner
@@ -66,7 +75,7 @@ def innovate(
 
     Each mean has a row of `zs` and of `scores`. All rows of `zs` have NaN in the same places.
     """
-    m = int(sensor[HEADER, OUTPUTS])
+    m, count = int(sensor[HEADER, OUTPUTS]), len(body) - n
     missing = 0
     for j in range(m):
         missing += math.isnan(at(zs, 0, j))
@@ -78,35 +87,32 @@ def innovate(
     _project(sensor, body, n, work, width)
     if missing:
         _drop_missing(zs, m, len(body) + m, work)
-    for i in range(len(body)):
-        for k in range(left, width, LANES):
-            store(work, m + i, k, load(body, i, k - left))
-    _subtract_readings(sensor, zs, angles, work[m + n :])
+    copy(body, variable(0), work[m:], left, body.shape[1])
+    _subtract_readings(sensor, zs, angles, work[m + n : m + len(body)])
     triangularize(work[: m + n], m, m, width, work[-1])
 
     # A mean's row is | H x + offset - z, x |. Eliminating the left part with the rows of C leaves
-    # the new x on the right. The multipliers are the whitened residuals.
-    for track in range(len(zs)):
+    # the new x on the right. What was eliminated stays in its place, for the smoother.
+    for track in range(count):
         scores[track, NIS] = 0.0
     for j in range(m):
         if at(work, j, j) == 0.0:
             if not perfect.agrees(sensor, zs, j, body[n:], work[m + n :]):
                 return IMPOSSIBLE
             continue
-        inverse = 1.0 / at(work, j, j)
-        for track in range(len(zs)):
-            row = m + n + track
-            white = at(work, row, j) * inverse
-            scores[track, NIS] += white * white
-            for k in range(j & -LANES, width, LANES):
-                store(work, row, k, load(work, row, k) - white * load(work, j, k))
+        inverse, home = 1.0 / at(work, j, j), j & -LANES
+        for track in range(count):
+            white = at(work, m + n + track, j) * inverse
+            put(scores, track, NIS, at(scores, track, NIS) + white * white)
+        for k in range(width - LANES, home - 1, -LANES):
+            gain = with_lane(inverse * load(work, j, k), j - k, 0.0)
+            for row in range(m + n, m + len(body)):
+                store(work, row, k, load(work, row, k) - at(work, row, j) * gain)
     constant = _log_normalizer(work, m)
-    for track in range(len(zs)):
+    for track in range(count):
         scores[track, EVIDENCE] -= constant + 0.5 * scores[track, NIS]
 
-    for i in range(len(body)):
-        for k in range(left, width, LANES):
-            store(body, i, k - left, load(work, m + i, k))
+    copy(work[m : m + len(body)], left, body, variable(0), body.shape[1])
     if sensor[HEADER, PERFECT]:
         for j in range(n):
             perfect.clear_if_below(body[:n], j, (ROUNDING * work[-2, j]) ** 2)
@@ -118,8 +124,8 @@ def _project(model: Array, body: Array, n: int, work: Array, width: int) -> None
     """Fill `work` with the noise root (zeros to its right), U J' and the predicted means."""
     outputs, kind = int(model[HEADER, OUTPUTS]), model[HEADER, KIND]
     own = (outputs + LANES - 1) & -LANES
-    for i in range(outputs):
-        for k in range(0, width, LANES):
+    for k in range(0, width, LANES):
+        for i in range(outputs):
             store(work, i, k, load(model, NOISE + i, k) if k < own else zeros())
     matrix = model[NOISE + outputs : NOISE + outputs + int(model[HEADER, INPUTS])]
     if kind != UNSCENTED:
@@ -185,9 +191,9 @@ def _subtract_readings(sensor: Array, zs: Array, angles: Array, predicted: Array
         for i in range(inputs):
             if angles[i]:
                 circular |= abs(at(sensor, NOISE + m + i, j)) == 1.0
-        for track in range(len(zs)):
+        for track in range(len(predicted)):
             error = at(predicted, track, j) - at(zs, track, j)
-            predicted[track, j] = wrap(error) if circular else error
+            put(predicted, track, j, wrap(error) if circular else error)
 
 
 @inner
@@ -207,8 +213,8 @@ def wrap_means(body: Array, n: int, angles: Array) -> None:
 @inlined
 def is_finite(body: Array) -> bool:
     probe = zeros()
-    for i in range(len(body)):
-        for k in range(0, body.shape[1], LANES):
+    for k in range(0, body.shape[1], LANES):
+        for i in range(len(body)):
             probe += 0.0 * load(body, i, k)
     return not any_nan(probe)
 

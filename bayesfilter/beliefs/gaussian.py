@@ -117,12 +117,14 @@ class Gaussian:
     @property
     def mean(self) -> Array:
         """(n,), with angles in (-pi, pi]."""
-        state = self._settle() if self._state is None else self._state
         mean = self._spare
-        if mean is None:
-            return np.frombuffer(state[self._form.mean_row])
-        self._spare = None
-        return mean
+        if mean is not None:
+            self._spare = None
+            return mean
+        if self._state is None:
+            self._settle()
+            return self.mean
+        return np.frombuffer(self._state[self._form.mean_row])
 
     @property
     def cov(self) -> Array:

@@ -25,7 +25,7 @@ from bayesfilter.models.linear import LinearMotion, LinearMove, LinearSensor
 from bayesfilter.protocols import Array
 
 # Tracks that share a covariance run this many at a time, which keeps their rows in the cache.
-GROUP = 256
+GROUP = 128
 
 
 class Models(NamedTuple):
@@ -102,13 +102,14 @@ def run(
         for start in range(0, len(group), GROUP):
             tracks = np.array(group[start : start + GROUP], dtype=np.intp)
             body = np.concatenate([starts[group[0], BODY:-1], starts[tracks, -1]])
-            shared, own = (*models[:4], tracks, angles, means, covs), scores[tracks]
-            status, t = forward(*shared, body, own, keep)
+            own, size = scores[tracks], (steps if smooth else 0, len(tracks), models.zs.shape[2])
+            kept = means, covs, np.zeros(size)
+            status, t = forward(*models[:4], tracks, angles, body, own, keep, *kept)
             if status:
                 many = f" of one of the tracks {tracks.tolist()}" if count > 1 else ""
                 raise failure(status, f" at step {t}{many}")
             if smooth:
-                backward(*shared)
+                backward(models.moves, models.sensors, models.zs, tracks, angles, *kept)
             scores[tracks] = own
     return means, covs, scores[:, EVIDENCE].copy()
 

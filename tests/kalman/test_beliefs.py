@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chi2, multivariate_normal
 
 import bayesfilter as bf
-from bayesfilter.consistency import innovation
 
 both = pytest.mark.parametrize("kind", [bf.Gaussian, bf.Unscented])
 
@@ -65,7 +64,7 @@ def test_angles_fuse_the_short_way_round(kind, declared, sensor):
     assert_allclose([abs(belief.mean[0]), belief.cov[0, 0]], [np.pi, 0.005])
     assert belief.angles == (0,)
     assert bf.gate(prior, reading)
-    assert_allclose(innovation(prior, reading)[0], np.radians([2]))
+    assert_allclose(bf.innovation(prior, reading)[0], np.radians([2]))
 
 
 @pytest.mark.parametrize("degrees", [100, 200, 1000])
@@ -129,7 +128,7 @@ def test_scores_densities_and_samples(problem):
     p = problem(2, 4, 3)
     z, truth = np.array([1.0, np.nan, -2.0]), np.ones(4)
     residual, S = z - p.H @ p.x - p.d, p.H @ p.P @ p.H.T + p.R
-    for got, wanted in zip(innovation(p.prior, p.sensor(z)), (residual, S), strict=True):
+    for got, wanted in zip(bf.innovation(p.prior, p.sensor(z)), (residual, S), strict=True):
         assert_allclose(got, wanted)
     score = residual[::2] @ np.linalg.solve(S[::2, ::2], residual[::2])
     assert bf.nis(p.prior, p.sensor(z)) == pytest.approx(score)
