@@ -8,6 +8,7 @@ import signal
 import statistics
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 
@@ -198,7 +199,7 @@ def test_ctrl_c_damages_nothing_and_leaves_no_worker(diary):
     before = set(Path().iterdir())
     diary.hold_from(1)
     with start("test", path, "--seeds", 9, "--jobs", 2, "--json", "out.json") as process:
-        wait_until(lambda: len(diary.pids) == min(2, os.cpu_count()) or process.poll())
+        wait_until(lambda: len(diary.pids) == min(2, joblib.cpu_count()) or process.poll())
         os.killpg(process.pid, signal.SIGINT)
         _, err = process.communicate(timeout=60)
     assert process.returncode == 130 and "Traceback" not in err

@@ -34,6 +34,7 @@ def test_scenarios_run_and_broken_ones_fail(diary):
     write("checks/_part.toml", rate=5.0)
     write("checks/Cargo.toml", package={"name": "x"})
     for name, content in {
+        "mac/old.toml": b"seed = 1\r[world]\rcorridor = 5\r",
         "scenarios/empty.toml": b"",
         "scenarios/wide.toml": '[world]\ncorridor = "..."'.encode("utf-16"),
         "alone/cut.toml": b'\xef\xbb\xbf[world]\r\ncorridor = "..',
@@ -45,6 +46,7 @@ def test_scenarios_run_and_broken_ones_fail(diary):
     messages = {
         "bad": "bad.toml --seed 2",
         "typo": "did you mean 'world'",
+        "old": "must be text",
         "empty": "world: is needed",
         "wide": "not UTF-8",
         "cut": "not valid TOML",

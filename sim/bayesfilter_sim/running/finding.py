@@ -18,8 +18,7 @@ OWN_KEYS = {
 KEYS = OWN_KEYS | {"version", "description"}
 # A line that marks a scenario, even in a file that does not parse.
 MARK = re.compile(
-    rb"^(\xef\xbb\xbf)?[ \t]*(\[[ \t]*world\b|world[ \t]*[.=]|extends[ \t]*="
-    rb"|\[filters\..+\.expect)",
+    r"^[ \t]*(\[ *world\b|world *[.=]|extends *=|\[filters\..+\.expect|expect *= *\{)",
     re.MULTILINE | re.IGNORECASE,
 )
 
@@ -47,12 +46,12 @@ def _look(path: Path) -> bool | None:
     try:
         if not path.is_file() or path.stat().st_size > limits.FILE_BYTES:
             return None
-        content = path.read_bytes()
+        content = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:
         return None
     marked = bool(MARK.search(content))
     try:
-        keys = {key.lower() for key in tomllib.loads(content.decode("utf-8-sig"))}
+        keys = {key.lower() for key in tomllib.loads(content)}
     except (ValueError, RecursionError):
         return marked or None
     if marked and 2 * len(keys & KEYS) >= len(keys):

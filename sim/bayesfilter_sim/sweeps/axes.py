@@ -89,14 +89,17 @@ def _word(word: str) -> Any:
 
 
 def _range(first: float, last: float, count: int, log: bool) -> list[Any]:
-    if not 2 <= count <= MAX_POINTS or not math.isfinite(last - first):
-        raise ValueError(f"needs finite ends, and a COUNT of 2 to {MAX_POINTS:,} values")
+    if not 2 <= count <= MAX_POINTS or not 1e-300 < abs(last - first) < math.inf:
+        raise ValueError(
+            f"needs two different, finite ends, and a COUNT of 2 to {MAX_POINTS:,} values"
+        )
     if log and min(first, last) <= 0:
         raise ValueError("needs both ends above 0 for log spacing")
     values = (np.geomspace if log else np.linspace)(first, last, count)
     # Rounded to what one would type, so that a later sweep meets the same values again.
-    inner = (f"{value:.3g}" if log else f"{round(value, 12):.10g}" for value in values[1:-1])
-    rounded = dict.fromkeys([first, *map(float, inner), last])
+    places = 2 - math.floor(math.log10(abs(last - first) / (count - 1)))
+    inner = [float(f"{v:.3g}") if log else round(v, places) for v in values[1:-1].tolist()]
+    rounded = dict.fromkeys([first, *inner, last])
     return [int(value) if value.is_integer() else value for value in rounded]
 
 

@@ -18,6 +18,7 @@ from bayesfilter_sim.sweeps.axes import Axis, spelt
 from bayesfilter_sim.sweeps.outcome import Line, Outcome
 
 RATES = LinearSegmentedColormap.from_list("rates", ["#f0a070", "#f7f3ee", "#8ec3e3"])
+ERRORS = LinearSegmentedColormap.from_list("errors", ["#f7f3ee", "#a995c9"])
 # The most labels along an axis.
 TICKS = 12
 
@@ -79,39 +80,47 @@ def _curve(rates: Axes, errors: Axes, axis: Axis, line: Line, shade: str, weight
 def _maps(figure: Figure, outcome: Outcome) -> None:
     first, *others = outcome.axes
     rows, names = outcome.rows(), outcome.filters
-    labels = [", ".join(spelt(row[0].point.values[axis.key]) for axis in others) for row in rows]
+    labels = [", ".join(_brief(row[0].point.values[axis.key]) for axis in others) for row in rows]
     across = min(len(names), 2)
     down = math.ceil(len(names) / across)
-    figure.set_size_inches(2.5 + 4.5 * across, 1 + down * np.clip(1 + 0.45 * len(rows), 2.5, 5))
+    figure.set_size_inches(2 + 5.5 * across, 1 + down * np.clip(1 + 0.45 * len(rows), 2.5, 5))
     for index, name in enumerate(names):
         ax = figure.add_subplot(down, across, index + 1, facecolor=WASH)
         _map(ax, outcome, name)
-        ax.set_xticks(*_ticks(list(map(spelt, first.values)), 60))
+        ax.set_xticks(*_ticks(list(map(_brief, first.values)), 56))
         ax.set_yticks(*_ticks(labels, 24 * min(len(labels), TICKS)))
         ax.set_xlabel(shortened(first.key, 60))
         ax.set_ylabel("\n".join(shortened(axis.key, 36) for axis in others))
-    note = "Each cell: the share of seeds that pass, and the median RMSE. A cross marks a break."
+    note = "A cross marks a break. Metres are the median seed's RMSE."
     figure.supxlabel(note, x=0.01, ha="left", color=MUTED, size=9)
 
 
 def _map(ax: Axes, outcome: Outcome, name: str) -> None:
+    """Coloured by pass rate, or by RMSE for a filter with no expectations."""
     rows, judged = outcome.rows(), any(line.judged for line in outcome.lines(name))
-    rates = np.full((len(rows), len(rows[0])), np.nan)
-    roomy, broken = rates.shape[0] <= TICKS and rates.shape[1] <= 8, []
-    for y, x in np.ndindex(rates.shape):
+    shades = np.full((len(rows), len(rows[0])), np.nan)
+    roomy, broken = shades.shape[0] <= TICKS and shades.shape[1] <= 8, []
+    for y, x in np.ndindex(shades.shape):
         summary = rows[y][x].summary
         if each := summary.filters.get(name):
-            rates[y, x] = each.tally.rate if judged else np.nan
+            shades[y, x] = each.tally.rate if judged else each.median.rmse
             broken += [] if summary.holds(name) else [(x, y)]
             if roomy:
                 rate = f"{'' if summary.holds(name) else '✕ '}{each.tally.rate:.0%}\n" * judged
                 error = "" if each.median.rmse is None else f"{each.median.rmse:.2g} m"
                 ax.text(x, y, rate + error, ha="center", va="center", size=8)
     if broken and not roomy:
-        ax.plot(*np.transpose(broken), "x", color=INK, markersize=min(6, 150 / max(rates.shape)))
-    edges = [np.arange(size + 1) - 0.5 for size in rates.shape[::-1]]
-    ax.pcolormesh(*edges, rates, cmap=RATES, vmin=0, vmax=1, edgecolor="white", lw=float(roomy))
+        ax.plot(*np.transpose(broken), "x", color=INK, markersize=min(6, 150 / max(shades.shape)))
+    edges = [np.arange(size + 1) - 0.5 for size in shades.shape[::-1]]
+    scale: dict[str, Any] = {"cmap": RATES, "vmax": 1} if judged else {"cmap": ERRORS}
+    mesh = ax.pcolormesh(*edges, shades, vmin=0, edgecolor="white", lw=float(roomy), **scale)
+    label = "seeds that pass" if judged else "median RMSE (m)"
+    ax.figure.colorbar(mesh, label=label, format=PercentFormatter(1) if judged else None, aspect=35)
     ax.set_title(shortened(name, 30) + _remark(outcome, name), weight="bold")
+
+
+def _brief(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else spelt(value)
 
 
 def _remark(outcome: Outcome, name: str) -> str:
