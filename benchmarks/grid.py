@@ -13,6 +13,7 @@ shows the faster. Every result is checked against the peer's before it is timed.
 
 import timing  # isort: skip
 
+import math
 import os
 import sys
 
@@ -26,6 +27,12 @@ import bayesfilter as bf
 
 FIVE = np.array([0.05, 0.2, 0.5, 0.2, 0.05])
 SEVEN = np.array([0.02, 0.08, 0.2, 0.4, 0.2, 0.08, 0.02])
+SHAPES = [(n,) for n in (100, 1_000, 10_000, 200_000)]
+SHAPES += [(30, 30), (64, 64), (130, 170), (256, 256), (500, 500), (512, 512), (1_000, 1_000)]
+TAILS = {
+    "underflow": lambda away: 1e-5 + np.exp(-0.5 * (away / 0.03) ** 2),
+    "steep": lambda away: np.exp(-0.5 * (away / 0.03) ** 2),
+}
 
 
 def filterpy_step(belief, likelihood, taps):
@@ -55,35 +62,54 @@ def opencv_step(belief, likelihood, taps):
     return belief
 
 
-def grid_row(shape, taps, peer, step, steps, dtype=np.float64):
-    rng = np.random.default_rng(0)
-    start, likelihood = rng.uniform(0.1, 1, (2, *shape)).astype(dtype)
-    start /= start.sum()
-    flat = len(shape) == 1
-    space = bf.Ring(*shape) if flat else bf.Box([0] * len(shape), shape, shape, edge="drop")
-    prior, reading = bf.Grid(space, start), bf.Likelihood(likelihood)
+def grid_row(shape, steps, style="ready", dtype=np.float64):
+    rng, flat = np.random.default_rng(0), len(shape) == 1
+    start, array = rng.uniform(0.1, 1, (2, *shape)).astype(dtype)
+    taps, step, peer = SEVEN, opencv_step, "OpenCV"
+    space = bf.Box([0] * len(shape), shape, shape, edge="drop")
+    if flat:
+        taps, step, peer, space = FIVE, scipy_step, "scipy.ndimage", bf.Ring(*shape)
+    if shape == (100,):
+        step, peer = filterpy_step, "filterpy"
+    prior = bf.Grid(space, start)
     walk = bf.Shift({k - len(taps) // 2: share for k, share in enumerate(taps)})
-    command = 0 if flat else (0,) * len(shape)
+    commands = [0 if flat else (0,) * len(shape)] * steps
+    kernels = [taps] * steps
+    if style == "fractions":
+        parts = rng.random(steps).tolist()
+        commands = parts if flat else [(part,) * len(shape) for part in parts]
+        # Turned round for OpenCV, which correlates.
+        kernels = [np.convolve(taps, [0, 1 - part, part])[:: 1 if flat else -1] for part in parts]
+    if style in TAILS:
+        # The distance from a point a third of the way along each axis, in units of the axis.
+        away = np.linalg.norm(np.indices(shape).T / shape - 1 / 3, axis=-1).T
+        array *= TAILS[style](away)
+        for _ in range(400):
+            prior = prior.predict(walk(commands[0])).innovate(bf.Likelihood(array))
+        assert prior.log_probabilities.min() < -750 or shape == (100,)
+    ready = bf.Likelihood(array)
     # OpenCV's slices are the two long axes.
     order = (2, 0, 1) if len(shape) == 3 else tuple(range(len(shape)))
-    their_start, their_likelihood = (a.transpose(order).copy() for a in (start, likelihood))
+    their_start, their_array = (a.transpose(order).copy() for a in (prior.probabilities, array))
 
     def ours():
         belief = prior
-        for _ in range(steps):
+        for command in commands:
+            reading = ready if style == "ready" else bf.Likelihood(array)
             belief = belief.predict(walk(command)).innovate(reading)
             result = belief.probabilities
         return result
 
     def theirs():
         belief = their_start
-        for _ in range(steps):
-            belief = step(belief, their_likelihood, taps)
+        for kernel in kernels:
+            belief = step(belief, their_array, kernel)
         return belief
 
     tolerance = 1e-10 if dtype is np.float64 else 1e-4
-    np.testing.assert_allclose(ours().transpose(order), theirs(), rtol=tolerance)
-    work = f"grid step, {' x '.join(f'{n:,}' for n in shape)}, {len(taps)} taps, {dtype.__name__}"
+    np.testing.assert_allclose(ours().transpose(order), theirs(), tolerance, 1e-100)
+    size = " x ".join(f"{n:,}" for n in shape)
+    work = f"grid step, {size}, {len(taps)} taps, {dtype.__name__}, {style}"
     return timing.compare(work, peer, ours, theirs, steps=steps)
 
 
@@ -136,14 +162,17 @@ def markov_rows(states, steps=100_000):
 
 def grid_rows():
     cv2.setNumThreads(1)
-    yield grid_row((100,), FIVE, "filterpy", filterpy_step, 500)
-    yield grid_row((1_000,), FIVE, "scipy.ndimage", scipy_step, 500)
-    yield grid_row((10_000,), FIVE, "scipy.ndimage", scipy_step, 500)
-    yield grid_row((200_000,), FIVE, "scipy.ndimage", scipy_step, 30)
-    yield grid_row((130, 170), SEVEN, "OpenCV", opencv_step, 200)
-    yield grid_row((500, 500), SEVEN, "OpenCV", opencv_step, 50)
-    yield grid_row((120, 100, 36), SEVEN, "OpenCV", opencv_step, 20, np.float32)
-    yield grid_row((300, 300, 72), SEVEN, "OpenCV", opencv_step, 4, np.float32)
+    for shape in SHAPES:
+        yield grid_row(shape, steps_for(shape))
+    yield grid_row((120, 100, 36), 10, dtype=np.float32)
+    yield grid_row((300, 300, 72), 4, dtype=np.float32)
+    for style in ("new", "fractions", *TAILS):
+        for shape in ((100,), (1_000,), (10_000,), (256, 256), (500, 500)):
+            yield grid_row(shape, steps_for(shape), style)
+
+
+def steps_for(shape):
+    return min(max(3_000_000 // math.prod(shape), 10), 200)
 
 
 def rows():

@@ -15,6 +15,12 @@ Values = NDArray[Any]
 _LN2 = math.log(2)
 # Sums go by blocks, which keeps their rounding error small in float32 too.
 _BLOCK = 2048
+_NEGLIGIBLE = 100
+
+# These allocate nothing, and counting references to their arrays would cost more than short rows.
+# numba would otherwise give them the `fastmath` of whichever kernel calls them first.
+_PRIVATE = {"_nrt": False, "fastmath": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+called, inner = kernel(**_PRIVATE), kernel(**_PRIVATE, forceinline=True)
 
 
 @kernel(_nrt=False)
@@ -83,27 +89,86 @@ def weigh_plain(values: Values, factor: Values | None, out: Values) -> tuple[flo
     return total, rescale(out, total)
 
 
-# A running minimum or maximum vectorizes only where there is no NaN.
-@kernel(_nrt=False, fastmath=REORDER | {"nnan"})
-def weigh_wide(values: Array, factor: Array | None, out: Array) -> tuple[float, float]:
-    """out = values factor / total. Returns log total and the least finite exponent."""
-    top, total, least = -np.inf, 0.0, 0.0
-    for i in range(out.shape[1]):
-        out[0, i] = values[0, i] if factor is None else values[0, i] * factor[0, i]
-    for i in range(out.shape[1]):
-        power = values[1, i] if factor is None else values[1, i] + factor[1, i]
-        out[1, i], top = power, max(top, power)
+@kernel(_nrt=False, fastmath=REORDER)
+def _total_below(values: Array, start: int, stop: int, top: float) -> float:
+    total = 0.0
+    for i in range(np.uint64(start), np.uint64(stop)):
+        total += values[0, i] * v.power_of_two(values[1, i] - top)
+    return total
+
+
+@called
+def _lower(values: Array, scale: float, top: float, extra: float) -> None:
+    for i in range(values.shape[1]):
+        values[0, i] *= scale
+    for i in range(values.shape[1]):
+        values[1, i] = values[1, i] - top - extra
+
+
+@inner
+def _product(zero: Any, values: Array, factor: Array, out: Array, i: int) -> Any:
+    """One vector of wide products, from cell i on. Returns their exponents."""
+    cells = out.shape[1]
+    share, power = v.load(zero, values, i), v.load(zero, values, cells + i)
+    if factor.ndim == 2:
+        share = v.multiply(share, v.load(zero, factor, i))
+        power = v.add(power, v.load(zero, factor, cells + i))
+    elif len(factor):
+        share = v.multiply(share, v.lifted(v.load(zero, factor, i)))
+        power = v.subtract(power, v.fill(zero, v.LIFT))
+    power = v.add(power, v.exponent(share))
+    v.store(v.mantissa(share), out, i)
+    v.store(power, out, cells + i)
+    return power
+
+
+@inner
+def _products(
+    values: Array, factor: Array, out: Array, start: int, stop: int
+) -> tuple[float, float]:
+    """Returns the highest exponent among the products of these cells, and the least finite one."""
+    few = v.few(out)
+    highs, lows = v.fill(few, -np.inf), v.fill(few, np.inf)
+    while start + v.width(few) <= stop:
+        powers, start = _product(few, values, factor, out, start), start + v.width(few)
+        highs, lows = v.larger(powers, highs), v.least_finite(powers, lows)
+    high, low = v.highest(highs), -v.highest(v.subtract(few, lows))
+    for i in range(start, stop):
+        power = v.highest(_product(v.one(out), values, factor, out, i))
+        high, low = v.larger(power, high), v.least_finite(power, low)
+    return high, low
+
+
+@kernel(_nrt=False, fastmath=False)
+def weigh_wide(values: Array, factor: Array, out: Array) -> tuple[float, float]:
+    """out = values factor / total, for a factor that is wide, plain or empty. May be in place.
+
+    Returns log total and a bound on the least finite exponent.
+    """
+    top, total, least, cells = -np.inf, 0.0, np.inf, out.shape[1]
+    for start in range(0, cells, _BLOCK // 4):
+        stop = min(start + _BLOCK // 4, cells)
+        high, low = _products(values, factor, out, start, stop)
+        least = min(least, low)
+        # A block this far below the highest so far adds nothing to the total.
+        if high > -np.inf and high >= top - _NEGLIGIBLE:
+            total, top = total * v.power_of_two(min(top - high, 0.0)), max(top, high)
+            total += _total_below(out, start, stop, top)
     if top == -np.inf:
         return top, 0.0
-    for i in range(out.shape[1]):
-        total += out[0, i] * v.power_of_two(out[1, i] - top)
-    scale = 1 / total
-    for i in range(out.shape[1]):
-        share = out[0, i] * scale
-        power = v.add(v.subtract(out[1, i], top), v.exponent(share))
-        out[0, i], out[1, i] = v.mantissa(share), power
-        least = min(least, power if power > -np.inf else 0.0)
-    return math.log(total) + top * _LN2, least
+    extra = v.exponent(total)
+    _lower(out, 1 / v.mantissa(total), top, extra)
+    return math.log(total) + top * _LN2, v.subtract(least, top) - extra - 1
+
+
+@kernel(_nrt=False)
+def widen(values: Array, out: Array) -> None:
+    """Plain floats as wide values."""
+    for i in range(len(values)):
+        value, lift = values[i], 0.0
+        if value < 1:
+            value, lift = v.lifted(value), float(v.LIFT)
+        out[0, i], out[1, i] = v.mantissa(value), v.exponent(value) - lift
 
 
 @kernel(_nrt=False)

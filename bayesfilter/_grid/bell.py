@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesfilter._grid.arithmetic import called
 from bayesfilter._grid.lanes import index
-from bayesfilter._grid.sums import called
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 

@@ -3,21 +3,24 @@
 import math
 from collections.abc import Iterable
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from bayesfilter._grid import buffers
 from bayesfilter._grid.arithmetic import Values
-from bayesfilter._grid.convolution import BATCH, PITCH, SHORTEST, SLAB, convolve
+from bayesfilter._grid.convolution import BATCH, FIRST, LAST, PITCH, SHORTEST, SLAB, convolve
 from bayesfilter._grid.edges import CLAMP, DROP, EXTEND, WRAP
 from bayesfilter._grid.landing import land
-from bayesfilter._grid.mass import Spread
+from bayesfilter._grid.mass import Mass, Spread
 from bayesfilter._grid.spreads import Links, require_entries, without_dropped
+from bayesfilter.protocols import Array
 
 # Short rows are convolved in batches of about this many cells, which fit the first-level cache.
 _BATCH_CELLS = 1024
 _TRANSPOSED = {WRAP: WRAP, DROP: DROP, CLAMP: EXTEND}
+
+Pairs = Iterable[tuple[int, float]]
 
 
 class Taps(NamedTuple):
@@ -30,7 +33,7 @@ class Taps(NamedTuple):
     edge: int
 
 
-def taps(pairs: Iterable[tuple[int, float]], size_in: int, size_out: int, edge: int) -> Taps:
+def taps(pairs: Pairs, size_in: int, size_out: int, edge: int) -> Taps:
     """From any (offset, share), merging those that end in the same cell wherever they start."""
     merged: dict[int, float] = {}
     half = size_in // 2
@@ -45,53 +48,70 @@ def taps(pairs: Iterable[tuple[int, float]], size_in: int, size_out: int, edge: 
     return Taps(offsets, list(map(merged.__getitem__, offsets)), size_in, size_out, edge)
 
 
-class Blur:
-    """A `Spread` that is a separable convolution."""
+class Layout:
+    """All that a blur needs but its shares."""
 
     def __init__(self, axes: list[Taps]) -> None:
-        self._axes, self.least, self.lossless, self._size, self._terms = axes, 1.0, True, 1, 0
+        self.axes, self.rank, self.length = axes, len(axes), axes[-1].size_out
+        self.size = math.prod([axis.size_out for axis in axes])
+        self.lossless = all(axis.edge in (WRAP, CLAMP) for axis in axes)
+        self.reach = max(-axes[-1].offsets[0], axes[-1].offsets[-1])
         # The middle cell, or -1 if that may lose all of its mass over an edge.
-        self._witness = 0
-        all_offsets, all_shares = [], []
-        for offsets, shares, size_in, size_out, edge in axes:
-            all_offsets += offsets
-            all_shares += shares
+        self.witness, self.terms = 0, 2
+        for offsets, _, size_in, size_out, edge in axes:
             # The most that one cell gathers: its taps, and all that piles up at either edge.
             piled = abs(offsets[0]) + abs(offsets[-1] + size_in - size_out) if edge == CLAMP else 0
-            self._terms += 4 * (len(offsets) + piled)
-            self.least *= min(shares)
-            self.lossless &= edge in (WRAP, CLAMP)
-            self._size *= size_out
+            self.terms += 4 * (len(offsets) + piled)
             stays = edge != DROP or 0 <= size_in // 2 + offsets[len(offsets) // 2] < size_out
-            self._witness = self._witness * size_in + size_in // 2 if stays else -1
-        plan, self._room = _planned(axes)
-        self._layout = (
-            np.array(plan, np.int64),
-            np.array(all_offsets, np.int64),
-            np.array(all_shares),
-        )
+            self.witness = self.witness * size_in + size_in // 2 if stays else -1
+        plan, self.room = _planned(axes)
+        self.plan = np.array(plan, np.int64)
+        self.offsets = np.array([step for axis in axes for step in axis.offsets], np.int64)
+
+
+class Blur:
+    """A `Spread` that is a separable convolution.
+
+    `shares` are those of every axis end to end, and none of their products is below `least`.
+    """
+
+    __slots__ = ("layout", "least", "lossless", "shares")
+
+    def __init__(self, layout: Layout, shares: Array, least: float) -> None:
+        self.layout, self.shares, self.least, self.lossless = layout, shares, least, layout.lossless
+
+    @classmethod
+    def of(cls, axes: list[Taps]) -> Self:
+        shares = np.array([share for axis in axes for share in axis.shares])
+        return cls(Layout(axes), shares, math.prod([min(axis.shares) for axis in axes]))
 
     def __call__(self, values: Values, /) -> Values:
         return self.weighing(values, None)[0]
 
-    def keeps_some(self, values: Values) -> bool:
-        """True only if some of these plain values are sure to stay."""
-        return self.lossless or (self._witness >= 0 and values[self._witness] > 0)
+    def keeps_some(self, mass: Mass) -> bool:
+        """True only if some of the mass is sure to stay."""
+        return self.lossless or (self.layout.witness >= 0 and mass.holds(self.layout.witness))
 
     def weighing(self, values: Values, factor: Values | None) -> tuple[Values, tuple[float, float]]:
         """The map, and in the same pass `weigh_plain` if there is a factor."""
-        dtype, size, room = values.dtype, self._size, self._room
-        if values.ndim == 1:
-            out, scratch = buffers.empty(size, dtype), np.empty(room, dtype)
-        else:
-            out, scratch = buffers.empty(2 * size, dtype).reshape(2, size), np.empty((2, room))
-        starts, weights = np.empty(self._terms, np.int64), np.empty(self._terms, dtype)
-        factor = weights[:0] if factor is None else factor
-        plan, offsets, shares = self._layout
-        return out, convolve(values, out, factor, plan, offsets, shares, scratch, starts, weights)
+        layout = self.layout
+        out = buffers.empty(layout.size * values.ndim, values.dtype)
+        out = out if values.ndim == 1 else out.reshape(2, -1)
+        scratch, starts, weights, nothing = buffers.work(values, layout.room, layout.terms)
+        return out, convolve(
+            values, out, nothing if factor is None else factor,
+            layout.plan, layout.offsets, self.shares, scratch, starts, weights,
+        )  # fmt: skip
+
+    @property
+    def _axes(self) -> list[Taps]:
+        return [
+            axis._replace(shares=self.shares[row[FIRST] : row[LAST]].tolist())
+            for axis, row in zip(self.layout.axes, self.layout.plan, strict=True)
+        ]
 
     def transposed(self) -> Spread:
-        blur = Blur(
+        blur = Blur.of(
             [
                 Taps([-step for step in offsets[::-1]], shares[::-1], to, size, _TRANSPOSED[edge])
                 for offsets, shares, size, to, edge in self._axes
@@ -112,6 +132,36 @@ class Blur:
             chunk = without_dropped(sources, targets, np.tile(shares, size_in))
             factors.append(Links([chunk], size_in, size_out, lossless=False).matrix())
         return reduce(lambda left, right: sparse.kron(left, right, format="csr"), factors)
+
+
+class Blend:
+    """The blurs that lie between two sets of (offset, share) on each axis."""
+
+    def __init__(
+        self,
+        below: Iterable[Pairs],
+        above: Iterable[Pairs],
+        shape: Iterable[int],
+        edges: Iterable[int],
+    ) -> None:
+        axes, self._ends = [], []
+        for lower, upper, size, edge in zip(below, above, shape, edges, strict=True):
+            axes.append(taps([*lower, *upper], size, size, edge))
+            low, high = (
+                dict(zip(*taps(end, size, size, edge)[:2], strict=True)) for end in (lower, upper)
+            )
+            self._ends.append([(low.get(k, 0.0), high.get(k, 0.0)) for k in axes[-1].offsets])
+        self._layout = Layout(axes)
+
+    def __call__(self, fractions: list[float]) -> Blur:
+        """The blur that has this share of the upper set on each axis."""
+        shares, least = [], 1.0
+        for axis, part in enumerate(fractions):
+            rest = 1 - part
+            mixed = [rest * low + part * high for low, high in self._ends[axis]]
+            shares += mixed
+            least *= min(mixed)
+        return Blur(self._layout, np.array(shares), least)
 
 
 def _planned(axes: list[Taps]) -> tuple[list[list[int]], int]:

@@ -9,19 +9,18 @@ from bayesfilter.roles import require_move, require_reading
 from bayesfilter.spaces import Space
 
 
-def spread_of(belief: Any, move: Any) -> Spread:
+def spread_of(belief: Any, space: Space, move: Any) -> Spread:
     """p(x' | x) on the belief's cells: the move's own `spread`, or else from its mean and noise."""
     if hasattr(move, "spread") and not callable(move):
-        return move.spread(belief.space)  # type: ignore[no-any-return]
+        return move.spread(space)  # type: ignore[no-any-return]
     from bayesfilter._grid import noise
 
     require_move(belief, move, "noise_root")
-    return noise.spread_of(move, belief.space)
+    return noise.spread_of(move, space)
 
 
-def factor_of(belief: Any, reading: Any) -> Mass | None:
+def factor_of(belief: Any, space: Space, reading: Any) -> Mass | None:
     """p(z | x) on the belief's cells, or None for a reading that is missing."""
-    space: Space = belief.space
     if hasattr(reading, "factor") and not callable(reading):
         return reading.factor(space)  # type: ignore[no-any-return]
     require_reading(belief, reading, "log_likelihood")

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._grid import lanes as v
-from bayesfilter._grid.arithmetic import Values, rescale, total_of
+from bayesfilter._grid.arithmetic import Values, called, inner, rescale, total_of
 from bayesfilter._grid.edges import CLAMP, EXTEND, WRAP
-from bayesfilter._grid.sums import PAIR, block, called, combine, four_rows, inner
+from bayesfilter._grid.sums import PAIR, block, combine, four_rows
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 
@@ -28,7 +28,7 @@ SHORTEST = 16
 
 
 @called
-def _gather(plan: Indices, axis: int, cell: int, offsets: Indices, terms: Any, count: int) -> int:
+def gather(plan: Indices, axis: int, cell: int, offsets: Indices, terms: Any, count: int) -> int:
     """List the terms of one output cell from index `count` on, and return where they end."""
     starts, weights = terms
     size, edge, stride = plan[axis, SIZE_IN], plan[axis, EDGE], plan[axis, STRIDE]
@@ -77,6 +77,23 @@ def _row_terms(offsets: Indices, first: int, last: int, terms: Any) -> int:
 
 
 @inner
+def last_terms(plan: Indices, offsets: Indices, shares: Array, terms: Any) -> Any:
+    """The terms of the last axis: for any cell, and for the first and last where edges clamp.
+
+    Before them lie every axis's shares, beside the position on each axis but the last.
+    """
+    starts, weights = terms
+    rank = len(plan) - 1
+    first, last = plan[rank, FIRST], plan[rank, LAST]
+    for k in range(last):
+        starts[k], weights[k] = 0, shares[k]
+    paired, low = _row_terms(offsets, first, last, terms), 2 * last - first
+    high = gather(plan, rank, v.index(0), offsets, terms, low)
+    spare = gather(plan, rank, plan[rank, SIZE_OUT] - 1, offsets, terms, high)
+    return (*terms, last, paired, low), (*terms, low, low, high), (*terms, high, high, spare)
+
+
+@inner
 def _pad(
     out: Values, to: int, count: int, source: Values, at: int, begin: int, size: int, edge: int
 ) -> None:
@@ -119,7 +136,7 @@ def _batch(
             four_rows(stride, scratch, slab, start, terms[1], first, last, to, plan[axis, PITCH])
             cell, to = cell + 4, to + 4 * plan[axis, PITCH]
         else:
-            end = _gather(plan, axis, cell, offsets, terms, spare)
+            end = gather(plan, axis, cell, offsets, terms, spare)
             combine(stride, scratch, to, slab, at, (*terms, spare, spare, end), terms[1][:0])
             cell, to = cell + 1, to + plan[axis, PITCH]
 
@@ -159,15 +176,8 @@ def convolve(
     size, length, edge = plan[rank, SIZE_IN], plan[rank, SIZE_OUT], plan[rank, EDGE]
     first, last = plan[rank, FIRST], plan[rank, LAST]
     before, after = offsets[last - 1], length - size - offsets[first]
-    # The terms begin with every axis's shares, beside the position on each axis but the last.
-    # Those that all rows have in common follow, and the rest is spare.
-    for k in range(last):
-        starts[k], weights[k] = 0, shares[k]
-    paired, low = _row_terms(offsets, first, last, terms), 2 * last - first
-    high = _gather(plan, rank, v.index(0), offsets, terms, low)
-    spare = _gather(plan, rank, length - 1, offsets, terms, high)
-    taps = (*terms, last, paired, low)
-    low_end, high_end = (*terms, low, low, high), (*terms, high, high, spare)
+    taps, low_end, high_end = last_terms(plan, offsets, shares, terms)
+    spare = high_end[4]
 
     to = changed = zero = v.index(0)
     while to < out.shape[-1]:

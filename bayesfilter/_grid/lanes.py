@@ -18,6 +18,8 @@ intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 index: Callable[[int], int] = np.int64  # type: ignore[assignment]
 
 _BIAS = 1023
+# Enough to make every subnormal normal.
+LIFT = 64
 # Adding a small whole number to 2**52 leaves that number in the low bits.
 _MAGIC, _MAGIC_BITS = 2.0**52, 0x433 << 52
 
@@ -71,7 +73,7 @@ def _zeros(size: int) -> Any:
     return intrinsic(zeros)
 
 
-many, few, one = _zeros(256), _zeros(64), _zeros(0)
+many, some, few, one = _zeros(256), _zeros(128), _zeros(64), _zeros(0)
 
 
 @intrinsic
@@ -159,8 +161,29 @@ def _least_nonzero(builder: Any, value: Any, least: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", value, least), value, least)
 
 
+def _least_finite(builder: Any, value: Any, least: Any) -> Any:
+    """The smaller of the two, where a value of -inf does not count."""
+    value = builder.fadd(value, builder.fsub(value, value))
+    return builder.select(builder.fcmp_ordered("<", value, least), value, least)
+
+
+def _at_least(builder: Any, value: Any, floor: Any) -> Any:
+    """The value, or zero where it is below the floor."""
+    return builder.select(builder.fcmp_ordered(">=", value, floor), value, value.type(None))
+
+
+def _lifted(builder: Any, value: Any) -> Any:
+    """|value| 2**LIFT. Done on the bits, since multiplying a subnormal stalls some processors."""
+    bits = _bits(builder, value)
+    bits = builder.add(builder.and_(bits, bits.type((1 << 63) - 1)), bits.type(LIFT << 52))
+    normal = builder.bitcast(bits, value.type)
+    # A subnormal has gained a leading one that it never had, and half its scale.
+    small = builder.fsub(builder.fadd(normal, normal), value.type(2.0 ** (LIFT + 1 - _BIAS)))
+    return builder.select(builder.fcmp_ordered("<", small, normal), small, normal)
+
+
 def _power_of_two(builder: Any, exponent: Any) -> Any:
-    """2**exponent for a whole exponent up to 1023; 0 below -1022 and for NaN."""
+    """2**exponent for a whole exponent up to 1024, which gives inf; 0 below -1022 and for NaN."""
     floored = _larger(builder, exponent, exponent.type(-float(_BIAS)))
     bits = _bits(builder, builder.fadd(floored, exponent.type(_MAGIC + _BIAS)))
     return builder.bitcast(builder.shl(bits, bits.type(52)), exponent.type)
@@ -186,5 +209,6 @@ add, summed = _binary(ir.IRBuilder.fadd), _reduction(ir.IRBuilder.fadd)
 lowest, highest = _reduction(_least_nonzero), _reduction(_larger)
 subtract = _binary(ir.IRBuilder.fsub)
 multiply = _binary(ir.IRBuilder.fmul)
+at_least, least_finite, lifted = _binary(_at_least), _binary(_least_finite), _unary(_lifted)
 larger, least_nonzero = _binary(_larger), _binary(_least_nonzero)
 power_of_two, mantissa, exponent = _unary(_power_of_two), _unary(_mantissa), _unary(_exponent)

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._grid import lanes as v
-from bayesfilter._grid.arithmetic import scatter, weigh_wide
+from bayesfilter._grid.arithmetic import inner, scatter, weigh_wide
 from bayesfilter._grid.convolution import Indices
 from bayesfilter._grid.mass import WIDE, Mass
 from bayesfilter._grid.spreads import Chunk, Matrix
-from bayesfilter._grid.sums import combine, inner
+from bayesfilter._grid.sums import combine
 from bayesfilter.compiling import REORDER, kernel
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array

@@ -3,7 +3,8 @@
 Plain values are one flat array, with a bound on the least entry above zero. When a step could
 take that entry out of the range of floats, it runs on wide values instead: an array (2, cells) of
 mantissas m and whole exponents e, for m 2**e, in which zero has e = -inf. Unlike logarithms, they
-need no `exp` to be added. Values turn plain again as soon as they fit.
+need no `exp` to be added. Values turn plain again as soon as they fit. `banded` has a quicker
+form of wide values for tails that slope gently.
 """
 
 import math
@@ -12,15 +13,23 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from bayesfilter._grid import buffers
-from bayesfilter._grid.arithmetic import Values, copy_extremes, narrow, weigh_plain, weigh_wide
+from bayesfilter._grid.arithmetic import (
+    Values,
+    copy_extremes,
+    narrow,
+    weigh_plain,
+    weigh_wide,
+    widen,
+)
 from bayesfilter.protocols import Array
 
 SINGLE, DOUBLE, WIDE = range(3)
 # The least entry that each kind of storage holds with full precision.
 _FLOORS = (1e-37, 1e-305, 0.0)
 # Far enough above the floor that values do not change kind at every step.
-_PLAIN_FROM = 2.0**-900
+PLAIN_FROM = 2.0**-900
 _LN2 = math.log(2)
+_NOTHING = np.empty(0)
 
 
 class Spread(Protocol):
@@ -65,13 +74,13 @@ class Mass:
         if not least > 0:
             bad = flat[~((flat >= 0) & np.isfinite(flat))][0]
             raise ValueError(f"{name} must be finite and not negative, but holds {bad}")
-        if highest == 0 or (1e-6 < highest < 1e6 and least > _FLOORS[DOUBLE]):
-            return cls(flat, min(least, 1.0) / max(highest, 1.0))
+        if 1e-6 < highest < 1e6 or highest == 0:
+            return cls(flat, (least if least < 1 else 1.0) / (highest if highest > 1 else 1.0))
         # Scaling by a power of two is exact, and keeps sums and their reciprocals in range.
         power, least = math.frexp(highest)[1], least / highest / 2
         if least >= _FLOORS[flat.itemsize // 8]:
             return cls(np.ldexp(flat, -power), least, power * _LN2)
-        wide = _widened(flat)
+        wide = widened(flat)
         wide[1] -= power
         return cls(wide, 0.0, power * _LN2)
 
@@ -86,7 +95,7 @@ class Mass:
         lowest = float(flat.min())
         if lowest == -math.inf:
             lowest = float(flat.min(where=flat > -math.inf, initial=top))
-        if (least := math.exp(lowest - top)) >= _PLAIN_FROM:
+        if (least := math.exp(lowest - top)) >= PLAIN_FROM:
             shifted = np.subtract(flat, top, out=buffers.empty(len(flat), flat.dtype))
             return cls(np.exp(shifted, out=shifted), least, top)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -97,6 +106,10 @@ class Mass:
     def plain(self) -> Values:
         """The values as plain floats, with 0 for those that are too small."""
         return _narrowed(self.values) if self.kind == WIDE else self.values
+
+    def holds(self, cell: int) -> bool:
+        """Whether this cell's value is above zero."""
+        return bool(self.values[1, cell] > -math.inf if self.kind == WIDE else self.values[cell])
 
     def logs(self) -> Array:
         """The logarithms of the values."""
@@ -109,9 +122,9 @@ class Mass:
         """The values in this kind of storage, which is no narrower than their own."""
         if kind == self.kind:
             return self.values
-        return _widened(self.values) if kind == WIDE else self.values.astype(np.float64)
+        return widened(self.values) if kind == WIDE else self.values.astype(np.float64)
 
-    def _kept_as(self, kind: int) -> Values:
+    def kept_as(self, kind: int) -> Values:
         """`held_as` for a likelihood, which may be used many times."""
         if kind == self.kind:
             return self.values
@@ -125,19 +138,16 @@ class Mass:
 
         That `log_scale` is -inf where nothing is left, and the values then mean nothing.
         """
-        kind, least, log_scale = self.kind, self.least, self.log_scale
+        kind, log_scale = self.kind_for(1.0 if factor is None else factor.least), self.log_scale
         if factor is not None:
-            kind, least = max(kind, factor.kind), least * factor.least
-            log_scale += factor.log_scale
-        while least < _FLOORS[kind]:
-            kind += 1
+            kind, log_scale = max(kind, factor.kind), log_scale + factor.log_scale
         values = self.held_as(kind)
-        other = None if factor is None else factor._kept_as(kind)
+        other = None if factor is None else factor.kept_as(max(factor.kind, min(kind, DOUBLE)))
         out = buffers.empty(values.size, values.dtype)
         if kind == WIDE:
             out = out.reshape(2, -1)
-            log_total, power = weigh_wide(values, other, out)
-            if 2.0**power < _PLAIN_FROM:
+            log_total, power = weigh_wide(values, _NOTHING if other is None else other, out)
+            if 2.0**power < PLAIN_FROM:
                 return Mass(out, 0.0, log_scale + log_total)
             return Mass(_narrowed(out), 2.0**power, log_scale + log_total)
         total, least = weigh_plain(values, other, out)
@@ -145,24 +155,18 @@ class Mass:
 
     def spread(self, spread: Spread) -> "Mass":
         """The mass after a move, in the same form as from `weighed`."""
-        mass, kind = self, self.kind
-        if self.least * spread.least < _FLOORS[kind]:
-            # Each move lowers the bound by its worst case, so find the true least entry.
-            mass = self.weighed()
-            kind = mass.kind
-            while mass.least * spread.least < _FLOORS[kind]:
-                kind += 1
-        moved = Mass(spread(mass.held_as(kind)), mass.least * spread.least, mass.log_scale)
+        # Each move lowers the bound by its worst case, so find the true least entry if it matters.
+        mass = self if self.kind_for(spread.least) == self.kind else self.weighed()
+        values = spread(mass.held_as(mass.kind_for(spread.least)))
+        moved = Mass(values, mass.least * spread.least, mass.log_scale)
         return moved if spread.lossless else moved.weighed()
 
-    def blurred_and_weighed(self, blur: Any, factor: "Mass") -> "Mass | None":
-        """`spread` by a `Blur` and then `weighed`, in one pass; None if the range is too small."""
-        kind = self.kind
-        if factor.kind > kind or self.least * blur.least * factor.least < _FLOORS[kind]:
-            return None
-        out, (total, least) = blur.weighing(self.values, factor._kept_as(kind))
-        log_total = math.log(total) if total else -math.inf
-        return Mass(out, least, self.log_scale + factor.log_scale + log_total)
+    def kind_for(self, least: float) -> int:
+        """The narrowest kind that holds these values times a number no smaller than `least`."""
+        kind, least = self.kind, self.least * least
+        while least < _FLOORS[kind]:
+            kind += 1
+        return kind
 
 
 def _restored(values: Values, least: float, log_scale: float) -> Mass:
@@ -170,9 +174,10 @@ def _restored(values: Values, least: float, log_scale: float) -> Mass:
     return Mass(np.require(values, requirements=["C", "W", "E"]), least, log_scale)
 
 
-def _widened(values: Values) -> Array:
-    mantissas, powers = np.frexp(values)
-    return np.stack([2 * mantissas, np.where(values > 0, powers - 1, -np.inf)], dtype=np.float64)
+def widened(values: Values) -> Array:
+    out = buffers.empty(2 * len(values), np.dtype(np.float64)).reshape(2, -1)
+    widen(values.astype(np.float64, copy=False), out)
+    return out
 
 
 def _narrowed(wide: Array) -> Array:

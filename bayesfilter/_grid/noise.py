@@ -1,12 +1,13 @@
 """Moves of the form x' = f(x) + Gaussian noise, laid out on cells.
 
-The noise is split in two. As much as can be is a blur along each axis, which costs the sum of the
-axes' widths for each cell. The rest, which may be correlated, singular or different at each
-state, goes into the links that carry each cell to f(x), and costs the product of the widths.
+As much of the noise as can be is a blur along each axis, and along a few slants where it is
+correlated, which costs the sum of the widths for each cell. The rest, which may be narrow, singular
+or different at each state, goes into the links that carry each cell to f(x), and costs the product.
 """
 
 import math
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from bayesfilter._grid.bell import SNAP, bell, deposit
 from bayesfilter._grid.blur import Blur, taps
 from bayesfilter._grid.edges import CLAMP, WRAP
 from bayesfilter._grid.mass import Spread
+from bayesfilter._grid.slants import Slant, slants_of
 from bayesfilter._grid.spreads import CHUNK_LINKS, Chain, Chunk, linked, without_dropped
 from bayesfilter.angles import wrap
 from bayesfilter.protocols import Array, NoisyFunction
@@ -71,16 +73,25 @@ def carried(gaussians: Gaussians, cells: NDArray[np.int32], space: Space) -> Spr
         # Each link follows its own line, since a blur of one axis after another would turn corners.
         return _links(gaussians, cells, space)
     means, covs, groups = gaussians
-    fractions, variances = _separable(means, covs)
-    means, covs = means - fractions, covs - np.diag(variances)
+    fractions, variances, slants = _separable(means, covs, np.equal(space.edges, WRAP))
+    means = means - fractions
+    covs = covs - np.diag(variances) - sum(slant.cov for slant in slants)
+    if slants:
+        covs[np.abs(covs) < 1e-11 * gaussians.covs.max()] = 0.0
+    slanted = sum((slant.reach * np.abs(slant.step) for slant in slants), np.zeros(len(variances)))
     axes, origin = [], np.zeros(len(fractions))
     for axis, (size, edge) in enumerate(zip(space.shape, space.edges, strict=True)):
         reach, low, high = int(REACH * math.sqrt(variances[axis])) + 1, 0, size - 1
         if edge != WRAP:
-            # The links may end outside, from where the blur brings some of the mass back.
-            margin = 6 * math.sqrt(max(covs[:, axis, axis].max(), 0.0)) + 1
+            # The links may end outside, from where the blurs bring some of the mass back.
+            margin = int(6 * math.sqrt(max(covs[:, axis, axis].max(), 0.0)) + slanted[axis]) + 2
+            beyond = reach + 1 + (margin if slants else 0)
+            if slants:
+                # From further out nothing comes back, and the slants need their whole margin.
+                means[:, axis] = means[:, axis].clip(-beyond, size + beyond)
+                beyond += margin + 1
             ends = (means[:, axis].min() - margin, means[:, axis].max() + margin)
-            low, high = (min(max(round(end), -reach - 1), size + reach) for end in ends)
+            low, high = (min(max(round(end), -beyond), size - 1 + beyond) for end in ends)
         shares = np.empty(2 * reach + 1)
         bell(fractions[axis], variances[axis], reach, shares, reach)
         shares[shares < 1e-250] = 0.0
@@ -88,27 +99,42 @@ def carried(gaussians: Gaussians, cells: NDArray[np.int32], space: Space) -> Spr
         origin[axis] = low
     edges = tuple(WRAP if edge == WRAP else CLAMP for edge in space.edges)
     canvas = Space(tuple(axis.size_in for axis in axes), origin, np.ones(len(axes)), edges)
-    return Chain(_links(Gaussians(means - origin, covs, groups), cells, canvas), Blur(axes))
+    blurs = [*(slant.blur(canvas.shape) for slant in slants), Blur.of(axes)]
+    return reduce(Chain, blurs, _links(Gaussians(means - origin, covs, groups), cells, canvas))
 
 
-def _separable(means: Array, covs: Array) -> tuple[Array, Array]:
-    """The fraction of a cell and the variance that a blur can take over on each axis."""
+def _separable(
+    means: Array, covs: Array, wraps: NDArray[np.bool_]
+) -> tuple[Array, Array, list[Slant]]:
+    """The fraction of a cell and the variance that a blur takes over on each axis, and slants."""
     identity = np.eye(means.shape[1])
     variances = covs.diagonal(axis1=1, axis2=2)
     std = np.sqrt(variances)
-    alone = (np.abs(covs * (1 - identity)) <= 1e-12 * std[:, :, None] * std[:, None]).all((0, 1))
+    unrelated = np.abs(covs * (1 - identity)) <= 1e-12 * std[:, :, None] * std[:, None]
+    alone = np.asarray(unrelated.all((0, 1)))
     fractions = means[0] - np.rint(means[0])
     offsets = means - fractions
     aligned = np.array([np.abs(column - np.rint(column)).max() <= SNAP for column in offsets.T])
-    aligned &= alone & (np.ptp(variances, axis=0) == 0)
+    aligned &= (alone | (np.abs(fractions) <= SNAP)) & (np.ptp(variances, axis=0) == 0)
+    slants = []
+    if len(covs) == 1 and len(means) > 1 and not (wraps & ~alone).any():
+        # Where there is enough, the links keep more than they need, for a truer shape.
+        placing = np.diag(PLACING * ~aligned)
+        slants = slants_of(covs[0] - 1.5 * placing, ~alone) or slants_of(covs[0] - placing, ~alone)
+    aligned &= alone
     spare = (variances - PLACING * ~aligned).clip(0)
-    if not alone.all():
+    if slants:
+        straight = [slant.cov for slant in slants if np.count_nonzero(slant.step) == 1]
+        spare[0, ~alone] = sum(straight, 0 * identity).diagonal()[~alone]
+        slants = [slant for slant in slants if np.count_nonzero(slant.step) > 1]
+    elif not alone.all():
         # Correlated axes can give up only the share that leaves the rest positive semidefinite.
         scale = np.sqrt(np.where(spare > 0, spare, variances + 1e-300))[:, ~alone]
         block = covs[:, ~alone][:, :, ~alone] / scale[:, :, None] / scale[:, None]
         block = np.where(identity[~alone][:, ~alone], 1.0, block)
         spare[:, ~alone] *= np.linalg.eigvalsh(block)[:, :1].clip(0)
-    return np.where(aligned & (np.abs(fractions) > SNAP), fractions, 0.0), spare.min(axis=0)
+    fractions = np.where(aligned & (np.abs(fractions) > SNAP), fractions, 0.0)
+    return fractions, spare.min(axis=0), slants
 
 
 def _links(gaussians: Gaussians, cells: NDArray[np.int32], space: Space) -> Spread:

@@ -10,15 +10,9 @@ from typing import Any
 import numpy as np
 
 from bayesfilter._grid import lanes as v
-from bayesfilter._grid.arithmetic import Values
-from bayesfilter.compiling import kernel
+from bayesfilter._grid.arithmetic import Values, inner
 
 PAIR = 4
-
-# These allocate nothing, and counting references to their arrays would cost more than short rows.
-# numba would otherwise give them the `fastmath` of whichever kernel calls them first.
-_PRIVATE = {"_nrt": False, "fastmath": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-called, inner = kernel(**_PRIVATE), kernel(**_PRIVATE, forceinline=True)
 
 
 @inner
@@ -41,7 +35,8 @@ def block(
         top, exponents = v.fill(zero, -np.inf), at + source.shape[1]
         for k in range(np.uint64(first), np.uint64(last)):
             top = v.larger(top, v.load(zero, source, exponents + starts[k]))
-        for k in range(np.uint64(first), np.uint64(last)):
+        # Zeros are common where a likelihood has underflowed, and need no sum.
+        for k in range(np.uint64(first), np.uint64(last if v.highest(top) > -np.inf else first)):
             scale = v.power_of_two(v.subtract(v.load(zero, source, exponents + starts[k]), top))
             term = v.multiply(v.load(zero, source, at + starts[k]), scale)
             total = v.add_product(total, term, weights[k])

@@ -20,12 +20,12 @@ class Table:
 
     def __init__(self, name: str, values: Any, read: Callable[[str, Values], Mass]) -> None:
         self.name, self.labels = name, None
-        if type(values) is not np.ndarray and isinstance(values, Mapping):
-            self.labels, values = tuple(values), list(values.values())
         # `read` makes the copy. float32 stays so, which halves the memory that a step moves.
-        ready = type(values) is np.ndarray and values.dtype in _FLOATS
-        array = values if ready else arguments.floats(name, values)
-        self.shape, self.mass = array.shape, read(name, array)
+        if type(values) is not np.ndarray or values.dtype not in _FLOATS:
+            if isinstance(values, Mapping):
+                self.labels, values = tuple(values), list(values.values())
+            values = arguments.floats(name, values)
+        self.shape, self.mass = values.shape, read(name, values)
 
     def on(self, space: Space) -> Mass:
         """The numbers in the order of the space's cells."""

@@ -11,7 +11,8 @@ from bayesfilter import arguments
 from bayesfilter._grid import moments
 from bayesfilter._grid.blur import Blur
 from bayesfilter._grid.capabilities import factor_of, spread_of
-from bayesfilter._grid.mass import WIDE, Mass
+from bayesfilter._grid.fused import stepped
+from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.table import Table
 from bayesfilter.axes import axis_list, require_axes
 from bayesfilter.errors import ImpossibleReading
@@ -19,6 +20,7 @@ from bayesfilter.protocols import Array
 from bayesfilter.spaces import Box, Floor, Labels, Ring, Space, require_space
 
 _SHOWN = 12
+_new = object.__new__
 
 
 class Grid:
@@ -58,14 +60,14 @@ class Grid:
 
     @classmethod
     def _of(cls, space: Space, mass: Mass | None, moving: tuple[Mass, Blur] | None = None) -> Self:
-        grid = cls.__new__(cls)
+        grid = _new(cls)
         grid._space, grid._mass, grid._moving = space, mass, moving
         return grid
 
     def predict(self, move: Any, /) -> Self:
         """Total probability: p(x') = sum over x of p(x' | x) p(x)."""
-        mass, spread = self._mass or self.mass, spread_of(self, move)
-        if type(spread) is Blur and mass.kind != WIDE and spread.keeps_some(mass.values):
+        mass, spread = self._mass or self.mass, spread_of(self, self._space, move)
+        if type(spread) is Blur and spread.keeps_some(mass):
             # Put off until it is needed, so that `innovate` can do both in one pass over memory.
             return self._of(self._space, None, (mass, spread))
         mass = mass.spread(spread)
@@ -75,12 +77,11 @@ class Grid:
 
     def innovate(self, reading: Any, /) -> Self:
         """Bayes' theorem: p(x | z) = p(z | x) p(x) / p(z)."""
-        factor, moving = factor_of(self, reading), self._moving
+        factor, moving = factor_of(self, self._space, reading), self._moving
         if factor is None:
             return self
         # The same route whether or not the prediction was looked at, so the same rounding too.
-        fused = None if moving is None else moving[0].blurred_and_weighed(moving[1], factor)
-        mass = fused or self.mass.weighed(factor)
+        mass = self.mass.weighed(factor) if moving is None else stepped(*moving, factor)
         if mass.log_scale == -math.inf:
             raise ImpossibleReading("reading has zero likelihood in every cell that is possible")
         return self._of(self._space, mass)
@@ -105,7 +106,7 @@ class Grid:
     @property
     def probabilities(self) -> Array:
         """Read-only, in the shape of the space. Those below about 1e-308 show as 0."""
-        view = self.mass.plain().reshape(self._space.shape)
+        view = (self._mass or self.mass).plain().reshape(self._space.shape)
         view.setflags(write=False)
         return view
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
-from bayesfilter._grid.blur import Blur, taps
+from bayesfilter._grid.blur import Blend, Blur, taps
 from bayesfilter._grid.mass import Spread
 from bayesfilter._grid.spreads import CHUNK_LINKS, Chunk, linked, without_dropped
 from bayesfilter.models.tables import require_total
@@ -18,8 +18,10 @@ from bayesfilter.spaces import Floor, Space, require_space
 
 MAX_STEP = 1e15
 _REMEMBERED = 16
+_NUMBER, _NUMBERS = (int, float), {int, float, np.float64}
 
-Slips = list[tuple[tuple[float, ...], float]]
+Cells = tuple[float, ...]
+Slips = list[tuple[Cells, float]]
 
 
 class Shift:
@@ -34,10 +36,7 @@ class Shift:
 
     def __init__(self, *slips: Mapping[Any, float], space: Space | None = None) -> None:
         self.space = None if space is None else require_space(space)
-        self._slips = [_checked(given) for given in slips or [{0: 1.0}]]
-        self._joint = len(self._slips[0][0][0]) > 1
-        if len(slips) > 1 and any(len(pairs[0][0]) > 1 for pairs in self._slips):
-            raise ValueError("slips with tuples for keys cover every axis, so must come alone")
+        self._slips = _Slips([_checked(given) for given in slips or [{0: 1.0}]])
         self._moves: dict[Any, ShiftMove] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -45,31 +44,30 @@ class Shift:
 
     def __call__(self, cells: ArrayLike | None = None) -> "ShiftMove":
         """The move by `cells`, one number for each axis. With none, only the slip."""
-        if isinstance(cells, int | float):
-            key: tuple[float, ...] | None = (cells,)
-        elif cells is None or (
-            isinstance(cells, tuple) and {int, float}.issuperset(map(type, cells))
-        ):
+        if isinstance(cells, _NUMBER):
+            key: Cells | None = (cells,)
+        elif cells is None or (isinstance(cells, tuple) and _NUMBERS.issuperset(map(type, cells))):
             key = cells
         else:
             key = tuple(arguments.vector("cells", cells).tolist())
         move = self._moves.get(key)
         if move is None:
-            if key is not None and not all(abs(step) <= MAX_STEP for step in key):
-                raise ValueError(f"cells must be finite and at most {MAX_STEP:g}, but is {cells}")
+            for step in key or ():
+                if not abs(step) <= MAX_STEP:
+                    raise ValueError(
+                        f"cells must be finite and at most {MAX_STEP:g}, but is {cells}"
+                    )
             if len(self._moves) >= _REMEMBERED:
                 self._moves = {}
-            move = self._moves[key] = ShiftMove(self._slips, self._joint, key, self.space)
+            move = self._moves[key] = ShiftMove(self._slips, key, self.space)
         return move
 
 
 class ShiftMove:
     """A `Shift` with its command."""
 
-    def __init__(
-        self, slips: list[Slips], joint: bool, cells: tuple[float, ...] | None, space: Space | None
-    ) -> None:
-        self._slips, self._joint, self._cells, self._space = slips, joint, cells, space
+    def __init__(self, slips: "_Slips", cells: Cells | None, space: Space | None) -> None:
+        self._slips, self._cells, self._space = slips, cells, space
         self._laid_out: tuple[Space, Spread] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -78,7 +76,7 @@ class ShiftMove:
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """One next state for each of states (N, d)."""
         states = arguments.matrix("states", states)
-        cells, slips = self._by_axis(states.shape[1])
+        cells, slips = self._slips.by_axis(self._cells, states.shape[1])
         draws = []
         for pairs in slips:
             options, shares = zip(*pairs, strict=True)
@@ -92,28 +90,26 @@ class ShiftMove:
     def spread(self, space: Space) -> Spread:
         laid_out = self._laid_out
         if laid_out is None or laid_out[0] is not space:
-            laid_out = self._laid_out = (space, self._spread(space))
+            laid_out = self._laid_out = (space, self._slips.spread(self._cells, space))
         return laid_out[1]
 
-    def _spread(self, space: Space) -> Spread:
-        cells, slips = self._by_axis(len(space.shape))
-        if self._joint:
-            return _linked(space, _whole(slips[0], cells))
-        axes = [
-            [
-                (offset, share * part)
-                for (slip,), share in pairs
-                for offset, part in _split(step + slip)
-            ]
-            for pairs, step in zip(slips, cells, strict=True)
-        ]
-        if isinstance(space, Floor):
-            return _linked(space, _product(axes))
-        return Blur(list(map(taps, axes, space.shape, space.shape, space.edges)))
 
-    def _by_axis(self, d: int) -> tuple[tuple[float, ...], list[Slips]]:
+class _Slips:
+    """The slips of every axis, and the maps that they make with a command."""
+
+    def __init__(self, slips: list[Slips]) -> None:
+        self._slips, self._joint = slips, len(slips[0][0][0]) > 1
+        if len(slips) > 1 and any(len(pairs[0][0]) > 1 for pairs in slips):
+            raise ValueError("slips with tuples for keys cover every axis, so must come alone")
+        self._whole = not self._joint and all(s % 1 == 0 for pairs in slips for (s,), _ in pairs)
+        self._blends: dict[Any, Blend] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_blends": {}}
+
+    def by_axis(self, cells: Cells | None, d: int) -> tuple[Cells, list[Slips]]:
         """The command, and the slips that together cover `d` axes."""
-        cells = (0,) * d if self._cells is None else self._cells
+        cells = (0,) * d if cells is None else cells
         slips = self._slips * d if len(self._slips) == 1 and not self._joint else self._slips
         if len(cells) != d:
             raise ValueError(f"cells must have one entry for each of {d} axes, but is {cells}")
@@ -121,6 +117,34 @@ class ShiftMove:
         if covered != d:
             raise ValueError(f"slips must cover {d} axes, but cover {covered}")
         return cells, slips
+
+    def spread(self, cells: Cells | None, space: Space) -> Spread:
+        if cells and self._whole and not isinstance(space, Floor):
+            return self._blended(cells, space)
+        cells, slips = self.by_axis(cells, len(space.shape))
+        if self._joint:
+            return _linked(space, _whole(slips[0], cells))
+        axes = list(map(_shifted, slips, cells))
+        if isinstance(space, Floor):
+            return _linked(space, _product(axes))
+        return Blur.of(list(map(taps, axes, space.shape, space.shape, space.edges)))
+
+    def _blended(self, cells: Cells, space: Space) -> Blur:
+        """Commands between the same whole cells differ only in their shares."""
+        key: list[Any] = [space.shape, space.edges]
+        fractions = []
+        for step in cells:
+            parts = _split(step)
+            key += parts[0][0], parts[-1][0]
+            fractions.append(parts[-1][1])
+        blend = self._blends.get(tuple(key))
+        if blend is None:
+            slips = self.by_axis(cells, len(space.shape))[1]
+            below, above = (list(map(_shifted, slips, key[i::2])) for i in (2, 3))
+            if len(self._blends) >= _REMEMBERED**2:
+                self._blends = {}
+            blend = self._blends[tuple(key)] = Blend(below, above, space.shape, space.edges)
+        return blend(fractions)
 
 
 def _checked(slips: Mapping[Any, float]) -> Slips:
@@ -144,13 +168,18 @@ def _split(step: float) -> list[tuple[int, float]]:
     return [(round(step), 1.0)]
 
 
+def _shifted(slips: Slips, step: float) -> list[tuple[int, float]]:
+    """The whole steps along one axis, with their shares."""
+    return [(to, share * part) for (slip,), share in slips for to, part in _split(step + slip)]
+
+
 def _product(axes: list[list[tuple[int, float]]]) -> Iterator[tuple[tuple[int, ...], float]]:
     for choice in product(*axes):
         offsets, shares = zip(*choice, strict=True)
         yield offsets, math.prod(shares)
 
 
-def _whole(slips: Slips, cells: tuple[float, ...]) -> Iterator[tuple[tuple[int, ...], float]]:
+def _whole(slips: Slips, cells: Cells) -> Iterator[tuple[tuple[int, ...], float]]:
     for slip, share in slips:
         for offsets, part in _product([_split(a + b) for a, b in zip(cells, slip, strict=True)]):
             yield offsets, share * part

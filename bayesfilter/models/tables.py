@@ -1,8 +1,8 @@
 """Models that are tables of numbers over the cells of a space."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from operator import length_hint
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,13 +24,12 @@ class Likelihood:
     """
 
     __slots__ = ("_space", "_table")
+    _name = "likelihood"
+    _read: ClassVar[Callable[[str, Array], Mass]] = Mass.of
 
     def __init__(self, values: ArrayLike | Mapping[Any, float], space: Space | None = None) -> None:
-        self._table = self._read(values)
+        self._table = Table(self._name, values, type(self)._read)
         self._space = space and require_space(space)
-
-    def _read(self, values: Any) -> Table:
-        return Table("likelihood", values, Mass.of)
 
     def factor(self, space: Space) -> Mass | None:
         return self._table.on(space)
@@ -49,9 +48,7 @@ class LogLikelihood(Likelihood):
     """A reading, given as log p(z | cell), with -inf for impossible."""
 
     __slots__ = ()
-
-    def _read(self, values: Any) -> Table:
-        return Table("log_likelihood", values, Mass.of_logs)
+    _name, _read = "log_likelihood", Mass.of_logs
 
 
 class Missing:

@@ -30,14 +30,22 @@ class Track(NamedTuple):
         if self.motion is None:
             return None
         if self.controls is not None:
-            return spread_of(self.prior, self.motion(self.controls[step]))
-        return spread_of(self.prior, self.motion() if callable(self.motion) else self.motion)
+            return spread_of(self.prior, self.prior.space, self.motion(self.controls[step]))
+        return spread_of(
+            self.prior, self.prior.space, self.motion() if callable(self.motion) else self.motion
+        )
 
     def factor(self, step: int) -> Mass | None:
         z = self.zs[step]
         if isinstance(self.sensor, TableSensor):
-            return None if z < 0 else factor_of(self.prior, self.sensor(self.sensor.symbols[z]))
-        return None if np.isnan(z).all() else factor_of(self.prior, self.sensor(z))
+            return (
+                None
+                if z < 0
+                else factor_of(self.prior, self.prior.space, self.sensor(self.sensor.symbols[z]))
+            )
+        return (
+            None if np.isnan(z).all() else factor_of(self.prior, self.prior.space, self.sensor(z))
+        )
 
     def log_table(self) -> tuple[Array, Indices]:
         """Rows of log-likelihoods, and the row of each step, which is -1 for a missing symbol."""
@@ -52,7 +60,9 @@ class Track(NamedTuple):
                 return logs, np.arange(steps)
         if isinstance(self.sensor, TableSensor):
             numbers = self.zs
-            factors = [factor_of(self.prior, self.sensor(z)) for z in self.sensor.symbols]
+            factors = [
+                factor_of(self.prior, self.prior.space, self.sensor(z)) for z in self.sensor.symbols
+            ]
         else:
             numbers, factors = np.arange(steps), [self.factor(step) for step in range(steps)]
         logs = np.zeros((len(factors) + 1, n))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import bayesfilter as bf
 from bayesfilter._grid import spreads
@@ -147,3 +148,33 @@ def test_an_angle_on_an_axis_with_the_wrong_period_is_refused():
 def test_particles_become_a_grid_with_their_mean():
     states = np.random.default_rng(0).normal(1, 0.5, (500, 2))
     assert_allclose(bf.Grid.from_belief(bf.Particles(states), BOX).mean, states.mean(axis=0))
+
+
+@pytest.mark.parametrize("edge", ["clamp", "drop"])
+@pytest.mark.parametrize("offset", [(0, 0), (2.4, -3.7), (9, 1), (-400, 0.5)])
+@pytest.mark.parametrize("noise", [[[9, 6], [6, 7]], [[16, -7], [-7, 5]]])
+def test_correlated_noise_matches_its_density_at_the_edges(noise, offset, edge):
+    space, start = bf.Box([0, 0], [20, 14], [21, 15], edge), np.array([17, 3])
+    belief = bf.Grid(space, (space.states == start).all(axis=1))
+    move = bf.LinearMotion(np.eye(2), noise, offset=offset)()
+    cells = np.indices((81, 81)).reshape(2, -1).T - 40 + np.rint(start + offset).astype(int)
+    density = stats.multivariate_normal(start + offset, noise).pdf(cells)
+    inside, wanted = cells.clip(0, [20, 14]), np.zeros(space.shape)
+    np.add.at(wanted, tuple(inside.T), density * (edge == "clamp" or (inside == cells).all(axis=1)))
+    if not wanted.any():
+        with pytest.raises(bf.ImpossibleReading):
+            belief.predict(move)
+        return
+    belief = belief.predict(move)
+    assert_allclose(belief.probabilities * math.exp(belief.log_evidence), wanted, 0, 1e-4)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_correlated_noise_on_three_axes_keeps_its_moments(seed):
+    rng = np.random.default_rng(seed)
+    root, offset = rng.normal(0, 0.7, (3, 3)), rng.uniform(-1, 1, 3).round(seed % 2)
+    noise, space = root @ root.T + 0.6 * np.eye(3), bf.Box([-13] * 3, [13] * 3, 27)
+    belief = bf.Grid(space, ~space.states.any(axis=1))
+    belief = belief.predict(bf.LinearMotion(np.eye(3), noise, offset=offset)())
+    assert_allclose(belief.mean, offset, 0, 1e-6)
+    assert_allclose(belief.cov, noise, 0, 1e-5)
