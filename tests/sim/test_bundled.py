@@ -63,7 +63,9 @@ def test_each_reading_in_bayes_multiplies_the_odds_by_four_or_a_quarter():
     odds = 1 / 3
     for frame in Run("bayes"):
         odds *= 4 if frame.readings[0].text == "a door" else 1 / 4
-        assert frame.filters["grid"].belief.probabilities[1] == pytest.approx(odds / (1 + odds))
+        state = frame.filters["grid"]
+        assert state.belief.probabilities[1] == pytest.approx(odds / (1 + odds))
+        assert state.hypotheses[0].weight == pytest.approx(odds / (1 + odds))
 
 
 def test_overconfidence_is_named_with_its_sensor_and_the_right_noise():

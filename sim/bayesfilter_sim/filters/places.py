@@ -10,6 +10,7 @@ from bayesfilter.protocols import Array
 from bayesfilter.spaces import Space
 from bayesfilter_sim.filters.base import status_of
 from bayesfilter_sim.frames import FilterFrame, Peak
+from bayesfilter_sim.metrics.result import RIGHT_METRES
 from bayesfilter_sim.world.terrain import World
 
 # A place's core is the connected cells with this share of its peak's probability: for a Gaussian,
@@ -45,22 +46,28 @@ def summarize(
 
 def _places(mass: Array, space: Space, world: World) -> Iterator[tuple[int, NDArray[np.bool_]]]:
     """From the highest peak down, its cell and all the cells of its place."""
-    from scipy.ndimage import label
-
     left, least = mass.copy(), LOWEST * mass.max()
     for _ in range(MOST_PLACES):
         top = int(left.argmax())
         if left[top] < least:
             return
-        high = (left >= CORE * left[top]).reshape(space.shape)
-        cores = label(high, np.ones((3,) * high.ndim))[0].ravel()
-        if world.period and cores[0] and cores[-1]:
-            cores[cores == cores[-1]] = cores[0]
-        core = cores == cores[top]
-        offsets = world.difference(space.states, space.states[top])
-        offsets = offsets - offsets[core].mean(axis=0)
-        squares = np.einsum("ij,ij->i", offsets, offsets)
-        reach = REACH * (math.sqrt(squares[core].max()) + 0.6 * space.step.max())
-        claimed = core | ((squares <= reach**2) & (cores == 0) & (left > 0))
+        # Cells further apart than an estimate may be wrong by are each a place of their own.
+        coarse = space.step.max() > RIGHT_METRES
+        claimed = np.arange(len(left)) == top if coarse else _around(top, left, space, world)
         yield top, claimed
         left[claimed] = 0
+
+
+def _around(top: int, left: Array, space: Space, world: World) -> NDArray[np.bool_]:
+    from scipy.ndimage import label
+
+    high = (left >= CORE * left[top]).reshape(space.shape)
+    cores = label(high, np.ones((3,) * high.ndim))[0].ravel()
+    if world.period and cores[0] and cores[-1]:
+        cores[cores == cores[-1]] = cores[0]
+    core = cores == cores[top]
+    offsets = world.difference(space.states, space.states[top])
+    offsets = offsets - offsets[core].mean(axis=0)
+    squares = np.einsum("ij,ij->i", offsets, offsets)
+    reach = REACH * (math.sqrt(squares[core].max()) + 0.6 * space.step.max())
+    return np.asarray(core | ((squares <= reach**2) & (cores == 0) & (left > 0)))

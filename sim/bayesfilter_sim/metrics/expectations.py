@@ -72,10 +72,14 @@ class Expect(Section):
     of 1. Or give the band as `[low, high]`."""
     nis: Annotated[BandLimits, By(measures.nis, needs_truth=False)] = False
     """The same for each sensor's innovations, in a Gaussian filter."""
+    log_evidence: Annotated[float | None, By(measures.log_evidence, needs_truth=False)] = None
+    """The least log p(all the readings of the run): how well it foresaw them. It is tempered for
+    laser scans."""
     beats: Annotated[str | None, By(measures.beats)] = None
     """The name of a filter whose RMSE must be higher over the same steps."""
     after: Seconds = 0.0
-    """Leave out the steps before this time, except for `converge_within` and `recover_within`."""
+    """Leave out the steps before this time, except for `converge_within`, `recover_within` and
+    `log_evidence`."""
     fails: Names = Field(default=[])
     """Those of the keys above that are expected to fail. They pass by being missed."""
     pass_rate: Annotated[float, Field(gt=0, le=1)] = 1.0

@@ -186,6 +186,16 @@ def nis(subject: Subject, wanted: bool | list[float]) -> Outcome:
     )
 
 
+def log_evidence(subject: Subject, least: float) -> Outcome:
+    expected, values = f"at least {least:g}", subject.filter.log_evidence
+    if not len(values):
+        return Outcome(expected)
+    value = float(values[-1])
+    return Outcome(
+        expected, f"{value:.4g}", value if math.isfinite(value) else None, value >= least
+    )
+
+
 def beats(subject: Subject, other: str) -> Outcome:
     expected = f"RMSE below {other}'s"
     own, theirs = (

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from bayesfilter.compiling import kernel
 
-Cells, Costs = NDArray[np.int32], NDArray[np.float32]
+Cells = NDArray[np.int32]
+Costs = NDArray[np.float32]
 
 # Overestimating the distance left gives a slightly longer path from a far smaller search.
 GREED = 1.2
