@@ -9,7 +9,7 @@ import pygame
 
 from bayesfilter_sim.viewer.drawing import lettering
 
-DRIVER = "SDL_VIDEODRIVER"
+DRIVER, ACCELERATION = "SDL_VIDEODRIVER", "SDL_FRAMEBUFFER_ACCELERATION"
 UNSEEN = ("dummy", "offscreen", "evdev")
 NO_DISPLAY = (
     "there is no display to open a window on. Without one, `bayesfilter watch --record FILE`"
@@ -20,22 +20,26 @@ NO_DISPLAY = (
 @contextmanager
 def display(needed: bool) -> Iterator[bool]:
     """Yields whether the window will be on a screen. SDL's dummy driver does if it is asked for."""
-    asked = os.environ.get(DRIVER)
+    before = {name: os.environ.get(name) for name in (DRIVER, ACCELERATION)}
     try:
-        driver = _driver(asked)
-        if driver is None or (driver in UNSEEN and not asked):
+        driver = _driver(before[DRIVER])
+        if driver is None or (driver in UNSEEN and not before[DRIVER]):
             if needed:
                 raise ValueError(NO_DISPLAY)
             pygame.display.quit()
             os.environ[DRIVER] = driver = "dummy"
             pygame.display.init()
+        if driver == "x11":
+            # SDL would copy each frame through OpenGL, which without a GPU takes half its time.
+            os.environ.setdefault(ACCELERATION, "0")
         pygame.font.init()
         yield driver not in UNSEEN
     finally:
         lettering.forget_fonts()
         pygame.quit()
-        os.environ.pop(DRIVER, None)
-        os.environ.update({} if asked is None else {DRIVER: asked})
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
 
 
 def _driver(asked: str | None) -> str | None:

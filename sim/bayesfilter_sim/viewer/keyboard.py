@@ -26,6 +26,7 @@ class Keyboard:
     def __init__(self, player: Player, view: View) -> None:
         self._player, self._view = player, view
         self._held: set[int] = set()
+        self._told = False
 
     def handle(self, event: pygame.Event, camera: Camera) -> None:
         if event.type == pygame.WINDOWFOCUSLOST:
@@ -49,7 +50,7 @@ class Keyboard:
         return {
             "space": player.toggle,
             **dict.fromkeys((".", "n"), player.step),
-            ",": player.back,
+            **dict.fromkeys((",", "b"), player.back),
             "[": partial(player.change_speed, -1),
             "]": partial(player.change_speed, 1),
             "r": player.restart,
@@ -81,6 +82,9 @@ class Keyboard:
             self._player.intervene(entry)
             if keys & DRIVING.keys():
                 self._player.play()
+            elif not self._told:
+                self._told = True
+                self._player.tell("You are driving. Enter sends the robot back to its route.")
 
     def _command(self) -> dict[str, object]:
         """The `drive` action that the held keys stand for."""

@@ -22,6 +22,8 @@ FRAME_RATE = 60
 PATIENCE = 0.005
 # While loading or compiling, pictures come only this often, to leave the interpreter to that work.
 BUSY = 0.05
+# Up to this step a film's charts are worked out for every frame. That costs more the longer it is.
+EXACT = 5000
 
 
 def watch(
@@ -74,9 +76,8 @@ def _show(
             run_by_the_clock(window, recorder)
         else:
             run_step_by_step(window, recorder)
+        window.draw()
         if recorder:
-            window.view.pointer = None
-            window.draw()
             recorder.take(window.canvas.surface)
 
 
@@ -113,7 +114,7 @@ def run_step_by_step(window: Window, recorder: Recorder | None) -> None:
     for step in range(end + 1):
         due = recorder is None or recorder.is_due(session.seconds_after(step) / player.speed)
         if due or step == end:
-            player.show(step)
+            player.show(step, exact=step == end or (recorder is not None and step < EXACT))
         if due and step < end:
             window.draw()
             if recorder:
@@ -121,7 +122,6 @@ def run_step_by_step(window: Window, recorder: Recorder | None) -> None:
         if pygame.event.get(pygame.QUIT):
             raise KeyboardInterrupt
         pygame.event.clear()
-    window.draw()
 
 
 def _finished(player: Player) -> bool:

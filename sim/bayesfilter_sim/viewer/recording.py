@@ -46,6 +46,9 @@ class Recorder:
     def close(self) -> None:
         pass
 
+    def check(self) -> None:
+        """Raise `OSError` if the closed file is not whole."""
+
     def _write(self, pixels: Pixels, frames: int) -> None:
         Image.fromarray(pixels).save(self._path, "PNG")
 
@@ -101,6 +104,13 @@ class Mp4(Recorder):
         if self._encoder:
             self._encoder.close()
 
+    def check(self) -> None:
+        import imageio_ffmpeg
+
+        # ffmpeg writes the index last, and its failure to is not passed on.
+        with closing(imageio_ffmpeg.read_frames(str(self._path))) as frames:
+            next(frames)
+
     def _write(self, pixels: Pixels, frames: int) -> None:
         if self._encoder is None:
             import imageio_ffmpeg
@@ -132,5 +142,7 @@ def recording(path: Path) -> Iterator[Recorder]:
         raise ValueError(
             f"{path}: MP4 needs the video extra: pip install imageio-ffmpeg, or record a .gif"
         )
-    with replacing(path) as scratch, closing(kind(scratch)) as recorder:
-        yield recorder
+    with replacing(path) as scratch:
+        with closing(kind(scratch)) as recorder:
+            yield recorder
+        recorder.check()

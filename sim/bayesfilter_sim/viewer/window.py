@@ -19,6 +19,8 @@ KEYS = pygame.KEYDOWN, pygame.KEYUP, pygame.WINDOWFOCUSLOST
 POINTING = pygame.MOUSEMOTION, pygame.MOUSEBUTTONDOWN, pygame.MOUSEBUTTONUP
 OVERLAYS = {"help": overlays.draw_help, "scenarios": overlays.draw_scenarios}
 WHEEL_ZOOM = 1.2
+# Frames that pygame_gui may take to show the effect of an event.
+SETTLING = 6
 
 
 class Window:
@@ -27,13 +29,16 @@ class Window:
         self._keyboard, self._mouse = Keyboard(player, self.view), Mouse(player, self.view)
         self.panes: list[stage.Pane] = []
         self.layout: Layout | None = None
-        self._source = player.source
+        self._box: object = None
+        self._unsettled = 0
+        self._shown: object = None
         pygame.display.set_caption("bayesfilter")
         pygame.display.set_icon(icons.icon("beacon", 64, theme.ACCENT))
         self._adopt(pygame.display.set_mode(size, pygame.RESIZABLE))
 
     def handle_events(self) -> None:
         for event in pygame.event.get():
+            self._unsettled = SETTLING
             if event.type == pygame.QUIT or (
                 event.type == pygame.KEYDOWN and event.key == pygame.K_q
             ):
@@ -56,12 +61,20 @@ class Window:
             self._adopt(surface)
         if moment is None:
             overlays.draw_splash(self.canvas, self.player)
-        else:
-            if self.player.source != self._source:
-                self._source = self.player.source
+        elif self._has_changed():
+            if moment.sheet.box.tolist() != self._box:
+                self._box = moment.sheet.box.tolist()
                 self.view.fit()
             self._draw(Context(self.canvas, self.widgets, self.view, self.player, moment), seconds)
         pygame.display.flip()
+
+    def _has_changed(self) -> bool:
+        """An idle window repeats its picture rather than drawing it again."""
+        player, before = self.player, self._shown
+        messages = player.error, player.notice, overlays.activity(player)
+        self._shown = player.moment, player.wish, player.settled, messages, self.canvas
+        self._unsettled -= 1
+        return self._shown != before or self._unsettled >= 0
 
     def _draw(self, ui: Context, seconds: float) -> None:
         canvas, view = self.canvas, self.view

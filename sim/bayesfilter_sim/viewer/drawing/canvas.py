@@ -27,9 +27,9 @@ class Canvas:
         self._kept: dict[Any, tuple[Any, Surface]] = {}
 
     def pixels(self, rect: FRect) -> Rect:
-        left, top, right, bottom = (
-            round(v * self.scale) for v in (*rect.topleft, *rect.bottomright)
-        )
+        (x, y, width, height), scale = rect, self.scale
+        left, top = round(x * scale), round(y * scale)
+        right, bottom = round((x + width) * scale), round((y + height) * scale)
         return Rect(left, top, right - left, bottom - top)
 
     @contextmanager
@@ -67,6 +67,9 @@ class Canvas:
         left, top = round(start[0] * self.scale), round(start[1] * self.scale)
         sides = round(end[0] * self.scale) - left or 1, round(end[1] * self.scale) - top or 1
         self.surface.fill(colour, Rect((left, top), sides).clip(self.surface.get_clip()))
+
+    def frame(self, rect: FRect) -> None:
+        pygame.draw.rect(self.surface, theme.RULE, self.pixels(rect), 1)
 
     def box(self, rect: FRect, colour: Colour, radius: float = 5) -> None:
         """A rectangle with round corners."""
@@ -141,8 +144,11 @@ class Canvas:
     ) -> float:
         """One line, centred on `at` in height. `align` 1 ends it there. Returns its width."""
         image = lettering.rendered(text, style, self.scale, colour, most)
-        x, y = at[0] * self.scale - align * image.width, at[1] * self.scale - image.height / 2
-        self.surface.blit(image, (round(x), math.floor(y)))
+        # Sizes up to the body's share one baseline, so that they can be mixed on a line.
+        baseline = round((at[1] + 0.36 * max(style.size, theme.BODY.size)) * self.scale)
+        top = baseline - lettering.font(style, self.scale).get_ascent()
+        left = round(at[0] * self.scale - align * image.width)
+        self.surface.blit(image, (min(max(left, -FAR), FAR), min(max(top, -FAR), FAR)))
         return image.width / self.scale
 
     def width(self, text: str, style: Type = theme.BODY) -> float:

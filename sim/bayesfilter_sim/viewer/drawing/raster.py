@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pygame
 from numpy.typing import NDArray
-from pygame import FRect, Rect, Surface
+from PIL import Image
+from PIL.Image import Resampling
+from pygame import FRect, Rect
 
 from bayesfilter.protocols import Array
 from bayesfilter_sim.viewer.drawing import theme
@@ -24,6 +26,8 @@ EVEN, PEAKED = 0.3, 30
 SPECK = 3
 # The side of a tile, in points, from which it is outlined and lettered.
 LEGIBLE = 22
+# The grey of free floor.
+FREE = 40
 
 
 def brightness(field: Field, values: Any) -> Any:
@@ -55,22 +59,24 @@ def floor_under(field: Field | None, colour: Colour) -> Colour:
     return shade(colour, brightness(field, field.even)) if field else theme.FLOOR
 
 
-def draw_map(canvas: Canvas, camera: Camera, ground: Colour) -> None:
+def draw_map(canvas: Canvas, camera: Camera, ground: Colour, lettered: bool = True) -> None:
     sheet, floor = camera.sheet, camera.sheet.world.floor
     assert floor is not None
     canvas.fill(camera.rect, theme.STAGE)
-    level = max(math.floor(-math.log2(floor.resolution * camera.zoom * canvas.scale)), 0)
-    kinds, cell = _kinds(sheet, level), np.full(2, floor.resolution * 2**level)
-    first, last = _in_view(camera, sheet.corner, cell, np.array(kinds.shape[::-1]))
-    if (last > first).all():
-        part = kinds[first[1] : last[1], first[0] : last[0]][::-1]
+    pixels = floor.resolution * camera.zoom * canvas.scale
+    level = max(math.floor(-math.log2(pixels)), 0)
+    method = Resampling.HAMMING if pixels < 4 else Resampling.NEAREST
+    cell = np.full(2, floor.resolution * 2**level)
+    if found := _in_pixels(canvas, camera, _greys(sheet, level), sheet.corner, cell, method):
         # Thick walls are toned down, or they would outshine the belief.
-        thick = sheet.world.tiles is not None or floor.resolution * camera.zoom > 2.5
-        wall = theme.mix(theme.FLOOR, theme.WALL, 0.45 if thick else 0.9)
-        palette = np.array([(*theme.STAGE, 0), (*ground, 255), (*wall, 255)], np.uint8)
-        _stretch(canvas, camera, _painted(part, palette), sheet.corner + first * cell, cell, False)
+        thin = 0 if sheet.world.tiles else np.interp(floor.resolution * camera.zoom, (2, 5), (1, 0))
+        stops = theme.STAGE, ground, theme.mix(theme.FLOOR, theme.WALL, 0.45 + 0.45 * thin)
+        palette = [np.interp(range(256), (0, FREE, 255), each) for each in zip(*stops, strict=True)]
+        image = pygame.image.frombuffer(found[0].data, found[1].size, "P")
+        image.set_palette(np.rint(palette).T.astype(int).tolist())
+        canvas.surface.blit(image, found[1])
     if sheet.world.tiles is not None:
-        _draw_tiles(canvas, camera, ground)
+        _draw_tiles(canvas, camera, ground, lettered)
 
 
 def draw_heat(canvas: Canvas, camera: Camera, field: Field, colour: Colour) -> None:
@@ -87,15 +93,13 @@ def draw_heat(canvas: Canvas, camera: Camera, field: Field, colour: Colour) -> N
         width, height = (last - first).tolist()
         columns, rows = (cells[inside] - first).T
         picture = np.zeros(width * height, np.uint8)
-        flat = (height - 1 - rows) * width + columns
-        np.maximum.at(picture, flat, (255 * levels[inside]).astype(np.uint8))
-        image = _painted(picture.reshape(height, width), ramp(colour))
-        _stretch(canvas, camera, image, corner + first * cell, cell, field.smooth)
-
-
-def _painted(indices: NDArray[np.uint8], palette: NDArray[np.uint8]) -> Surface:
-    pixels = palette[:, [2, 1, 0, 3]].copy().view(np.uint32).take(indices)
-    return pygame.image.frombuffer(pixels.data, indices.shape[::-1], "BGRA")
+        np.maximum.at(picture, rows * width + columns, (255 * levels[inside]).astype(np.uint8))
+        greys = Image.fromarray(picture.reshape(height, width))
+        method = Resampling.BILINEAR if field.smooth else Resampling.NEAREST
+        if found := _in_pixels(canvas, camera, greys, corner + first * cell, cell, method):
+            colours = ramp(colour)[:, [2, 1, 0, 3]].copy().view(np.uint32).take(found[0])
+            image = pygame.image.frombuffer(colours.data, found[1].size, "BGRA")
+            canvas.surface.blit(image, found[1])
 
 
 def _in_view(camera: Camera, corner: Array, cell: Array, counts: Any) -> Any:
@@ -104,44 +108,34 @@ def _in_view(camera: Camera, corner: Array, cell: Array, counts: Any) -> Any:
     return np.array([np.floor(low), np.ceil(high)]).clip(0, counts).astype(np.intp)
 
 
-def _stretch(
-    canvas: Canvas, camera: Camera, image: Surface, corner: Array, cell: Array, smooth: bool
-) -> None:
-    ends = camera.place(np.array([corner, corner + cell * image.size])) * canvas.scale
-    (left, bottom), (right, top) = np.rint(ends).tolist()
-    area = Rect(left, top, max(right - left, 1), max(bottom - top, 1))
-    times = math.ceil(area.width / image.width)
-    if max(area.size) > 3 * max(canvas.surface.size):
-        # A cell or two fill the view, and all of them would not fit in memory.
-        seen = area.clip(canvas.surface.get_clip())
-        xs = (np.arange(seen.left, seen.right) - area.left) * image.width // area.width
-        ys = (np.arange(seen.top, seen.bottom) - area.top) * image.height // area.height
-        picked = pygame.surfarray.array2d(image)[np.ix_(xs, ys)]
-        image, area = Surface(seen.size, image.get_flags(), image), seen
-        pygame.surfarray.pixels2d(image)[:] = picked
-    elif smooth or times <= 4:
-        # Whole multiples and then an average keep the cells' edges sharp but even.
-        image = image if smooth else pygame.transform.scale_by(image, times)
-        image = pygame.transform.smoothscale(image, area.size)
-    else:
-        image = pygame.transform.scale(image, area.size)
-    canvas.surface.blit(image, area)
+def _in_pixels(
+    canvas: Canvas, camera: Camera, greys: Image.Image, corner: Array, cell: Array, how: Resampling
+) -> tuple[NDArray[np.uint8], Rect] | None:
+    """The part in view of an image whose row 0 is at the bottom, as pixels, and where they go."""
+    ends = np.array([corner, corner + cell * greys.size])
+    (left, bottom), (right, top) = np.rint(camera.place(ends.clip(*camera.box)) * canvas.scale)
+    if right <= left or bottom <= top:
+        return None
+    shown = [camera.under(np.divide(at, canvas.scale)) for at in ((left, bottom), (right, top))]
+    box = ((shown - corner) / cell).clip(0, greys.size).ravel().tolist()
+    area = Rect(left, top, right - left, bottom - top)
+    return np.asarray(greys.resize(area.size, how, tuple(box)))[::-1].copy(), area
 
 
 @lru_cache(maxsize=12)
-def _kinds(sheet: Sheet, level: int) -> NDArray[np.uint8]:
-    """0 unknown, 1 free and 2 wall, halved `level` times in a way that loses no wall."""
-    if level == 0:
-        assert sheet.world.floor is not None
-        floor = sheet.world.floor
-        return np.asarray(floor.free.view(np.uint8) + 2 * floor.walls.view(np.uint8))
-    finer = _kinds(sheet, level - 1)
-    finer = np.pad(finer, [(0, side % 2) for side in finer.shape])
-    rows = np.maximum(finer[::2], finer[1::2])
-    return np.asarray(np.maximum(rows[:, ::2], rows[:, 1::2]))
+def _greys(sheet: Sheet, level: int) -> Image.Image:
+    """Unknown black and walls white, halved `level` times in a way that loses no wall."""
+    floor = sheet.world.floor
+    assert floor is not None
+    greys = np.where(floor.walls, np.uint8(255), floor.free * np.uint8(FREE))
+    for _ in range(level):
+        greys = np.pad(greys, [(0, side % 2) for side in greys.shape])
+        rows = np.maximum(greys[::2], greys[1::2])
+        greys = np.maximum(rows[:, ::2], rows[:, 1::2])
+    return Image.fromarray(greys)
 
 
-def _draw_tiles(canvas: Canvas, camera: Camera, ground: Colour) -> None:
+def _draw_tiles(canvas: Canvas, camera: Camera, ground: Colour, lettered: bool) -> None:
     tiles = camera.sheet.world.tiles
     assert tiles is not None
     side, cell = tiles.size * camera.zoom, np.full(2, tiles.size)
@@ -158,6 +152,6 @@ def _draw_tiles(canvas: Canvas, camera: Camera, ground: Colour) -> None:
             seam = theme.mix(ground, theme.STAGE, 0.5)
             canvas.rule(rect.topleft, rect.topright, seam)
             canvas.rule(rect.topleft, rect.bottomleft, seam)
-            if mark != ".":
+            if lettered and mark != ".":
                 ink = theme.mix(theme.FAINT, tint, 0.3)
                 canvas.text(mark, (rect.left + 4, rect.top + 8), theme.SMALL, ink)

@@ -21,9 +21,9 @@ ACCENT: Colour = (86, 180, 233)
 TRUTH: Colour = (255, 255, 255)
 READING: Colour = (245, 226, 80)
 ODOMETRY: Colour = (140, 140, 150)
-GOOD: Colour = (74, 208, 165)
+GOOD: Colour = (84, 218, 182)
 BAD: Colour = (255, 122, 104)
-FILTERS: tuple[Colour, ...] = (ACCENT, (240, 128, 40), (128, 104, 255), (20, 160, 125))
+FILTERS: tuple[Colour, ...] = (ACCENT, (240, 128, 40), (128, 104, 255), (245, 160, 190))
 TILES: dict[str, Colour] = {
     "D": (214, 160, 96),
     "b": (60, 110, 240),

@@ -40,9 +40,9 @@ def draw_transport(ui: Context, rect: FRect) -> None:
     playing = player.wish.playing
     buttons: list[tuple[str, str, Callable[[], None], str]] = [
         ("restart", "restart", player.restart, "Start again  ·  R"),
-        ("back", "back", player.back, "One step back  ·  ,"),
+        ("back", "back", player.back, "One step back  ·  B"),
         ("play", "pause" if playing else "play", player.toggle, "Play or pause  ·  Space"),
-        ("step", "next", player.step, "Predict, then innovate  ·  ."),
+        ("step", "next", player.step, "Predict, then innovate  ·  N"),
         ("slower", "minus", partial(player.change_speed, -1), "Slower  ·  ["),
         ("faster", "plus", partial(player.change_speed, 1), "Faster  ·  ]"),
     ]

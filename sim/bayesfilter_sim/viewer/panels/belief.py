@@ -68,8 +68,8 @@ def _filter(ui: Context, name: str, rect: FRect) -> None:
 
 
 def _place(state: Array) -> str:
-    text = ", ".join(f"{value:.1f}" for value in state[:2]) + " m"
-    text += f", {math.degrees(state[2]):.0f}°" if len(state) == 3 else ""
+    text = ", ".join(f"{value:z.1f}" for value in state[:2]) + " m"
+    text += f", {math.degrees(state[2]):z.0f}°" if len(state) == 3 else ""
     return text.replace("-", "\N{MINUS SIGN}")
 
 
@@ -97,9 +97,9 @@ def _pose(ui: Context, headings: Array, rect: FRect) -> None:
     values = zip(("x", "y", "heading"), state.estimate, np.sqrt(state.cov.diagonal()), strict=True)
     for index, (name, value, std) in enumerate(values):
         y = centre[1] + (index - 1) * 19
-        text = f"{value:.2f} ± {std:.2f}" if std < 9.95 else f"{value:.0f} ± {std:.0f}"
+        text = f"{value:z.2f} ± {std:.2f}" if std < 9.95 else f"{value:z.0f} ± {std:.0f}"
         if name == "heading":
-            text = f"{math.degrees(value):.0f} ± {figure(round(math.degrees(std), 1))}°"
+            text = f"{math.degrees(value):z.0f} ± {figure(round(math.degrees(std), 1))}°"
         canvas.text(name, (rect.left + 2 * ROSE + 14, y), theme.SMALL, theme.FAINT)
         canvas.text(text.replace("-", "\N{MINUS SIGN}"), (rect.right, y), theme.BODY, align=1)
 

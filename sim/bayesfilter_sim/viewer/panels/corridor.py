@@ -47,7 +47,7 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
     highest = max(field.peak / field.cell[0] for field in beliefs)
     for index, (row, field) in enumerate(zip(_rows(camera), story.fields, strict=True)):
         title = FRect(camera.rect.left + 14, row.top, camera.rect.width - 28, TITLE)
-        steps.draw_title(ui, index, story.captions[index], title)
+        steps.draw_title(ui, index, story.words.captions[index], title)
         if title.width > 480:
             canvas.text(MEANINGS[index], (title.left + 76, title.centery), theme.SMALL, theme.FAINT)
         plot = FRect(left, row.top + TITLE, right - left, max(row.height - TITLE - 2, 1))
@@ -141,20 +141,20 @@ def _bars(
     gap = 0 if field.smooth or width < 4 else min(max(round(width / 12), 1), 6)
     shown = (heights > 0) & (lefts < plot.right) & (lefts + width > plot.left)
     for left, height in zip(lefts[shown].tolist(), heights[shown].tolist(), strict=True):
-        ui.canvas.fill(
-            FRect(left + gap / 2, plot.bottom - height, width - gap, height).clip(plot), colour
+        bar = FRect(
+            round(left), plot.bottom - height, round(left + width) - round(left) - gap, height
         )
+        ui.canvas.fill(bar.move(gap // 2, 0).clip(plot), colour)
         if width > 60 and not field.smooth:
             value = field.at(camera.under((left + width / 2, 0)))
             inside = height > 15
-            at = left + width / 2, plot.bottom - height + (8 if inside else -8)
+            at = left + 8, plot.bottom - height + (8 if inside else -8)
             ink = theme.STAGE if inside and sum(colour) > 330 else theme.INK
             ui.canvas.text(
                 figure(value * field.scale) if field.scale else percent(value),
                 at,
                 theme.LABEL,
                 ink,
-                align=0.5,
             )
 
 

@@ -48,7 +48,8 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
         canvas.icon("plus", camera.show(point), colour, 11)
     for name in names:
         _belief(ui, camera, name)
-    if "truth" in layers and ui.moment.frame.truth is not None:
+    # Few of a log's scans have a reference pose, so a robot drawn at them would blink.
+    if "truth" in layers and ui.moment.frame.truth is not None and not camera.sheet.world.log:
         _robot(ui, camera, ui.moment.frame.truth)
     if "hypotheses" in layers and not ui.moment.predicting:
         _hypotheses(ui, camera, top)

@@ -26,16 +26,16 @@ HELP = {
     ],
     "Time": [
         ("Space", "Play or pause"),
-        (".", "Predict, then innovate"),
-        (",", "One step back"),
-        ("[  ]", "Slower, faster"),
+        ("N", "Predict, then innovate"),
+        ("B", "One step back"),
+        ("[ and ]", "Slower, faster"),
         ("R", "Start again"),
         ("O", "Open a scenario"),
         ("Q", "Quit"),
     ],
     "Look": [
         ("Drag", "Pan"),
-        ("Wheel, +  \N{MINUS SIGN}", "Zoom"),
+        ("Wheel", "Zoom"),
         ("0", "The whole world"),
         ("F", "Follow the robot"),
         ("1 to 9", "Layers"),
@@ -48,6 +48,10 @@ PRIMER = (
     " repeats two steps. Predict moves the belief as the wheels say, which blurs it. Innovate"
     " multiplies it by how well each place explains a reading, which sharpens it. White is the"
     " truth, which the filter never sees."
+)
+KEY = (
+    "An area in m² holds 95% of a belief, and ± is one standard deviation. Ellipses, and the band"
+    " in the error chart, are what a filter claims: three of them."
 )
 # Seconds that a job may take before the window says that it is busy.
 PATIENCE = 0.4
@@ -68,8 +72,9 @@ def _sheet(ui: Context, title: str, width: float, height: float) -> FRect:
 
 
 def draw_help(ui: Context) -> None:
-    canvas, room = ui.canvas, _sheet(ui, "What you are looking at", 860, 380)
+    canvas, room = ui.canvas, _sheet(ui, "What you are looking at", 860, 416)
     canvas.paragraph(PRIMER, FRect(room.topleft, (room.width, 56)), theme.LARGE, theme.SOFT)
+    canvas.text(KEY, (room.left, room.bottom - 6), theme.SMALL, theme.FAINT, most=room.width)
     for column, (title, controls) in enumerate(HELP.items()):
         left = room.left + (0, 300, 560)[column]
         canvas.text(title.upper(), (left, room.top + 84), theme.LABEL, theme.FAINT)
@@ -84,11 +89,14 @@ def draw_help(ui: Context) -> None:
 
 def draw_scenarios(ui: Context) -> None:
     canvas, paths = ui.canvas, _scenarios(ui.player.origin.path)
-    rows = min(math.ceil(len(paths) / 3), 7)
+    columns = max(math.ceil(len(paths) / 7), 3)
+    rows = math.ceil(len(paths) / columns)
     room = _sheet(ui, "Scenarios", 900, 74 + 68 * rows)
-    for index, path in enumerate(paths[: 3 * rows]):
-        width = (room.width + 16) // 3
-        rect = FRect(room.left - 8 + index % 3 * width, room.top + index // 3 * 68, width - 4, 64)
+    for index, path in enumerate(paths):
+        width = (room.width + 16) // columns
+        rect = FRect(
+            room.left - 8 + index % columns * width, room.top + index // columns * 68, width - 4, 64
+        )
         action, current = partial(_choose, ui, path), path == ui.player.source.path
         ui.widgets.button(f"open {path}", rect, action, flat=True, selected=current)
         inner = FRect(rect.left + 8, rect.top + 24, rect.width - 16, 36)
@@ -126,8 +134,8 @@ def _gist(path: Path) -> str:
 def activity(player: Player) -> str:
     """What the simulation is busy with, if that is taking long enough to notice."""
     worker = player.worker
-    if worker.compiled:
-        return f"Compiling kernels ({worker.compiled}). Only the first run has to."
+    if worker.compiled and worker.busy:
+        return f"Compiling kernel {worker.compiled}. This happens only on the first run."
     if player.opening and (player.moment is None or worker.seconds > PATIENCE):
         return f"Opening {player.opening.path.name}"
     return "Working" if worker.seconds > PATIENCE else ""

@@ -104,7 +104,8 @@ def _title(ui: Context, pane: Pane, with_faults: bool) -> None:
     ui.status(name, left, y)
     faults = _faults(ui) if with_faults else []
     room = right - left - sum(canvas.width(fault, theme.LABEL) + 32 for fault in faults)
-    if ui.moment.scenario.world.floor and "heat" in ui.view.layers and room > 150:
+    cells = ui.moment.scenario.world.floor and not ui.moment.portraits[name].field.smooth
+    if cells and "heat" in ui.view.layers and room > 150:
         left = floor.draw_colour_bar(ui, name, left + 16, y)
     for fault in faults:
         chip = FRect(0, y - 9, canvas.width(fault, theme.LABEL) + 28, 18).move_to(right=right)

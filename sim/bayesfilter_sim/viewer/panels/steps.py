@@ -1,6 +1,5 @@
 """The latest update, step by step: four small pictures, and a sentence."""
 
-import numpy as np
 from pygame import FRect
 
 from bayesfilter_sim.viewer.drawing import raster, theme
@@ -33,12 +32,13 @@ def draw(ui: Context, rect: FRect) -> None:
     def everything() -> None:
         canvas.fill(rect, theme.PANEL)
         height = (rect.height - theme.PAD) // len(TITLES)
-        for index, caption in enumerate(story.captions):
+        for index, caption in enumerate(story.words.captions):
             slot = FRect(rect.left + 10, rect.top + 2 + index * height, rect.width - 20, height)
             draw_title(ui, index, caption, FRect(slot.topleft, (slot.width, 28)))
             picture = FRect(slot.left, slot.top + 26, slot.width, slot.height - 26)
             with canvas.clipped(picture):
                 _picture(ui, index, Camera.fitting(ui.moment.sheet, picture, story.box))
+            canvas.frame(picture)
 
     canvas.cached("steps", (story, ui.moment.predicting), rect, everything)
 
@@ -52,11 +52,11 @@ def _picture(ui: Context, index: int, camera: Camera) -> None:
         canvas.text(text, camera.rect.center, theme.SMALL, theme.FAINT, align=0.5)
         return
     colour = theme.READING if index == LIKELIHOOD else ui.colour()
-    raster.draw_map(canvas, camera, raster.floor_under(field, colour))
+    raster.draw_map(canvas, camera, raster.floor_under(field, colour), lettered=False)
     raster.draw_heat(canvas, camera, field, colour)
     if len(field.values) and field.cell.max() * camera.zoom < 2 and field.peak * field.cells > 1e3:
         # Seen from afar a sharp peak is a speck, so ring it.
-        canvas.ring(camera.place(field.points[np.argmax(field.values)]), 7, colour)
+        canvas.ring(camera.place(field.best), 7, colour)
     if story.update.truth is not None:
         canvas.disc(camera.show(story.update.truth), 3, theme.STAGE)
         canvas.disc(camera.show(story.update.truth), 2, theme.TRUTH)
@@ -65,16 +65,15 @@ def _picture(ui: Context, index: int, camera: Camera) -> None:
 def draw_sentence(ui: Context, rect: FRect) -> None:
     canvas, moment, story = ui.canvas, ui.moment, ui.moment.story
     canvas.fill(rect, theme.PANEL)
-    label, text = f"Step {story.update.step:,}", story.sentence
+    label, text = f"Step {story.update.step:,}", story.words.sentence
     if moment.predicting:
-        label, text = "Predict", story.predict
-    elif not ui.player.wish.playing and story.update.step < moment.frame.step:
-        label, text = (
-            "Waiting",
-            f"Barely moved since step {story.update.step:,}: the same view is no new evidence.",
-        )
+        label, text = "Predict", story.words.predict
+    elif ui.player.stepping and story.update.step < moment.frame.step:
+        label = "Wait"
+        text = f"The robot has barely moved since step {story.update.step:,}, and the same view"
+        text += " again is no new evidence, so the belief stays as it is."
     elif ui.player.stepping:
-        label, text = "Innovate", story.innovate
+        label, text = "Innovate", story.words.innovate
     width = max(canvas.width(label, theme.LABEL) + 16, 68)
     chip = FRect(rect.left + theme.PAD, rect.centery - 11, width, 22)
     canvas.box(chip, theme.mix(theme.PANEL, ui.colour(), 0.18))

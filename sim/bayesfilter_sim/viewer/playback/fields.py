@@ -86,6 +86,11 @@ class Field:
     def peak(self) -> float:
         return float(self.values.max(initial=0.0)) + self.even
 
+    @property
+    def best(self) -> Array:
+        """The centre of the best cell."""
+        return np.asarray(self.points[self.values.argmax()] if len(self.values) else np.zeros(2))
+
     @cached_property
     def room(self) -> float:
         """The area, or in a corridor the length, of the best cells that together hold 95%."""

@@ -128,14 +128,14 @@ class Player:
             self._start_next()
         self._collect(patience)
 
-    def show(self, step: int) -> None:
+    def show(self, step: int, exact: bool = True) -> None:
         """Go to a step now, on this thread. It is for when there is no user to keep waiting."""
         from bayesfilter_sim.viewer.playback.moment import describe
 
         assert self.session is not None
         self.session.go_to(step)
         self.wish = self._granted = self.wish._replace(step=step)
-        self.moment = describe(self.session, self.wish, exact=True)
+        self.moment = describe(self.session, self.wish, exact)
 
     def _start_next(self) -> None:
         self._poll()
@@ -185,7 +185,7 @@ class Player:
         try:
             self.session.add(entry)
         except ValueError as refusal:
-            self.tell(f"That cannot be done here: {refusal}.")
+            self.tell(f"That cannot be done here: {getattr(refusal, 'cause', refusal)}.")
         else:
             self.wish = self.wish._replace(step=self.session.step + 1, predicting=False)
             self._owed, self._intervened = 0.0, True

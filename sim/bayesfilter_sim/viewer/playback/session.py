@@ -62,9 +62,9 @@ class Recent(NamedTuple):
             if state.updated or name not in updates:
                 since = updates[name].odometry[1] if name in updates else frame.odometry
                 odometry = since, frame.odometry
-                update = Update(
-                    frame.step, frame.time, state, frame.readings, frame.truth, odometry
-                )
+                used = frame.settings.filters[name].uses(frame.settings)
+                readings = tuple(each for each in frame.readings if each.sensor in used)
+                update = Update(frame.step, frame.time, state, readings, frame.truth, odometry)
                 updates[name] = update
                 if state.readings:
                     informed[name] = update

@@ -1,0 +1,134 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from bayesfilter.robot import OccupancyMap, write_map
+from bayesfilter_sim import bundled_scenarios
+from bayesfilter_sim.viewer.drawing import theme
+from bayesfilter_sim.viewer.view import TABS
+from viewer.screen import ROOM, scenario_file
+
+# Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
+VISIONS = {
+    "normal": np.eye(3),
+    "protan": [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+    "deutan": [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+    "tritan": [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
+}
+TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
+
+
+def xyz(colour, vision="normal"):
+    shares = np.array(colour) / 255
+    linear = np.where(shares > 0.04045, ((shares + 0.055) / 1.055) ** 2.4, shares / 12.92)
+    return TO_XYZ @ (VISIONS[vision] @ linear).clip(0, 1) / TO_XYZ.sum(axis=1)
+
+
+def lab(colour, vision):
+    x, y, z = np.cbrt(xyz(colour, vision))
+    return np.array([116 * y - 16, 500 * (x - y), 200 * (y - z)])
+
+
+@pytest.mark.parametrize("vision", VISIONS)
+def test_colours_that_share_the_stage_can_be_told_apart(vision):
+    colours = [*theme.FILTERS, theme.TRUTH, theme.READING]
+    for one, other in [*itertools.combinations(colours, 2), (theme.GOOD, theme.BAD)]:
+        assert np.linalg.norm(lab(one, vision) - lab(other, vision)) > 20, (one, other)
+
+
+def test_text_has_the_contrast_that_wcag_asks_for():
+    for ink in (theme.INK, theme.SOFT, theme.FAINT, theme.GOOD, theme.BAD):
+        assert (xyz(ink)[1] + 0.05) / (xyz(theme.PANEL)[1] + 0.05) >= 4.5
+
+
+def assert_tidy(screen):
+    lines = screen.writing()
+    assert len(lines) > 30
+    assert [words for words, _, cut in lines if cut] == []
+    # The letters on tiles are part of the map, which labels may cover.
+    pairs = itertools.combinations([line for line in lines if line[0] not in theme.TILES], 2)
+    assert [(a[0], b[0]) for a, b in pairs if a[1].colliderect(b[1])] == []
+    rects = [element.rect for element in screen.window.widgets.elements.values()]
+    assert not any(a.colliderect(b) for a, b in itertools.combinations(rects, 2))
+
+
+@pytest.mark.parametrize("size", [(960, 600), (1920, 1080)], ids=str)
+@pytest.mark.parametrize("name", bundled_scenarios())
+def test_no_text_is_cut_or_overlaps(watch, name, size):
+    screen = watch(name, size=size)
+    for tab, step in zip(TABS, (15, 2, 0), strict=True):
+        screen.view.show_tab(tab)
+        screen.go_to(step)
+        assert_tidy(screen)
+
+
+def test_the_heat_map_is_readable_from_even_to_peaked(watch):
+    screen = watch(scenario_file(ROOM))
+    screen.view.layers = frozenset({"heat"})
+    screen.press("0")
+    even = screen.pixels()[screen.at(7.0, 5.0)]
+    assert theme.FLOOR[2] + 30 < even[2] < theme.ACCENT[2] - 60
+    screen.go_to(1)
+    assert screen.pixels()[screen.at(7.0, 5.0)] == pytest.approx(theme.FLOOR, abs=3)
+    belief = screen.frame.filters["grid"].belief
+    assert screen.pixels()[screen.at(*belief.states[belief.weights.argmax()])].min() > 180
+
+
+def test_a_turned_map_and_its_belief_line_up(watch, tmp_path):
+    cells = np.full((60, 100), 100, np.int8)
+    cells[4:-4, 4:-4], cells[30:, 60:] = 0, 100
+    floor = OccupancyMap(cells, 0.05, (3.0, -2.0, 0.7))
+    write_map(tmp_path / "turned.yaml", floor)
+    screen = watch(scenario_file('world.map = "turned.yaml"'), step=10)
+    screen.view.layers = frozenset({"heat"})
+    screen.press("0")
+    pixels = screen.pixels()
+    assert pixels[screen.at(*floor.to_world(45, 80))][0] > theme.FLOOR[0] + 25
+    x, y = screen.at(*screen.frame.truth)
+    assert pixels[x - 15 : x + 15, y - 15 : y + 15, 0].max() > 180
+
+
+def test_the_heading_rose_points_the_way(watch):
+    headings = watch("landmarks", step=100).moment.portraits["extended"].headings
+    assert headings.sum() == pytest.approx(1)
+    assert headings.argmax() * 360 / len(headings) == pytest.approx(90, abs=10)
+
+
+def test_hypotheses_status_and_verdicts_are_written(watch):
+    text = watch("twin-rooms", step=30).text()
+    assert text.count("50%") >= 4
+    assert "ambiguous" in text
+    assert "2, one of them right" in text
+
+
+def test_an_expectation_that_fails_is_marked(watch):
+    for limit, words, crosses in ((9, "1 of 1 met", False), (0, "0 of 1 met", True)):
+        text = f'world.corridor = "..D."\nfilters.k = {{ type = "kalman", expect.rmse = {limit} }}'
+        screen = watch(scenario_file(text + '\nsensors.gps.type = "position"'), step=5)
+        assert words in screen.text()
+        assert bool(screen.count(theme.BAD, screen.window.layout.sidebar)) == crosses
+
+
+def test_the_likelihood_picture_is_the_sensors(watch):
+    screen = watch("linear", step=10)
+    field, fix = screen.moment.story.fields[2], screen.frame.readings[0].values
+    density = np.exp(-((field.points - fix) ** 2).sum(axis=1) / 0.72) / (0.72 * np.pi)
+    assert field.values * field.scale == pytest.approx(density)
+
+
+def test_a_passing_fault_is_a_band_in_the_charts(watch):
+    screen = watch("tunnel", step=100)
+    assert screen.count(theme.mix(theme.STAGE, theme.BAD, 0.12), screen.window.layout.charts) > 3000
+    assert "denied" in screen.text()
+
+
+def test_every_kind_of_belief_in_a_corridor(watch):
+    filters = "".join(f'filters.{n}.type = "{n}"\n' for n in ("kalman", "grid", "particles"))
+    text = f'world.corridor = "..D...r..."\nsensors.gps.type = "position"\n{filters}'
+    screen = watch(scenario_file(text), step=8)
+    for colour in theme.FILTERS[:3]:
+        assert screen.count(colour, screen.camera.rect) > 200
+        screen.press("tab")
+    screen.press("v")
+    assert len(screen.window.panes) == 3
