@@ -1,6 +1,7 @@
 """A* over a grid of costs."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,7 +81,7 @@ def _search(
 
 @kernel(_nrt=False, no_cpython_wrapper=True)
 def _settle(
-    heap: Cells, keys: Costs, place: Cells, size: int, i: int, cell: int, key: float
+    heap: Cells, keys: Costs, place: Cells, size: np.int64, i: np.int64, cell: Any, key: float
 ) -> None:
     """Put a cell into the heap at index i, and move it up or down to where its key belongs."""
     while True:
