@@ -10,6 +10,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Lets sums vectorize and fuse, while infinities and NaN keep their meaning.
 REORDER = {"reassoc", "contract", "nsz", "arcp"}
+# Nothing here calls a kernel through a C pointer, and that wrapper is a tenth of the compile time.
+DEFAULTS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(**options: Any) -> Callable[[Function], Function]:
@@ -20,7 +22,7 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     """
 
     def decorate(function: Function) -> Function:
-        compiled = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
+        compiled = numba.njit(**DEFAULTS | options)(function)
         # With no writable folder anywhere, as in a locked-down container, compile in each process.
         with suppress(RuntimeError):
             compiled.enable_caching()

@@ -21,12 +21,12 @@ WIDEST = 16.0
 TAILS = 4.5
 
 
-@kernel(inline="always")
+@kernel(forceinline=True)
 def pack(layer: int, row: int, column: int) -> int:
     return (((layer << BITS) + row + BIAS) << BITS) + column + BIAS
 
 
-@kernel(inline="always")
+@kernel(forceinline=True)
 def unpack(key: int) -> tuple[int, int, int]:
     return key >> (2 * BITS), ((key >> BITS) & MASK) - BIAS, (key & MASK) - BIAS
 
@@ -43,7 +43,7 @@ def new_table(entries: int) -> NDArray[np.int32]:
     return table
 
 
-@kernel(inline="always")
+@kernel(forceinline=True)
 def slot_of(table: NDArray[np.int32], keys: Keys, key: int) -> np.uint64:
     """The slot that holds the position of `key`, or else the empty one (-1) where it belongs."""
     last = np.uint64(len(table) - 1)

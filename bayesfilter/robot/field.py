@@ -45,7 +45,10 @@ def field_of(floor: OccupancyMap) -> Field:
         x, y = floor.to_world(-BORDER - 0.5, -BORDER - 0.5)
         yaw = floor.origin[2]
         frame = (float(x), float(y), math.cos(yaw), math.sin(yaw), floor.resolution)
-        _fields[floor] = Field(_distance_to(surface, floor.resolution), walls, frame)
+        distance = _distance_to(surface, floor.resolution)
+        # The outermost pixels stand for everything beyond them.
+        distance[[0, -1]] = distance[:, [0, -1]] = FAR
+        _fields[floor] = Field(distance, walls, frame)
     return _fields[floor]
 
 
@@ -75,7 +78,7 @@ def _distance_to(targets: NDArray[np.bool_], resolution: float) -> NDArray[np.fl
     return result
 
 
-@kernel(inline="always")
+@kernel(forceinline=True)
 def in_pixels(
     frame: Frame, x: float, y: float, heading: float
 ) -> tuple[float, float, float, float]:
@@ -90,7 +93,7 @@ def in_pixels(
     )
 
 
-@kernel(inline="always")
+@kernel(forceinline=True)
 def distance_at(distance: NDArray[np.float32], column: float, row: float) -> float:
     """The field at the pixel that holds a point."""
     if 0 <= row < distance.shape[0] and 0 <= column < distance.shape[1]:

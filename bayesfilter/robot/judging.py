@@ -15,7 +15,7 @@ from bayesfilter.robot.likelihood import MISS
 from bayesfilter.robot.places import Places, find_places
 from bayesfilter.robot.pose_grid import PoseGrid
 from bayesfilter.robot.tracked import Tracked
-from bayesfilter.robot.watch import ROUNDING, SHORT, THROUGH, Misses, Watch
+from bayesfilter.robot.watch import GOOD, ROUNDING, SHORT, THROUGH, Misses, Watch
 
 # A place that a sweep finds had about this many cells' worth of elsewhere's probability.
 CELLS_IN_A_PLACE = 8
@@ -23,6 +23,8 @@ CELLS_IN_A_PLACE = 8
 MOST_JUDGED = 200
 # The probability, before the scan that sets off a search, that the robot is somewhere else.
 DOUBT = 0.01
+# The same if the view changed while the wheels stood still.
+SHOVED_DOUBT = 0.5
 # One search moves the odds no further than this, so the old place can still win them back.
 STRONGEST = 1e3
 # A place with this much probability is sure.
@@ -40,7 +42,9 @@ class _Judged(NamedTuple):
     """Whether that place was not the best before."""
 
 
-def weigh_scan(before: Tracked, scan: Scan, watch: Watch) -> tuple[Tracked, Places, Watch]:
+def weigh_scan(
+    before: Tracked, scan: Scan, watch: Watch, shoved: bool
+) -> tuple[Tracked, Places, Watch]:
     """Innovate with a scan, and search the whole floor if the best place has become suspect."""
     result = _judged(before, before.innovate(scan.tempered(watch.trust)), scan, watch)
     if result.overtaken:
@@ -53,10 +57,14 @@ def weigh_scan(before: Tracked, scan: Scan, watch: Watch) -> tuple[Tracked, Plac
     found = _judged(anywhere, anywhere.innovate(scan), scan, Watch())
     if found.weight == 0:
         return result.belief, result.places, seen.searched(None)
-    lead = scan.strength * (watch.charge(result.misses, found.misses.cost) - found.misses.cost)
+    # A map does not go out of date around a robot that is standing still.
+    carried = shoved and result.misses.through > GOOD.through
+    charge = result.misses.cost if carried else watch.charge(result.misses, found.misses.cost)
+    lead = scan.strength * (charge - found.misses.cost)
     where = found.places.means[found.places.weights.argmax()].tolist()
     rival = watch.rival.followed_by(where[0], where[1], lead)
-    odds = DOUBT * _chance_of_a_place(before) * math.exp(min(rival.lead, 100)) / found.weight
+    doubt = SHOVED_DOUBT if shoved else DOUBT
+    odds = doubt * _chance_of_a_place(before) * math.exp(min(rival.lead, 100)) / found.weight
     odds = min(odds, STRONGEST)
     assert isinstance(found.belief, PoseGrid)
     belief = result.belief.joined(found.belief, odds / (1 + odds))
@@ -97,7 +105,7 @@ def _judged(before: Tracked, after: Tracked, scan: Scan, watch: Watch) -> _Judge
         ours = judged == leader
         costs[ours] = watch.charge(Misses(*shares[ours][0].tolist()), float(costs[~ours].min()))
     swap = -scan.strength * (trust[judged] * MISS * shares.sum(axis=1) + costs)
-    posterior = field + swap.min()
+    posterior: Array = field + swap.min()
     posterior[judged] = field[judged] + swap
     posterior = prior + _beyond_rounding(posterior - prior, int(posterior.argmax()))
 
@@ -121,8 +129,8 @@ def _with_prior(before: Tracked, states: Array, weights: Array) -> tuple[Places,
         np.concatenate([weights, np.zeros(len(earlier))]),
         before.cell,
     )
-    prior = np.bincount(places.labels[len(states) :] + 1, earlier, len(places.weights) + 1)[1:]
-    prior = prior + (before.elsewhere * _chance_of_a_place(before) + TINY)
+    tracked = np.bincount(places.labels[len(states) :] + 1, earlier, len(places.weights) + 1)[1:]
+    prior = tracked + (before.elsewhere * _chance_of_a_place(before) + TINY)
     return places._replace(labels=places.labels[: len(states)]), np.log(prior)
 
 

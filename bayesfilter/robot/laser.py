@@ -136,7 +136,10 @@ class Scan:
     @property
     def beams(self) -> Beams:
         if self._beams is None:
-            points, bands = likelihood.thin(self.points, REACH)
+            # Counter-clockwise always, so that the order of the ranges makes no difference.
+            clockwise = (self.laser.angle_increment < 0) != self.laser.upside_down
+            ordered = self.points[::-1].copy() if clockwise else self.points
+            points, bands = likelihood.thin(ordered, REACH)
             self._beams = Beams(
                 points, bands, min(0.7, likelihood.INDEPENDENT / max(len(bands), 1))
             )
@@ -151,7 +154,8 @@ class Scan:
         """Where the hits lie in the world, (hits, 2), if the robot is at `pose`."""
         x, y, heading = as_pose("pose", pose)
         cos, sin = math.cos(heading), math.sin(heading)
-        return self.points @ np.array([[cos, sin], [-sin, cos]]) + (x, y)
+        ends: Array = self.points @ np.array([[cos, sin], [-sin, cos]]) + (x, y)
+        return ends
 
     def log_likelihood(self, states: Array, /) -> Array:
         """The tempered log-likelihood of poses (N, 3): 0 where every beam ends on a wall."""
@@ -160,6 +164,8 @@ class Scan:
         distance, _, frame = field_of(self.laser.floor)
         points, bands, weight = self.beams
         poses = np.ascontiguousarray(states, dtype=np.float64)
+        if not math.isfinite(poses.sum()):
+            raise ValueError("states must be finite")
         return weight * likelihood.score_poses(
             distance, frame, self.laser.table, poses, points, bands
         )

@@ -11,9 +11,9 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter.compiling import REORDER, kernel
+from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
-from bayesfilter.robot.field import FAR, Frame, distance_at, in_pixels
+from bayesfilter.robot.field import FAR, Frame, in_pixels
 from bayesfilter.robot.poses import Pose
 
 STRAY = 0.08
@@ -36,15 +36,16 @@ def band_stds(std: float, cell: float = 0.0, angle: float = 0.0) -> Array:
     A coarse grid, with cells of `cell` metres and `angle` radians, needs a wider field.
     """
     blur, swing = max(MAP_STD, 0.8 * cell), max(SWING, 0.47 * angle)
-    return np.sqrt(std**2 + blur**2 + (swing * np.array(BANDS)) ** 2)
+    return np.array([math.hypot(std, blur, swing * start) for start in BANDS])
 
 
 @lru_cache(maxsize=16)
 def beam_table(std: float, cell: float = 0.0, angle: float = 0.0) -> Array:
     """One beam's log-likelihood, as [band, distance to a wall / STEP]."""
     distances = (np.arange(round(FAR / STEP) + 2) + 0.5) * STEP
-    table: Array = np.exp(-0.5 * (distances / band_stds(std, cell, angle)[:, None]) ** 2)
-    return np.log(STRAY + (1 - STRAY) * table)
+    hit = np.exp(-0.5 * (distances / band_stds(std, cell, angle)[:, None]) ** 2)
+    table: Array = np.log(STRAY + (1 - STRAY) * hit)
+    return table
 
 
 @kernel()
@@ -90,7 +91,7 @@ def thin(points: Array, reach: float) -> tuple[Array, NDArray[np.int64]]:
     return kept[:count], bands[:count]
 
 
-@kernel(fastmath=REORDER)
+@kernel(fastmath=True)
 def score_poses(
     distance: NDArray[np.float32],
     frame: Frame,
@@ -100,13 +101,21 @@ def score_poses(
     bands: NDArray[np.int64],
 ) -> Array:
     """The sum of the beams' log-likelihoods at each of poses (N, 3)."""
-    scores = np.empty(len(poses))
+    rows, columns = distance.shape
+    flat, scores = distance.reshape(-1), np.empty(len(poses))
+    us, vs = np.empty(len(points)), np.empty(len(points))
+    pixels = np.empty(len(points), np.uint32)
+    for b in range(len(points)):
+        us[b], vs[b] = points[b, 0] / frame[4], points[b, 1] / frame[4]
     for p in range(len(poses)):
         x, y, cos, sin = in_pixels(frame, poses[p, 0], poses[p, 1], poses[p, 2])
-        cos, sin, total = cos / frame[4], sin / frame[4], 0.0
-        for b in range(len(points)):
-            u, v = points[b, 0], points[b, 1]
-            gap = distance_at(distance, x + cos * u - sin * v, y + sin * u + cos * v)
-            total += table[np.uint32(bands[b]), np.uint32(gap * (1 / STEP))]
+        # Apart from the look-ups and with no branch, this loop vectorizes.
+        for b in range(len(us)):
+            column = min(max(x + cos * us[b] - sin * vs[b], 0.0), columns - 1.0)
+            row = min(max(y + sin * us[b] + cos * vs[b], 0.0), rows - 1.0)
+            pixels[b] = np.int32(row) * np.int32(columns) + np.int32(column)
+        total = 0.0
+        for b in range(len(us)):
+            total += table[np.uint32(bands[b]), np.uint32(flat[pixels[b]] * np.float32(1 / STEP))]
         scores[p] = total
     return scores

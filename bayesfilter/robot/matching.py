@@ -120,7 +120,7 @@ def carried(pose: Pose, cov: Array, step: Pose, stds: Pose) -> Array:
     return result
 
 
-@kernel(inline="always")
+@kernel(forceinline=True)
 def _times(matrix: Array, x: float, y: float, z: float) -> Pose:
     return (
         matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z,

@@ -46,7 +46,9 @@ def _climb(states: Array, weights: Array, width: float) -> tuple[NDArray[np.int6
     labels, bins = np.empty(n, np.int64), 0
     for i in range(n):
         turn = int((states[i, 2] / math.tau + 1) * BIN_HEADINGS) % BIN_HEADINGS
-        key = pack(turn, math.floor(states[i, 1] / width), math.floor(states[i, 0] / width))
+        # From the first pose, because a map in UTM coordinates would overflow a key.
+        x, y = states[i, 0] - states[0, 0], states[i, 1] - states[0, 1]
+        key = pack(turn, math.floor(y / width), math.floor(x / width))
         slot = slot_of(table, keys, key)
         if table[slot] < 0:
             table[slot], keys[bins], mass[bins] = bins, key, 0.0

@@ -67,7 +67,7 @@ class PoseGrid(Tracked):
         """The Gaussian with the `mean` and `cov` of a belief over (x, y, heading)."""
         from bayesfilter.models.linear import ComponentSensor
 
-        if np.shape(getattr(belief, "mean", None)) != (3,):
+        if np.shape(getattr(belief, "mean", ())) != (3,):
             raise ValueError(f"belief must be over (x, y, heading), but is {belief!r}")
         lattice = Lattice(floor, cell, headings)
         # A Gaussian narrower than a cell would fall between the centres.

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
-from bayesfilter.robot.field import Frame, distance_at, in_pixels
+from bayesfilter.robot.field import BORDER, Frame, distance_at, in_pixels
 from bayesfilter.robot.likelihood import MISS, STEP
 from bayesfilter.robot.poses import Pose
 
@@ -32,7 +32,8 @@ def cast(
     """
     (x, y), (dx, dy) = start, direction
     rows, columns = walls.shape
-    per_x, per_y = 1 / max(abs(dx), 1e-12), 1 / max(abs(dy), 1e-12)
+    # A ray that runs along a pixel's edge, to within rounding, never crosses that edge.
+    dx, dy = dx * (abs(dx) > 1e-7), dy * (abs(dy) > 1e-7)
     scale = 1 / resolution
     travelled, end = 0.0, min(limit * scale, abs(x) + abs(y) + rows + columns)
     while travelled <= end:
@@ -46,9 +47,11 @@ def cast(
             return travelled * resolution
         # Both this point and the wall's edge are within 0.71 pixels of their pixels' centres.
         stride = distance[i, j] * scale - 1.42
+        if i == 0 or j == 0 or i == rows - 1 or j == columns - 1:
+            stride = BORDER - 1.0
         if stride < 1.0:
-            to_x = (j + 1 - column if dx > 0 else column - j) * per_x
-            to_y = (i + 1 - row if dy > 0 else row - i) * per_y
+            to_x = ((j + 1 if dx > 0 else j) - column) / dx if dx else math.inf
+            to_y = ((i + 1 if dy > 0 else i) - row) / dy if dy else math.inf
             stride = min(to_x, to_y) + 1e-6
         travelled += stride
     return math.inf

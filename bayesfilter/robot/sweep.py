@@ -114,7 +114,7 @@ def sweep(
     offsets, row_scores = np.empty((len(beams) + 3) // 4 * 4, np.int64), np.empty(width, np.uint16)
     keys, scores = np.empty(2 * most + width, np.int64), np.empty(2 * most + width, np.int64)
     counts = np.zeros(TOP * len(offsets) + 2, np.int64)
-    best = bar = count = np.int64(0)
+    best = bar = count = len(keys) * 0  # a plain 0 would compile `raise_bar` a second time
     for heading in range(len(turns)):
         if not turns[heading]:
             continue
@@ -125,7 +125,7 @@ def sweep(
             if score_row(row_scores, flat, row * width + first, offsets, length) < best - within:
                 continue
             for i in range(length):
-                score = np.int64(row_scores[i])
+                score = int(np.int64(row_scores[i]))
                 if score >= best - within and allowed[row, first + i]:
                     best = max(best, score)
                     counts[score] += 1

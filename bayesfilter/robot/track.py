@@ -66,9 +66,11 @@ class Track(NamedTuple):
         if self.odometry is not None:
             step = wheels.corrected(reported)
             belief = belief.predict(wheels.doubted(model, step, shoved) if scans else model(step))
+            if not scans and not others:
+                return self._coasted(belief, here, model)
         predicted = belief
         for scan in scans:
-            belief, places, watch = judging.weigh_scan(belief, scan, watch)
+            belief, places, watch = judging.weigh_scan(belief, scan, watch, shoved)
         if others:
             belief = belief.innovate(others[0] if len(others) == 1 else _Together(others))
         if others or places is None:
@@ -88,6 +90,18 @@ class Track(NamedTuple):
             belief, predicted, here, hypotheses, fix, watch, wheels, status, matchable, *counts
         )
 
+    def _coasted(self, belief: Tracked, here: Pose, model: Odometry) -> "Track":
+        """With nothing sensed, no place gains on another, however the belief spreads."""
+        now = self.estimate(here, model)
+        return self._replace(
+            belief=belief,
+            predicted=belief,
+            odometry=here,
+            hypotheses=now.hypotheses,
+            fix=Fix(here, now.pose, now.cov),
+            updates=self.updates + 1,
+        )
+
     def matched(self, here: Pose, model: Odometry, scans: list[Scan]) -> "Track":
         """With the best place fitted to every beam of the scans. The belief is not changed."""
         if not self.matchable:
@@ -101,7 +115,7 @@ class Track(NamedTuple):
         unmatched = self.fix.unmatched
         if unmatched is None:
             unmatched = matching.unmatched(self.fix.cov, self.belief.floor.resolution)
-        return Track(*self[:4], Fix(here, pose, cov, unmatched), *self[5:])
+        return self._replace(fix=Fix(here, pose, cov, unmatched))
 
     def estimate(self, here: Pose, model: Odometry) -> Estimate:
         """What to report, carried on to `here` by odometry."""

@@ -20,7 +20,7 @@ SAME_PLACE = 0.6
 ALLOWANCE = 0.25
 # At this much suspicion, in nats, the whole floor is searched. After each search that changes
 # nothing the next waits twice as many scans, up to LONGEST_WAIT.
-SEARCH_AT = 10.0
+SEARCH_AT = 7.0
 LONGEST_WAIT = 8
 # Above this alarm, smoothed over the last few scans, the robot is lost.
 UNFIT = 1.15
@@ -28,14 +28,18 @@ UNFIT = 1.15
 # sure, with a good fit, for TENURE scans in a row.
 CLOSE_FIT = 0.5
 TENURE = 6
-# An established place is charged at most this much over the usual, as the map may be out of
-# date there. To take over, a rival must fit about as well as this robot's scans usually do.
+# Until then, a cost above this is reason enough to look for a better one.
+LOOSE_FIT = 0.35
+# An established place is charged at most this much over the usual, as the map may be out of date
+# there. To take over, a rival must fit about as well as this robot's scans usually do.
 BENEFIT = 0.45
-# That benefit is lost for a scan in which the share through walls leaps by more than this.
-LEAP = 0.2
-# Once searches have failed until the wait is above this, the map is evidently out of date here.
-# Some simple view will then fit a wrong place by chance, so a rival gains at most SLOW_LEAD a scan.
-PATIENT_FROM = 2
+# A kidnap comes as a shock: in one scan the share of misses leaps by more than this. The shock
+# lasts this many scans. If the share through walls leaps so, that scan gets no benefit at all.
+LEAP = 0.15
+SHOCK = 8
+# Without a shock, the robot has more likely driven into clutter, where some simple view will fit
+# a wrong place by chance. Then only beams through walls count against the established place, and
+# a rival gains at most this much a scan.
 SLOW_LEAD = 0.25
 # The usual shares fall quickly and rise slowly, so they stand for the clearer stretches.
 FALLING = 0.05
@@ -98,18 +102,21 @@ class Watch(NamedTuple):
     waited: int = 0
     wait: float = 0.0
     rival: Rival = Rival()
+    shock: int = 0
 
     def seeing(self, now: Misses, strength: float, sure: bool) -> "Watch":
         """After a scan, worth `strength` beams, with these misses at the best place."""
         excess = now.alarm - self.usual.alarm - ALLOWANCE
         suspicion = min(max(self.suspicion + excess * strength, 0.0), SEARCH_AT)
         over = now.cost - self.usual.cost
-        usual = self.usual.toward(now, FALLING if over < 0 else RISING / max(over / BENEFIT, 1))
+        falling = FALLING if self.established else 5 * FALLING
+        usual = self.usual.toward(now, falling if over < 0 else RISING / max(over / BENEFIT, 1))
         tenure = TENURE if self.established else self.tenure + 1 if sure and now.good else 0
-        wait = self.wait if suspicion else max(self.wait - 0.5, 0.0)
+        wait = self.wait if suspicion or not self.established else max(self.wait - 0.5, 0.0)
         recent = self.recent.toward(now, 0.5 if self.waited or self.wait else 1.0)
         rival = Rival() if self.waited else self.rival
-        return Watch(suspicion, usual, recent, tenure, self.waited + 1, wait, rival)
+        shock = SHOCK if self._leaps(now) else max(self.shock - 1, 0)
+        return Watch(suspicion, usual, recent, tenure, self.waited + 1, wait, rival, shock)
 
     def replaced(self, now: Misses) -> "Watch":
         """After another place, with these misses, has become the best."""
@@ -124,11 +131,13 @@ class Watch(NamedTuple):
         """The cost of these misses to the place that was best, if the best other pays `rival`."""
         if not self.established:
             return now.cost
-        if self.wait > PATIENT_FROM:
-            return min(now.cost, self.usual.cost + BENEFIT, rival + SLOW_LEAD)
-        if now.through - self.recent.through > LEAP:
-            return now.cost
-        return min(now.cost, self.usual.cost + BENEFIT)
+        cap = self.usual.cost + BENEFIT
+        if not (self.shock or self._leaps(now)):
+            return min(now.cost, self.usual.cost + THROUGH * now.through, rival + SLOW_LEAD, cap)
+        return now.cost if now.through - self.recent.through > 1.5 * LEAP else min(now.cost, cap)
+
+    def _leaps(self, now: Misses) -> bool:
+        return self.suspicion < SEARCH_AT and sum(now) - sum(self.recent) > LEAP
 
     @property
     def established(self) -> bool:
@@ -136,7 +145,8 @@ class Watch(NamedTuple):
 
     @property
     def wants_search(self) -> bool:
-        return self.suspicion >= SEARCH_AT and self.waited >= self.wait
+        unproven = not self.established and self.recent.cost > LOOSE_FIT
+        return (unproven or self.suspicion >= SEARCH_AT) and self.waited >= self.wait
 
     @property
     def trust(self) -> float:
@@ -156,5 +166,5 @@ class Watch(NamedTuple):
     def convinced(self) -> bool:
         """Whether nothing speaks against the best place, and enough speaks for it."""
         proven = self.established or self.recent.cost <= CLOSE_FIT
-        cleared = self.wait > 1 and self.recent.good and not self.rival.lead
-        return proven and (self.suspicion <= SEARCH_AT / 2 or cleared)
+        cleared = self.wait > 0 and self.recent.good and not self.rival.lead
+        return proven and (self.suspicion < SEARCH_AT or cleared)

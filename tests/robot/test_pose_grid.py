@@ -1,0 +1,123 @@
+import math
+
+import numpy as np
+import pytest
+
+import bayesfilter as bf
+from bayesfilter.robot import OccupancyMap, Odometry, PoseGrid, Region, lattice
+from bayesfilter.robot.poses import compose
+from robot.rooms import FLAT, TWINS, draw, lidar
+
+ROOM = draw("######## #......# #...#..# #......# #.....## ########")
+
+
+def dense_uniform(floor, headings):
+    """The plain filter over the same cells, every one of them stored."""
+    rows, columns = np.array(floor.occupancy.shape) // 2
+    high = [(columns - 0.5) / 10, (rows - 0.5) / 10, math.tau * (1 - 1 / headings)]
+    space = bf.Box([0.05, 0.05, 0], high, [columns, rows, headings], wrap=[2])
+    free = np.repeat(floor.free[::2, ::2].T[:, :, None], headings, axis=2)
+    return bf.Grid(space, free / free.sum())
+
+
+def as_dense(grid, shape):
+    x, y, heading = grid.states.T
+    index = np.floor(x * 10), np.floor(y * 10), np.rint(heading / math.tau * shape[2]) % shape[2]
+    result = np.zeros(shape)
+    result[tuple(np.array(index, int))] = grid.weights
+    return result
+
+
+def test_innovate_equals_the_dense_filter_cell_by_cell():
+    grid, dense = PoseGrid.uniform(ROOM, headings=24), dense_uniform(ROOM, 24)
+    for reading in bf.PositionFix(0.3)([1.2, 1.0]), bf.Compass(0.4)(3.0):
+        grid, dense = grid.innovate(reading), dense.innovate(reading)
+        assert as_dense(grid, dense.space.shape) == pytest.approx(dense.probabilities, abs=1e-8)
+        assert grid.log_evidence == pytest.approx(dense.log_evidence, abs=1e-6)
+        assert grid.entropy == pytest.approx(dense.entropy, abs=1e-4)
+
+
+def test_a_drive_with_scans_agrees_with_the_dense_filter():
+    grid, dense = PoseGrid.uniform(ROOM), dense_uniform(ROOM, 120)
+    laser, odometry, pose = lidar(ROOM, 12), Odometry(0.15, 0.15), (1.0, 1.0, 0.2)
+    for k in range(5):
+        if k:
+            move, pose = odometry((0.3, 0, 0.03)), compose(pose, (0.3, 0, 0.03))
+            grid, dense = grid.predict(move), dense.predict(move)
+        scan = laser(laser.ranges(pose))
+        grid, dense = grid.innovate(scan), dense.innovate(scan)
+        assert grid.mean[:2] == pytest.approx(dense.mean[:2], abs=0.04)
+        assert grid.cov.diagonal() ** 0.5 == pytest.approx(dense.cov.diagonal() ** 0.5, abs=0.06)
+        assert grid.log_evidence == pytest.approx(dense.log_evidence, abs=0.3)
+    assert grid.mean == pytest.approx(dense.mean, abs=0.025)
+
+
+@pytest.mark.parametrize("origin", [(0, 0, 0), (4, -1, 2.0)])
+def test_predict_has_the_moments_of_the_motion_model(origin):
+    floor = draw(FLAT, origin=origin)
+    start = (*map(float, floor.to_world(70, 60)), 3.0)
+    prior = bf.Gaussian(start, np.diag([0.1, 0.15, 0.08]) ** 2)
+    grid, particles = PoseGrid.from_belief(prior, floor), bf.Particles.from_belief(prior, 200_000)
+    for _ in range(6):
+        move = Odometry(0.2, 0.2, drive="omni")((0.23, 0.04, 0.11))
+        grid, particles = grid.predict(move), particles.predict(move)
+    assert grid.weights.sum() + grid.elsewhere == pytest.approx(1)
+    assert grid.mean == pytest.approx(particles.mean, abs=0.005)
+    assert grid.cov == pytest.approx(particles.cov, abs=0.003)
+
+
+def test_moves_by_part_of_a_cell_neither_stall_nor_blur():
+    grid = PoseGrid.from_belief(bf.Gaussian([1.05, 1.05, 0], np.zeros((3, 3))), ROOM)
+    for _ in range(10):
+        grid = grid.predict(Odometry(0, 0)((0.03, 0, 0)))
+    assert grid.mean == pytest.approx([1.35, 1.05, 0], abs=0.002)
+    assert grid.cov.max() < 1e-4
+
+
+@pytest.mark.parametrize("resolution", [0.05, 0.03, 0.125])
+def test_the_sweep_finds_what_scoring_every_cell_finds(resolution):
+    floor = draw(TWINS, resolution=resolution)
+    cells = lattice.Lattice(floor, 0.1, 40)
+    laser, offset = lidar(floor, 50), (0.3, -0.2, 0.4)
+    scan = laser(laser.ranges((2.5, 2.0, 1.0)))
+    keys = np.concatenate(list(lattice._chunks(cells.everywhere)))
+    likelihoods = np.exp(cells.score(scan, keys, offset))
+    found = cells.sweep(scan, cells.everywhere, offset)
+    assert found.log_evidence == pytest.approx(np.log(likelihoods.mean()), abs=1e-5)
+    expected = dict(zip(keys, likelihoods / likelihoods.sum(), strict=True))
+    assert found.weights == pytest.approx([expected[key] for key in found.keys], rel=1e-5)
+    assert found.weights.sum() == pytest.approx(1, abs=1e-5)
+
+
+def test_cells_too_many_to_keep_stay_in_elsewhere(monkeypatch):
+    monkeypatch.setattr(lattice, "MOST", 1000)
+    grid = PoseGrid.uniform(ROOM).innovate(bf.Compass(1.0)(0.0))
+    assert len(grid.weights) <= 1000 and grid.elsewhere > 0.9
+    assert grid.weights.sum() + grid.elsewhere == pytest.approx(1)
+
+
+def test_it_recovers_from_a_kidnap_on_its_own_but_ignores_one_outlier():
+    floor, gps, stay = draw(FLAT), bf.PositionFix(0.1), Odometry()((0.01, 0, 0))
+    grid = PoseGrid.uniform(floor, headings=12).innovate(gps([2, 1.5]))
+    far = [grid := grid.predict(stay).innovate(gps([8, 4])) for _ in range(4)]
+    assert far[0].mean[:2] == pytest.approx([2, 1.5], abs=0.8)
+    assert far[-1].mean[:2] == pytest.approx([8, 4], abs=0.1)
+
+
+def test_a_region_confines_the_start_and_moves_with_the_robot():
+    floor = draw(TWINS)
+    laser = lidar(floor)
+    grid = PoseGrid.uniform(floor, Region((7, 7.4), (1.3, 1.7), (-0.2, 0.2)))
+    grid = grid.predict(Odometry()((1, 0, 0.5))).innovate(laser(laser.ranges((8.2, 1.5, 0.5))))
+    assert grid.mean == pytest.approx([8.2, 1.5, 0.5], abs=0.06)
+
+
+def test_refusals():
+    with pytest.raises(ValueError, match="no free floor there"):
+        PoseGrid.uniform(ROOM, Region((50, 51), (0, 1)))
+    with pytest.raises(ValueError, match="no free cell"):
+        PoseGrid.uniform(OccupancyMap(np.full((5, 5), -1), 0.1))
+    with pytest.raises(ValueError, match="larger cell"):
+        PoseGrid.uniform(OccupancyMap(np.zeros((1000, 1000)), 1.0))
+    with pytest.raises(ValueError, match="another map"):
+        PoseGrid.uniform(ROOM).innovate(lidar(draw(FLAT))(np.ones(180)))
