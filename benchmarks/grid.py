@@ -1,10 +1,20 @@
 """Grid steps and hidden Markov models beside the fastest peers: `python benchmarks/grid.py`.
 
-A grid step is convolve, multiply by a ready likelihood, and normalize. Ours is
+A grid step is convolve, multiply by a likelihood, and normalize. Ours is
 `belief.predict(walk(u)).innovate(reading)`, and reads `probabilities` at every step. Each peer
 works in place where it can. The edges wrap in one dimension; in more, mass that leaves is dropped,
 which is the border that OpenCV and scipy share with us. On three axes OpenCV blurs each of 72
 slices of 300 x 300, then the stack of slices, both sides in float32.
+
+- ready: the `Likelihood` is built once. In every other style it is built at each step, which
+  checks and copies the array. The peers do neither.
+- new: only that.
+- fractions: each command is another fraction of a cell. The peers get their kernels ready made.
+- long run: one random likelihood, repeated until the tails pass 1e-308.
+- underflow: the same for a peak over a floor of 1e-5, as from a sensor with outliers.
+- steep: the same for a Gaussian peak with no floor, where neighbours differ by up to 1e100.
+
+In the last three the peers lose the tails, which we keep.
 
 The Markov models are dense and random, with 16 symbols. Each row is compared with both hmmlearn
 (its scaling implementation) and dynamax (compiled, float64, given ready log-likelihoods), and
@@ -25,11 +35,13 @@ from scipy import ndimage
 
 import bayesfilter as bf
 
+THREE = np.array([0.1, 0.8, 0.1])
 FIVE = np.array([0.05, 0.2, 0.5, 0.2, 0.05])
 SEVEN = np.array([0.02, 0.08, 0.2, 0.4, 0.2, 0.08, 0.02])
 SHAPES = [(n,) for n in (100, 1_000, 10_000, 200_000)]
 SHAPES += [(30, 30), (64, 64), (130, 170), (256, 256), (500, 500), (512, 512), (1_000, 1_000)]
 TAILS = {
+    "long run": lambda away: 1.0,
     "underflow": lambda away: 1e-5 + np.exp(-0.5 * (away / 0.03) ** 2),
     "steep": lambda away: np.exp(-0.5 * (away / 0.03) ** 2),
 }
@@ -62,6 +74,15 @@ def opencv_step(belief, likelihood, taps):
     return belief
 
 
+def past_underflow(belief, move, reading):
+    for _ in range(100):
+        for _ in range(400):
+            belief = belief.predict(move).innovate(reading)
+        if belief.log_probabilities[belief.log_probabilities > -np.inf].min() < -750:
+            return belief
+    raise AssertionError("the tails never underflow")
+
+
 def grid_row(shape, steps, style="ready", dtype=np.float64):
     rng, flat = np.random.default_rng(0), len(shape) == 1
     start, array = rng.uniform(0.1, 1, (2, *shape)).astype(dtype)
@@ -69,6 +90,8 @@ def grid_row(shape, steps, style="ready", dtype=np.float64):
     space = bf.Box([0] * len(shape), shape, shape, edge="drop")
     if flat:
         taps, step, peer, space = FIVE, scipy_step, "scipy.ndimage", bf.Ring(*shape)
+    if style == "long run":
+        taps = THREE
     if shape == (100,):
         step, peer = filterpy_step, "filterpy"
     prior = bf.Grid(space, start)
@@ -82,11 +105,8 @@ def grid_row(shape, steps, style="ready", dtype=np.float64):
         kernels = [np.convolve(taps, [0, 1 - part, part])[:: 1 if flat else -1] for part in parts]
     if style in TAILS:
         # The distance from a point a third of the way along each axis, in units of the axis.
-        away = np.linalg.norm(np.indices(shape).T / shape - 1 / 3, axis=-1).T
-        array *= TAILS[style](away)
-        for _ in range(400):
-            prior = prior.predict(walk(commands[0])).innovate(bf.Likelihood(array))
-        assert prior.log_probabilities.min() < -750 or shape == (100,)
+        array *= TAILS[style](np.linalg.norm(np.indices(shape).T / shape - 1 / 3, axis=-1).T)
+        prior = past_underflow(prior, walk(commands[0]), bf.Likelihood(array))
     ready = bf.Likelihood(array)
     # OpenCV's slices are the two long axes.
     order = (2, 0, 1) if len(shape) == 3 else tuple(range(len(shape)))
@@ -166,9 +186,12 @@ def grid_rows():
         yield grid_row(shape, steps_for(shape))
     yield grid_row((120, 100, 36), 10, dtype=np.float32)
     yield grid_row((300, 300, 72), 4, dtype=np.float32)
-    for style in ("new", "fractions", *TAILS):
+    for style in ("new", "fractions", "underflow", "steep"):
         for shape in ((100,), (1_000,), (10_000,), (256, 256), (500, 500)):
-            yield grid_row(shape, steps_for(shape), style)
+            # A ring of 100 cells is too short for gentle tails to underflow.
+            if (style, shape) != ("underflow", (100,)):
+                yield grid_row(shape, steps_for(shape), style)
+    yield grid_row((10_000,), 200, "long run")
 
 
 def steps_for(shape):

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesfilter._grid import buffers, runs
 from bayesfilter._grid.blur import Blur
-from bayesfilter._grid.mass import DOUBLE, PLAIN_FROM, WIDE, Mass, widened
+from bayesfilter._grid.mass import DOUBLE, PLAIN_FROM, WIDE, Mass
 from bayesfilter.protocols import Array
 
 # Runs have 2**shift cells. Long ones are quicker, and short ones hold steeper tails.
@@ -33,10 +33,8 @@ class Banded(Mass):
 
     @cached_property
     def values(self) -> Array:  # type: ignore[override]
-        cells = len(self._plain)
-        wide = widened(self.packed[:cells] * self.packed[-1])
-        powers = self.packed[cells + runs.POWER : -1 : runs.STATS].reshape(cells // self.length, -1)
-        wide[1] += powers[:, np.arange(self.length) >> self.shift].ravel()
+        wide = buffers.empty(2 * len(self._plain), _FLOAT).reshape(2, -1)
+        runs.unpack(self.packed, self.length, 1 << self.shift, wide)
         return wide
 
     def holds(self, cell: int) -> bool:

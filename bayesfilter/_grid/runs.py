@@ -27,8 +27,8 @@ STATS = 3
 # A run's total is held near 2**_LIFT, which leaves room above for what its neighbours bring in.
 _LIFT = 500
 _FLOOR, _CEILING = 2.0**-1010, 2.0**960
-# The range in bits that a run may have when it is packed, well short of what a step can take.
-_RANGE = 1100
+# The range in bits that a run may have when it is packed, short of what a step can take.
+_RANGE = 1300
 
 
 @kernel(_nrt=False, fastmath=REORDER | {"nnan"})
@@ -52,6 +52,18 @@ def pack(wide: Array, length: int, run: int, out: Array) -> bool:
             out[at + HIGH], out[at + LOW], at = high, low - 1, at + STATS
     out[at] = 1.0
     return True
+
+
+@kernel(_nrt=False)
+def unpack(packed: Array, length: int, run: int, wide: Array) -> None:
+    """The reverse of `pack`."""
+    at, scale = wide.shape[1], packed[len(packed) - 1]
+    for row in range(0, wide.shape[1], length):
+        for start in range(row, row + length, run):
+            power, at = packed[at + POWER], at + STATS
+            for i in range(np.uint64(start), np.uint64(min(start + run, row + length))):
+                value = packed[i] * scale
+                wide[0, i], wide[1, i] = v.mantissa(value), power + v.exponent(value)
 
 
 @inner
@@ -96,7 +108,10 @@ def _margins(line: Array, index: int, start: int, count: int, row: Any, least: f
                 if value > 0 and not last_round:
                     top = v.larger(line[np.uint64(other)], top)
                 elif value > 0:
-                    value *= v.power_of_two(-v.larger(top - line[np.uint64(other)], -1024.0))
+                    # In two factors, since runs can be further apart than one float spans.
+                    gap = min(line[np.uint64(other)] - top, 2000.0)
+                    half = np.floor(gap / 2)
+                    value = value * v.power_of_two(half) * v.power_of_two(gap - half)
                     if not least <= value <= _CEILING:
                         return np.nan
             line[np.uint64(origin + index * pitch + place)] = value

@@ -24,11 +24,11 @@ class Likelihood:
     """
 
     __slots__ = ("_space", "_table")
-    _name = "likelihood"
-    _read: ClassVar[Callable[[str, Array], Mass]] = Mass.of
+    _reader: ClassVar[tuple[str, Callable[[str, Array], Mass]]] = "likelihood", Mass.of
 
     def __init__(self, values: ArrayLike | Mapping[Any, float], space: Space | None = None) -> None:
-        self._table = Table(self._name, values, type(self)._read)
+        name, read = self._reader
+        self._table = Table(name, values, read)
         self._space = space and require_space(space)
 
     def factor(self, space: Space) -> Mass | None:
@@ -48,7 +48,7 @@ class LogLikelihood(Likelihood):
     """A reading, given as log p(z | cell), with -inf for impossible."""
 
     __slots__ = ()
-    _name, _read = "log_likelihood", Mass.of_logs
+    _reader = "log_likelihood", Mass.of_logs
 
 
 class Missing:

@@ -75,6 +75,14 @@ def test_a_place_far_past_underflow_wins_again():
     assert storages.count(Banded) > 500
 
 
+@pytest.mark.parametrize("slope", [1, 2.9, 3.4, 5.8, 6.8, 11.5, 13.5])
+def test_every_gentle_slope_takes_the_quick_storage(slope):
+    belief = bf.Grid.from_logs(bf.Ring(2000), -slope * np.abs(np.arange(2000) - 1000))
+    for _ in range(3):
+        belief = belief.predict(bf.Shift()(0.5)).innovate(bf.Likelihood(np.ones(2000)))
+        assert type(belief.mass) is Banded
+
+
 def test_a_pickled_belief_goes_on_with_the_same_rounding():
     move, reading = bf.Shift({0: 0.5, 1: 0.5})(), bf.Likelihood(np.linspace(1, 2, 900))
     belief = bf.Grid.from_logs(bf.Box([0], [1], 900), -2.0 * np.arange(900))
