@@ -21,7 +21,7 @@ FRAME_RATE = 60
 # Seconds that a picture waits for a step, so that a quick one shows without a frame's delay.
 PATIENCE = 0.005
 # While loading or compiling, pictures come only this often, to leave the interpreter to that work.
-BUSY = 0.05
+BUSY = 0.08
 # Up to this step a film's charts are worked out for every frame. That costs more the longer it is.
 EXACT = 5000
 

@@ -13,7 +13,8 @@ from PIL import GifImagePlugin, Image
 from bayesfilter.output import replacing
 
 Pixels = NDArray[np.uint8]
-CLEAR = 255
+# In a GIF's palette: the index that is transparent, and how many colours are kept exactly.
+CLEAR, EXACT = 255, 100
 
 
 class Recorder:
@@ -81,16 +82,28 @@ class Gif(Recorder):
         changed[0, 0] |= not changed.any()
         rows, columns = (np.flatnonzero(changed.any(axis)) for axis in (1, 0))
         box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-        colours = Image.fromarray(pixels[changed][None]).quantize(CLEAR, Image.Quantize.MAXCOVERAGE)
         indices = np.full(changed[box].shape, CLEAR, np.uint8)
-        indices[changed[box]] = np.asarray(colours)[0]
+        indices[changed[box]], palette = _quantized(pixels[changed])
         patch = Image.fromarray(indices)
-        patch.putpalette(bytes(colours.getpalette() or ()).ljust(768, b"\0"))
+        patch.putpalette(palette.ljust(768, b"\0"))
         options = {"duration": 1000 * frames // self.rate, "transparency": CLEAR, "disposal": 1}
         corner = int(columns[0]), int(rows[0])
         self._file.writelines(
             GifImagePlugin.getdata(patch, corner, include_color_table=True, **options)
         )
+
+
+def _quantized(pixels: Pixels) -> tuple[Pixels, bytes]:
+    """Pixels (N, 3) as indices into a palette. Flat areas stay exact, and rare colours near."""
+    codes = pixels.astype(np.uint32) @ np.array([1 << 16, 1 << 8, 1], np.uint32)
+    _, first, where, counts = np.unique(codes, True, True, True)
+    colours, common = pixels[first], np.argsort(-counts)[:EXACT]
+    rough = Image.fromarray(colours[None]).quantize(CLEAR - EXACT, Image.Quantize.MAXCOVERAGE)
+    indices = np.asarray(rough)[0] + np.uint8(len(common))
+    indices[common] = np.arange(len(common))
+    return indices[where], colours[common].tobytes() + bytes(rough.getpalette() or ())[
+        : 3 * (CLEAR - EXACT)
+    ]
 
 
 class Mp4(Recorder):

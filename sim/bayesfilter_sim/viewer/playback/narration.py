@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 UNLIKELY = 1e-6
 # Beliefs on no more cells than this are described by their best cell, not by their area.
 FEW = 12
+# A scan does not fit if more than this share of its beams miss.
+MISFIT = 0.6
 PEAK = "peak "
 
 
@@ -105,6 +107,10 @@ def _outcome(
             f" likelihood{TIE}{figure(likelihood)} ÷ evidence{TIE}{figure(evidence)}"
             f" ={TIE}{percent(after.peak)}"
         )
+    scans = [each for each in readings if hasattr(each, "misses") and len(each.points)]
+    missed = max((scan.misses(state.estimate[None]).sum() for scan in scans), default=0.0)
+    if missed > MISFIT:
+        return f"did not fit: from the estimate, {missed:.0%} of the beams miss the map's walls"
     if state.status == "lost":
         return "fitted badly, so the filter is lost"
     if before.at(after.best) < UNLIKELY * before.peak and not after.smooth:
