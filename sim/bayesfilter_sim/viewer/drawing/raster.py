@@ -48,6 +48,7 @@ def ramp(colour: Colour) -> NDArray[np.uint8]:
     return np.column_stack([*channels, alpha]).round().astype(np.uint8)
 
 
+@lru_cache(maxsize=512)
 def shade(colour: Colour, level: float) -> Colour:
     """How free floor looks at a brightness."""
     red, green, blue, alpha = ramp(colour)[int(255 * level)].tolist()
@@ -56,7 +57,7 @@ def shade(colour: Colour, level: float) -> Colour:
 
 def floor_under(field: Field | None, colour: Colour) -> Colour:
     """The colour of free floor, with the probability that is spread evenly over it."""
-    return shade(colour, brightness(field, field.even)) if field else theme.FLOOR
+    return shade(colour, round(brightness(field, field.even), 2)) if field else theme.FLOOR
 
 
 def draw_map(canvas: Canvas, camera: Camera, ground: Colour, lettered: bool = True) -> None:

@@ -138,8 +138,9 @@ class Widgets:
         for key in self.elements.keys() - self._declared:
             self.elements.pop(key).kill()
             del self._actions[key]
-        self._manager.update(seconds)
-        self._manager.draw_ui(self.canvas.surface)
+        if self.elements:
+            self._manager.update(seconds)
+            self._manager.draw_ui(self.canvas.surface)
         for label in self._labels:
             label()
         self._declared, self._labels = set(), []

@@ -74,27 +74,34 @@ def faults_of(moment: "Moment") -> Iterator[tuple[str, float, float]]:
 
 
 def draw(ui: Context, rect: FRect) -> None:
-    def everything() -> None:
-        ui.canvas.fill(rect, theme.PANEL)
-        left = rect.left + theme.PAD
-        for chart in CHARTS:
-            width = round(chart.share * (rect.width - 2 * theme.PAD - 2 * BETWEEN))
-            _chart(ui, chart, FRect(left, rect.top + 2, width, rect.height - 10))
-            left += width + BETWEEN
-
-    ui.canvas.cached("charts", (ui.moment,), rect, everything)
-
-
-def _chart(ui: Context, chart: Chart, rect: FRect) -> None:
     canvas, moment = ui.canvas, ui.moment
-    axis = AXIS if chart.band else AXIS - 8
-    plot = FRect(rect.left + axis, rect.top + 26, rect.width - axis, rect.height - 28)
-    results = moment.result.filters
+    left, placed = rect.left + theme.PAD, []
+    for chart in CHARTS:
+        width = round(chart.share * (rect.width - 2 * theme.PAD - 2 * BETWEEN))
+        axis = AXIS if chart.band else AXIS - 8
+        placed.append(
+            (chart, axis, FRect(left + axis, rect.top + 28, width - axis, rect.height - 38))
+        )
+        left += width + BETWEEN
+
+    def curves() -> None:
+        canvas.fill(rect, theme.PANEL)
+        for each in placed:
+            _chart(ui, *each)
+
+    canvas.cached("charts", (moment.edition, moment.focus, moment.span), rect, curves)
+    for chart, axis, plot in placed:
+        _heading(ui, chart, FRect(plot.left - axis, rect.top + 2, plot.width + axis, 26))
+        now = min(plot.left + moment.frame.time / moment.span * plot.width, plot.right - 1)
+        canvas.rule((now, plot.top), (now, plot.bottom), theme.FAINT)
+
+
+def _chart(ui: Context, chart: Chart, axis: float, plot: FRect) -> None:
+    canvas, moment, results = ui.canvas, ui.moment, ui.moment.result.filters
     names = sorted(results, key=lambda name: name == moment.focus)
     xs = plot.left + moment.result.time / moment.span * plot.width
     values = {name: chart.values(results[name]) for name in names}
     band = chart.band(results[moment.focus]) if chart.band else np.empty(0)
-    _heading(ui, chart, rect, values[moment.focus], band)
     curves = {name: _thinned(xs, each) for name, each in values.items()}
     edge = _thinned(xs[: len(band)], band)
     low, high = _limits(np.concatenate([*curves.values(), edge])[:, 1], whole=bool(chart.band))
@@ -120,17 +127,17 @@ def _chart(ui: Context, chart: Chart, rect: FRect) -> None:
             canvas.wash(np.vstack([placed(edge), base]), ui.colour(), 0.22)
         for name, curve in curves.items():
             canvas.line(placed(curve), ui.colour(name))
-        now = min(plot.left + moment.frame.time / moment.span * plot.width, plot.right - 1)
-        canvas.rule((now, plot.top), (now, plot.bottom), theme.FAINT)
 
 
-def _heading(ui: Context, chart: Chart, rect: FRect, values: Array, band: Array) -> None:
-    canvas, y, step = ui.canvas, rect.top + 13, ui.moment.frame.step
+def _heading(ui: Context, chart: Chart, rect: FRect) -> None:
+    canvas, y, step = ui.canvas, rect.centery, ui.moment.frame.step
+    result = ui.moment.result.filters[ui.moment.focus]
     room = rect.width - canvas.text(chart.title, (rect.left, y), theme.STRONG) - 6
-    known = np.flatnonzero(np.isfinite(values[:step]))
+    values = chart.values(result)[:step]
+    known = np.flatnonzero(np.isfinite(values))
     text = chart.words(values[known[-1]]) if len(known) else ""
-    if len(band[:step]):
-        text = f"{text}, " * bool(text) + f"claims {chart.words(band[:step][-1])}"
+    if chart.band and len(values):
+        text = f"{text}, " * bool(text) + f"claims {chart.words(chart.band(result)[:step][-1])}"
     canvas.text(text, (rect.right, y), theme.SMALL, theme.SOFT, align=1, most=room)
 
 

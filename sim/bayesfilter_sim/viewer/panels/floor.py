@@ -64,8 +64,9 @@ def draw_colour_bar(ui: Context, name: str, left: float, y: float) -> float:
     """The heat map's key. Returns its right end."""
     field, colour = ui.moment.portraits[name].field, ui.colour(name)
     left += ui.canvas.text("0", (left, y), theme.SMALL, theme.FAINT) + 5
+    top = round(raster.brightness(field, field.peak), 2)
     for index in range(20):
-        level = raster.brightness(field, field.peak) * index / 19
+        level = top * index / 19
         ui.canvas.fill(FRect(left + 2 * index, y - 3, 2, 7), raster.shade(colour, level))
     text = f"{percent(field.peak)} a cell"
     return left + 45 + ui.canvas.text(text, (left + 45, y), theme.SMALL, theme.FAINT)

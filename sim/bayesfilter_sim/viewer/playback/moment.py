@@ -45,12 +45,13 @@ class Portrait(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Moment:
     scenario: Scenario
-    seed: int
     sheet: Sheet
     frame: Frame
     reached: int
     """The furthest step so far."""
     result: Result
+    edition: object
+    """The same for two moments only if they share their result."""
     focus: str
     """The filter whose story is told."""
     predicting: bool
@@ -88,9 +89,8 @@ def describe(session: Session, wish: "Wish", exact: bool) -> Moment:
         for point in observation.marks(estimates[focus]).points
     ]
     result, reached = session.result(exact), session.trace.steps
-    return Moment(
-        run.scenario, run.seed, sheet, frame, reached, result, focus, predicting, portraits, fixes
-    )
+    known = run.scenario, sheet, frame, reached, result, session.edition
+    return Moment(*known, focus, predicting, portraits, fixes)
 
 
 def _portrait(

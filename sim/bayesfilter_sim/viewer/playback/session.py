@@ -83,7 +83,7 @@ class Session:
         self.last_step = run.scenario.steps if run.world.log else limits.STEPS
         self._spacing, self._torn = 8, False
         self._result: Result | None = None
-        self._result_due = 0.0
+        self._result_due, self.edition = 0.0, object()
 
     @property
     def step(self) -> int:
@@ -127,6 +127,7 @@ class Session:
         if result is None or (due and len(result.time) != self.trace.steps):
             result = self._result = self.trace.result()
             _ = result.verdicts, result.diagnoses
+            self.edition = object()
             self._result_due = start + min((time.perf_counter() - start) / RESULT_SHARE, 5.0)
         return result
 
