@@ -59,9 +59,15 @@ def gather(plan: Indices, axis: int, cell: int, offsets: Indices, terms: Any, co
 
 
 @called
-def _row_terms(offsets: Indices, first: int, last: int, terms: Any) -> int:
-    """List the taps of the last axis from index `last` on, pairs first. Returns where those end."""
+def row_terms(offsets: Indices, shares: Array, first: int, last: int, terms: Any) -> int:
+    """Start the terms, and return where the last axis's pairs end.
+
+    Up to `last` are every axis's shares, beside the position on each axis but the last. The taps
+    of the last axis follow, pairs first.
+    """
     starts, weights = terms
+    for k in range(last):
+        starts[k], weights[k] = 0, shares[k]
     paired, single = last, 2 * last - first
     for k in range(first, last):
         partner = k + PAIR if (k - first) // PAIR % 2 == 0 else k - PAIR
@@ -74,23 +80,6 @@ def _row_terms(offsets: Indices, first: int, last: int, terms: Any) -> int:
             single -= 1
             starts[single], weights[single] = -offsets[k], weights[k]
     return paired
-
-
-@inner
-def last_terms(plan: Indices, offsets: Indices, shares: Array, terms: Any) -> Any:
-    """The terms of the last axis: for any cell, and for the first and last where edges clamp.
-
-    Before them lie every axis's shares, beside the position on each axis but the last.
-    """
-    starts, weights = terms
-    rank = len(plan) - 1
-    first, last = plan[rank, FIRST], plan[rank, LAST]
-    for k in range(last):
-        starts[k], weights[k] = 0, shares[k]
-    paired, low = _row_terms(offsets, first, last, terms), 2 * last - first
-    high = gather(plan, rank, v.index(0), offsets, terms, low)
-    spare = gather(plan, rank, plan[rank, SIZE_OUT] - 1, offsets, terms, high)
-    return (*terms, last, paired, low), (*terms, low, low, high), (*terms, high, high, spare)
 
 
 @inner
@@ -176,8 +165,12 @@ def convolve(
     size, length, edge = plan[rank, SIZE_IN], plan[rank, SIZE_OUT], plan[rank, EDGE]
     first, last = plan[rank, FIRST], plan[rank, LAST]
     before, after = offsets[last - 1], length - size - offsets[first]
-    taps, low_end, high_end = last_terms(plan, offsets, shares, terms)
-    spare = high_end[4]
+    paired, low = row_terms(offsets, shares, first, last, terms), 2 * last - first
+    # The terms of a row's two ends come next, and the rest is spare.
+    high = gather(plan, rank, v.index(0), offsets, terms, low)
+    spare = gather(plan, rank, length - 1, offsets, terms, high)
+    taps = (*terms, last, paired, low)
+    low_end, high_end = (*terms, low, low, high), (*terms, high, high, spare)
 
     to = changed = zero = v.index(0)
     while to < out.shape[-1]:

@@ -16,7 +16,7 @@ import numpy as np
 
 from bayesfilter._grid import lanes as v
 from bayesfilter._grid.arithmetic import inner
-from bayesfilter._grid.convolution import EDGE, FIRST, LAST, SIZE_IN, Indices, gather, last_terms
+from bayesfilter._grid.convolution import EDGE, FIRST, LAST, SIZE_IN, Indices, gather, row_terms
 from bayesfilter._grid.edges import CLAMP, WRAP
 from bayesfilter._grid.sums import block, combine
 from bayesfilter.compiling import REORDER, kernel
@@ -185,10 +185,13 @@ def step(
     """
     terms, rank, cells, run = (starts, weights), len(plan) - 1, len(plain), 1 << shift
     length, edge, least = plan[rank, SIZE_IN], plan[rank, EDGE], _FLOOR / smallest
-    before, after = max(0, offsets[plan[rank, LAST] - 1]), max(0, -offsets[plan[rank, FIRST]])
-    taps, low_end, high_end = last_terms(plan, offsets, shares, terms)
+    first, last = plan[rank, FIRST], plan[rank, LAST]
+    before, after, low = max(0, offsets[last - 1]), max(0, -offsets[first]), 2 * last - first
+    taps = (*terms, last, row_terms(offsets, shares, first, last, terms), low)
+    high = gather(plan, rank, v.index(0), offsets, terms, low)
+    spare = gather(plan, rank, length - 1, offsets, terms, high)
     # The line holds one row: the power of each run, and then the runs with margins between them.
-    runs, spare, top = (length + run - 1) >> shift, high_end[4], -np.inf
+    runs, top = (length + run - 1) >> shift, -np.inf
     origin, pitch = (runs + before + 7) & -8, (run + before + after + 7) & -8
     layout = (length, shift, edge, before, after, origin, pitch)
     for row in range(cells // length):
@@ -213,8 +216,9 @@ def step(
             count, to = min(run, length - start), row * length + start
             combine(count, out, to, line, at, taps, factor)
             if edge == CLAMP and index == 0:
-                block(v.one(out), out, to, line, at, low_end, factor)
+                block(v.one(out), out, to, line, at, (*terms, low, low, high), factor)
             if edge == CLAMP and index == runs - 1:
+                high_end = (*terms, high, high, spare)
                 block(v.one(out), out, to + count - 1, line, at - start, high_end, factor)
             total = _measure(out, to, to + count, stats, out[stats])
             if not total < 2.0**1000:
