@@ -63,6 +63,19 @@ def test_no_text_is_cut_or_overlaps(watch, name, size):
         assert_tidy(screen)
 
 
+def test_the_help_is_whole(watch):
+    screen = watch("bayes", size=(960, 600))
+    screen.press("h")
+    assert [words for words, _, cut in screen.writing() if cut] == []
+
+
+def test_a_kidnap_is_explained(watch):
+    screen = watch("kidnap", step=119)
+    assert "of the beams miss" not in screen.text()
+    screen.go_to(122)
+    assert "of the beams miss" in screen.text()
+
+
 def test_the_heat_map_is_readable_from_even_to_peaked(watch):
     screen = watch(scenario_file(ROOM))
     screen.view.layers = frozenset({"heat"})

@@ -50,8 +50,8 @@ PRIMER = (
     " truth, which the filter never sees."
 )
 KEY = (
-    "An area in m² holds 95% of a belief, and ± is one standard deviation. Ellipses, and the band"
-    " in the error chart, are what a filter claims: three of them."
+    "An area in m² holds 95% of a belief. ± is one standard deviation; ellipses and the error"
+    " chart's band are three."
 )
 # Seconds that a job may take before the window says that it is busy.
 PATIENCE = 0.4
@@ -99,6 +99,9 @@ def draw_scenarios(ui: Context) -> None:
         )
         action, current = partial(_choose, ui, path), path == ui.player.source.path
         ui.widgets.button(f"open {path}", rect, action, flat=True, selected=current)
+        if ui.widgets.elements[f"open {path}"].hovered:
+            beside_title = FRect(room.left + 100, room.top - 44, room.width - 140, 40)
+            canvas.paragraph(_gist(path), beside_title, theme.BODY, theme.INK)
         inner = FRect(rect.left + 8, rect.top + 24, rect.width - 16, 36)
         ui.widgets.over(
             canvas.text,

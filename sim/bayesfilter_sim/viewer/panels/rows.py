@@ -14,6 +14,8 @@ from bayesfilter_sim.viewer.panels.context import Context
 class Row(NamedTuple):
     height: float
     draw: Callable[[FRect], object]
+    below: float = 0
+    """The room that it needs under it, so that a heading never ends the list."""
 
 
 def heading(ui: Context, title: str, remark: str = "") -> Row:
@@ -22,7 +24,7 @@ def heading(ui: Context, title: str, remark: str = "") -> Row:
         width = ui.canvas.text(title.upper(), (rect.left, y), theme.LABEL, theme.FAINT)
         ui.canvas.text(remark, (rect.right, y), theme.SMALL, theme.FAINT, 1, rect.width - width - 8)
 
-    return Row(32, draw)
+    return Row(32, draw, below=22)
 
 
 def prose(ui: Context, text: str, width: float, colour: Colour = theme.SOFT) -> Iterator[Row]:

@@ -32,7 +32,7 @@ def _scrolled(ui: Context, rect: FRect, content: list[rows.Row]) -> None:
     furthest = next(index for index, top in enumerate(tops) if tops[-1] - top <= rect.height)
     first = ui.view.scroll = min(max(ui.view.scroll, 0), furthest)
     for row, top in zip(content[first:], tops[first:], strict=False):
-        if top - tops[first] + row.height <= rect.height:
+        if top - tops[first] + row.height + row.below <= rect.height:
             row.draw(FRect(rect.left, rect.top + top - tops[first], rect.width, row.height))
     if furthest:
         share = rect.height / (tops[furthest] + rect.height)

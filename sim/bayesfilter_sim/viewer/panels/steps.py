@@ -8,6 +8,8 @@ from bayesfilter_sim.viewer.panels.context import Context
 
 TITLES = ("Prior", "Predicted", "Likelihood", "Posterior")
 PREDICTED, LIKELIHOOD, POSTERIOR = 1, 2, 3
+# Seconds for which the last update's sentence stays while the filter waits for motion.
+STALE = 3.0
 
 
 def is_due(ui: Context, index: int) -> bool:
@@ -54,7 +56,8 @@ def _picture(ui: Context, index: int, camera: Camera) -> None:
     colour = theme.READING if index == LIKELIHOOD else ui.colour()
     raster.draw_map(canvas, camera, raster.floor_under(field, colour), lettered=False)
     raster.draw_heat(canvas, camera, field, colour)
-    if len(field.values) and field.cell.max() * camera.zoom < 2 and field.peak * field.cells > 1e3:
+    speck = not field.smooth and field.cell.max() * camera.zoom < 2
+    if speck and len(field.values) and field.peak * field.cells > 1e3:
         # Seen from afar a sharp peak is a speck, so ring it.
         canvas.ring(camera.place(field.best), 7, colour)
     if story.update.truth is not None:
@@ -68,7 +71,7 @@ def draw_sentence(ui: Context, rect: FRect) -> None:
     label, text = f"Step {story.update.step:,}", story.words.sentence
     if moment.predicting:
         label, text = "Predict", story.words.predict
-    elif ui.player.stepping and story.update.step < moment.frame.step:
+    elif moment.frame.time - story.update.time > (0 if ui.player.stepping else STALE):
         label = "Wait"
         text = f"The robot has barely moved since step {story.update.step:,}, and the same view"
         text += " again is no new evidence, so the belief stays as it is."

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _told = lru_cache(maxsize=4)(tell)
 
 SHOWN_PARTICLES = 4000
+# A particle with less than this share of the best one's weight is as good as gone.
+WEIGHTLESS = 1e-6
 # Seconds for which a slow sensor's reading stays on show while playing, so that it does not blink.
 LINGER = 0.7
 # Seconds over which position fixes fade.
@@ -109,7 +111,8 @@ def _portrait(
         ellipse = None  # One ellipse round several places would mislead.
     particles = None
     if hasattr(belief, "effective_size"):
-        particles = belief.states[:: len(belief) // SHOWN_PARTICLES + 1]
+        particles = belief.states[belief.weights >= WEIGHTLESS * belief.weights.max()]
+        particles = particles[:: len(particles) // (SHOWN_PARTICLES + 1) + 1]
     story = None
     if focused or sheet.world.floor is None:
         update = recent.informed.get(name)
