@@ -5,7 +5,7 @@ import pygame
 import pytest
 
 from bayesfilter_sim import bundled_scenarios
-from bayesfilter_sim.viewer.drawing import theme
+from bayesfilter_sim.viewer.drawing import raster, theme
 from bayesfilter_sim.viewer.view import LAYERS
 from viewer.screen import ROOM, scenario_file
 
@@ -177,9 +177,10 @@ def test_filters_overlaid_or_side_by_side(watch):
     screen.click("split")
     counts = [screen.count(theme.FILTERS[1], pane.camera.rect) for pane in screen.window.panes]
     assert counts[0] == 0 < counts[1]
-    assert screen.count(theme.FILTERS[1], screen.window.layout.steps) == 0
+    heat = raster.shade(theme.FILTERS[1], 0.65)
+    assert screen.count(heat, screen.window.layout.steps) == 0
     screen.click("filter kalman")
-    assert screen.count(theme.FILTERS[1], screen.window.layout.steps) > 0
+    assert screen.count(heat, screen.window.layout.steps) > 100
     screen.press("v")
     assert [pane.names for pane in screen.window.panes] == [["grid", "kalman"]]
 

@@ -11,7 +11,7 @@ from bayesfilter.robot import Localizer, read_log, read_map, write_map
 from bayesfilter_sim import Run, run_scenario
 from bayesfilter_sim.localizing.replay import lasers_on, replay
 from bayesfilter_sim.viewer import launch
-from bayesfilter_sim.viewer.playback import player, session
+from bayesfilter_sim.viewer.playback import edits, session
 from bayesfilter_sim.viewer.playback.sources import LogSource, ScenarioSource
 from viewer.screen import ROOM, scenario_file
 
@@ -76,7 +76,7 @@ def test_a_failed_save_says_so_and_leaves_nothing(watch, monkeypatch):
 
 
 def test_edits_reload_and_a_bad_one_leaves_the_run_going(watch, monkeypatch):
-    monkeypatch.setattr(player, "POLL", 0)
+    monkeypatch.setattr(edits, "POLL", 0)
     base = scenario_file('extends = "outliers"', "base.toml")
     screen = watch(scenario_file('extends = "base.toml"'), step=5)
     screen.press("space")

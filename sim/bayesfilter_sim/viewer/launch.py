@@ -70,7 +70,7 @@ def _show(
             if record:
                 raise KeyboardInterrupt  # There is nothing to put in the file's place.
             return
-        if record and record.exists() and any(map(record.samefile, player.files)):
+        if record and record.exists() and any(map(record.samefile, player.edits.stamps)):
             raise ValueError(f"{record}: the scenario is made from this file; record to another")
         if seen or not (once or record or frames is not None):
             run_by_the_clock(window, recorder)

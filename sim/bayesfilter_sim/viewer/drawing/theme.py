@@ -36,7 +36,7 @@ TILES: dict[str, Colour] = {
     "y": (240, 220, 70),
 }
 
-GAP, PAD, ROW, CONTROL = 4, 12, 24, 28
+GAP, PAD, CONTROL = 4, 12, 28
 
 
 class Type(NamedTuple):

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from bayesfilter_sim.viewer.playback.edits import Edits
 from bayesfilter_sim.viewer.playback.sources import Source
 from bayesfilter_sim.viewer.playback.worker import Worker
 
@@ -15,9 +16,8 @@ if TYPE_CHECKING:
     from bayesfilter_sim.viewer.playback.session import Session
 
 SPEEDS = (0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
-# Seconds: of stepping between two pictures on a long seek, between looks at the scenario's files,
-# and for which a notice stays.
-SLICE, POLL, NOTICE = 0.1, 0.2, 6.0
+# Seconds: of stepping between two pictures on a long seek, and for which a notice stays.
+SLICE, NOTICE = 0.1, 6.0
 
 
 class Wish(NamedTuple):
@@ -38,7 +38,7 @@ class Player:
         self.worker, self.wish = Worker(), Wish()
         self.session: Session | None = None
         self.moment: Moment | None = None
-        self.files: dict[Path, object] = {}
+        self.edits = Edits()
         self.error: BaseException | None = None
         """What stopped the last job or reload. It stays until the next good load."""
         self.failure: BaseException | None = None
@@ -48,7 +48,7 @@ class Player:
         self._granted: Wish | None = None
         self._orders: deque[Callable[[], None]] = deque()
         self._then: Callable[[Any], None] = self._publish
-        self._owed = self._polled = 0.0
+        self._owed = 0.0
         self._notice, self._intervened = ("", 0.0), False
         self.open(source)
 
@@ -138,7 +138,8 @@ class Player:
         self.moment = describe(self.session, self.wish, exact)
 
     def _start_next(self) -> None:
-        self._poll()
+        if not self._orders and self.edits.happened():
+            self.open(self.source)
         if self._orders:
             self._orders.popleft()()
         elif session := self.session:
@@ -216,22 +217,12 @@ class Player:
 
         def adopt(opened: "tuple[Session, Moment, list[Path]]") -> None:
             self.session, self.moment, files = opened
-            # A file that was saved again during the load keeps its old stamp, and so reloads.
-            known = self.files if source == self.source else {}
-            self.files = {path: known.get(path) or _stamp(path) for path in files}
+            self.edits.follow(files)
             self.source, self.error, self._owed, self._intervened = source, None, 0.0, False
             self.wish = self._granted = wish
 
         self.opening = source
         self._start(job, adopt)
-
-    def _poll(self) -> None:
-        if time.perf_counter() - self._polled > POLL:
-            self._polled = time.perf_counter()
-            stamps = {path: _stamp(path) for path in self.files}
-            if stamps != self.files:
-                self.files = stamps
-                self.open(self.source)
 
     def _start(self, job: Callable[[], Any], then: Callable[[Any], None]) -> None:
         self._then = then
@@ -249,11 +240,3 @@ class Player:
             self.failure = self.error
             self.wish = self._granted = Wish(self.moment.frame.step, False, False, self.wish.focus)
         return None
-
-
-def _stamp(path: Path) -> object:
-    try:
-        status = path.stat()
-    except OSError:
-        return "missing"
-    return status.st_mtime_ns, status.st_size

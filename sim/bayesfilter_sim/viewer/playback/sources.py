@@ -84,7 +84,7 @@ class LogSource(NamedTuple):
         return []
 
     def save(self, run: "Run") -> Path:
-        raise ValueError("To save changes to a log, watch a scenario that names it as world.log.")
+        raise ValueError("for that, watch a scenario that names this log as world.log.")
 
 
 Source = ScenarioSource | LogSource
