@@ -22,7 +22,9 @@ TIGHT = (0.25, 0.13)
 WORTH_NAMING = 1e-3
 MOST_NAMED = 50
 # Where the scans are trusted less than this, fitting them closely would follow the clutter.
-MATCH_FROM = 0.6
+MATCH_FROM = 0.4
+# Below this they cannot even tell a slip from a good step.
+SLIP_FROM = 0.08
 
 
 class Fix(NamedTuple):
@@ -65,7 +67,8 @@ class Track(NamedTuple):
         reported = relative(self.odometry or here, here)
         if self.odometry is not None:
             step = wheels.corrected(reported)
-            belief = belief.predict(wheels.doubted(model, step, shoved) if scans else model(step))
+            checked = scans and watch.trust >= SLIP_FROM
+            belief = belief.predict(wheels.doubted(model, step, shoved) if checked else model(step))
             if not scans and not others:
                 return self._coasted(belief, here, model)
         predicted = belief

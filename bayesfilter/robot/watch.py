@@ -35,18 +35,18 @@ LOOSE_FIT = 0.35
 BENEFIT = 0.45
 # A kidnap comes as a shock: in one scan the share of misses leaps by more than this. The shock
 # lasts this many scans. If the share through walls leaps so, that scan gets no benefit at all.
-LEAP = 0.15
+LEAP = 0.22
 SHOCK = 8
 # Without a shock, the robot has more likely driven into clutter, where some simple view will fit
-# a wrong place by chance. Then only beams through walls count against the established place, and
-# a rival gains at most this much a scan.
+# a wrong place by chance. Then a rival gains only by a close fit or by beams through walls at the
+# established place, and at most this much a scan.
 SLOW_LEAD = 0.25
 # The usual shares fall quickly and rise slowly, so they stand for the clearer stretches.
 FALLING = 0.05
 RISING = 0.01
 # From the first share of misses to the second, a scan's weight falls from 1 to LEAST_TRUST.
-MURKY = (0.3, 0.6)
-LEAST_TRUST = 0.1
+MURKY = (0.33, 0.6)
+LEAST_TRUST = 0.03
 
 
 class Misses(NamedTuple):
@@ -133,8 +133,9 @@ class Watch(NamedTuple):
             return now.cost
         cap = self.usual.cost + BENEFIT
         if not (self.shock or self._leaps(now)):
-            return min(now.cost, self.usual.cost + THROUGH * now.through, rival + SLOW_LEAD, cap)
-        return now.cost if now.through - self.recent.through > 1.5 * LEAP else min(now.cost, cap)
+            walls = max(self.usual.cost + THROUGH * now.through, CLOSE_FIT)
+            return min(now.cost, walls, rival + SLOW_LEAD, cap)
+        return now.cost if now.through - self.recent.through > LEAP else min(now.cost, cap)
 
     def _leaps(self, now: Misses) -> bool:
         return self.suspicion < SEARCH_AT and sum(now) - sum(self.recent) > LEAP

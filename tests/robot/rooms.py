@@ -1,6 +1,7 @@
 """Small buildings, and a robot that drives through them."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def lidar(floor, beams=180, **options):
 def path(*corners, step=0.05):
     """Poses that turn on the spot at each corner and drive straight between them."""
     poses, heading = [], None
-    for a, b in zip(corners, corners[1:], strict=False):
+    for a, b in pairwise(corners):
         course = math.atan2(b[1] - a[1], b[0] - a[0])
         turn = 0 if heading is None else math.remainder(course - heading, math.tau)
         poses += [(*a, heading + t) for t in np.linspace(0, turn, int(abs(turn) / step))]
@@ -63,7 +64,7 @@ TOUR = path((1.5, 4.8), (1.8, 3.5), (8.5, 3.5), (8.5, 4.8), (8.0, 3.5), (6.5, 3.
 def odometry_along(poses, distort=lambda k, step: step, seed=0):
     """Odometry poses in a frame of their own, with a little noise."""
     rng, result = np.random.default_rng(seed), [(100.0, -50.0, 1.0)]
-    for k, (a, b) in enumerate(zip(poses, poses[1:], strict=False)):
+    for k, (a, b) in enumerate(pairwise(poses)):
         step = np.array(distort(k, relative(a, b))) * rng.normal(1, 0.05, 3)
         result.append(compose(result[-1], tuple(step.tolist())))
     return result

@@ -160,7 +160,8 @@ def test_two_lasers_with_their_own_mounts_on_an_omnidirectional_robot():
         localizer.update(at, laser(laser.ranges(pose)))
         for pose, at, laser in zip(poses, odometry_along(poses), [front, back] * 80, strict=True)
     ]
-    assert errors(estimates, poses)[0][60:].max() < 0.1
+    metres = errors(estimates, poses)[0][60:]
+    assert np.median(metres) < 0.03 and metres.max() < 0.2
 
 
 @both

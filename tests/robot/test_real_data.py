@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -41,6 +43,6 @@ def test_real_bags_never_jump_once_localized(data, log, floor):
     log = data / "bags" / log
     run = steps(log, log.with_name(f"{floor}.yaml"))
     run = run[[estimate.status for *_, estimate in run].index(Status.LOCALIZED) :]
-    for (before, _, old), (after, _, new) in zip(run, run[1:], strict=False):
+    for (before, _, old), (after, _, new) in pairwise(run):
         jump = relative(compose(old.pose, relative(before.odometry, after.odometry)), new.pose)
         assert np.hypot(*jump[:2]) < 0.5 and abs(jump[2]) < np.radians(15)

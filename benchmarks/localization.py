@@ -1,0 +1,110 @@
+"""The localizer's costs that the scores of whole logs do not show.
+
+    python benchmarks/localization.py [FOLDER]
+
+FOLDER holds intel/, csail/ and fr079/, each with log.clf.bz2, map.yaml and reference.tum; it
+defaults to ../shared/data/laser. Times are CPU time, the best of three, in yardsticks. The
+warehouse runs in a process of its own, whose peak memory is read from the operating system.
+"""
+
+import copy
+import math
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+from timing import best_times, yardstick
+
+# isort: split
+import numpy as np
+
+from bayesfilter.robot import (
+    Laser,
+    Localizer,
+    OccupancyMap,
+    PoseGrid,
+    Status,
+    read_log,
+    read_map,
+    read_tum,
+)
+from bayesfilter.robot.poses import relative
+
+
+def log_row(folder, kind, unit):
+    floor, scans = read_map(folder / "map.yaml"), list(read_log(folder / "log.clf.bz2"))
+    lasers = {scan.geometry: Laser(floor, *scan.geometry) for scan in scans}
+    fresh = Localizer(floor, filter=kind)
+    fresh.warm_up()
+    runs = []
+
+    def run():
+        localizer = copy.copy(fresh)
+        estimates = [localizer.update(s.odometry, lasers[s.geometry](s.ranges)) for s in scans]
+        runs[:] = estimates, localizer.updates
+
+    cpu = best_times(run, repeats=3)[0] / unit
+    estimates, updates = runs
+    at = {round(scan.stamp * 1e6): e for scan, e in zip(scans, estimates, strict=True)}
+    stamps, poses = read_tum(folder / "reference.tum")
+    found = [at[round(stamp * 1e6)] for stamp in stamps]
+    off = np.array([e.pose for e in found]) - poses
+    off[:, 2] = (off[:, 2] + math.pi) % math.tau - math.pi
+    nees = np.array([d @ np.linalg.solve(e.cov, d) for d, e in zip(off, found, strict=True)])
+    localized = np.mean([e.status is Status.LOCALIZED for e in estimates])
+    return (
+        f"| {folder.name} | {kind} | {math.sqrt(np.mean(off[:, :2] ** 2) * 2):.4f} m"
+        f" | {localized:.1%} | {np.mean(nees < 7.81):.0%} | {cpu:.1f} | {cpu / updates:.4f} |"
+    )
+
+
+def sweep_time(folder):
+    floor, scan = read_map(folder / "map.yaml"), next(read_log(folder / "log.clf.bz2"))
+    prior, reading = PoseGrid.uniform(floor), Laser(floor, *scan.geometry)(scan.ranges)
+    prior.innovate(reading)
+    return best_times(lambda: prior.innovate(reading), repeats=3)[0]
+
+
+def warehouse():
+    """Find a robot among racks of random lengths on 200 m by 200 m, and follow it for 100 m."""
+    rng, cells = np.random.default_rng(0), np.zeros((4000, 4000), np.int8)
+    cells[:4] = cells[-4:] = cells[:, :4] = cells[:, -4:] = 100
+    for row in range(100, 3900, 100):
+        for start, stop in np.sort(rng.integers(100, 3900, (24, 2)), axis=None).reshape(-1, 2):
+            cells[row : row + 24, start:stop] = 100
+    floor, started = OccupancyMap(cells, 0.05), time.process_time()
+    localizer = Localizer(floor)
+    localizer.warm_up()
+    ready = time.process_time()
+    laser, longest = Laser(floor, -math.pi, math.tau / 360, range_max=30, beams=360), 0.0
+    for x in np.arange(50, 150, 0.05):
+        pose, before = (x, 103.0, 0.0), time.process_time()
+        estimate = localizer.update((x, 0, 0), laser(laser.sample(np.array([pose]), rng)[0]))
+        longest = max(longest, time.process_time() - before)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return (
+        f"Warehouse: {peak / (1e6 if sys.platform == 'darwin' else 1e3):.0f} MB at the peak,"
+        f" {ready - started:.1f} s to prepare, {longest:.2f} s for the longest update; it ends"
+        f" {estimate.status}, {math.hypot(*relative(pose, estimate.pose)[:2]):.3f} m off."
+    )
+
+
+def main(data):
+    unit = yardstick()
+    print(f"One yardstick is {unit:.3f} s.\n")
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        print(pool.submit(warehouse).result())
+    print(f"A sweep of all of csail: {sweep_time(data / 'csail') / unit:.2f} yardsticks.\n")
+    print("| log | filter | RMSE | localized | in the 95% bound | CPU | CPU an update |")
+    print("|---|---|---|---|---|---|---|")
+    for kind in ("grid", "particles"):
+        for name in ("intel", "csail", "fr079"):
+            print(log_row(data / name, kind, unit), flush=True)
+
+
+if __name__ == "__main__":
+    default = Path(__file__).resolve().parents[2] / "shared" / "data" / "laser"
+    main(Path(sys.argv[1]) if len(sys.argv) > 1 else default)
