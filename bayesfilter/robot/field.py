@@ -17,6 +17,8 @@ TILE = 1024
 SKIN = 0.1
 # Pixels around the map, so that a wall on its edge attracts beams from both sides.
 BORDER = 8
+# Kernels look up no point beyond this, in metres or pixels, so that none can overflow.
+FARTHEST = 1e12
 
 Frame = tuple[float, float, float, float, float]
 

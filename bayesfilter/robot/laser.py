@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayesfilter import arguments
 from bayesfilter.protocols import Array
 from bayesfilter.robot import likelihood, rays
-from bayesfilter.robot.field import field_of
+from bayesfilter.robot.field import FARTHEST, field_of
 from bayesfilter.robot.occupancy import OccupancyMap
 from bayesfilter.robot.poses import as_pose, compose
 
@@ -164,8 +164,8 @@ class Scan:
         distance, _, frame = field_of(self.laser.floor)
         points, bands, weight = self.beams
         poses = np.ascontiguousarray(states, dtype=np.float64)
-        if not math.isfinite(poses.sum()):
-            raise ValueError("states must be finite")
+        if not np.abs(poses).max(initial=0.0) < FARTHEST:
+            raise ValueError(f"states must be finite and below {FARTHEST:g}")
         return weight * likelihood.score_poses(
             distance, frame, self.laser.table, poses, points, bands
         )

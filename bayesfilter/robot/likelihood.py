@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
-from bayesfilter.robot.field import FAR, Frame, in_pixels
+from bayesfilter.robot.field import FAR, FARTHEST, Frame, in_pixels
 from bayesfilter.robot.poses import Pose
 
 STRAY = 0.08
@@ -55,7 +55,7 @@ def hit_points(ranges: Array, directions: Array, mount: Pose, low: float, high: 
     cos, sin, count = math.cos(mount[2]), math.sin(mount[2]), 0
     for b in range(len(ranges)):
         # Drivers send 0 for a failed beam, and the maximum itself for no return.
-        if ranges[b] > 0 and low <= ranges[b] < high:
+        if 0 < ranges[b] < FARTHEST and low <= ranges[b] < high:
             u, v = ranges[b] * directions[b, 0], ranges[b] * directions[b, 1]
             points[count, 0] = mount[0] + cos * u - sin * v
             points[count, 1] = mount[1] + sin * u + cos * v

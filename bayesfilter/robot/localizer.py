@@ -20,10 +20,12 @@ from bayesfilter.robot.poses import STILL, as_pose
 from bayesfilter.robot.region import Region
 from bayesfilter.robot.track import Track
 from bayesfilter.robot.tracked import Tracked, require_scan_of
-from bayesfilter.robot.views import NEW_VIEW, PARKED, Views, apart, sort_out
+from bayesfilter.robot.views import NEW_VIEW, Views, apart, sort_out
 
 # With nothing sensed, the belief is still moved after this much motion, to follow bends.
 UNSEEN = 2 * NEW_VIEW
+# Between filter steps, the pose is fitted to a scan after this much motion.
+FOLLOW = 0.06
 # The standard deviations of an initial pose that comes without any.
 INITIAL_STD = np.array([0.25, 0.25, 0.2])
 
@@ -91,7 +93,7 @@ class Localizer:
             views, fresh, shoved = sort_out(self._views, scans, here)
             if fresh or others or track.odometry is None or apart(track.odometry, here) > UNSEEN:
                 track = track.filtered(here, model, fresh, others, shoved)
-            if scans and (track is not self._track or apart(track.fix.odometry, here) > PARKED):
+            if scans and (track is not self._track or apart(track.fix.odometry, here) > FOLLOW):
                 track = track.matched(here, model, scans)
             estimate = track.estimate(here, model)
             self._track, self._views, self._estimate = track, views, estimate
@@ -132,7 +134,7 @@ class Localizer:
         spare._track = Track.starting(Cloud.from_grid(grid, 100, 0) if is_cloud else grid)
         spare._views = {}
         scan = Laser(self.floor, 0.0, 1.0)(np.full(6, 0.5))
-        for shift in (0.0, 2 * PARKED, 2 * NEW_VIEW):
+        for shift in (0.0, 2 * FOLLOW, 2 * NEW_VIEW):
             spare.update((x + shift, y, pose[2]), scan)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,13 +1,14 @@
 """The pose below the cell: robust Gauss-Newton steps on the interpolated distance field."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter.compiling import REORDER, kernel
+from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
-from bayesfilter.robot.field import Frame, in_pixels
+from bayesfilter.robot.field import FARTHEST, Frame, in_pixels
 from bayesfilter.robot.poses import Pose
 
 # All of a scan's beams together count as this many independent ones.
@@ -16,6 +17,8 @@ INDEPENDENT = 100.0
 # counts for much less.
 CLEAN = 0.85
 STEPS = 10
+# A step shorter than this many metres is the last.
+SETTLED = 0.002
 # The first step listens to beams about this far from a wall, in metres; later ones to nearer.
 CAPTURE = 0.15
 # The field is zero at a wall pixel's centre, while a beam stops about this many pixels before it.
@@ -46,45 +49,29 @@ def unmatched(cov: Array, resolution: float) -> Array:
     return result
 
 
-@kernel(fastmath=REORDER)
+@kernel()
 def match(
     distance: NDArray[np.float32], frame: Frame, points: Array, std: float, mean: Pose, cov: Array
 ) -> tuple[Pose, Array]:
     """The iterated Kalman update of N(mean, cov) by "these points lie on walls"."""
-    resolution = frame[4]
+    resolution, n = frame[4], len(points)
     std = math.hypot(std, 0.6 * resolution)
-    precision = min(1.0, INDEPENDENT / len(points)) / std**2
+    precision = min(1.0, INDEPENDENT / n) / std**2
+    work = np.empty((10, n), np.float32)
+    for b in range(n):
+        u, v = points[b, 0] / resolution, points[b, 1] / resolution
+        deeper = 1 + DEEPER / math.sqrt(u * u + v * v + 1e-6)
+        work[0, b], work[1, b] = u * deeper, v * deeper
     prior, posterior, information = np.empty((3, 3)), np.empty((3, 3)), np.empty((3, 3))
     _invert(cov, prior)
     ex = ey = et = 0.0
     scale = max(CAPTURE, 3 * std)
     for _ in range(STEPS):
-        x, y, cos, sin = in_pixels(frame, mean[0] + ex, mean[1] + ey, mean[2] + et)
-        hxx = hxy = hxt = hyy = hyt = htt = gx = gy = gt = near = 0.0
-        for b in range(len(points)):
-            u, v = cos * points[b, 0] - sin * points[b, 1], sin * points[b, 0] + cos * points[b, 1]
-            deeper = 1 + DEEPER * resolution / math.sqrt(u * u + v * v + 1e-6)
-            u, v = u * deeper, v * deeper
-            column, row = x + u / resolution - 0.5, y + v / resolution - 0.5
-            if not (0 <= row < distance.shape[0] - 1 and 0 <= column < distance.shape[1] - 1):
-                continue
-            i, j, one = np.uint32(row), np.uint32(column), np.uint32(1)
-            right, up = column - j, row - i
-            d00, d01 = distance[i, j], distance[i, j + one]
-            d10, d11 = distance[i + one, j], distance[i + one, j + one]
-            low, high = d00 + right * (d01 - d00), d10 + right * (d11 - d10)
-            gap = low + up * (high - low)
-            by_column = ((1 - up) * (d01 - d00) + up * (d11 - d10)) / resolution
-            by_row = (high - low) / resolution
-            jx = frame[2] * by_column - frame[3] * by_row
-            jy = frame[3] * by_column + frame[2] * by_row
-            jt = by_row * u - by_column * v
-            w = 1 / (1 + (gap / scale) ** 2) ** 2  # Geman-McClure
-            near += w
-            hxx, hxy, hxt = hxx + w * jx * jx, hxy + w * jx * jy, hxt + w * jx * jt
-            hyy, hyt, htt = hyy + w * jy * jy, hyt + w * jy * jt, htt + w * jt * jt
-            gx, gy, gt = gx + w * jx * gap, gy + w * jy * gap, gt + w * jt * gap
-        trust = precision * min(near / (CLEAN * len(points)), 1.0) ** 6
+        pose = in_pixels(frame, mean[0] + ex, mean[1] + ey, mean[2] + et)
+        if not abs(pose[0]) + abs(pose[1]) + abs(pose[2]) < FARTHEST:  # or NaN
+            return mean, cov
+        hxx, hxy, hxt, hyy, hyt, htt, gx, gy, gt, near = _sums(distance, frame, work, pose, scale)
+        trust = precision * min(near / (CLEAN * n), 1.0) ** 6
         hessian = (hxx, hxy, hxt, hxy, hyy, hyt, hxt, hyt, htt)
         for k in range(9):
             information[k // 3, k % 3] = prior[k // 3, k % 3] + trust * hessian[k]
@@ -92,11 +79,55 @@ def match(
         px, py, pt = _times(prior, ex, ey, et)
         dx, dy, dt = _times(posterior, trust * gx + px, trust * gy + py, trust * gt + pt)
         ex, ey, et = ex - dx, ey - dy, et - dt
-        if scale <= 3 * std and abs(dx) + abs(dy) + 3 * abs(dt) < 0.002:
+        if scale <= 3 * std and abs(dx) + abs(dy) + 3 * abs(dt) < SETTLED:
             break
         scale = max(0.6 * scale, 3 * std)
     heading = math.pi - (math.pi - mean[2] - et) % math.tau
     return (mean[0] + ex, mean[1] + ey, heading), posterior
+
+
+@kernel(fastmath=True)
+def _sums(
+    distance: NDArray[np.float32],
+    frame: Frame,
+    work: NDArray[np.float32],
+    pose: tuple[float, float, float, float],
+    scale: float,
+) -> tuple[Any, ...]:
+    """The upper triangle of J'WJ, then J'Wd and the sum of W, for distances d with Jacobian J.
+
+    Rows 0 and 1 of `work` hold the points in pixels, and the rest are scratch. The look-ups have a
+    loop to themselves so that the arithmetic before and after them vectorizes.
+    """
+    f32, n, (rows, columns) = np.float32, work.shape[1], distance.shape
+    x, y, cos, sin = f32(pose[0] - 0.5), f32(pose[1] - 0.5), f32(pose[2]), f32(pose[3])
+    zero, one, last_row, last_column = f32(0), f32(1), f32(rows - 2), f32(columns - 2)
+    for b in range(n):
+        u, v = cos * work[0, b] - sin * work[1, b], sin * work[0, b] + cos * work[1, b]
+        work[2, b], work[3, b] = u, v
+        work[4, b] = min(max(x + u, zero), last_column)
+        work[5, b] = min(max(y + v, zero), last_row)
+    for b in range(n):
+        i, j, step = np.uint32(work[5, b]), np.uint32(work[4, b]), np.uint32(1)
+        work[6, b], work[7, b] = distance[i, j], distance[i, j + step]
+        work[8, b], work[9, b] = distance[i + step, j], distance[i + step, j + step]
+    c, s, per_metre = f32(frame[2] / frame[4]), f32(frame[3] / frame[4]), f32(1 / scale)
+    hxx = hxy = hxt = hyy = hyt = htt = gx = gy = gt = near = zero
+    for b in range(n):
+        right, up = work[4, b] - np.floor(work[4, b]), work[5, b] - np.floor(work[5, b])
+        along_low, along_high = work[7, b] - work[6, b], work[9, b] - work[8, b]
+        low = work[6, b] + right * along_low
+        by_row = work[8, b] + right * along_high - low
+        by_column = along_low + up * (along_high - along_low)
+        gap = low + up * by_row
+        jx, jy = c * by_column - s * by_row, s * by_column + c * by_row
+        jt = by_row * work[2, b] - by_column * work[3, b]
+        root = one / (one + gap * gap * per_metre * per_metre)
+        w = root * root  # Geman-McClure
+        hxx, hxy, hxt = hxx + w * jx * jx, hxy + w * jx * jy, hxt + w * jx * jt
+        hyy, hyt, htt = hyy + w * jy * jy, hyt + w * jy * jt, htt + w * jt * jt
+        gx, gy, gt, near = gx + w * jx * gap, gy + w * jy * gap, gt + w * jt * gap, near + w
+    return hxx, hxy, hxt, hyy, hyt, htt, gx, gy, gt, near
 
 
 @kernel()

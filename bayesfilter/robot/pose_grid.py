@@ -55,8 +55,11 @@ class PoseGrid(Tracked):
         """`uniform`, on a lattice that is already prepared."""
         if not (region is None or isinstance(region, Region)):
             raise ValueError(f"region must be a Region, but is {region!r}")
-        if lattice.area(region).size == 0:
-            raise ValueError(f"the robot cannot start in {region}: the map has no free floor there")
+        if region is not None and lattice.area(region).size == 0:
+            raise ValueError(
+                "the robot cannot start where given: the map has no free floor at x from"
+                " {:.2f} to {:.2f} and y from {:.2f} to {:.2f}".format(*region.x, *region.y)
+            )
         rest = Elsewhere(lattice, 1.0, region)
         return cls(NO_KEYS, np.empty(0), CENTRED, rest, 0.0)
 

@@ -18,6 +18,8 @@ from bayesfilter.robot.wheels import Wheels
 
 # "Localized" needs a standard deviation this small, in metres and radians.
 TIGHT = (0.25, 0.13)
+# A reading other than a scan fits no known place if its log-evidence is below this.
+ABSURD = -100.0
 # Places below this probability are not reported, nor more than this many.
 WORTH_NAMING = 1e-3
 MOST_NAMED = 50
@@ -74,8 +76,10 @@ class Track(NamedTuple):
         predicted = belief
         for scan in scans:
             belief, places, watch = judging.weigh_scan(belief, scan, watch, shoved)
+        evidence = belief.log_evidence
         if others:
             belief = belief.innovate(others[0] if len(others) == 1 else _Together(others))
+        absurd = belief.log_evidence - evidence < ABSURD * len(others)
         if others or places is None:
             places = find_places(belief.states, belief.weights, belief.cell)
         hypotheses, fix = _summary(belief, places, here)
@@ -87,7 +91,7 @@ class Track(NamedTuple):
         else:
             wheels = wheels._replace(owed=STILL)
         counts = self.updates + 1, self.scans_fitted + (fitted and watch.convinced)
-        status = _status(hypotheses, watch)
+        status = Status.LOST if absurd else _status(hypotheses, watch)
         matchable = bool(hypotheses) and watch.trust >= MATCH_FROM
         return Track(
             belief, predicted, here, hypotheses, fix, watch, wheels, status, matchable, *counts

@@ -175,6 +175,21 @@ def test_fixes_and_a_compass_need_no_laser(kind):
     assert np.sqrt(np.mean(errors(estimates, TOUR[:100])[0][10:] ** 2)) < 0.12
 
 
+def test_fixes_far_off_the_map_are_lost_and_not_the_nearest_corner():
+    localizer, gps = Localizer(FLOOR, TOUR[0], headings=24), bf.PositionFix(0.1)
+    estimates = [localizer.update((0.01 * k, 0, 0), gps([500, 500])) for k in range(6)]
+    assert {estimate.status for estimate in estimates} == {Status.LOST}
+
+
+@pytest.mark.parametrize("size", [1e7, 1e200])
+def test_absurd_numbers_leave_the_estimate_finite(size):
+    localizer, endless = Localizer(FLOOR), Laser(FLOOR, 0, 0.03, range_max=math.inf)
+    scans = [LASER(LASER.ranges(TOUR[90])), endless(np.full(180, size))]
+    for k in range(6):
+        estimate = localizer.update((size * (k > 1), 0.3 * k, 0), scans[k == 3])
+    assert estimate.pose == pytest.approx(TOUR[90], abs=0.3)
+
+
 def test_with_nothing_sensed_the_pose_follows_odometry_and_grows_unsure():
     localizer = Localizer(FLOOR)
     follow(localizer, LASER, TOUR[:20], TOUR[:20])
