@@ -13,7 +13,8 @@ from bayesfilter.robot.occupancy import OccupancyMap
 # Distances saturate here, in metres. That lets a large map be transformed a tile at a time.
 FAR = 2.0
 TILE = 1024
-# How deep a wall counts as its own surface, in metres. A solid block must not match every beam.
+# A wall up to twice this thick, in metres, is a blurred surface, as a laser maps it. A thicker one
+# is solid: only its outermost pixels are surface, so that a beam that ends inside is pushed out.
 SKIN = 0.1
 # Pixels around the map, so that a wall on its edge attracts beams from both sides.
 BORDER = 8
@@ -39,11 +40,11 @@ _fields: WeakKeyDictionary[OccupancyMap, Field] = WeakKeyDictionary()
 def field_of(floor: OccupancyMap) -> Field:
     """The map's field, shared by every laser and filter on it."""
     if floor not in _fields:
-        from scipy.ndimage import minimum_filter
+        from scipy.ndimage import maximum_filter, minimum_filter
 
         walls = np.pad(floor.walls, BORDER)
         skin = max(1, round(SKIN / floor.resolution))
-        surface = walls & ~minimum_filter(walls, 2 * skin + 1)
+        surface = walls & ~maximum_filter(minimum_filter(walls, 2 * skin + 1), 2 * skin - 1)
         x, y = floor.to_world(-BORDER - 0.5, -BORDER - 0.5)
         yaw = floor.origin[2]
         frame = (float(x), float(y), math.cos(yaw), math.sin(yaw), floor.resolution)

@@ -20,12 +20,14 @@ from bayesfilter.robot.poses import STILL, as_pose
 from bayesfilter.robot.region import Region
 from bayesfilter.robot.track import Track
 from bayesfilter.robot.tracked import Tracked, require_scan_of
-from bayesfilter.robot.views import NEW_VIEW, Views, apart, sort_out
+from bayesfilter.robot.views import NEW_VIEW, PARKED, Views, apart, sort_out
 
 # With nothing sensed, the belief is still moved after this much motion, to follow bends.
 UNSEEN = 2 * NEW_VIEW
-# Between filter steps, the pose is fitted to a scan after this much motion.
+# Between filter steps, the pose is fitted to a scan after this much motion, and once more when
+# the robot has come to rest, moving less than RESTING from one update to the next.
 FOLLOW = 0.06
+RESTING = 0.001
 # The standard deviations of an initial pose that comes without any.
 INITIAL_STD = np.array([0.25, 0.25, 0.2])
 
@@ -70,6 +72,7 @@ class Localizer:
         self._track = Track.starting(belief)
         self._estimate = self._track.estimate(STILL, self.odometry)
         self._views: Views = {}
+        self._here = STILL
         self._lock = threading.Lock()
 
     def update(self, odometry: Any, *readings: Reading) -> Estimate:
@@ -93,10 +96,12 @@ class Localizer:
             views, fresh, shoved = sort_out(self._views, scans, here)
             if fresh or others or track.odometry is None or apart(track.odometry, here) > UNSEEN:
                 track = track.filtered(here, model, fresh, others, shoved)
-            if scans and (track is not self._track or apart(track.fix.odometry, here) > FOLLOW):
-                track = track.matched(here, model, scans)
+            if scans:
+                resting = apart(self._here, here) < RESTING
+                track = track.matched(here, model, scans, PARKED if resting else FOLLOW)
             estimate = track.estimate(here, model)
             self._track, self._views, self._estimate = track, views, estimate
+            self._here = here
             return estimate
 
     @property

@@ -13,6 +13,7 @@ from bayesfilter.robot.odometry import Odometry
 from bayesfilter.robot.places import Places, find_places
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
 from bayesfilter.robot.tracked import Tracked
+from bayesfilter.robot.views import Seat, apart, seat
 from bayesfilter.robot.watch import Watch
 from bayesfilter.robot.wheels import Wheels
 
@@ -37,6 +38,8 @@ class Fix(NamedTuple):
     cov: Array
     unmatched: Array | None = None
     """Once scans are fitted closely, the covariance of the error that they cannot remove."""
+    matched_at: tuple[tuple[Seat, Pose], ...] = ()
+    """For each laser, the odometry pose at which it was last fitted."""
 
 
 class Track(NamedTuple):
@@ -109,9 +112,12 @@ class Track(NamedTuple):
             updates=self.updates + 1,
         )
 
-    def matched(self, here: Pose, model: Odometry, scans: list[Scan]) -> "Track":
-        """With the best place fitted to every beam of the scans. The belief is not changed."""
-        if not self.matchable:
+    def matched(self, here: Pose, model: Odometry, scans: list[Scan], after: float) -> "Track":
+        """With the best place fitted to all the beams of each laser that has moved more than
+        `after` since it was last fitted. The belief is not changed."""
+        last = dict(self.fix.matched_at)
+        scans = [s for s in scans if seat(s) not in last or apart(last[seat(s)], here) > after]
+        if not scans or not self.matchable:
             return self
         step = self.wheels.corrected(relative(self.fix.odometry, here))
         pose = compose(self.fix.pose, step)
@@ -119,10 +125,11 @@ class Track(NamedTuple):
         distance, _, frame = field_of(self.belief.floor)
         for scan in scans:
             pose, cov = matching.match(distance, frame, scan.points, scan.laser.std, pose, cov)
+            last[seat(scan)] = here
         unmatched = self.fix.unmatched
         if unmatched is None:
             unmatched = matching.unmatched(self.fix.cov, self.belief.floor.resolution)
-        return self._replace(fix=Fix(here, pose, cov, unmatched))
+        return self._replace(fix=Fix(here, pose, cov, unmatched, tuple(last.items())))
 
     def estimate(self, here: Pose, model: Odometry) -> Estimate:
         """What to report, carried on to `here` by odometry."""

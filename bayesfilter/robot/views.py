@@ -32,7 +32,13 @@ class _View(NamedTuple):
     ranges: Array
 
 
-Views = dict[tuple[Pose, bool], _View]
+Seat = tuple[Pose, bool]
+Views = dict[Seat, _View]
+
+
+def seat(scan: Scan) -> Seat:
+    """What tells one of a robot's lasers from another: how it is mounted."""
+    return scan.laser.mount, scan.laser.upside_down
 
 
 def sort_out(views: Views, scans: list[Scan], here: Pose) -> tuple[Views, list[Scan], bool]:
@@ -40,7 +46,7 @@ def sort_out(views: Views, scans: list[Scan], here: Pose) -> tuple[Views, list[S
     changed while the wheels stood still."""
     views, fresh, shoved = dict(views), [], False
     for scan in scans:
-        key = scan.laser.mount, scan.laser.upside_down
+        key = seat(scan)
         last = views.get(key)
         if last is not None and apart(last.counted_at, here) <= NEW_VIEW:
             if apart(last.stopped_at, here) > PARKED:

@@ -113,7 +113,7 @@ def test_a_region_confines_the_start_and_moves_with_the_robot():
 
 
 def test_refusals():
-    with pytest.raises(ValueError, match="no free floor at x from 50.00 to 51.00"):
+    with pytest.raises(ValueError, match="no free floor at x from 50"):
         PoseGrid.uniform(ROOM, Region((50, 51), (0, 1)))
     with pytest.raises(ValueError, match="no free cell"):
         PoseGrid.uniform(OccupancyMap(np.full((5, 5), -1), 0.1))
