@@ -20,7 +20,7 @@ from bayesfilter.robot.tracked import Tracked, is_blank, require_scan_of
 # A cell is forgotten below this share of the heaviest cell's probability.
 NEGLIGIBLE = 1e-9
 # A move drops shares of mass below these: of its usual noise, and of its wide component.
-FLOORS = np.array([1e-13, 1e-5])
+FLOORS = np.array([1e-11, 5e-5])
 NO_KEYS = np.empty(0, np.int64)
 
 
