@@ -1,7 +1,8 @@
-"""Checks on users' arguments. Each returns a private copy or raises, naming the argument."""
+"""Checks on users' arguments. Each returns the clean value or raises, naming the argument."""
 
 import math
 import operator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,48 @@ from numpy.typing import ArrayLike
 
 from bayesfilter.protocols import Array
 
+_PLAIN = {float, int, np.float64, np.ndarray}
+
 
 def floats(name: str, value: ArrayLike) -> Array:
-    """A float array of any shape, with masked entries as NaN."""
+    """A private float array of any shape, with masked entries as NaN."""
     try:
-        if isinstance(value, np.ma.MaskedArray):
-            value = value.astype(np.float64).filled(np.nan)
+        if isinstance(value, np.ndarray):
+            if value.dtype.kind == "c":
+                raise TypeError("they must be real, and are complex")
+            if type(value) is not np.ndarray and np.ma.isMaskedArray(value):
+                value = np.ma.filled(value.astype(np.float64), np.nan)
+        elif isinstance(value, list | tuple) and _holds_mask(value):
+            return np.array([floats(name, row) for row in value])
         return np.array(value, dtype=np.float64, order="C")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be numbers: {error}") from None
+
+
+def states(value: ArrayLike) -> Array:
+    """States (N, n) for a model to read. An array of that form is not copied."""
+    if type(value) is np.ndarray and value.ndim == 2 and value.size and value.dtype.kind == "f":
+        return value
+    return matrix("states", value)
+
+
+def generator(rng: Any) -> np.random.Generator:
+    """The generator itself, or a new one from a seed or from None."""
+    if isinstance(rng, np.random.Generator):
+        return rng
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise ValueError(f"rng must be a numpy Generator or a seed, but is {rng!r}") from None
+
+
+def deviations(name: str, value: ArrayLike, size: int) -> Array:
+    """`size` amounts of noise, from one for all or from one each."""
+    given = floats(name, value)
+    given = vector(name, given, size if given.ndim else 1)
+    for extreme in given.min(), given.max():
+        number(name, float(extreme), 0, 1e150)
+    return np.resize(given, size)
 
 
 def vector(name: str, value: ArrayLike, size: int | None = None, *, missing: bool = False) -> Array:
@@ -48,7 +82,7 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     """A finite number from `low` to `high`, inclusive."""
     try:
         result = float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise ValueError(f"{name} must be a number, but is {value!r}") from None
     if not (math.isfinite(result) and low <= result <= high):
         limits = f" and at least {low:g}" if low > -math.inf else ""
@@ -74,6 +108,19 @@ def count(name: str, value: Any, low: int, high: int) -> int:
     if not low <= result <= high:
         raise ValueError(f"{name} must be from {low:,} to {high:,}, but is {result:,}")
     return result
+
+
+def _holds_mask(rows: list[Any] | tuple[Any, ...]) -> bool:
+    """numpy drops the masks of arrays inside a list, and would use the numbers under them."""
+    kinds = set(map(type, rows))
+    if kinds <= _PLAIN:
+        return False
+    if kinds <= {list, tuple}:
+        return _holds_mask(list(chain.from_iterable(rows)))
+    return any(
+        _holds_mask(row) if isinstance(row, list | tuple) else np.ma.isMaskedArray(row)
+        for row in rows
+    )
 
 
 def _finite(array: Array) -> bool:

@@ -9,7 +9,7 @@ from bayesfilter import arguments
 
 def axis_list(name: str, axes: Iterable[int] | int) -> tuple[int, ...]:
     """Distinct indices of components, in the order given."""
-    given = list(axes) if isinstance(axes, Iterable) else [axes]
+    given = list(axes) if np.iterable(axes) else [axes]
     if any(isinstance(axis, bool | np.bool_) for axis in given):
         raise ValueError(f"{name} must list indices, not flags, but is {given}")
     result = tuple(arguments.count(name, axis, 0, 1_000_000) for axis in given)
@@ -22,3 +22,13 @@ def require_axes(name: str, axes: tuple[int, ...], size: int) -> None:
     """Raise unless a vector of `size` components has all of `axes`."""
     if axes and max(axes) >= size:
         raise ValueError(f"{name} names component {max(axes)}, but there are only {size}")
+
+
+def require_no_rates(angles: tuple[int, ...], rates: tuple[int, ...]) -> None:
+    """Raise if a component that a move keeps a velocity or acceleration in is taken as an angle."""
+    if clash := set(angles).intersection(rates):
+        raise ValueError(
+            f"component {min(clash)} of the state is a velocity or an acceleration to the move, but"
+            " an angle to the belief or to a sensor that needs a heading; use a motion with a"
+            " heading there, such as Unicycle, or write the sensor as a Sensor"
+        )

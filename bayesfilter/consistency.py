@@ -17,6 +17,7 @@ from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.models.linear import LinearSensor
 from bayesfilter.protocols import Array, NoisyReading
+from bayesfilter.roles import with_angles
 
 
 def innovation(belief: Any, reading: NoisyReading) -> tuple[Array, Array]:
@@ -27,10 +28,7 @@ def innovation(belief: Any, reading: NoisyReading) -> tuple[Array, Array]:
     gaussian = _as_gaussian(belief)._prepare_reading(reading)[0]
     kind, expected, matrix, noise = gaussian._linearize(reading, len(reading.value))
     spread = matrix if kind == UNSCENTED else matrix @ gaussian._root().T
-    angles = reading.angles
-    if hasattr(reading, "linear_sensor"):
-        on_angles = reading.jacobian(gaussian.mean)[:, gaussian.angles]
-        angles = (*angles, *np.flatnonzero((np.abs(on_angles) == 1).any(axis=1)).tolist())
+    angles = with_angles(reading, gaussian.angles).angles
     return wrapped(reading.value - expected, angles), spread @ spread.T + noise @ noise.T
 
 

@@ -20,6 +20,11 @@ def require_reading(belief: object, reading: Any, capability: str) -> None:
         raise refusal(belief, "reading", reading, capability)
 
 
+def with_angles(reading: Any, angles: tuple[int, ...]) -> Any:
+    """`reading`, told which components of the state are angles if it has a use for that."""
+    return reading.given_angles(angles) if angles and hasattr(reading, "given_angles") else reading
+
+
 def refusal(belief: object, role: str, given: Any, capability: str) -> ValueError:
     """Why `belief` cannot use `given` as a "move" or as a "reading"."""
     name = type(given).__name__

@@ -47,8 +47,21 @@ class Space:
         kept = {name: value for name, value in vars(self).items() if name != "states"}
         return {**kept, "recent_moves": ()}
 
+    def same_as(self, other: "Space") -> bool:
+        """Whether the two were built alike."""
+        if other is self or type(other) is not type(self):
+            return other is self
+        return all(
+            getattr(self, name, None) == getattr(other, name, None)
+            for name in ("shape", "edges", "names", "wall")
+        ) and all(
+            np.array_equal(getattr(self, name, 0), getattr(other, name, 0))
+            for name in ("low", "step", "free")
+        )
+
     def centres(self, component: int = 0) -> Array:
         """The values that one component of the state takes."""
+        component = arguments.count("component", component, 0, len(self.axes) - 1)
         cells = np.arange(self.shape[self.axes[component]])
         centres: Array = self.low[component] + self.step[component] * cells
         return centres
@@ -62,7 +75,7 @@ class Space:
         states.flags.writeable = False
         return states.reshape(self.size, -1)
 
-    @property
+    @cached_property
     def angles(self) -> tuple[int, ...]:
         """The components that repeat after a full turn in radians."""
         return tuple(np.flatnonzero(np.isclose(self.periods, math.tau, rtol=1e-6)).tolist())
@@ -117,7 +130,7 @@ class Labels(Space):
     """Named hypotheses. The state of each is its position in `names`."""
 
     def __init__(self, names: Iterable[Hashable]) -> None:
-        if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable):
+        if isinstance(names, str | set | frozenset) or not np.iterable(names):
             raise ValueError(f"names must be a list of labels, in order, but is {names!r}")
         arguments.count("the number of names", length_hint(names), 0, MAX_CELLS)
         self.names = tuple(name.item() if isinstance(name, np.generic) else name for name in names)
@@ -238,6 +251,10 @@ def require_space(space: Any) -> Space:
     if not isinstance(space, Space):
         raise ValueError(f"space must be Labels, a Ring, a Box or a Floor, but is {space!r}")
     return space
+
+
+def optional_space(space: Any) -> Space | None:
+    return None if space is None else require_space(space)
 
 
 def _choice(name: str, value: str, choices: dict[str, int]) -> int:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from bayesfilter import arguments
 from bayesfilter.protocols import Belief
 
@@ -128,4 +130,4 @@ class Timeline(Generic[Kind]):
 
 def _held(control: Iterable[Any]) -> tuple[Any, ...]:
     """A copy, since the caller may reuse its array before a replay needs it."""
-    return copy.deepcopy(tuple(control))
+    return copy.deepcopy(tuple(control) if np.iterable(control) else (control,))

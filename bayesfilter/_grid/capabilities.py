@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayesfilter._grid.mass import Mass, Spread
-from bayesfilter.roles import require_move, require_reading
+from bayesfilter.roles import require_move, require_reading, with_angles
 from bayesfilter.spaces import Space
 
 
@@ -24,6 +24,7 @@ def factor_of(belief: Any, space: Space, reading: Any) -> Mass | None:
     if hasattr(reading, "factor") and not callable(reading):
         return reading.factor(space)  # type: ignore[no-any-return]
     require_reading(belief, reading, "log_likelihood")
+    reading = with_angles(reading, space.angles)
     logs = np.asarray(reading.log_likelihood(space.states), dtype=np.float64)
     if logs.shape not in ((space.size,), (space.size, 1)):
         raise ValueError(

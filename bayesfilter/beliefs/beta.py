@@ -69,7 +69,8 @@ class Beta:
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Independent draws (count, 1)."""
-        return rng.beta(self._alpha, self._beta, (arguments.count("count", count, 0, MAX_DRAWS), 1))
+        shape = arguments.count("count", count, 0, MAX_DRAWS), 1
+        return arguments.generator(rng).beta(self._alpha, self._beta, shape)
 
     @property
     def alpha(self) -> float:

@@ -2,7 +2,7 @@
 
 A linear model comes ready packed for those kernels, by offering one of two capabilities:
 
-    move.packed_move        with `move.size`, the size of state that it is for
+    move.packed_move        with `.size`, the size of state that it is for, and `.rates`
     reading.linear_sensor   with `.packed`, for states of `.size` to `.most` components
 
 Any other `NoisyFunction` is linearized about the belief, and packed, at each step.
@@ -31,7 +31,7 @@ from bayesfilter._kalman.packing import (
 )
 from bayesfilter._kalman.step import failure
 from bayesfilter.angles import wrapped
-from bayesfilter.axes import axis_list, require_axes
+from bayesfilter.axes import axis_list, require_axes, require_no_rates
 from bayesfilter.covariance import covariance_root
 from bayesfilter.protocols import Array, NoisyFunction
 from bayesfilter.roles import require_move, require_reading
@@ -42,10 +42,13 @@ _new, _empty, _FLOAT = object.__new__, np.empty, np.dtype(np.float64)
 class _Form:
     """What a belief hands on unchanged to the next."""
 
-    __slots__ = ("angles", "mean_row", "size")
+    __slots__ = ("angles", "mean_row", "rates", "size")
 
-    def __init__(self, size: int, angles: Iterable[int], state: bytearray) -> None:
-        self.size, self.angles = size, tuple(sorted(angles))
+    def __init__(
+        self, size: int, angles: Iterable[int], state: bytearray, rates: tuple[int, ...] = ()
+    ) -> None:
+        self.size, self.angles, self.rates = size, tuple(sorted(angles)), rates
+        require_no_rates(self.angles, rates)
         start = len(state) - len(state) // (BODY + size + 1)
         self.mean_row = slice(start, start + 8 * size)
 
@@ -79,7 +82,7 @@ class Gaussian:
             packed = move.packed_move
         except AttributeError:
             packed = None
-        if packed is None or move.size != form.size:
+        if packed is None or move.size != form.size or (move.rates and move.rates != form.rates):
             belief, packed = self._prepare_move(move)
             return belief._advanced(packed, NO_MODEL, b"")
         new = _new(type(self))
@@ -145,7 +148,7 @@ class Gaussian:
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """`count` states, as (count, n)."""
         count = arguments.count("count", count, 0, 2**30 // self._size)
-        noise = rng.standard_normal((count, self._size)) @ self._root()
+        noise = arguments.generator(rng).standard_normal((count, self._size)) @ self._root()
         return wrapped(self.mean + noise, self.angles)
 
     def log_density(self, states: ArrayLike) -> Array:
@@ -203,7 +206,11 @@ class Gaussian:
     def _prepare_move(self, move: Any) -> tuple[Self, Array]:
         """This belief with the move's angles adopted, and the move packed for it."""
         if hasattr(move, "packed_move") and move.size == self._size:
-            return self, move.packed_move
+            if not move.rates or move.rates == self._form.rates:
+                return self, move.packed_move
+            state = self._state or self._settle()
+            form = _Form(self._size, self.angles, state, move.rates)
+            return self._holding(state, form), move.packed_move
         require_move(self, move, "noise_root")
         belief = self._adopting((*move.state_angles, *move.angles), move)
         return belief, pack_model(*belief._linearize(move, self._form.size), tuple(move.angles))
@@ -226,7 +233,9 @@ class Gaussian:
             model.mean(self.mean[None])  # The model's own complaint is the clearer one.
             require_axes("the model's angles", angles, self._size)
         state = (self._state or self._settle()).copy()
-        new = self._holding(state, _Form(self._size, {*self.angles, *angles}, state))
+        new = self._holding(
+            state, _Form(self._size, {*self.angles, *angles}, state, self._form.rates)
+        )
         new._packed()[ANGLES, list(angles)] = 1.0
         return new
 

@@ -14,7 +14,7 @@ from bayesfilter._grid.capabilities import factor_of, spread_of
 from bayesfilter._grid.fused import stepped
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.table import Table
-from bayesfilter.axes import axis_list, require_axes
+from bayesfilter.axes import axis_list, require_axes, require_no_rates
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Box, Floor, Labels, Ring, Space, require_space
@@ -30,13 +30,14 @@ class Grid:
     will do: they are scaled to sum to one, after a floor's walls have been given none.
     """
 
-    __slots__ = ("_mass", "_moving", "_space")
+    __slots__ = ("_mass", "_moving", "_rates", "_space")
 
     def __init__(self, space: Space, probabilities: ArrayLike | Mapping[Any, float]) -> None:
         self._space = require_space(space)
         weights = Table("probabilities", probabilities, Mass.of).on(space)
         self._mass: Mass | None = _normalized("probabilities", weights, space, 0.0)
         self._moving: tuple[Mass, Blur] | None = None
+        self._rates: tuple[int, ...] = ()
 
     @classmethod
     def uniform(cls, space: Space) -> Self:
@@ -59,9 +60,15 @@ class Grid:
         return cls._of(space, _normalized("belief", weights, space, belief.log_evidence))
 
     @classmethod
-    def _of(cls, space: Space, mass: Mass | None, moving: tuple[Mass, Blur] | None = None) -> Self:
+    def _of(cls, space: Space, mass: Mass) -> Self:
         grid = _new(cls)
-        grid._space, grid._mass, grid._moving = space, mass, moving
+        grid._space, grid._mass, grid._moving, grid._rates = space, mass, None, ()
+        return grid
+
+    def _next(self, mass: Mass | None, moving: tuple[Mass, Blur] | None = None) -> Self:
+        grid = _new(type(self))
+        grid._space, grid._rates = self._space, self._rates
+        grid._mass, grid._moving = mass, moving
         return grid
 
     def predict(self, move: Any, /) -> Self:
@@ -69,22 +76,28 @@ class Grid:
         mass, spread = self._mass or self.mass, spread_of(self, self._space, move)
         if type(spread) is Blur and spread.keeps_some(mass):
             # Put off until it is needed, so that `innovate` can do both in one pass over memory.
-            return self._of(self._space, None, (mass, spread))
+            return self._next(None, (mass, spread))
         mass = mass.spread(spread)
         if mass.log_scale == -math.inf:
             raise ImpossibleReading(f"move takes all of the probability out of {self._space}")
-        return self._of(self._space, mass)
+        grid = self._next(mass)
+        if rates := getattr(move, "rates", ()):
+            require_no_rates(self.angles, rates)
+            grid._rates = rates
+        return grid
 
     def innovate(self, reading: Any, /) -> Self:
         """Bayes' theorem: p(x | z) = p(z | x) p(x) / p(z)."""
         factor, moving = factor_of(self, self._space, reading), self._moving
+        if self._rates:
+            require_no_rates(getattr(reading, "state_angles", ()), self._rates)
         if factor is None:
             return self
         # The same route whether or not the prediction was looked at, so the same rounding too.
         mass = self.mass.weighed(factor) if moving is None else stepped(*moving, factor)
         if mass.log_scale == -math.inf:
             raise ImpossibleReading("reading has zero likelihood in every cell that is possible")
-        return self._of(self._space, mass)
+        return self._next(mass)
 
     @property
     def mass(self) -> Mass:
@@ -192,10 +205,10 @@ class Grid:
             ends = list(np.clip(ends, centres[0], centres[-1]))
         return float(ends[0]), float(ends[1])
 
-    def sample(self, n: int, rng: np.random.Generator | int | None = None) -> Array:
-        """The centres (n, d) of cells drawn by their probability."""
+    def sample(self, count: int, rng: np.random.Generator | int | None = None) -> Array:
+        """The centres (count, d) of cells drawn by their probability."""
         passed = np.cumsum(self.mass.plain(), dtype=np.float64)
-        draws = np.random.default_rng(rng).random(arguments.count("n", n, 0, 100_000_000))
+        draws = arguments.generator(rng).random(arguments.count("count", count, 0, 100_000_000))
         return self._space.to_states(np.searchsorted(passed, draws * passed[-1], side="right"))
 
     def __getitem__(self, key: Any) -> Any:

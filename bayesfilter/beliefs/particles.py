@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayesfilter import arguments, roles
 from bayesfilter.angles import wrapped
-from bayesfilter.axes import axis_list, require_axes
+from bayesfilter.axes import axis_list, require_axes, require_no_rates
 from bayesfilter.beliefs import particle_kernels as kernels
 from bayesfilter.beliefs.resampling import KLD, MAX_PARTICLES, resample
 from bayesfilter.errors import ImpossibleReading
@@ -49,6 +49,7 @@ class Particles:
         "_log_weights",
         "_loops",
         "_random",
+        "_rates",
         "_states",
         "_total",
         "_weights",
@@ -75,6 +76,7 @@ class Particles:
         self._states = wrapped(rows, self._angles)
         self._adapt = adapt
         self._loops: tuple[tuple[int, float, float], ...] = ()  # component, middle, period
+        self._rates: tuple[int, ...] = ()
         self._log_evidence = 0.0
         self._random: Any = np.random.SFC64(_seed(seed)).state
         self._weigh_equally()
@@ -124,6 +126,7 @@ class Particles:
         """Multiply each weight by p(z | x), in logarithms."""
         roles.require_reading(self, reading, "log_likelihood")
         result = self._adopting(reading)
+        reading = roles.with_angles(reading, result._angles)
         log_likelihood = np.array(reading.log_likelihood(self.states), dtype=np.float64)
         if log_likelihood.shape != self._weights.shape:
             raise ValueError(
@@ -173,7 +176,7 @@ class Particles:
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Independent draws (count, n)."""
         count = arguments.count("count", count, 0, _most(self._states.shape[1]))
-        return self._states[rng.choice(len(self), count, p=self.weights)]
+        return self._states[arguments.generator(rng).choice(len(self), count, p=self.weights)]
 
     @property
     def states(self) -> Array:
@@ -244,6 +247,9 @@ class Particles:
         if known and known != self._angles:
             require_axes("the model", known, self._states.shape[1])
             result._angles = tuple(sorted({*self._angles, *known}))
+        result._rates = getattr(model, "rates", ()) or self._rates
+        if result._rates and result._angles:
+            require_no_rates(result._angles, result._rates)
         return result
 
     def _circles(self) -> list[tuple[int, float, float]]:

@@ -67,7 +67,7 @@ class KLD:
 
     def particles(self, occupied: int) -> int:
         """How many particles a belief over this many bins needs, within the limits."""
-        if occupied < 2:
+        if arguments.count("occupied", occupied, 0, 2**63) < 2:
             return self.minimum
         # Wilson and Hilferty's chi-square quantile, over 2 error.
         spread = 2 / (9 * (occupied - 1))

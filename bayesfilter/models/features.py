@@ -150,7 +150,7 @@ def _counts(counts: Any) -> Any:
 
 
 def _names(name: str, values: Iterable[Hashable]) -> list[Hashable]:
-    if isinstance(values, str) or not isinstance(values, Iterable):
+    if isinstance(values, str) or not np.iterable(values):
         raise ValueError(f"{name} must be a list, but is {values!r}")
     names = [value.item() if isinstance(value, np.generic) else value for value in values]
     if not all(isinstance(value, Hashable) for value in names):

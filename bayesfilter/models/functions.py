@@ -18,6 +18,7 @@ from bayesfilter.protocols import Array
 Function = Callable[..., Any]
 # Fewer states than this are quicker one at a time.
 BATCH_FROM = 16
+_FLOAT = np.dtype(np.float64)
 _close = partial(math.isclose, abs_tol=1e-12)
 
 
@@ -77,7 +78,7 @@ class Sensor(_UserModel):
 
     def sample(self, states: Array, rng: np.random.Generator, /, *given: Any) -> Array:
         """One reading for each of states (N, n), as (N, m)."""
-        size = np.size(self.function(np.array(states[0], dtype=float), *given))
+        size = np.size(self.function(np.array(arguments.states(states)[0], dtype=float), *given))
         return self(np.zeros(size), *given).sample(states, rng)
 
 
@@ -85,7 +86,8 @@ class _Applied(Noisy):
     """A user's function together with its further arguments."""
 
     def __init__(self, model: _UserModel, extra: tuple[Any, ...]) -> None:
-        self._model, self._extra, self.angles = model, extra, model.angles
+        self._model, self.angles = model, model.angles
+        self._extra = extra and tuple(map(_kept, extra))
 
     def _size(self, state_size: int) -> int:
         raise NotImplementedError
@@ -95,7 +97,9 @@ class _Applied(Noisy):
         result = self._model.function(state.astype(np.float64), *self._extra)
         if result is None:
             raise ValueError("function must return its result, but returned None")
-        return np.array(result, dtype=np.float64).ravel()
+        if type(result) is np.ndarray and result.dtype is _FLOAT:
+            return result.flatten()
+        return arguments.floats("function's result", result).ravel()
 
     def _all_at_once(self, states: Array) -> Array | None:
         means = all_at_once(self._model.function, states, self._extra)
@@ -133,6 +137,13 @@ class _Applied(Noisy):
 
     def noise_root(self, state: Array, /) -> Array:
         return self._model._root_for(self._size(len(state)))
+
+
+def _kept(given: Any) -> Any:
+    """A copy of a list or a writable array, since a loop may refill it before it is used."""
+    if isinstance(given, np.ndarray):
+        return given.copy() if given.flags.writeable else given
+    return list(map(_kept, given)) if type(given) is list else given
 
 
 class FunctionMove(_Applied):

@@ -10,6 +10,8 @@ from bayesfilter import arguments
 from bayesfilter.models.linear import LinearMove
 
 MAX_DIMENSIONS = 100
+# Its powers stay finite.
+MAX_STEP = 1e30
 
 
 class _Integrator:
@@ -19,9 +21,8 @@ class _Integrator:
 
     def __init__(self, noise: ArrayLike, dimensions: int = 1, *, dt: float | None = None) -> None:
         self.dimensions = arguments.count("dimensions", dimensions, 1, MAX_DIMENSIONS)
-        noise = arguments.vector("noise", noise, self.dimensions if np.ndim(noise) else 1)
-        arguments.number("noise", float(noise.min()), low=0)
-        std = np.diag(np.resize(np.sqrt(noise), self.dimensions))
+        std = np.diag(np.sqrt(arguments.deviations("noise", noise, self.dimensions)))
+        self._rates = tuple(range(self.dimensions, (self._order + 1) * self.dimensions))
         block = np.ones_like(std)
 
         # Over dt, each entry of F and of the root of Q is its value over 1 s times a power of dt.
@@ -33,7 +34,7 @@ class _Integrator:
         self._unit = np.stack([unit_matrix, np.kron(np.linalg.cholesky(unit_cov), std)])
         self._powers = np.stack([np.kron(gap, block), np.kron(depth + 0.5, block)])
 
-        self.dt = None if dt is None else arguments.number("dt", dt, low=0)
+        self.dt = None if dt is None else arguments.number("dt", dt, 0, MAX_STEP)
         self._latest = (0.0, self._over(0.0))
 
     def __call__(self, dt: ArrayLike | None = None) -> LinearMove:
@@ -45,12 +46,12 @@ class _Integrator:
             step = float(arguments.vector("dt", step, 1)[0])
         latest = self._latest
         if step != latest[0]:
-            latest = self._latest = (step, self._over(arguments.number("dt", step, low=0)))
+            latest = self._latest = (step, self._over(arguments.number("dt", step, 0, MAX_STEP)))
         return latest[1]
 
     def _over(self, dt: float) -> LinearMove:
         both = self._unit * dt**self._powers
-        return LinearMove(both[0], both[1])
+        return LinearMove(both[0], both[1], None, self._rates)
 
 
 class ConstantVelocity(_Integrator):

@@ -25,12 +25,17 @@ _new = object.__new__
 
 
 class LinearMove(Noisy):
-    """x' = matrix x + offset + root w, for standard normal w, from arrays taken on trust."""
+    """x' = matrix x + offset + root w, for standard normal w, from arrays taken on trust.
 
-    __slots__ = ("_matrix", "_root", "packed_move", "size")
+    `rates` lists the components that are velocities or accelerations, and so cannot be angles.
+    """
 
-    def __init__(self, matrix: Array, root: Array, offset: Array | None = None) -> None:
-        self.size = len(matrix)
+    __slots__ = ("_matrix", "_root", "packed_move", "rates", "size")
+
+    def __init__(
+        self, matrix: Array, root: Array, offset: Array | None = None, rates: tuple[int, ...] = ()
+    ) -> None:
+        self.size, self.rates = len(matrix), rates
         self._matrix, self._root = np.array(matrix, np.float64), np.array(root, np.float64)
         offset = np.zeros(self.size) if offset is None else np.asarray(offset, np.float64)
         if self._matrix.shape != (self.size, self.size):
@@ -41,14 +46,15 @@ class LinearMove(Noisy):
         """The same move with control u added to its offset. u is the bytes of its floats."""
         move = _new(LinearMove)
         move.size, move._matrix, move._root = self.size, self._matrix, self._root
-        move.packed_move = self.packed_move.copy()
+        move.packed_move, move.rates = self.packed_move.copy(), self.rates
         if not add_to_offset(move.packed_move, control, u):
             raise ValueError(f"u must be finite, but is {np.frombuffer(u)}")
         return move
 
     def scaled(self, factor: float) -> "LinearMove":
         """The same move with the deviation of its noise multiplied by `factor`."""
-        return LinearMove(self._matrix, factor * self._root, self.packed_move[OFFSET, : self.size])
+        offset = self.packed_move[OFFSET, : self.size]
+        return LinearMove(self._matrix, factor * self._root, offset, self.rates)
 
     def mean(self, states: Array, /) -> Array:
         if states.shape[-1] != self.size:
@@ -230,6 +236,17 @@ class LinearReading(Measured):
 
     def noise_root(self, state: Array, /) -> Array:
         return self.linear_sensor._root.copy()
+
+    def given_angles(self, angles: tuple[int, ...]) -> "LinearReading":
+        """This reading of a state with these angles. A row with 1 or -1 on one is an angle too."""
+        sensor = self.linear_sensor
+        columns = sensor._matrix[:, [axis for axis in angles if axis < sensor.size]]
+        rows = {*sensor.angles, *np.nonzero(np.abs(columns) == 1)[0].tolist()}
+        if len(rows) == len(sensor.angles):
+            return self
+        sensor = copy.copy(sensor)
+        sensor.angles = tuple(sorted(rows))
+        return sensor(self.value)
 
 
 def _affine(states: Array, matrix: Array, packed: Array) -> Array:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesfilter import arguments
 from bayesfilter.angles import wrapped
 from bayesfilter.compiling import REORDER, kernel
 from bayesfilter.models.normals import BLOCK, with_noise
@@ -43,6 +44,7 @@ class Noisy:
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """One y for each of states (N, n), as (N, k)."""
+        states = arguments.states(states)
         return wrapped(with_noise(self.mean(states), self.noise_root(states[0]), rng), self.angles)
 
 

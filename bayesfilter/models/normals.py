@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesfilter.arguments import generator
 from bayesfilter.compiling import REORDER, kernel
 from bayesfilter.protocols import Array
 
@@ -39,7 +40,7 @@ def with_noise(means: Array, root: Array, rng: np.random.Generator) -> Array:
         raise ValueError(f"noise has {len(root)} components, but the model gives {means.shape[1:]}")
     # One layout, so that the kernel is compiled for one set of types.
     means, drawn = np.ascontiguousarray(means, dtype=np.float64), np.empty(means.shape)
-    _add_noise(means, root.astype(np.float64, order="C"), rng.random(), drawn)
+    _add_noise(means, root.astype(np.float64, order="C"), generator(rng).random(), drawn)
     return drawn
 
 

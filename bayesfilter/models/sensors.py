@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
+from bayesfilter._kalman.step import wrap
 from bayesfilter.axes import axis_list
 from bayesfilter.compiling import kernel
 from bayesfilter.models.linear import ComponentSensor
@@ -24,14 +25,16 @@ class PositionFix(ComponentSensor):
         axes = axis_list("axes", axes)
         if not axes:
             raise ValueError("axes must not be empty")
-        super().__init__(axes, _stds("std", std, len(axes)) ** 2)
+        super().__init__(axes, arguments.deviations("std", std, len(axes)) ** 2)
 
 
 class Compass(ComponentSensor):
     """z = the heading, which is component `axis` of the state, + noise."""
 
     def __init__(self, std: float, axis: int = 2) -> None:
-        super().__init__(axis_list("axis", [axis]), _stds("std", std, 1) ** 2, angles=(0,))
+        super().__init__(
+            axis_list("axis", [axis]), arguments.deviations("std", std, 1) ** 2, angles=(0,)
+        )
 
 
 class _PointSensor:
@@ -103,7 +106,7 @@ class RangeOnly(_PointSensor):
 
     def __init__(self, beacons: ArrayLike, std: ArrayLike, mount: ArrayLike = (0, 0, 0)) -> None:
         points = _points("beacons", beacons)
-        super().__init__(points, _stds("std", std, len(points))[:, None], mount)
+        super().__init__(points, arguments.deviations("std", std, len(points))[:, None], mount)
 
 
 class RangeBearing(_PointSensor):
@@ -121,8 +124,8 @@ class RangeBearing(_PointSensor):
         mount: ArrayLike = (0, 0, 0),
     ) -> None:
         points = _points("landmarks", landmarks)
-        ranges = _stds("range_std", range_std, len(points))
-        bearings = _stds("bearing_std", bearing_std, len(points))
+        ranges = arguments.deviations("range_std", range_std, len(points))
+        bearings = arguments.deviations("bearing_std", bearing_std, len(points))
         super().__init__(points, np.column_stack([ranges, bearings]), mount)
 
     def __call__(self, z: ArrayLike) -> Sighting:
@@ -143,12 +146,6 @@ def _points(name: str, value: ArrayLike) -> Array:
     return points
 
 
-def _stds(name: str, value: ArrayLike, size: int) -> Array:
-    stds = arguments.vector(name, value, size if np.ndim(value) else 1)
-    arguments.number(name, float(stds.min()), low=0)
-    return np.resize(stds, size)
-
-
 @kernel()
 def _sight(states: Array, points: Array, mount: Array, width: int, means: Array) -> None:
     off_centre = mount[0] != 0.0 or mount[1] != 0.0
@@ -161,8 +158,7 @@ def _sight(states: Array, points: Array, mount: Array, width: int, means: Array)
             dx, dy = points[j, 0] - x, points[j, 1] - y
             means[i, width * j] = math.sqrt(dx * dx + dy * dy)
             if width == 2:
-                bearing = math.atan2(dy, dx) - states[i, 2] - mount[2]
-                means[i, 2 * j + 1] = bearing - math.tau * np.ceil(bearing / math.tau - 0.5)
+                means[i, 2 * j + 1] = wrap(math.atan2(dy, dx) - states[i, 2] - mount[2])
 
 
 @kernel()

@@ -14,7 +14,7 @@ from bayesfilter._grid.mass import Spread
 from bayesfilter._grid.spreads import CHUNK_LINKS, Chunk, linked, without_dropped
 from bayesfilter.models.tables import require_total
 from bayesfilter.protocols import Array
-from bayesfilter.spaces import Floor, Space, require_space
+from bayesfilter.spaces import Floor, Space, optional_space
 
 MAX_STEP = 1e15
 _REMEMBERED = 16
@@ -35,7 +35,7 @@ class Shift:
     """
 
     def __init__(self, *slips: Mapping[Any, float], space: Space | None = None) -> None:
-        self.space = None if space is None else require_space(space)
+        self.space = optional_space(space)
         self._slips = _Slips([_checked(given) for given in slips or [{0: 1.0}]])
         self._moves: dict[Any, ShiftMove] = {}
 
@@ -75,7 +75,7 @@ class ShiftMove:
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """One next state for each of states (N, d)."""
-        states = arguments.matrix("states", states)
+        states, rng = arguments.matrix("states", states), arguments.generator(rng)
         cells, slips = self._slips.by_axis(self._cells, states.shape[1])
         draws = []
         for pairs in slips:

@@ -12,7 +12,7 @@ from bayesfilter._grid.mass import Mass, Spread
 from bayesfilter._grid.spreads import Matrix
 from bayesfilter._grid.table import Table
 from bayesfilter.protocols import Array
-from bayesfilter.spaces import Floor, Labels, Space, require_space
+from bayesfilter.spaces import Floor, Labels, Space, optional_space
 
 MAX_TRANSITION_CELLS = 10_000
 
@@ -29,7 +29,7 @@ class Likelihood:
     def __init__(self, values: ArrayLike | Mapping[Any, float], space: Space | None = None) -> None:
         name, read = self._reader
         self._table = Table(name, values, read)
-        self._space = space and require_space(space)
+        self._space = optional_space(space)
 
     def factor(self, space: Space) -> Mass | None:
         return self._table.on(space)
@@ -72,7 +72,7 @@ class TableSensor:
         symbols: Iterable[Hashable] | None = None,
         space: Space | None = None,
     ) -> None:
-        self.space = space and require_space(space)
+        self.space = optional_space(space)
         if isinstance(table, Mapping):
             if symbols is not None:
                 raise ValueError("symbols must be left out when the table's keys give them")
@@ -133,7 +133,9 @@ class TableSensor:
         return symbols[drawn, None]
 
     def _number(self, symbol: Any) -> int:
-        if isinstance(symbol, np.ndarray | list) and np.size(symbol) == 1:
+        if isinstance(symbol, list) and len(symbol) == 1:
+            return self._number(symbol[0])
+        if isinstance(symbol, np.ndarray) and symbol.size == 1:
             symbol = None if np.ma.is_masked(symbol) else np.asarray(symbol).item()
         if isinstance(symbol, Hashable):
             if symbol in self._symbols.positions:
@@ -159,7 +161,7 @@ class Transition:
         if entries.shape[0] != entries.shape[1]:
             raise ValueError(f"matrix must be square, but has shape {entries.shape}")
         self._move = TransitionMove(
-            Matrix(require_total("matrix's rows", entries)), space and require_space(space)
+            Matrix(require_total("matrix's rows", entries)), optional_space(space)
         )
 
     def __call__(self) -> "TransitionMove":
@@ -219,4 +221,6 @@ def _cells(space: Space | None, shape: tuple[int, ...], states: Array) -> NDArra
 def _drawn(shares: Array, rng: np.random.Generator) -> NDArray[np.intp]:
     """One column for each row of probabilities."""
     passed = shares.cumsum(axis=1)
-    return np.asarray((passed <= rng.random((len(shares), 1)) * passed[:, -1:]).sum(axis=1))
+    return np.asarray(
+        (passed <= arguments.generator(rng).random((len(shares), 1)) * passed[:, -1:]).sum(axis=1)
+    )

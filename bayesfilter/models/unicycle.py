@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesfilter import arguments
+from bayesfilter._kalman.step import wrap
 from bayesfilter.compiling import kernel
 from bayesfilter.models.noisy import Noisy, triangulate
 from bayesfilter.models.normals import with_noise
@@ -61,6 +62,7 @@ class Arc(Noisy):
         return _drive(_poses(states), self._packed[3:])
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
+        states = arguments.states(states)
         steps = with_noise(self._packed[3:].repeat(len(states), axis=0), self._packed[:3], rng)
         return _drive(_poses(states), steps)
 
@@ -123,7 +125,7 @@ def _drive(poses: Array, steps: Array) -> Array:
         heading = poses[i, 2] + turn
         poses[i, 0] += cos * ahead - sin * left
         poses[i, 1] += sin * ahead + cos * left
-        poses[i, 2] = heading - math.tau * np.ceil(heading / math.tau - 0.5)
+        poses[i, 2] = wrap(heading)
     return poses
 
 

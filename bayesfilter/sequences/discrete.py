@@ -1,8 +1,7 @@
 """Whole sequences on a grid: forward, forward-backward and Viterbi.
 
 Each row of `zs` is a predict and then an innovate, so the prior is the belief one move before the
-first reading. `motion` is a model, called with each row of `controls` or with nothing; a ready
-move; or None for no motion.
+first reading.
 """
 
 import math

@@ -60,6 +60,8 @@ def fit_noise(
     first, seen = tracks.priors[0], np.count_nonzero(~np.isnan(tracks.zs))
     if not isinstance(first, Gaussian):
         raise ValueError(f"prior must be a Gaussian or an Unscented, not {type(first).__name__}")
+    if not (motion is None or callable(motion)):
+        raise ValueError("motion must be the model itself, and not a move from it")
     if not seen:
         raise ValueError("zs holds no readings to fit")
     tracks.estimate(motion, sensor, smooth=False, keep=False)

@@ -23,6 +23,7 @@ from bayesfilter._kalman.step import NOT_FINITE, failure
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.models.linear import LinearMotion, LinearMove, LinearSensor
 from bayesfilter.protocols import Array
+from bayesfilter.sequences.inputs import move_of
 
 # Tracks that share a covariance run this many at a time, which keeps their rows in the cache.
 GROUP = 128
@@ -49,11 +50,10 @@ def fixed_models(
         if type(motion).__call__ is not LinearMotion.__call__:
             return None
         pushes = motion.pushes(controls)
-    move = _still(prior) if motion is None else motion()
+    move = _still(prior) if motion is None else move_of(motion)
     if not hasattr(move, "packed_move"):
         return None
-    prior.predict(move)
-    belief, packed, _ = prior._prepare_reading(sensor(np.zeros(zs.shape[2])))
+    belief, packed, _ = prior._prepare_move(move)[0]._prepare_reading(sensor(np.zeros(zs.shape[2])))
     return Models(move.packed_move[None], pushes, packed[None], zs, belief.angles)
 
 

@@ -10,9 +10,11 @@ from bayesfilter import arguments
 from bayesfilter._grid.capabilities import factor_of, spread_of
 from bayesfilter._grid.convolution import Indices
 from bayesfilter._grid.mass import Mass, Spread
+from bayesfilter.axes import require_no_rates
 from bayesfilter.beliefs.grid import Grid
 from bayesfilter.models.tables import Likelihood, LogLikelihood, TableSensor
 from bayesfilter.protocols import Array
+from bayesfilter.sequences import inputs
 
 MAX_ENTRIES = 250_000_000
 
@@ -29,23 +31,23 @@ class Track(NamedTuple):
     def spread(self, step: int) -> Spread | None:
         if self.motion is None:
             return None
-        if self.controls is not None:
-            return spread_of(self.prior, self.prior.space, self.motion(self.controls[step]))
-        return spread_of(
-            self.prior, self.prior.space, self.motion() if callable(self.motion) else self.motion
-        )
+        move = inputs.move_of(self.motion, self.controls, step)
+        return spread_of(self.prior, self.prior.space, move)
 
     def factor(self, step: int) -> Mass | None:
         z = self.zs[step]
         if isinstance(self.sensor, TableSensor):
-            return (
-                None
-                if z < 0
-                else factor_of(self.prior, self.prior.space, self.sensor(self.sensor.symbols[z]))
-            )
-        return (
-            None if np.isnan(z).all() else factor_of(self.prior, self.prior.space, self.sensor(z))
-        )
+            return None if z < 0 else self._factor_of(self.sensor.symbols[z])
+        return None if np.isnan(z).all() else self._factor_of(z)
+
+    def _factor_of(self, z: Any) -> Mass | None:
+        return factor_of(self.prior, self.prior.space, self.sensor(z))
+
+    def require_agreement(self) -> None:
+        """Refuse a sensor that takes one of the move's velocities for a heading."""
+        if rates := getattr(inputs.move_of(self.motion, self.controls), "rates", ()):
+            require_no_rates(self.prior.angles, rates)
+            require_no_rates(getattr(self.sensor, "state_angles", ()), rates)
 
     def log_table(self) -> tuple[Array, Indices]:
         """Rows of log-likelihoods, and the row of each step, which is -1 for a missing symbol."""
@@ -59,10 +61,7 @@ class Track(NamedTuple):
             if logs.max() < np.inf:
                 return logs, np.arange(steps)
         if isinstance(self.sensor, TableSensor):
-            numbers = self.zs
-            factors = [
-                factor_of(self.prior, self.prior.space, self.sensor(z)) for z in self.sensor.symbols
-            ]
+            numbers, factors = self.zs, list(map(self._factor_of, self.sensor.symbols))
         else:
             numbers, factors = np.arange(steps), [self.factor(step) for step in range(steps)]
         logs = np.zeros((len(factors) + 1, n))
@@ -76,47 +75,30 @@ def tracks_of(
     prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any
 ) -> tuple[list[Track], tuple[int, ...]]:
     """The tracks, and the leading shape of the results: (T,) or (tracks, T)."""
-    priors = list(prior) if isinstance(prior, list | tuple) else [prior]
-    if not priors or not all(isinstance(p, Grid) and p.space is priors[0].space for p in priors):
-        raise ValueError("prior must be a Grid, or a list of them that share one space object")
-    cells = priors[0].space.size
-    if not callable(sensor):
-        raise ValueError("sensor must be a model to call with each row of zs, not a reading")
     symbolic = isinstance(sensor, TableSensor)
     if symbolic and not isinstance(zs, np.ndarray):
         zs = np.array(list(zs) if isinstance(zs, str) else zs, dtype=object)
-    rows = zs if symbolic else arguments.floats("zs", zs)
-    if not 1 <= rows.ndim <= 3 or rows.size == 0:
-        raise ValueError(f"zs must have shape (T, m) or (tracks, T, m), not {rows.shape}")
-    rows = rows[:, None] if rows.ndim == 1 else rows
-    shape = rows.shape[:-1]
-    if rows.size // rows.shape[-1] * cells > MAX_ENTRIES:
+    given = zs if symbolic else arguments.floats("zs", zs)
+    rows = inputs.readings_of(given)
+    count, steps, width = rows.shape
+    priors, commands = inputs.priors_of(prior, count), inputs.controls_of(controls, count, steps)
+    inputs.require_models(motion, sensor, commands)
+    if not all(isinstance(each, Grid) and each.space.same_as(priors[0].space) for each in priors):
+        raise ValueError("prior must be a Grid, or a list of them over the same space")
+    if not rows.size:
+        raise ValueError(f"zs must hold at least one step, but has shape {given.shape}")
+    if count * steps * priors[0].space.size > MAX_ENTRIES:
         raise ValueError(
-            f"zs has {rows.size // rows.shape[-1]:,} steps of {cells:,} cells, above the"
+            f"zs has {count * steps:,} steps of {priors[0].space.size:,} cells, above the"
             f" limit of {MAX_ENTRIES:,} in all; call predict and innovate step by step instead"
         )
     if symbolic:
-        if rows.shape[-1] != 1:
-            raise ValueError(f"zs must have shape (T,), (T, 1) or (tracks, T, 1), not {rows.shape}")
+        if width != 1:
+            raise ValueError(
+                f"zs must have shape (T,), (T, 1) or (tracks, T, 1), not {given.shape}"
+            )
         rows = sensor.numbers(rows[..., 0])
-    by_track = rows if len(shape) == 2 else rows[None]
-    if len(priors) not in (1, len(by_track)):
-        raise ValueError(f"prior must hold {len(by_track)} beliefs, one a track, not {len(priors)}")
-    commands = _controls(motion, controls, len(by_track), shape)
-    parts = zip(cycle(priors), by_track, commands, strict=False)
-    return [Track(start, motion, sensor, z, u) for start, z, u in parts], shape
-
-
-def _controls(
-    motion: Any, controls: Any, tracks: int, shape: tuple[int, ...]
-) -> list[Array | None]:
-    if controls is None:
-        return [None] * tracks
-    if not callable(motion):
-        raise ValueError("motion must be a model to call with each row of controls")
-    commands = arguments.floats("controls", controls)
-    if len(shape) == 2 and commands.ndim == 3 and commands.shape[:2] == shape:
-        return list(commands)
-    if commands.ndim in (1, 2) and len(commands) == shape[-1]:
-        return [commands] * tracks
-    raise ValueError(f"controls must have a row for each of {shape} steps, not {commands.shape}")
+    parts = zip(cycle(priors), rows, cycle([None] if commands is None else commands), strict=False)
+    tracks = [Track(start, motion, sensor, z, u) for start, z, u in parts]
+    tracks[0].require_agreement()
+    return tracks, (count, steps) if given.ndim == 3 else (steps,)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from bayesfilter import arguments
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.protocols import Array
-from bayesfilter.sequences import gaussian
+from bayesfilter.sequences import gaussian, inputs
 
 # The covariances of a result may hold this many numbers, which is 16 GB.
 MAX_NUMBERS = 2_000_000_000
@@ -36,8 +36,9 @@ def filter_sequence(
     """The belief after each of ``predict(motion(controls[t])).innovate(sensor(zs[t]))``.
 
     `zs` is (T, m), or (T,) if m is 1, or (tracks, T, m); NaN or a masked entry is missing.
-    `controls` is (T,), (T, c) or (tracks, T, c). With none, ``motion()`` is every step's move, and
-    with None for `motion` nothing moves. `prior` is one belief, or a list with one for each track.
+    `controls` is (T,), (T, c) or (tracks, T, c). With none, ``motion()`` is every step's move.
+    `motion` may also be a ready move, or None if nothing moves. `prior` is one belief, or a list
+    with one for each track.
 
     Returns `Estimates`. For a `Grid`, the result also has `probabilities`.
     """
@@ -71,17 +72,10 @@ class Tracks:
     """Priors, readings (tracks, T, m) and controls (tracks or 1, T, c), checked."""
 
     def __init__(self, prior: Any, zs: ArrayLike, controls: ArrayLike | None) -> None:
-        if isinstance(zs, list | tuple) and any(map(np.ma.isMaskedArray, zs)):
-            zs = [arguments.floats("zs", row) for row in zs]
         given = arguments.floats("zs", zs)
-        if not 1 <= given.ndim <= 3 or (given.ndim > 1 and not given.shape[-1]):
-            raise ValueError(f"zs must have shape (T, m) or (tracks, T, m), not {given.shape}")
-        self.many, self.zs = given.ndim == 3, _three_axes(given)
-        count, steps, _ = self.zs.shape
-
-        self.priors = list(prior) if isinstance(prior, list | tuple) else [prior]
-        if len(self.priors) not in (1, count) or not self.priors:
-            raise ValueError(f"prior lists {len(self.priors)} beliefs, but zs has {count} tracks")
+        self.many, self.zs = given.ndim == 3, inputs.readings_of(given)
+        self.priors = inputs.priors_of(prior, len(self.zs))
+        self.controls = inputs.controls_of(controls, *self.zs.shape[:2])
         if not all(hasattr(each, "innovate") and hasattr(each, "mean") for each in self.priors):
             raise ValueError(f"prior must be a belief that has a mean, but is {prior!r}")
         forms = {(type(p), np.size(p.mean), getattr(p, "angles", ())) for p in self.priors}
@@ -89,22 +83,9 @@ class Tracks:
             raise ValueError("prior must list beliefs of one kind, one size and the same angles")
         _, self.size, self.angles = forms.pop()
 
-        self.controls = None
-        if controls is not None:
-            given = arguments.floats("controls", controls)
-            self.controls = _three_axes(given) if 1 <= given.ndim <= 3 else given
-            if self.controls.ndim != 3 or self.controls.shape[:2] not in (
-                (1, steps),
-                (count, steps),
-            ):
-                raise ValueError(
-                    f"controls must have a row for each of the {steps} steps of zs,"
-                    f" but has shape {given.shape}"
-                )
-
     def estimate(self, motion: Any, sensor: Any, smooth: bool, keep: bool = True) -> Estimates:
         """Run every track. Without `keep`, the result holds only the evidence."""
-        self._require_models(motion, sensor)
+        inputs.require_models(motion, sensor, self.controls)
         first, n = self.priors[0], self.size
         if smooth and not isinstance(first, Gaussian):
             raise ValueError(
@@ -134,22 +115,14 @@ class Tracks:
                 evidence[track], angles = belief.log_evidence, getattr(belief, "angles", ())
         return Estimates(means, covs, evidence, angles)
 
-    def _require_models(self, motion: Any, sensor: Any) -> None:
-        if not callable(sensor):
-            raise ValueError("sensor must be the model itself, and not a reading from it")
-        if not (motion is None or callable(motion)):
-            raise ValueError("motion must be the model itself, and not a move from it")
-        if motion is None and self.controls is not None:
-            raise ValueError("controls cannot be used when motion is None")
-
     def _steps(self, track: int, motion: Any, sensor: Any) -> Iterator[tuple[Any, Any]]:
         """Each step's move and reading. Either may be None."""
         controls = None if self.controls is None else self.controls[track % len(self.controls)]
-        move = motion() if motion is not None and controls is None else None
+        move = inputs.move_of(motion) if controls is None else None
         missing = np.isnan(self.zs[track]).all(axis=1).tolist()
         for t, z in enumerate(self.zs[track]):
             if controls is not None:
-                move = motion(controls[t] if controls.shape[1] > 1 else controls[t, 0])
+                move = inputs.move_of(motion, controls, t)
             yield move, None if missing[t] else sensor(z)
 
 
@@ -160,7 +133,3 @@ def _loop(belief: Any, steps: Iterator[tuple[Any, Any]], means: Array, covs: Arr
         if len(means):
             means[t], covs[t] = belief.mean, belief.cov
     return belief
-
-
-def _three_axes(array: Array) -> Array:
-    return array if array.ndim == 3 else array[None] if array.ndim == 2 else array[None, :, None]
