@@ -2,7 +2,7 @@
 
 import gc
 import importlib
-import os
+import io
 import pkgutil
 import sys
 from typing import NoReturn
@@ -10,9 +10,10 @@ from typing import NoReturn
 import typer
 
 from bayesfilter_sim import commands
+from bayesfilter_sim.interrupts import INTERRUPTED, CtrlC
+from bayesfilter_sim.running.options import use_one_thread
 
 BAD_INPUT = 2
-INTERRUPTED = 130
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -30,8 +31,7 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 def main() -> None:
     """Run the command line, turning bad input into a message."""
-    # The matrices here are small, so BLAS threads only cost start-up time and fight with --jobs.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    use_one_thread()
     try:
         app(prog_name="bayesfilter")
     except OSError as error:
@@ -40,22 +40,24 @@ def main() -> None:
         _fail(error)
     except MemoryError:
         _fail("not enough memory; try a smaller map, a coarser grid or fewer particles")
-    except SystemError as error:
-        # Ctrl-C that lands as a compiled kernel returns arrives wrapped in these.
-        cause: BaseException = error
-        while cause.__cause__:
-            cause = cause.__cause__
-        if not isinstance(cause, KeyboardInterrupt):
-            raise
-        sys.exit(INTERRUPTED)
 
 
 def run() -> None:
     """`main` as a whole process. Collecting garbage would take a tenth of a short run."""
     gc.set_threshold(50_000)
+    for stream in sys.stdout, sys.stderr:
+        # A pipe on Windows has an encoding that lacks most of the world's letters.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    ctrl_c = CtrlC()
     try:
         main()
+    except (KeyboardInterrupt, Exception):
+        if not ctrl_c.pressed:
+            raise
+        sys.exit(INTERRUPTED)
     finally:
+        ctrl_c.end()
         gc.freeze()
 
 

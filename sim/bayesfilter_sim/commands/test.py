@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from bayesfilter_sim.running.options import Jobs, Scheduler, Seeds, use_one_thread
+from bayesfilter_sim.running.options import Jobs, Scheduler, Seeds
 
 
 def _output(metavar: str, text: str) -> Any:
@@ -28,7 +28,6 @@ def command(
     csv: Annotated[Path | None, _output("DIR", "Every step, in a CSV file for each run.")] = None,
 ) -> None:
     """Run scenarios with no window, and check what they expect. Exits 1 if any fails."""
-    use_one_thread()
     from bayesfilter_sim.reports.console import note
     from bayesfilter_sim.reports.outputs import Outputs
     from bayesfilter_sim.running.cases import load_cases
