@@ -246,3 +246,14 @@ def test_the_python_function_gives_the_verdict_and_prints_it():
     assert "a.toml" in summary.replay(0) and "a.toml" not in varied.replay(0)
     with pytest.raises(ValueError, match="seeds"):
         check_scenario("a.toml", seeds=0)
+
+
+@pytest.mark.parametrize(("rate", "seeds"), [(0.95, 20), (0.9, 10), (0.7, 4), (1.0, None)])
+def test_one_miss_in_too_few_seeds_says_how_many_would_allow_it(rate, seeds):
+    errors = [run_scenario(noisy("a.toml"), seed).filters["kalman"].error.max() for seed in (0, 1)]
+    path = noisy("a.toml", expect={"max_error": sum(errors) / 2, "pass_rate": rate})
+    words = " ".join(str(check_scenario(path, seeds=2)).split())
+    assert "passed on 1 of 2 seeds" in words
+    assert (
+        f"allows a miss only with --seeds {seeds} or" in words if seeds else "allows" not in words
+    )

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from bayesfilter_sim import run_scenario
+from bayesfilter_sim import load_scenario, run_scenario
 from bayesfilter_sim.reports import figures, results
 from bayesfilter_sim.reports.text import file_stems
 from running.helpers import noisy, parked, strict_json
@@ -131,3 +131,17 @@ def test_thinning_a_long_run_keeps_its_spike():
     time, peaks = figures._peaks(np.arange(1e6), error)
     assert len(peaks) <= figures.POINTS and peaks.max() == 9.0
     assert time[peaks.argmax()] == pytest.approx(123_457, abs=1_000)
+
+
+def test_the_figures_nees_leaves_out_the_lost_steps_after_a_kidnap():
+    def row(expected):
+        scenario = load_scenario("kidnap").with_values({"filters.grid.expect.nees": expected})
+        result = run_scenario(scenario)
+        ((label, _, band),) = figures._bands(result)
+        return label, band.ratio, result.filters["grid"]
+
+    label, ratio, each = row(expected=False)
+    assert label == "grid, NEES if right" and ratio < 3 < each.nees.mean() / 3
+    assert ratio == pytest.approx(each.nees[~each.wrong].mean() / 3)
+    label, ratio, each = row(expected=True)
+    assert label == "grid, NEES" and ratio == pytest.approx(each.nees.mean() / 3)

@@ -1,6 +1,8 @@
 """Expected against measured, as text that fits 80 columns."""
 
+import errno
 import io
+import math
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -45,8 +47,6 @@ def table(heads: Iterable[str]) -> Table:
 
 def show(lines: Lines) -> None:
     """Print to standard output."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     console = Console(width=None if sys.stdout.isatty() else WIDTH)
     _write(sys.stdout, _rendered(console, lines))
 
@@ -77,7 +77,9 @@ def _write(stream: TextIO, lines: Iterable[str]) -> None:
     text = "".join(f"{line}\n" for line in lines)
     try:
         print(text, end="", file=stream, flush=True)
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is how Windows says it
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
@@ -124,7 +126,11 @@ def seeds_of(summary: Summary) -> str:
 def rate_of(summary: Summary, name: str) -> str:
     tally = summary.filters[name].tally
     passing = tally.seeds - len(tally.failing)
-    return f"passed on {passing} of {tally.seeds} seeds, and needs {tally.required * 100:g}%"
+    words = f"passed on {passing} of {tally.seeds} seeds, and needs {tally.required * 100:g}%"
+    if tally.required < 1 and len(tally.failing) == 1 and not tally.passed:
+        enough = math.ceil(1 / (1 - tally.required) - 1e-9)
+        words += f", which allows a miss only with --seeds {enough} or more"
+    return words
 
 
 def sentence(finding: Finding, summary: Summary) -> str:

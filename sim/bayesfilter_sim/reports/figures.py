@@ -115,13 +115,26 @@ def _bands(result: Result) -> list[tuple[str, str, Band]]:
     rows = []
     for index, (name, each) in enumerate(result.filters.items()):
         subject = measures.Subject.of(result, name)
-        bands = {"NEES": (measures.nees_band(subject), each.expect.nees)}
+        label, counted = _for_nees(subject)
+        bands = {label: (measures.nees_band(counted), each.expect.nees)}
         for sensor, nis in measures.nis_bands(subject).items():
             bands[f"NIS {sensor}"] = nis, each.expect.nis
         for label, (band, wanted) in bands.items():
             if band and not math.isnan(band.ratio):
                 rows.append((f"{name}, {label}", colour(index), band.within(wanted)))
     return rows
+
+
+def _for_nees(subject: measures.Subject) -> tuple[str, measures.Subject]:
+    """A few lost steps, as after a kidnap, would drown all the others in the mean.
+
+    They are left out, unless the scenario expects `nees`, whose verdict the figure must match.
+    """
+    each = subject.filter
+    wrong = subject.known(each.wrong)
+    if each.expect.nees or not 0 < 2 * wrong.sum() < len(wrong):
+        return "NEES", subject
+    return "NEES if right", subject._replace(counted=subject.counted & ~each.wrong)
 
 
 def _consistency(ax: Axes, rows: list[tuple[str, str, Band]]) -> None:
