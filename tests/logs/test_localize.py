@@ -250,3 +250,20 @@ def test_a_terminal_shows_progress(run, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
     assert "Localizing" in run().err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+def test_watch_with_no_display_is_refused_before_the_work(run, monkeypatch, tmp_path):
+    for name in "DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER":
+        monkeypatch.delenv(name, raising=False)
+    ran = run("--watch")
+    assert ran.code == 2 and "no display" in ran.err
+    assert not (tmp_path / "poses.tum").exists()
+
+
+def test_a_folder_of_bags_lists_them(run, tmp_path):
+    (tmp_path / "bags" / "monday").mkdir(parents=True)
+    (tmp_path / "bags" / "monday" / "metadata.yaml").touch()
+    (tmp_path / "bags" / "friday.bag").touch()
+    ran = run(log="bags")
+    assert ran.code == 2 and "name one of the bags in it: friday.bag, monday" in ran.err

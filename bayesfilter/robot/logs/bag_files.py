@@ -70,7 +70,9 @@ def open_bag(path: Path) -> Iterator[Bag]:
         # A recorder that was killed leaves no metadata.
         files = sorted(file.name for file in path.iterdir() if file.suffix in (".db3", ".mcap"))
         if len(files) != 1:
-            choice = f"; name one of its files: {', '.join(files)}" if files else ""
+            files += sorted(file.name for file in path.glob("*.bag"))
+            files += sorted(file.parent.name for file in path.glob("*/metadata.yaml"))
+            choice = f"; name one of the bags in it: {', '.join(files)}" if files else ""
             raise BadFile(f"{path}: the folder has no metadata.yaml, so is no ROS 2 bag{choice}")
         path /= files[0]
     with _reading(path):

@@ -71,6 +71,10 @@ def command(
     ] = False,
 ) -> None:
     """Find where a robot was, from its recorded laser scans and odometry and a map."""
+    if watch:
+        from bayesfilter_sim.viewer import require_display, watch_log
+
+        require_display()
     from bayesfilter.robot import Localizer, Odometry, read_log, read_map
     from bayesfilter.robot.map_files import image_of
     from bayesfilter_sim.localizing.console import describe, progress_bar
@@ -100,6 +104,4 @@ def command(
             print(f"warning: {warning}", file=sys.stderr)
     print(describe(summary))
     if watch:
-        from bayesfilter_sim.viewer import watch_log
-
         watch_log(log, map_file, log_options=log_options, localizer=localizer, reference=reference)
