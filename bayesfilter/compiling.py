@@ -13,6 +13,9 @@ REORDER = {"reassoc", "contract", "nsz", "arcp"}
 # Nothing here calls a kernel through a C pointer, and that wrapper is a tenth of the compile time.
 DEFAULTS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
+# numba compiles a kernel anew for each constant that it is passed, unless it is wrapped in this.
+variable: Callable[[int], int] = numba.types.intp
+
 
 def kernel(**options: Any) -> Callable[[Function], Function]:
     """Compile on first use, cache on disk, and release the GIL. Options go to `numba.njit`.
@@ -29,3 +32,11 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
         return cast(Function, compiled)
 
     return decorate
+
+
+def helper(**options: Any) -> Callable[[Function], Function]:
+    """A kernel that only other kernels call. It must not allocate, as it counts no references.
+
+    Give `fastmath`, or numba takes that of whichever kernel calls this one first.
+    """
+    return kernel(no_cpython_wrapper=True, _nrt=False, **options)

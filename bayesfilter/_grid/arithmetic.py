@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._grid import lanes as v
-from bayesfilter.compiling import REORDER, kernel
+from bayesfilter.compiling import REORDER, helper, kernel
 from bayesfilter.protocols import Array
 
 Values = NDArray[Any]
@@ -17,10 +17,7 @@ _LN2 = math.log(2)
 _BLOCK = 2048
 _NEGLIGIBLE = 100
 
-# These allocate nothing, and counting references to their arrays would cost more than short rows.
-# numba would otherwise give them the `fastmath` of whichever kernel calls them first.
-_PRIVATE = {"_nrt": False, "fastmath": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-called, inner = kernel(**_PRIVATE), kernel(**_PRIVATE, forceinline=True)
+called, inner = helper(fastmath=False), helper(fastmath=False, forceinline=True)
 
 
 @kernel(_nrt=False)
@@ -32,7 +29,7 @@ def copy_extremes(values: Values, out: Values) -> tuple[float, float]:
         lanes = v.load(zero, values, i)
         v.store(lanes, out, i)
         least, highest = v.least_nonzero(lanes, least), v.larger(lanes, highest)
-        check = v.add(check, v.subtract(lanes, lanes))
+        check = check + (lanes - lanes)
     low, high, nans = v.lowest(least), v.highest(highest), v.summed(check)
     for i in range(whole, len(out)):
         value = out[i] = values[i]
@@ -47,7 +44,7 @@ def total_of(values: Values, start: int, stop: int) -> float:
     while start + v.width(zero) <= stop:
         part, end = zero, min(start + _BLOCK, stop)
         while start + v.width(zero) <= end:
-            part, start = v.add(part, v.load(zero, values, start)), start + v.width(zero)
+            part, start = part + v.load(zero, values, start), start + v.width(zero)
         total += v.summed(part)
     for i in range(np.uint64(start), np.uint64(stop)):
         total += values[i]
@@ -66,12 +63,12 @@ def rescale(values: Values, total: float) -> float:
     )
     scale, least = 1 / total, v.fill(many, 1.0)
     for i in range(0, whole, v.width(many)):
-        scaled = v.multiply(v.load(many, values, i), v.fill(many, scale))
+        scaled = v.fill(many, scale) * v.load(many, values, i)
         v.store(scaled, values, i)
         least = v.least_nonzero(scaled, least)
     rest = v.fill(one, v.lowest(least))
     for i in range(whole, len(values)):
-        last = v.multiply(v.load(one, values, i), v.fill(one, scale))
+        last = v.fill(one, scale) * v.load(one, values, i)
         v.store(last, values, i)
         rest = v.least_nonzero(last, rest)
     return float(v.lowest(rest))
@@ -111,12 +108,12 @@ def _product(zero: Any, values: Array, factor: Array, out: Array, i: int) -> Any
     cells = out.shape[1]
     share, power = v.load(zero, values, i), v.load(zero, values, cells + i)
     if factor.ndim == 2:
-        share = v.multiply(share, v.load(zero, factor, i))
-        power = v.add(power, v.load(zero, factor, cells + i))
+        share = share * v.load(zero, factor, i)
+        power += v.load(zero, factor, cells + i)
     elif len(factor):
-        share = v.multiply(share, v.lifted(v.load(zero, factor, i)))
-        power = v.subtract(power, v.fill(zero, v.LIFT))
-    power = v.add(power, v.exponent(share))
+        share = share * v.lifted(v.load(zero, factor, i))
+        power = power - v.fill(zero, v.LIFT)
+    power += v.exponent(share)
     v.store(v.mantissa(share), out, i)
     v.store(power, out, cells + i)
     return power
@@ -132,7 +129,7 @@ def _products(
     while start + v.width(few) <= stop:
         powers, start = _product(few, values, factor, out, start), start + v.width(few)
         highs, lows = v.larger(powers, highs), v.least_finite(powers, lows)
-    high, low = v.highest(highs), -v.highest(v.subtract(few, lows))
+    high, low = v.highest(highs), -v.highest(few - lows)
     for i in range(start, stop):
         power = v.highest(_product(v.one(out), values, factor, out, i))
         high, low = v.larger(power, high), v.least_finite(power, low)
@@ -158,7 +155,7 @@ def weigh_wide(values: Array, factor: Array, out: Array) -> tuple[float, float]:
         return top, 0.0
     extra = v.exponent(total)
     _lower(out, 1 / v.mantissa(total), top, extra)
-    return math.log(total) + top * _LN2, v.subtract(least, top) - extra - 1
+    return math.log(total) + top * _LN2, least - top - extra - 1
 
 
 @kernel(_nrt=False)

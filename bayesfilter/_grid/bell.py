@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._grid.arithmetic import called
-from bayesfilter._grid.lanes import index
-from bayesfilter.compiling import kernel
+from bayesfilter.compiling import kernel, variable
 from bayesfilter.protocols import Array
 
 # Positions this close to a cell's centre are on it: the rest is rounding.
@@ -49,7 +48,7 @@ def deposit(cells: NDArray[np.int32], gaussians: Any, links: Any, scratch: Any) 
     Fills the arrays (sources, goals, weights), and returns how many cells and links fitted.
     """
     (means, covs, groups), (sources, goals, weights), moments = gaussians, links, scratch[0]
-    d, count = means.shape[1], index(0)
+    d, count = means.shape[1], variable(0)
     model, first, last = -1, 0, 0
     for done in range(len(cells)):
         cell = cells[done]

@@ -13,7 +13,7 @@ from bayesfilter._grid import lanes as v
 from bayesfilter._grid.arithmetic import Values, called, inner, rescale, total_of
 from bayesfilter._grid.edges import CLAMP, EXTEND, WRAP
 from bayesfilter._grid.sums import PAIR, block, combine, four_rows
-from bayesfilter.compiling import kernel
+from bayesfilter.compiling import kernel, variable
 from bayesfilter.protocols import Array
 
 Indices = NDArray[np.int64]
@@ -143,7 +143,7 @@ def _piece(
     if before <= cell < clear:
         return source, cell, clear - cell
     count = min(max(before - cell, SHORTEST), length - cell) if cell < before else length - cell
-    zero, span = v.index(0), before - offsets[0]
+    zero, span = variable(0), before - offsets[0]
     _pad(scratch, zero, count + span, source, zero, cell - before, size, plan[0, EDGE])
     return scratch, before, count
 
@@ -167,12 +167,12 @@ def convolve(
     before, after = offsets[last - 1], length - size - offsets[first]
     paired, low = row_terms(offsets, shares, first, last, terms), 2 * last - first
     # The terms of a row's two ends come next, and the rest is spare.
-    high = gather(plan, rank, v.index(0), offsets, terms, low)
+    high = gather(plan, rank, variable(0), offsets, terms, low)
     spare = gather(plan, rank, length - 1, offsets, terms, high)
     taps = (*terms, last, paired, low)
     low_end, high_end = (*terms, low, low, high), (*terms, high, high, spare)
 
-    to = changed = zero = v.index(0)
+    to = changed = zero = variable(0)
     while to < out.shape[-1]:
         slab, at, rows, pitch = source, zero, zero + 1, zero
         for axis in range(rank):

@@ -1,21 +1,17 @@
-"""A short vector that kernels keep in registers, and arithmetic on the bits of floats.
+"""Vectors over flat arrays, and arithmetic on the bits of floats.
 
 numba vectorizes only innermost loops, so a sum over a number of taps known at run time would go
-through memory once for each tap. With `Lanes` the loop over taps is the inner one. LLVM lowers
-the vectors to whatever the processor has. Loads and stores are not checked against bounds.
+through memory once for each tap. With `Lanes` the loop over taps is the inner one. Loads and
+stores are not checked against bounds.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
-from numba import extending, types
-from numba.extending import models, register_model
+from numba import types
 
-intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
-# numba compiles a function once more for each literal that it is given; `index(0)` is no literal.
-index: Callable[[int], int] = np.int64  # type: ignore[assignment]
+from bayesfilter._lanes import Lanes, intrinsic, keep_rolled, repeat
 
 _BIAS = 1023
 # Enough to make every subnormal normal.
@@ -24,31 +20,8 @@ LIFT = 64
 _MAGIC, _MAGIC_BITS = 2.0**52, 0x433 << 52
 
 
-class Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any, width: int) -> None:
-        self.dtype, self.width = dtype, width
-        super().__init__(f"Lanes({dtype}, {width})")
-
-
-@register_model(Lanes)
-class _Model(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: Lanes) -> None:
-        element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, kind.width))
-
-
-def _spread(builder: Any, value: Any, vector: Any) -> Any:
-    first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
-
-
-def _keep_rolled(builder: Any) -> None:
-    """Unrolling loops that are already this wide makes them slower, and slower to compile."""
-    builder.function.attributes.add("optsize")
-
-
 def _pointer(context: Any, builder: Any, kind: Any, args: Any) -> Any:
-    _keep_rolled(builder)
+    keep_rolled(builder)
     lanes, array, at = args
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [at]), lanes.type.as_pointer())
@@ -65,7 +38,7 @@ def _zeros(size: int) -> Any:
         kind = Lanes(array.dtype, max(1, bits // array.dtype.bitwidth))
 
         def build(context: Any, builder: Any, *_: Any) -> Any:
-            _keep_rolled(builder)
+            keep_rolled(builder)
             return context.get_value_type(kind)(None)
 
         return kind(array), build
@@ -84,21 +57,7 @@ def width(_: Any, lanes: Any) -> Any:
 @intrinsic
 def fill(_: Any, like: Any, value: Any) -> Any:
     """`value` in every lane."""
-    return like(like, like.dtype), lambda _, builder, __, args: _spread(
-        builder, args[1], args[0].type
-    )
-
-
-@intrinsic
-def add_product(_: Any, total: Any, lanes: Any, weight: Any) -> Any:
-    """total + lanes weight, for a scalar weight."""
-
-    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        weights = _spread(builder, args[2], args[0].type)
-        product = builder.fmul(args[1], weights, flags=["contract"])
-        return builder.fadd(args[0], product, flags=["contract"])
-
-    return total(total, total, total.dtype), build
+    return like(like, like.dtype), lambda _, builder, __, args: repeat(builder, args[1], like.width)
 
 
 @intrinsic
@@ -205,10 +164,8 @@ def _exponent(builder: Any, value: Any) -> Any:
     return builder.select(positive, exponent, value.type(float("-inf")))
 
 
-add, summed = _binary(ir.IRBuilder.fadd), _reduction(ir.IRBuilder.fadd)
+summed = _reduction(ir.IRBuilder.fadd)
 lowest, highest = _reduction(_least_nonzero), _reduction(_larger)
-subtract = _binary(ir.IRBuilder.fsub)
-multiply = _binary(ir.IRBuilder.fmul)
 at_least, least_finite, lifted = _binary(_at_least), _binary(_least_finite), _unary(_lifted)
 larger, least_nonzero = _binary(_larger), _binary(_least_nonzero)
 power_of_two, mantissa, exponent = _unary(_power_of_two), _unary(_mantissa), _unary(_exponent)

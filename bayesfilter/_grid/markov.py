@@ -17,7 +17,7 @@ from bayesfilter._grid.convolution import Indices
 from bayesfilter._grid.mass import WIDE, Mass
 from bayesfilter._grid.spreads import Chunk, Matrix
 from bayesfilter._grid.sums import combine
-from bayesfilter.compiling import REORDER, kernel
+from bayesfilter.compiling import REORDER, kernel, variable
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array
 
@@ -90,7 +90,7 @@ def _padded(rows: Array, value: float) -> Array:
 
 @inner
 def _multiply(vector: Array, entries: Array, starts: Indices, out: Array) -> None:
-    zero = v.index(0)
+    zero = variable(0)
     combine(len(out), out, zero, entries, zero, (starts, vector, zero, zero, len(vector)), out[:0])
 
 
@@ -180,7 +180,7 @@ def _best_block(lanes: Any, scores: Array, t: int, moves: Array, reached: Array,
     best = v.fill(lanes, -np.inf)
     for i in range(scores.shape[1]):
         move = v.load(lanes, moves, i * len(reached) + at)
-        best = v.larger(v.add(move, v.fill(lanes, scores[t, i])), best)
+        best = v.larger(scores[t, i] + move, best)
     v.store(best, reached, at)
     return int(at + v.width(lanes))
 
@@ -199,7 +199,7 @@ def _viterbi(
     steps, n = scores.shape
     size, many, few = len(reached), v.many(reached), v.few(reached)
     for t in range(steps):
-        row, done = numbers[t], v.index(0)
+        row, done = numbers[t], variable(0)
         for j in range(n):
             scores[t, j] = reached[j] + logs[row, j]
         while done + v.width(many) <= size:

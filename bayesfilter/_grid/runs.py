@@ -19,7 +19,7 @@ from bayesfilter._grid.arithmetic import inner
 from bayesfilter._grid.convolution import EDGE, FIRST, LAST, SIZE_IN, Indices, gather, row_terms
 from bayesfilter._grid.edges import CLAMP, WRAP
 from bayesfilter._grid.sums import block, combine
-from bayesfilter.compiling import REORDER, kernel
+from bayesfilter.compiling import REORDER, kernel, variable
 from bayesfilter.protocols import Array
 
 POWER, HIGH, LOW = range(3)
@@ -125,7 +125,7 @@ def _measure(out: Array, start: int, stop: int, stats: int, power: float) -> flo
     totals, leasts = zero, v.fill(zero, np.inf)
     while start + v.width(zero) <= stop:
         lanes, start = v.load(zero, out, start), start + v.width(zero)
-        totals, leasts = v.add(totals, lanes), v.least_nonzero(lanes, leasts)
+        totals, leasts = totals + lanes, v.least_nonzero(lanes, leasts)
     total, least = float(v.summed(totals)), v.lowest(leasts)
     for i in range(np.uint64(start), np.uint64(stop)):
         total, least = total + out[i], v.least_nonzero(out[i], least)
@@ -156,7 +156,7 @@ def _normalize(out: Array, plain: Array, length: int, run: int, top: float) -> t
             i, stop = start, min(start + run, row + length)
             while i + v.width(few) <= stop:
                 kept = v.at_least(v.load(few, out, i), v.fill(few, floor))
-                kept = v.multiply(v.multiply(kept, v.fill(few, down)), v.fill(few, share))
+                kept = kept * v.fill(few, down) * v.fill(few, share)
                 v.store(kept, plain, i)
                 i += v.width(few)
             for j in range(np.uint64(i), np.uint64(stop)):
@@ -188,7 +188,7 @@ def step(
     first, last = plan[rank, FIRST], plan[rank, LAST]
     before, after, low = max(0, offsets[last - 1]), max(0, -offsets[first]), 2 * last - first
     taps = (*terms, last, row_terms(offsets, shares, first, last, terms), low)
-    high = gather(plan, rank, v.index(0), offsets, terms, low)
+    high = gather(plan, rank, variable(0), offsets, terms, low)
     spare = gather(plan, rank, length - 1, offsets, terms, high)
     # The line holds one row: the power of each run, and then the runs with margins between them.
     runs, top = (length + run - 1) >> shift, -np.inf
@@ -196,7 +196,7 @@ def step(
     layout = (length, shift, edge, before, after, origin, pitch)
     for row in range(cells // length):
         starts[spare], weights[spare] = 0, 1.0
-        end = gather(plan, v.index(0), row, offsets, terms, spare) if rank else spare + 1
+        end = gather(plan, variable(0), row, offsets, terms, spare) if rank else spare + 1
         for k in range(spare, end):
             starts[k + end - spare] = starts[k] // length * runs * STATS
             weights[k + end - spare] = weights[k] * source[len(source) - 1]

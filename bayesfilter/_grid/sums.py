@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesfilter._grid import lanes as v
 from bayesfilter._grid.arithmetic import Values, inner
+from bayesfilter.compiling import variable
 
 PAIR = 4
 
@@ -25,23 +26,22 @@ def block(
     if source.ndim == 1:
         # The compiler sees that the two loads of a pair overlap, which nearly halves them.
         for k in range(np.uint64(first), np.uint64(paired), np.uint64(2)):
-            total = v.add_product(total, v.load(zero, source, at + starts[k]), weights[k])
+            total += weights[k] * v.load(zero, source, at + starts[k])
             behind = v.load(zero, source, at + starts[k] - PAIR)
-            total = v.add_product(total, behind, weights[k + np.uint64(1)])
+            total += weights[k + np.uint64(1)] * behind
         for k in range(np.uint64(paired), np.uint64(last)):
-            total = v.add_product(total, v.load(zero, source, at + starts[k]), weights[k])
-        v.store(v.multiply(total, v.load(zero, factor, to)) if len(factor) else total, out, to)
+            total += weights[k] * v.load(zero, source, at + starts[k])
+        v.store(total * v.load(zero, factor, to) if len(factor) else total, out, to)
     else:
         top, exponents = v.fill(zero, -np.inf), at + source.shape[1]
         for k in range(np.uint64(first), np.uint64(last)):
             top = v.larger(top, v.load(zero, source, exponents + starts[k]))
         # Zeros are common where a likelihood has underflowed, and need no sum.
         for k in range(np.uint64(first), np.uint64(last if v.highest(top) > -np.inf else first)):
-            scale = v.power_of_two(v.subtract(v.load(zero, source, exponents + starts[k]), top))
-            term = v.multiply(v.load(zero, source, at + starts[k]), scale)
-            total = v.add_product(total, term, weights[k])
+            scale = v.power_of_two(v.load(zero, source, exponents + starts[k]) - top)
+            total += weights[k] * (scale * v.load(zero, source, at + starts[k]))
         v.store(v.mantissa(total), out, to)
-        v.store(v.add(top, v.exponent(total)), out, to + out.shape[1])
+        v.store(top + v.exponent(total), out, to + out.shape[1])
 
 
 @inner
@@ -52,7 +52,7 @@ def combine(
 
     Plain results are multiplied by factor[to + i], unless `factor` is empty.
     """
-    many, few, done = v.many(out), v.few(out), v.index(0)
+    many, few, done = v.many(out), v.few(out), variable(0)
     while done + v.width(many) <= count:
         block(many, out, to + done, source, at + done, terms, factor)
         done += v.width(many)
@@ -90,9 +90,9 @@ def four_rows(
         sum_a = sum_b = sum_c = sum_d = zero
         for k in range(last - 1, first - 1, -1):
             weight = weights[np.uint64(k)]
-            sum_a, sum_b = v.add_product(sum_a, a, weight), v.add_product(sum_b, b, weight)
+            sum_a, sum_b = sum_a + weight * a, sum_b + weight * b
             a, b, c, ahead = b, c, v.load(zero, source, ahead), ahead + count
-            sum_c, sum_d = v.add_product(sum_c, b, weight), v.add_product(sum_d, c, weight)
+            sum_c, sum_d = sum_c + weight * b, sum_d + weight * c
         v.store(sum_a, out, to + i)
         v.store(sum_b, out, to + i + pitch)
         v.store(sum_c, out, to + i + 2 * pitch)

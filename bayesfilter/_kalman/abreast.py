@@ -18,7 +18,6 @@ from bayesfilter._kalman.lanes import (
     load,
     sqrt,
     store,
-    variable,
     zeros,
 )
 from bayesfilter._kalman.packing import (
@@ -33,7 +32,7 @@ from bayesfilter._kalman.packing import (
 )
 from bayesfilter._kalman.sequence import ROOTS, Indices
 from bayesfilter._kalman.step import ROOT_TAU, is_finite
-from bayesfilter.compiling import kernel
+from bayesfilter.compiling import kernel, variable
 from bayesfilter.protocols import Array
 
 # Larger states fill the lanes by themselves, and eight of them would not fit the cache.

@@ -10,10 +10,10 @@ from bayesfilter._kalman.lanes import (
     inner,
     load,
     store,
-    variable,
     with_lane,
     zeros,
 )
+from bayesfilter.compiling import variable
 from bayesfilter.protocols import Array
 
 # A variance below this is zero. Its reciprocal is far from overflow.

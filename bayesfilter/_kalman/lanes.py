@@ -2,63 +2,33 @@
 
 The loops of a Kalman step are too short for the compiler to vectorize with profit, unless it is
 told their sizes, and then every size costs a compile. So rows are padded to a multiple of `LANES`
-and the loops are written in whole vectors, which LLVM maps to whatever registers the processor
-has. Indices are not checked, and are never negative.
+and the loops are written in whole vectors. Indices are not checked, and are never negative.
 """
 
-import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 
-from bayesfilter.compiling import kernel
+from bayesfilter._lanes import Lanes, intrinsic, keep_rolled, repeat
+from bayesfilter.compiling import helper
 
 LANES = 8
 
-# For kernels that only other kernels call. They allocate nothing, so they count no references.
-_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-inner = kernel(**_INNER, fastmath={"contract"})
-inlined = kernel(**_INNER, fastmath={"contract"}, forceinline=True)
-
-# numba compiles a kernel anew for each constant that it is passed, unless it is wrapped in this.
-variable: Callable[[int], int] = types.intp
+inner = helper(fastmath={"contract"})
+inlined = helper(fastmath={"contract"}, forceinline=True)
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_INDICES = ir.VectorType(ir.IntType(32), LANES)
-_Type: Any = types.Type
-_Model: Any = extending.models.PrimitiveModel
-
-
-class _LanesType(_Type):  # type: ignore[misc]
-    pass
-
-
-@extending.register_model(_LanesType)
-class _LanesModel(_Model):  # type: ignore[misc]
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
-
-
-_lanes = _LanesType("Lanes")
-intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
+_lanes = Lanes(types.float64, LANES)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
-    # These loops are vectorized already. Unrolling them again would only slow the compile.
-    builder.function.attributes.add("optsize")
+    keep_rolled(builder)
     kind = signature.args[0]
     matrix = context.make_array(kind)(context, builder, args[0])
     element = cgutils.get_item_pointer(context, builder, kind, matrix, args[1:3])
     return builder.bitcast(element, pointee.as_pointer())
-
-
-def _repeat(builder: Any, scalar: Any) -> Any:
-    vector = ir.Constant(ir.VectorType(scalar.type, LANES), None)
-    first = builder.insert_element(vector, scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, vector, ir.Constant(_INDICES, None))
 
 
 @intrinsic
@@ -120,9 +90,9 @@ def with_lane(_: Any, value: Any, index: Any, scalar: Any) -> Any:
     """A copy of value, with value[index] = scalar."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        index = _repeat(builder, args[1])
+        index = repeat(builder, args[1], LANES)
         chosen = builder.icmp_signed("==", index, ir.Constant(index.type, list(range(LANES))))
-        return builder.select(chosen, _repeat(builder, args[2]), args[0])
+        return builder.select(chosen, repeat(builder, args[2], LANES), args[0])
 
     return _lanes(_lanes, types.intp, types.float64), emit
 
@@ -141,29 +111,7 @@ def at_most(_: Any, value: Any, limit: Any) -> Any:
     """1.0 in each lane where value <= limit, and 0.0 elsewhere."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        chosen = builder.fcmp_ordered("<=", args[0], _repeat(builder, args[1]))
+        chosen = builder.fcmp_ordered("<=", args[0], repeat(builder, args[1], LANES))
         return builder.select(chosen, _VECTOR([1.0] * LANES), _VECTOR(None))
 
     return _lanes(_lanes, types.float64), emit
-
-
-def _define(symbol: Any, instruction: str) -> None:
-    """Teach numba `lanes symbol lanes` and `float symbol lanes`. Products and sums may fuse."""
-
-    def typer(_: Any) -> Any:
-        return lambda a, b: _lanes if a in (_lanes, types.float64) and b == _lanes else None
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = args[0] if signature.args[0] == _lanes else _repeat(builder, args[0])
-        return getattr(builder, instruction)(first, args[1], flags=["contract"])
-
-    extending.type_callable(symbol)(typer)
-    for left in (_lanes, types.float64):
-        extending.lower_builtin(symbol, left, _lanes)(emit)
-
-
-_define(operator.add, "fadd")
-_define(operator.iadd, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from bayesfilter._kalman.lanes import intrinsic
+from bayesfilter._lanes import intrinsic
 
 MATRIX = types.float64[:, ::1]
 

@@ -19,10 +19,10 @@ import numpy as np
 from numba import types
 
 from bayesfilter._kalman.algebra import TINY, triangularize
-from bayesfilter._kalman.lanes import LANES, variable
+from bayesfilter._kalman.lanes import LANES
 from bayesfilter._kalman.memory import as_matrix
 from bayesfilter.axes import require_axes
-from bayesfilter.compiling import kernel
+from bayesfilter.compiling import kernel, variable
 from bayesfilter.protocols import Array
 
 ANGLES, SCORES, BODY = range(3)

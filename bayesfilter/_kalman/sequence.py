@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kalman.algebra import copy, multiply, triangularize
-from bayesfilter._kalman.lanes import LANES, at, inner, load, put, store, variable, zeros
+from bayesfilter._kalman.lanes import LANES, at, inner, load, put, store, zeros
 from bayesfilter._kalman.packing import HEADER, OUTPUTS
 from bayesfilter._kalman.step import FINE, NOT_FINITE, innovate, is_finite, predict, wrap_means
-from bayesfilter.compiling import kernel
+from bayesfilter.compiling import kernel, variable
 from bayesfilter.protocols import Array
 
 Indices = NDArray[np.intp]

@@ -20,7 +20,6 @@ from bayesfilter._kalman.lanes import (
     load,
     put,
     store,
-    variable,
     with_lane,
     zeros,
 )
@@ -39,6 +38,7 @@ from bayesfilter._kalman.packing import (
     ROUNDING,
     UNSCENTED,
 )
+from bayesfilter.compiling import variable
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array
 

@@ -244,11 +244,10 @@ class Gaussian:
         mean = self.mean
         root = np.asarray(model.noise_root(mean), _FLOAT)
         image = np.asarray(model.mean(mean[None].copy())[0], _FLOAT)
-        jacobian = np.asarray(model.jacobian(mean), _FLOAT)
-        if not image.shape == root.shape[:-1] == (outputs,) or jacobian.shape != (
-            outputs,
-            len(mean),
-        ):
+        spread = (self._packed()[BODY:-1],) if getattr(model, "needs_spread", False) else ()
+        jacobian = np.asarray(model.jacobian(mean, *spread), _FLOAT)
+        fits = image.shape == root.shape[:-1] == (outputs,)
+        if not fits or jacobian.shape != (outputs, len(mean)):
             raise self._mismatch(outputs, mean=image, jacobian=jacobian, noise_root=root)
         return EXTENDED, image, jacobian, root
 

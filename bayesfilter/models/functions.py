@@ -12,6 +12,7 @@ from bayesfilter import arguments
 from bayesfilter.axes import axis_list, require_axes
 from bayesfilter.covariance import covariance_root
 from bayesfilter.models.batching import all_at_once
+from bayesfilter.models.differences import NO_SPREAD, differences
 from bayesfilter.models.noisy import Measured, Noisy
 from bayesfilter.protocols import Array
 
@@ -87,6 +88,7 @@ class _Applied(Noisy):
 
     def __init__(self, model: _UserModel, extra: tuple[Any, ...]) -> None:
         self._model, self.angles = model, model.angles
+        self.needs_spread = model.jacobian_function is None
         self._extra = extra and tuple(map(_kept, extra))
 
     def _size(self, state_size: int) -> int:
@@ -125,9 +127,10 @@ class _Applied(Noisy):
         require_axes("angles", self.angles, size)
         return means
 
-    def jacobian(self, state: Array, /) -> Array:
+    def jacobian(self, state: Array, root: Array = NO_SPREAD, /) -> Array:
+        """Where `needs_spread`, a belief also passes a root of its covariance, root' root."""
         if self._model.jacobian_function is None:
-            return super().jacobian(state)
+            return differences(self.mean, state, root, self.angles)
         result = self._model.jacobian_function(state.copy(), *self._extra)
         shape = self._size(len(state)), len(state)
         # A short cut for every step of an extended filter, which itself refuses what is not finite.

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from bayesfilter import arguments
 from bayesfilter.angles import wrapped
 from bayesfilter.compiling import REORDER, kernel
+from bayesfilter.models.differences import NO_SPREAD, differences
 from bayesfilter.models.normals import BLOCK, with_noise
 from bayesfilter.protocols import Array
 
@@ -33,14 +34,7 @@ class Noisy:
         raise NotImplementedError
 
     def jacobian(self, state: Array, /) -> Array:
-        """Central differences of `mean`."""
-        size = len(state)
-        steps = np.diag((state + 6e-6 * np.maximum(np.abs(state), 1.0)) - state)
-        means = self.mean(np.concatenate([state + steps, state - steps]))
-        change = means[:size] - means[size:]
-        for axis in self.angles:
-            change[:, axis] -= math.tau * np.rint(change[:, axis] / math.tau)
-        return np.ascontiguousarray(change.T / (2 * steps.diagonal()))
+        return differences(self.mean, state, NO_SPREAD, self.angles)
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """One y for each of states (N, n), as (N, k)."""

@@ -188,7 +188,7 @@ class _ScaledModel:
 class _Scaled:
     def __init__(self, given: Any, factor: float) -> None:
         self._given, self._factor = given, factor
-        for name in ("angles", "state_angles", "mean", "jacobian", "value"):
+        for name in ("angles", "state_angles", "mean", "jacobian", "needs_spread", "value"):
             if hasattr(given, name):
                 setattr(self, name, getattr(given, name))
 

@@ -213,3 +213,11 @@ def test_drawn_noise_is_normal_into_the_tails():
 def test_mistakes_are_named(make, step, message):
     with pytest.raises(ValueError, match=message):
         step(make([0, 0], 1))
+
+
+@pytest.mark.parametrize(("origin", "unit"), [(0, 1), (5e6, 1), (5e6, 0.01), (0, 1e-9), (0, 1e9)])
+def test_differences_hold_far_from_the_origin_and_in_any_unit(origin, unit):
+    beacon = origin + unit * np.array([3.0, 4.0])
+    sensor = bf.Sensor(lambda x: np.hypot(*(x - beacon)), unit**2)
+    belief = bf.Gaussian([origin, origin], unit**2).innovate(sensor(4 * unit))
+    np.testing.assert_allclose((belief.mean - origin) / unit, [0.3, 0.4], atol=1e-4)

@@ -1,0 +1,49 @@
+"""A Jacobian by central differences, for a function that came without one."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesfilter.compiling import kernel
+from bayesfilter.protocols import Array
+
+# The cube root of the precision balances rounding against curvature.
+RELATIVE_STEP = 6e-6
+# A component's size says nothing of where a function bends: a northing is millions of metres. A
+# filter that linearizes trusts the function over its belief's spread, so steps stay well inside.
+SHARE_OF_SPREAD = 0.01
+# Any shorter, relative to the component or to its spread, and a step would be lost in rounding.
+LEAST_OF_SIZE, LEAST_OF_SPREAD = 1e-12, 1e-10
+NO_SPREAD = np.empty((0, 0))
+
+
+def differences(
+    function: Callable[[Array], Array], state: Array, root: Array, angles: tuple[int, ...]
+) -> Array:
+    """df/dx (k, n) at `state`, for a function of states (N, n) and a belief of cov root' root."""
+    n = len(state)
+    points, spans = np.empty((2 * n, n)), np.empty(n)
+    _straddle(np.array(state, np.float64), root, points, spans)
+    means = function(points)
+    change = means[:n] - means[n:]
+    for axis in angles:
+        change[:, axis] -= math.tau * np.rint(change[:, axis] / math.tau)
+    return change.T / spans
+
+
+@kernel()
+def _straddle(state: Array, root: Array, points: Array, spans: Array) -> None:
+    n = len(state)
+    for j in range(n):
+        step, variance = RELATIVE_STEP * max(abs(state[j]), 1.0), 0.0
+        for i in range(len(root)):
+            variance += root[i, j] * root[i, j]
+        if variance > 0.0:
+            std = math.sqrt(variance)
+            least = max(LEAST_OF_SIZE * abs(state[j]), LEAST_OF_SPREAD * std)
+            step = max(min(step, SHARE_OF_SPREAD * std), least)
+        for i in range(2 * n):
+            points[i, j] = state[j]
+        points[j, j], points[n + j, j] = state[j] + step, state[j] - step
+        spans[j] = points[j, j] - points[n + j, j]
