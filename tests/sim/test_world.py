@@ -70,6 +70,30 @@ def test_the_robot_starts_indoors_where_a_map_calls_the_outside_free(simulate, t
         assert abs(truths(frames)[:, :2]).max() < 4
 
 
+def test_the_robot_starts_in_the_rooms_of_a_framed_plan(simulate, tmp_path):
+    cells = np.full((400, 400), 100, np.int8)
+    cells[2:-2, 2:-2] = 0  # the sheet's frame
+    cells[120:280, 100:300] = 100
+    cells[122:198, 102:298] = cells[200:278, 102:298] = 0
+    cells[200:260, 110:290:20] = 100  # Offices to the north, and a bare terrace to the south.
+    cells[119, 100:300] = -1  # a line's grey edge
+    write_map(tmp_path / "map.yaml", OccupancyMap(cells, 0.1, (-20, -20, 0)))
+    for seed in range(5):
+        x, y, _ = truths(simulate(seed, world={"map": "map.yaml"}, sensors={}, duration=1)).T
+        assert abs(x).max() < 10
+        assert 0 < y.min() <= y.max() < 8
+
+
+def test_a_corridor_round_a_closed_block_is_not_outdoors(simulate, tmp_path):
+    cells = np.full((200, 200), 100, np.int8)
+    cells[2:-2, 2:-2] = 0
+    cells[40:160, 40:160] = 100
+    cells[42:158, 42:158] = 0
+    write_map(tmp_path / "map.yaml", OccupancyMap(cells, 0.1, (-10, -10, 0)))
+    frames = simulate(world={"map": "map.yaml"}, sensors={}, duration=1)
+    assert abs(truths(frames)[0, :2]).max() > 6
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_the_search_finds_a_nearly_cheapest_path_exactly_when_there_is_one(seed):
     rng = np.random.default_rng(seed)

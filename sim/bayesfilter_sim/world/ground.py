@@ -18,8 +18,10 @@ Spot = tuple[float, float]
 CELL, MOST_CELLS = 0.05, 4_000_000
 # The robot likes this much room beyond its radius, in metres.
 COMFORT = 0.6
-# A map with no unknown cell calls the unexplored space round the building free. There, indoors is
-# where a wall lies in all four directions, if that leaves this share of the drivable cells.
+# A map with under this share of unknown cells calls the space round the building free. A drawn
+# plan has a few, along its grey lines.
+UNEXPLORED = 0.05
+# A building holds at least this share of the drivable cells.
 INDOORS = 0.1
 # How many times dearer a metre is outdoors.
 OUTDOORS = 5
@@ -155,18 +157,40 @@ class Ground:
 
     @cached_property
     def _indoors(self) -> NDArray[np.bool_]:
-        drivable, walls = self.areas > 0, self.lattice.walls
-        if self._drawn or (self.lattice.occupancy == UNKNOWN).any():
+        """Where a wall lies in all four directions, if the map does not say what is outside."""
+        drivable = self.areas > 0
+        if self._drawn or (self.lattice.occupancy == UNKNOWN).mean() > UNEXPLORED:
             return drivable
-        inside = drivable.copy()
+        least, walls = INDOORS * drivable.sum(), ~self.lattice.free
+        inside = drivable & self._building(least)
         for axis in (0, 1):
             inside &= np.logical_or.accumulate(walls, axis)
             inside &= np.flip(np.logical_or.accumulate(np.flip(walls, axis), axis), axis)
-        return inside if inside.sum() >= INDOORS * drivable.sum() else drivable
+        return inside if inside.sum() >= least else drivable
+
+    def _building(self, least: float) -> NDArray[np.bool_] | bool:
+        """The island of `least` drivable cells in a wide open largest area, or else everywhere.
+
+        A plan's frame, or a fence, puts a wall on all four sides of the outdoors too.
+        """
+        from scipy.ndimage import label
+
+        drivable = self.areas > 0
+        largest = self.areas == np.bincount(self.areas[drivable]).argmax()
+        if np.mean(self.room[largest] > self.most_room - self.cell) < 0.5:
+            return True
+        islands = label(np.pad(~largest, 1, constant_values=True))[0][1:-1, 1:-1]
+        sizes = np.bincount(islands[drivable], minlength=2)
+        sizes[:2] = 0  # The largest area itself, and what lies round it.
+        return np.asarray(islands == sizes.argmax()) if sizes.max() >= least else True
 
     @cached_property
     def _main(self) -> int:
-        return int(np.bincount(self.areas[self._indoors]).argmax())
+        counted = self._indoors
+        by_walls = counted & (self.room < self.radius + COMFORT)
+        if counted.sum() < np.count_nonzero(self.areas) and by_walls.any():
+            counted = by_walls  # A plan's terrace can be larger than its corridors.
+        return int(np.bincount(self.areas[counted]).argmax())
 
     @cached_property
     def _costs(self) -> NDArray[np.float32]:
