@@ -134,6 +134,8 @@ def test_files_as_people_save_them(change, scenario, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
+        ("[filters.grid]", "[filters.grid]\ncell = 1e-3", "filters.grid.cell: must be 0.02 to 1"),
+        ("[[faults]]", "[faults]", "faults: is a list, so write"),
         ("duration", "duraton", "duraton: unknown key; did you mean 'duration'"),
         ("[filters.grid]", "[filter.grid]", "filter: unknown key; did you mean 'filters'"),
         ("std = 0.02", "sdt = 0.02", "sensors.lidar.noise.sdt: unknown key; did you mean 'std'"),
@@ -268,3 +270,9 @@ def test_a_pickled_scenario_needs_no_files(scenario, maps):
     assert len(packed) < 20_000
     result = run_scenario(pickle.loads(packed).with_values({"seed": 7}))
     same(pickle.loads(pickle.dumps(result)), run_scenario(loaded))
+
+
+def test_a_pose_grid_past_the_limit_is_refused_at_load(scenario):
+    world = {"floor": "..\n..", "tile": 50}
+    with pytest.raises(BadFile, match=r"filters\.g\.cell: makes 18,000,000,000 cells"):
+        scenario(world=world, filters={"g": {"type": "grid", "cell": 0.02, "headings": 720}})

@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 import bayesfilter as bf
+from bayesfilter.protocols import Array
 from bayesfilter.spaces import Space
 from bayesfilter_sim.scenario import limits
 from bayesfilter_sim.world.terrain import World
@@ -42,3 +43,9 @@ def space_of(world: World, cell: float) -> Space:
     if not free.any():
         raise ValueError("is so large that no cell has its centre on the floor; lower it")
     return bf.Floor(free, cell, low)
+
+
+@lru_cache(maxsize=8)
+def states_of(space: Space) -> Array:
+    """`space.states` stored by column: numpy is several times slower along rows of two."""
+    return np.asfortranarray(space.states)

@@ -1,13 +1,38 @@
 """A filter over (x, y, heading), run by the `Localizer` that real robots use."""
 
 import copy
+import math
 from typing import Any
 
 import numpy as np
 
 from bayesfilter.robot import Localizer
+from bayesfilter.robot.field import FAR
+from bayesfilter.robot.lattice import MAX_POSITIONS, SMALLEST_CELL
 from bayesfilter_sim.filters.base import Inputs, Setup
 from bayesfilter_sim.frames import FilterFrame, Peak
+from bayesfilter_sim.scenario import limits
+from bayesfilter_sim.world.terrain import World
+
+
+def check_size(world: World, cell: float, headings: int) -> None:
+    """Refuse a grid that cannot be built, or that would take minutes to search."""
+    assert world.floor is not None
+    if not SMALLEST_CELL <= cell <= FAR / 2:
+        raise ValueError(
+            f"must be {SMALLEST_CELL:g} to {FAR / 2:g} with a heading, but is {cell:g}"
+        )
+    floor = world.floor
+    positions = math.prod(math.ceil(n * floor.resolution / cell) for n in floor.occupancy.shape)
+    if positions > MAX_POSITIONS:
+        raise ValueError(
+            f"makes {positions:,} positions, and the limit is {MAX_POSITIONS:,}; raise it"
+        )
+    if positions * headings > limits.POSE_CELLS:
+        raise ValueError(
+            f"makes {positions * headings:,} cells with {headings} headings, and the limit is"
+            f" {limits.POSE_CELLS:,}; raise it, or lower headings"
+        )
 
 
 def start(setup: Setup, **options: Any) -> FilterFrame:

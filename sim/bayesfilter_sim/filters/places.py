@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Space
 from bayesfilter_sim.filters.base import status_of
+from bayesfilter_sim.filters.cells import states_of
 from bayesfilter_sim.frames import FilterFrame, Peak
 from bayesfilter_sim.metrics.result import RIGHT_METRES
 from bayesfilter_sim.world.terrain import World
@@ -66,7 +67,7 @@ def _around(top: int, left: Array, space: Space, world: World) -> NDArray[np.boo
     if world.period and cores[0] and cores[-1]:
         cores[cores == cores[-1]] = cores[0]
     core = cores == cores[top]
-    offsets = world.difference(space.states, space.states[top])
+    offsets = world.difference(states_of(space), space.states[top])
     offsets = offsets - offsets[core].mean(axis=0)
     squares = np.einsum("ij,ij->i", offsets, offsets)
     reach = REACH * (math.sqrt(squares[core].max()) + 0.6 * space.step.max())

@@ -30,7 +30,8 @@ class SampledSpec(FilterSpec):
 
     prior: Prior = "uniform"
     cell: Annotated[float, Field(ge=1e-4, le=1000)] = 0.1
-    """The side of a cell, in metres. Particles are grouped into places by cells."""
+    """The side of a cell, in metres: 0.02 to 1 where the state has a heading. Particles are
+    grouped into places by cells."""
     headings: Annotated[int, Field(ge=4, le=720), WHOLE] = 120
     """The number of cells in a full turn, where the state has a heading."""
     jump: Annotated[float, Field(ge=0, le=10)] = 1e-3
@@ -56,8 +57,10 @@ class SampledSpec(FilterSpec):
         unused = "jump" if world.angles else "headings"
         if unused in self.model_fields_set:
             raise Refusal(unused, f"does not apply with{'' if world.angles else 'out'} a heading")
-        if not world.angles:
-            with within("cell"):
+        with within("cell"):
+            if world.angles:
+                localizing.check_size(world, self.cell, self.headings)
+            else:
                 cells.space_of(world, self.cell)
 
     def _jumped(self, inputs: Inputs) -> float:
@@ -81,7 +84,9 @@ class GridSpec(SampledSpec):
 
     def summary(self, belief: Any, world: World) -> FilterFrame:
         space, weights = belief.space, belief.probabilities.ravel().astype(np.float64)
-        frame = places.summarize(space.states, weights, np.arange(space.size), space, world)
+        frame = places.summarize(
+            cells.states_of(space), weights, np.arange(space.size), space, world
+        )
         # The robot is anywhere within its cell.
         return frame._replace(cov=frame.cov + np.diag(space.step**2 / 12))
 

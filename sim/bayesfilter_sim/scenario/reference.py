@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from bayesfilter.robot.lattice import MAX_POSITIONS
 from bayesfilter_sim.faults import ACTIONS, FAULTS
 from bayesfilter_sim.filters import FILTERS
 from bayesfilter_sim.scenario import limits
@@ -43,6 +44,8 @@ LIMITS = {
     "People and pieces of furniture": limits.OBSTACLES,
     "Particles": limits.PARTICLES,
     "Cells of a grid with no heading": limits.GRID_CELLS,
+    "Positions of a grid with a heading": MAX_POSITIONS,
+    "Its cells: positions times headings": limits.POSE_CELLS,
 }
 
 

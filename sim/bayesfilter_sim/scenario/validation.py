@@ -46,6 +46,8 @@ def validated(model: type[Model], table: Any, context: dict[str, Any] | None = N
     if cause is not None:
         raise Refusal(key, str(cause))
     wanted = " or ".join(dict.fromkeys(map(_wanted, same))).replace(" or must be ", " or ")
+    if same[0]["type"] == "list_type" and isinstance(same[0]["input"], dict) and len(key) == 1:
+        raise Refusal(key, f"is a list, so write [[{key[0]}]], in double brackets, over each entry")
     given = "" if same[0]["type"] == "missing" else f", but is {reprlib.repr(same[0]['input'])}"
     raise Refusal(key, wanted + given)
 
