@@ -31,7 +31,7 @@ CSAIL = Path(__file__).resolve().parents[2] / "shared/data/laser/csail/map.yaml"
 # The command itself, noting the time of every picture.
 STARTER = """
 import atexit, time
-from bayesfilter_sim.cli import main
+from bayesfilter_sim.cli import run
 from bayesfilter_sim.viewer.window import Window
 
 pictures, draw = [], Window.draw
@@ -41,7 +41,7 @@ def noting(window, *arguments):
     pictures.append([time.time(), moment.frame.step if moment else -1])
 Window.draw = noting
 atexit.register(lambda: print(pictures))
-main()
+run()
 """
 
 

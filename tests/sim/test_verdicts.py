@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bayesfilter.robot import Status
-from bayesfilter_sim import FilterFrame, Run, Trace, Verdict, run_scenario, tally
+from bayesfilter_sim import FilterFrame, Run, Trace, run_scenario
 from bayesfilter_sim.frames import Peak
 from bayesfilter_sim.metrics import bands
 
@@ -13,7 +13,7 @@ from bayesfilter_sim.metrics import bands
 def judge(scenario, room):
     """The verdicts when filter f is off by `errors` metres at 1, 2, 3... s, and g by 1 m."""
 
-    def verdicts(errors, faults=(), headings=0.0, status=Status.LOCALIZED, **expect):
+    def verdicts(errors, faults=(), headings=0.0, status=Status.LOCALIZED, early=False, **expect):
         filters = {name: {"type": "extended"} for name in "fg"}
         filters["f"]["expect"] = expect
         tables = {"sensors": {}, "faults": list(faults), "rate": 1, "duration": len(errors)}
@@ -29,6 +29,8 @@ def judge(scenario, room):
                 for name, state in estimates.items()
             }
             trace.add(frame._replace(filters=states))
+        if early:
+            return {key for _, key in trace.result().settled}
         return {verdict.key: verdict for verdict in trace.result().verdicts}
 
     return verdicts
@@ -74,6 +76,27 @@ def test_recovery_is_the_slowest_after_any_fault(faults, errors, seconds, judge)
     assert verdict.passed == (seconds is not None and seconds <= 2)
 
 
+@pytest.mark.parametrize(
+    ("errors", "settled"),
+    [
+        ([0, 0, 0], {"converge_within"}),
+        ([0, 0, 9, 9, 9], {"converge_within", "max_error"}),
+        ([0, 0, 9, 9, 9, 9], {"converge_within", "max_error", "recover_within"}),
+        ([0, 0, 9, 9, 9, 9, 0], {"converge_within", "max_error", "recover_within"}),
+    ],
+)
+def test_only_what_later_steps_cannot_change_is_settled(errors, settled, judge):
+    limits = {"converge_within": 2, "recover_within": 2, "max_error": 1, "final_error": 1}
+    assert judge(errors, [{"type": "kidnap", "at": 3}], early=True, rmse=1, **limits) == settled
+
+
+def test_converging_is_open_until_its_time_is_up(judge):
+    assert not judge([9, 9], early=True, converge_within=2, lost=0)
+    assert not judge([0, 0, 0], early=True, converge_within=2)
+    found = judge([9] * 3, status=Status.LOST, early=True, converge_within=2, lost=0)
+    assert found == {"converge_within", "lost"}
+
+
 def test_status_and_places(judge):
     found = judge(
         [0, 0, 0, 1], status=Status.LOCALIZED, localized=1, falsely_localized=0.2, places=1
@@ -107,18 +130,6 @@ def test_the_nees_band_holds_an_honest_filter_however_long_its_errors_last(corre
     runs = lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], draws, axis=1)[:, 300:]
     assert sum(bool(bands.of_nees(errors).finding) for errors in runs) <= 3
     assert sum(bands.of_nees(3 * errors).finding == bands.OVER for errors in runs) >= 290
-
-
-def test_pass_rate(scenario, field):
-    filters = {"a": {"type": "kalman", "expect": {"pass_rate": 0.7}}, "b": {"type": "kalman"}}
-    bad = [("a", 3), ("b", 1)]
-    runs = {
-        seed: [Verdict(name, "rmse", "", "", 0, seed >= most, False) for name, most in bad]
-        for seed in range(10)
-    }
-    a, b = tally(scenario(**field, filters=filters), runs)
-    assert (a.failing, a.rate, a.passed) == ((0, 1, 2), 0.7, True)
-    assert (b.rate, b.passed) == (0.9, False)
 
 
 @pytest.mark.parametrize(

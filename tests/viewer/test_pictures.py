@@ -115,12 +115,48 @@ def test_hypotheses_status_and_verdicts_are_written(watch):
     assert "2, one of them right" in text
 
 
-def test_an_expectation_that_fails_is_marked(watch):
-    for limit, words, crosses in ((9, "1 of 1 met", False), (0, "0 of 1 met", True)):
-        text = f'world.corridor = "..D."\nfilters.k = {{ type = "kalman", expect.rmse = {limit} }}'
-        screen = watch(scenario_file(text + '\nsensors.gps.type = "position"'), step=5)
-        assert words in screen.text()
-        assert bool(screen.count(theme.BAD, screen.window.layout.sidebar)) == crosses
+@pytest.mark.parametrize(
+    ("expect", "step", "words", "crosses"),
+    [
+        ("rmse = 9", 10, "1 of 1 met", False),
+        ("rmse = 0", 10, "0 of 1 met", True),
+        ("rmse = 0", 5, "1 pending", False),
+        ("final_error = 0", 5, "1 pending", False),
+        ("max_error = 0", 5, "0 of 1 met", True),
+    ],
+)
+def test_an_expectation_is_marked_once_it_is_decided(watch, expect, step, words, crosses):
+    text = f'world.corridor = "..D."\nfilters.k = {{ type = "kalman", expect.{expect} }}'
+    screen = watch(scenario_file(text + '\nsensors.gps.type = "position"\nduration = 1'), step=step)
+    assert words in screen.text()
+    assert bool(screen.count(theme.BAD, screen.window.layout.sidebar)) == crosses
+
+
+def test_a_grid_and_a_kalman_filter_that_agree_chart_the_same_entropy(watch):
+    moment = watch("linear", step=20).moment
+    assert moment.entropy("grid") == pytest.approx(moment.result.filters["grid"].entropy)
+    assert moment.entropy("kalman") == pytest.approx(moment.entropy("grid"), abs=0.15)
+
+
+def test_half_a_step_does_not_give_the_posterior_away(watch):
+    screen = watch("bayes", step=0)
+    screen.press("n")
+    assert "57%" not in screen.text()
+    screen.press("n")
+    assert 'Reading "a door" made the best cell 25%' in screen.text()
+    assert "57%" in screen.text()
+
+
+def test_an_empty_reading_is_not_called_late(watch):
+    sensor = 'sensors.eye = { type = "landmarks", points = [[8.0, 5.0]], range_max = 1.0 }'
+    screen = watch(
+        scenario_file(ROOM.replace('type = "grid"', 'type = "extended"') + sensor), step=2
+    )
+    assert "no reading came" in screen.text()
+
+
+def test_an_overconfident_filter_is_named_from_behind_another(watch):
+    assert "overconfident is overconfident" in watch("overconfident", step=100).text()
 
 
 def test_the_likelihood_picture_is_the_sensors(watch):

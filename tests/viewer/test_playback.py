@@ -88,6 +88,16 @@ def test_edits_reload_and_a_bad_one_leaves_the_run_going(watch, monkeypatch):
     screen.settle()
     assert (screen.moment.scenario.duration, screen.frame.step) == (9, 0)
     assert "duraton" not in screen.text()
+    assert "Reloaded mine.toml" in screen.text()
+
+
+def test_the_end_is_announced_only_while_it_is_true(watch):
+    screen = watch("outliers", step=199)
+    screen.press("space")
+    screen.wait(0.5)
+    assert "The run is over" in screen.text()
+    screen.press("space")
+    assert "The run is over" not in screen.text()
 
 
 def test_a_plug_in_that_raises_pauses_the_run(watch):

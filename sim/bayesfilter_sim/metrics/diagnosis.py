@@ -23,7 +23,7 @@ class Diagnosis(NamedTuple):
 
     def __str__(self) -> str:
         if self.fit is None:
-            return f"{self.filter} is {self.finding}, and no one assumed noise explains it"
+            return f"{self.filter} is {self.finding}, and no single assumed noise explains it"
         source, key, assumed, fitted, _ = self.fit
         return (
             f"{self.filter} is {self.finding} about {source}: it assumes {key} = {assumed:.2g},"

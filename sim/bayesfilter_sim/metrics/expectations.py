@@ -36,6 +36,8 @@ class By(NamedTuple):
 
     measure: measures.Measure
     needs_truth: bool = True
+    settles: measures.Settles | None = None
+    """None if only the end of the run decides it."""
 
 
 class Expect(Section):
@@ -44,24 +46,33 @@ class Expect(Section):
 
     rmse: Annotated[Amount | None, By(measures.rmse)] = None
     """The most root-mean-square position error, in metres."""
-    max_error: Annotated[Amount | None, By(measures.max_error)] = None
+    max_error: Annotated[Amount | None, By(measures.max_error, settles=measures.once_missed)] = None
     """The most position error at any step."""
     final_error: Annotated[Amount | None, By(measures.final_error)] = None
     """The most position error at the last step."""
     heading_error: Annotated[Angle | None, By(measures.heading_error)] = None
     """The most root-mean-square heading error, in radians."""
-    converge_within: Annotated[Seconds | None, By(measures.converge_within)] = None
+    converge_within: Annotated[
+        Seconds | None, By(measures.converge_within, settles=measures.once_missed_or_faulted)
+    ] = None
     """Seconds from the start by which it is right, and stays so until the next fault."""
-    recover_within: Annotated[Seconds | None, By(measures.recover_within)] = None
+    recover_within: Annotated[
+        Seconds | None, By(measures.recover_within, settles=measures.once_missed)
+    ] = None
     """Seconds after each fault by which it is right, and stays so until the next one. A fault
     that ends counts from its end; a kidnap, or a fault that never ends, from its start."""
     status: Annotated[StatusName | None, By(measures.status, needs_truth=False)] = None
     """The status at the last step."""
     localized: Annotated[Probability | None, By(measures.localized, needs_truth=False)] = None
     """The least share of steps at which it says that it is localized."""
-    lost: Annotated[Probability | None, By(measures.lost, needs_truth=False)] = None
+    lost: Annotated[
+        Probability | None,
+        By(measures.lost, needs_truth=False, settles=measures.once_missed_if_zero),
+    ] = None
     """The greatest share of steps at which it says that it is lost."""
-    falsely_localized: Annotated[Probability | None, By(measures.falsely_localized)] = None
+    falsely_localized: Annotated[
+        Probability | None, By(measures.falsely_localized, settles=measures.once_missed_if_zero)
+    ] = None
     """The greatest share of steps at which it says so and is not right."""
     places: Annotated[Count | None, By(measures.places)] = None
     """The number of hypotheses with a tenth or more of the probability at the last step. One of
@@ -125,3 +136,12 @@ class Expect(Section):
             expected = f"to fail: {expected}" if key in self.fails else expected
             verdicts.append(Verdict(name, key, expected, measured, value, held, key in self.fails))
         return verdicts
+
+    def settled(self, name: str, run: Result) -> list[str]:
+        """The keys whose verdicts would stand however the run went on."""
+        subject = measures.Subject.of(run, name)._replace(ended=False)
+        return [
+            key
+            for key, (measure, _, settles) in self.stated.items()
+            if settles and settles(subject, wanted := getattr(self, key), measure(subject, wanted))
+        ]

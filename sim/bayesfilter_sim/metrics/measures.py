@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bayesfilter.protocols import Array
 from bayesfilter_sim.metrics import bands
 from bayesfilter_sim.metrics.result import RIGHT_METRES, FilterResult, Result
+from bayesfilter_sim.metrics.verdicts import NEVER
 
 
 class Subject(NamedTuple):
@@ -18,6 +19,8 @@ class Subject(NamedTuple):
     run: Result
     filter: FilterResult
     counted: NDArray[np.bool_]
+    ended: bool = True
+    """False to give a filter that is still wrong the time so far, rather than "never"."""
 
     @classmethod
     def of(cls, run: Result, name: str) -> "Subject":
@@ -46,7 +49,7 @@ def _at_most(value: float | None, limit: float, unit: str) -> Outcome:
     if value is None:
         return Outcome(expected)
     if not math.isfinite(value):
-        return Outcome(expected, "never" if unit == " s" else str(value), None, False)
+        return Outcome(expected, NEVER if unit == " s" else str(value), None, False)
     return Outcome(expected, f"{value:.3g}{unit}", value, value <= limit + 1e-9)
 
 
@@ -79,14 +82,16 @@ def _next_fault(run: Result, start: float) -> float:
 def _settling(subject: Subject, start: float) -> float | None:
     """Seconds from `start` until the estimate is right, and stays so until the next fault."""
     run = subject.run
-    window = (run.time >= start) & (run.time < _next_fault(run, start))
-    steps = np.flatnonzero(window & ~np.isnan(run.truth[:, 0]))
+    end = _next_fault(run, start)
+    steps = np.flatnonzero((run.time >= start) & (run.time < end) & ~np.isnan(run.truth[:, 0]))
     if not len(steps):
         return None
     wrong = np.flatnonzero(subject.filter.wrong[steps])
     if not len(wrong):
         return 0.0
-    return math.inf if wrong[-1] == len(steps) - 1 else run.time[steps[wrong[-1] + 1]] - start
+    if wrong[-1] < len(steps) - 1:
+        return float(run.time[steps[wrong[-1] + 1]] - start)
+    return math.inf if subject.ended or end < math.inf else float(run.time[steps[-1]] - start)
 
 
 def converge_within(subject: Subject, limit: float) -> Outcome:
@@ -101,7 +106,8 @@ def recover_within(subject: Subject, limit: float) -> Outcome:
     for start in starts:
         seconds = _settling(subject, start)
         # A fault that strikes before the time is up starts the clock again.
-        cut_short = _next_fault(run, start) <= start + limit and start < starts[-1]
+        restarts = start < starts[-1] or not subject.ended
+        cut_short = restarts and _next_fault(run, start) <= start + limit
         if seconds is not None and not (seconds == math.inf and cut_short):
             times.append(float(seconds))
     outcome = _at_most(max(times, default=None), limit, " s")
@@ -204,3 +210,21 @@ def beats(subject: Subject, other: str) -> Outcome:
     if own is None or theirs is None:
         return Outcome(expected)
     return Outcome(expected, f"{own:.3g} m against {theirs:.3g} m", own, own < theirs)
+
+
+# Whether an outcome in the middle of a run is one that no later step can change.
+Settles = Callable[[Subject, Any, Outcome], bool]
+
+
+def once_missed(subject: Subject, wanted: Any, outcome: Outcome) -> bool:
+    return outcome.held is False
+
+
+def once_missed_if_zero(subject: Subject, wanted: Any, outcome: Outcome) -> bool:
+    return outcome.held is False and wanted == 0
+
+
+def once_missed_or_faulted(subject: Subject, wanted: Any, outcome: Outcome) -> bool:
+    if outcome.held is None:
+        return False
+    return not outcome.held or _next_fault(subject.run, subject.run.time[0]) < math.inf

@@ -124,6 +124,12 @@ class Result:
         """Each expectation of each filter, as if the run ended here."""
         return [v for name, each in self.filters.items() for v in each.expect.judge(name, self)]
 
+    @cached_property
+    def settled(self) -> set[tuple[str, str]]:
+        """The filter and key of each verdict that no further step could change."""
+        filters = self.filters.items()
+        return {(name, key) for name, each in filters for key in each.expect.settled(name, self)}
+
     @property
     def passed(self) -> bool:
         return all(verdict.passed for verdict in self.verdicts)

@@ -1,10 +1,8 @@
 """Whether expectations held: in one run, and over many seeds."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from bayesfilter_sim.scenario.loading import Scenario
+NEVER = "never"
 
 
 class Verdict(NamedTuple):
@@ -45,22 +43,3 @@ class Tally(NamedTuple):
     @property
     def passed(self) -> bool:
         return self.rate >= self.required - 1e-12
-
-
-def tally(scenario: "Scenario", runs: Mapping[int, Sequence[Verdict]]) -> list[Tally]:
-    """Combine the verdicts of each seed. The scenario passes if every filter's tally does."""
-    if not runs:
-        raise ValueError("runs must hold at least one seed")
-    return [
-        Tally(
-            name,
-            len(runs),
-            tuple(
-                seed
-                for seed in sorted(runs)
-                if any(verdict.filter == name and not verdict.passed for verdict in runs[seed])
-            ),
-            spec.expect.pass_rate,
-        )
-        for name, spec in scenario.settings.filters.items()
-    ]

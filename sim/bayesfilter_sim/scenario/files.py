@@ -2,7 +2,7 @@
 
 import pickle
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -35,22 +35,23 @@ class Files:
     """What has been read, so that a variant of a scenario, or a pickled one, needs no disk."""
 
     def __init__(self, known: "Files | None" = None) -> None:
-        self._parcels: dict[tuple[str, str], Parcel] = dict(known._parcels) if known else {}
+        self._parcels: dict[Hashable, Parcel] = dict(known._parcels) if known else {}
 
     def read(self, path: str, reader: Callable[[Path], Content]) -> Content:
         """What `reader` makes of the file."""
         return cast(Content, self.parcel(path, reader).content)
 
-    def parcel(self, path: str, reader: Callable[[Path], Any], options: str = "") -> Parcel:
-        """The same, in its parcel. `options` tells apart two ways of reading it."""
-        if (path, options) not in self._parcels:
+    def parcel(self, path: str, reader: Callable[..., Any], **options: Hashable) -> Parcel:
+        """The same, in its parcel. `options` go to `reader`; with others, it reads again."""
+        key = path, *sorted(options.items())
+        if key not in self._parcels:
             file = Path(path)
             if not file.exists():
                 beside = sorted(other.name for other in file.parent.glob(f"*{file.suffix}"))
                 hint = f"; {suggest(file.name, beside[:20])}" if beside else ""
                 raise ValueError(f"{file} does not exist (paths are relative to the file){hint}")
-            self._parcels[path, options] = Parcel(reader(file))
-        return self._parcels[path, options]
+            self._parcels[key] = Parcel(reader(file, **options))
+        return self._parcels[key]
 
     def source(self, path: str) -> str:
         """The text of a plug-in."""

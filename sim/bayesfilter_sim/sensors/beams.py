@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Laser, LaserGeometry
-from bayesfilter.robot.poses import Pose, compose, relative
+from bayesfilter.robot.poses import STILL, Pose, compose, relative
 from bayesfilter_sim.frames import Marks, Observation
 from bayesfilter_sim.scenario import limits
 from bayesfilter_sim.scenario.section import WHOLE, Amount, Mount, Refusal, radians
@@ -112,7 +112,7 @@ class SonarSpec(LaserSpec):
 
     def _ranges(self, model: Laser, pose: Pose, discs: Array) -> Array:
         x, y, facing = compose(pose, model.mount)
-        back = relative(model.mount, (0.0, 0.0, 0.0))
+        back = relative(model.mount, STILL)
         turns = np.linspace(-self.cone / 2, self.cone / 2, 5).tolist()
         fans = [model.ranges(compose((x, y, facing + turn), back), discs) for turn in turns]
         return np.asarray(np.min(fans, axis=0))

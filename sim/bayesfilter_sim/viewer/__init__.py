@@ -8,6 +8,7 @@ import os
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
+from bayesfilter_sim.viewer.display import require_display
 from bayesfilter_sim.viewer.launch import watch, watch_log
 
-__all__ = ["watch", "watch_log"]
+__all__ = ["require_display", "watch", "watch_log"]

@@ -42,6 +42,12 @@ def display(needed: bool) -> Iterator[bool]:
             os.environ.update({} if value is None else {name: value})
 
 
+def require_display() -> None:
+    """Refuse now, before any long work, if a window could not be opened afterwards."""
+    with display(needed=True):
+        pass
+
+
 def _driver(asked: str | None) -> str | None:
     named = asked or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if sys.platform == "linux" and not named:

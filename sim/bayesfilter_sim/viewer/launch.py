@@ -1,6 +1,8 @@
 """Opening the window, and the two loops that run it: by the clock, or step by step."""
 
-from contextlib import ExitStack
+import gc
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,10 +64,12 @@ def _show(
     with ExitStack() as stack:
         recorder = stack.enter_context(recording(record)) if record else None
         seen = stack.enter_context(display(needed=record is None))
-        player = Player(source, speed, frames)
-        stack.callback(player.worker.close)
-        window = Window(player, size)
-        wait_for_first_step(window)
+        stack.callback(gc.unfreeze)
+        with _loading():
+            player = Player(source, speed, frames)
+            stack.callback(player.worker.close)
+            window = Window(player, size)
+            wait_for_first_step(window)
         if player.moment is None:
             if record:
                 raise KeyboardInterrupt  # There is nothing to put in the file's place.
@@ -79,6 +83,19 @@ def _show(
         window.draw()
         if recorder:
             recorder.take(window.canvas.surface)
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    """What is imported and compiled now stays, so no time goes into searching it for garbage."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_on:
+            gc.enable()
 
 
 def wait_for_first_step(window: Window) -> None:

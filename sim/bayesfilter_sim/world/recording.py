@@ -1,6 +1,6 @@
 """A recorded log, with its reference poses, as a world."""
 
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -62,8 +62,8 @@ def load(
 ) -> Recording:
     """Read a log and its reference through `files`."""
     with within("log"):
-        reader = partial(read_scans, scan_topics=[topic] if topic else [], odom=odom)
-        scans = files.parcel(log, reader, f"{topic} {odom}")
+        options = {"scan_topics": (topic,) if topic else None, "odom": odom}
+        scans = files.parcel(log, read_scans, **{k: v for k, v in options.items() if v})
     with within("reference"):
         return _recording(scans, files.parcel(reference, read_tum) if reference else None)
 

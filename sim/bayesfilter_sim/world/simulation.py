@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bayesfilter.robot.poses import Pose, compose, relative
+from bayesfilter.robot.poses import STILL, Pose, compose, relative
 from bayesfilter_sim.faults.base import Action, Fault
 from bayesfilter_sim.frames import Event, Frame, Observation
 from bayesfilter_sim.scenario.settings import Settings
@@ -12,7 +12,6 @@ from bayesfilter_sim.sensors.models import Models
 from bayesfilter_sim.world.scene import Scene
 from bayesfilter_sim.world.terrain import World
 
-STILL = (0.0, 0.0, 0.0)
 # Times that differ by less than this many seconds are the same.
 SLACK = 1e-9
 

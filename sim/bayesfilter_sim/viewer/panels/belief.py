@@ -3,20 +3,17 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pygame import FRect
 
 from bayesfilter.protocols import Array
+from bayesfilter_sim.metrics.verdicts import NEVER, Verdict
 from bayesfilter_sim.viewer.drawing import theme
 from bayesfilter_sim.viewer.panels import rows
 from bayesfilter_sim.viewer.panels.context import Context
 from bayesfilter_sim.viewer.panels.rows import Row
 from bayesfilter_sim.viewer.wording import figure, percent
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.metrics.verdicts import Verdict
 
 ROSE = 34
 
@@ -30,23 +27,27 @@ def rows_of(ui: Context, width: float) -> Iterator[Row]:
     if (headings := moment.portraits[moment.focus].headings) is not None:
         yield Row(2 * ROSE + 18, partial(_pose, ui, headings))
     verdicts = [each for each in moment.result.verdicts if each.filter == moment.focus]
-    passed = sum(verdict.passed for verdict in moment.result.verdicts)
-    tally = f"{passed} of {len(moment.result.verdicts)} met" if moment.result.verdicts else ""
-    yield rows.heading(ui, "Expectations", tally)
+    yield rows.heading(ui, "Expectations", _tally(ui, verdicts))
     for verdict in verdicts:
         yield Row(34, partial(_verdict, ui, verdict))
     if not verdicts:
         yield from rows.prose(ui, f"Nothing is expected of {moment.focus}.", width)
     # Last, because their number changes from step to step.
-    hypotheses = moment.frame.filters[moment.focus].hypotheses
+    yield from _hypotheses(ui, width)
+    for diagnosis in moment.result.diagnoses:
+        yield from rows.prose(ui, f"{diagnosis}.", width, theme.READING)
+
+
+def _hypotheses(ui: Context, width: float) -> Iterator[Row]:
     yield rows.heading(ui, "Hypotheses")
+    if ui.moment.predicting:  # They are the posterior's, which has not been reached.
+        yield from rows.prose(ui, "Step again to see them.", width)
+        return
+    hypotheses = ui.moment.frame.filters[ui.moment.focus].hypotheses
     for state, weight in hypotheses:
         yield Row(22, partial(_hypothesis, ui, _place(state), weight))
     if (rest := 1 - sum(weight for _, weight in hypotheses)) >= 0.005:
         yield Row(22, partial(_hypothesis, ui, "anywhere else", rest))
-    for diagnosis in moment.result.diagnoses:
-        if diagnosis.filter == moment.focus:
-            yield from rows.prose(ui, f"{diagnosis}.", width, theme.READING)
 
 
 def split_switch(ui: Context) -> Iterator[Row]:
@@ -113,13 +114,33 @@ def _hypothesis(ui: Context, place: str, weight: float, rect: FRect) -> None:
     ui.canvas.text(place, (bar.left + 6, bar.centery), theme.SMALL, most=bar.width - width - 16)
 
 
-def _verdict(ui: Context, verdict: "Verdict", rect: FRect) -> None:
+def _tally(ui: Context, shown: list[Verdict]) -> str:
+    """Of the filter in front, unless another has missed something."""
+    moment = ui.moment
+    for verdict in moment.result.verdicts:
+        if not (verdict.passed or moment.is_pending(verdict) or verdict in shown):
+            return f"{verdict.filter} missed"
+    if pending := sum(map(moment.is_pending, shown)):
+        return f"{pending} pending"
+    return f"{sum(verdict.passed for verdict in shown)} of {len(shown)} met" if shown else ""
+
+
+def _so_far(verdict: Verdict) -> tuple[str, str]:
+    """What is known of a pending verdict, and what to add if there is room."""
+    if verdict.held is None or verdict.measured == NEVER:
+        return "not yet", ""
+    at_the_end = verdict.key in ("final_error", "status")
+    return verdict.measured.removeprefix("ends "), " now" if at_the_end else " so far"
+
+
+def _verdict(ui: Context, verdict: Verdict, rect: FRect) -> None:
     canvas, left, y = ui.canvas, rect.left + 20, rect.top + 9
-    icon, colour = ("tick", theme.GOOD) if verdict.passed else ("cross", theme.BAD)
-    icon, colour = ("ring", theme.FAINT) if verdict.held is None else (icon, colour)
-    canvas.icon(icon, (rect.left + 6, y), colour, 13)
     room = rect.right - left - canvas.text(verdict.key, (left, y)) - 8
-    expected = f"must not be {verdict.expected}" if verdict.should_fail else verdict.expected
-    measured = "not yet" if verdict.held is None else verdict.measured
+    icon, colour = ("tick", theme.GOOD) if verdict.passed else ("cross", theme.BAD)
+    measured = verdict.measured
+    if ui.moment.is_pending(verdict):
+        icon, colour, (measured, more) = "ring", theme.SOFT, _so_far(verdict)
+        measured += more if canvas.width(measured + more, theme.SMALL) < room else ""
+    canvas.icon(icon, (rect.left + 6, y), colour, 13)
     canvas.text(measured, (rect.right, y), theme.SMALL, colour, align=1, most=room)
-    canvas.text(expected, (left, y + 15), theme.SMALL, theme.FAINT, most=rect.right - left)
+    canvas.text(verdict.expected, (left, y + 15), theme.SMALL, theme.FAINT, most=rect.right - left)

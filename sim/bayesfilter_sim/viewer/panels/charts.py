@@ -25,8 +25,8 @@ class Chart(NamedTuple):
     title: str
     share: float
     """Of the panel's width."""
-    values: Callable[["FilterResult"], Array]
-    """NaN where there is none."""
+    values: Callable[["Moment", str], Array]
+    """Of the filter with a name; NaN where there is none."""
     words: Callable[[float], str]
     tick: Callable[[float], str] = figure
     band: Callable[["FilterResult"], Array] | None = None
@@ -36,8 +36,8 @@ def _decades(lengths: Array) -> Array:
     return np.asarray(np.log10(np.maximum(lengths, LEAST)))
 
 
-def _gains(result: "FilterResult") -> Array:
-    gains = np.diff(result.log_evidence, prepend=0.0)
+def _gains(moment: "Moment", name: str) -> Array:
+    gains = np.diff(moment.result.filters[name].log_evidence, prepend=0.0)
     return np.where(gains == 0, np.nan, gains)
 
 
@@ -49,12 +49,17 @@ CHARTS = (
     Chart(
         "Error",
         0.38,
-        lambda result: _decades(result.error),
+        lambda moment, name: _decades(moment.result.filters[name].error),
         _length,
         lambda decades: metres(10**decades),
         lambda result: _decades(result.bound),
     ),
-    Chart("Entropy", 0.3, lambda result: result.entropy, lambda nats: f"{figure(nats)} nats"),
+    Chart(
+        "Entropy",
+        0.3,
+        lambda moment, name: moment.entropy(name),
+        lambda nats: f"{figure(nats)} nats",
+    ),
     Chart("Log evidence", 0.32, _gains, figure),
 )
 
@@ -100,7 +105,7 @@ def _chart(ui: Context, chart: Chart, axis: float, plot: FRect) -> None:
     canvas, moment, results = ui.canvas, ui.moment, ui.moment.result.filters
     names = sorted(results, key=lambda name: name == moment.focus)
     xs = plot.left + moment.result.time / moment.span * plot.width
-    values = {name: chart.values(results[name]) for name in names}
+    values = {name: chart.values(moment, name) for name in names}
     band = chart.band(results[moment.focus]) if chart.band else np.empty(0)
     curves = {name: _thinned(xs, each) for name, each in values.items()}
     edge = _thinned(xs[: len(band)], band)
@@ -130,10 +135,10 @@ def _chart(ui: Context, chart: Chart, axis: float, plot: FRect) -> None:
 
 
 def _heading(ui: Context, chart: Chart, rect: FRect) -> None:
-    canvas, y, step = ui.canvas, rect.centery, ui.moment.frame.step
+    canvas, y, step = ui.canvas, rect.centery, ui.moment.frame.step - ui.moment.predicting
     result = ui.moment.result.filters[ui.moment.focus]
     room = rect.width - canvas.text(chart.title, (rect.left, y), theme.STRONG) - 6
-    values = chart.values(result)[:step]
+    values = chart.values(ui.moment, ui.moment.focus)[:step]
     known = np.flatnonzero(np.isfinite(values))
     text = chart.words(values[known[-1]]) if len(known) else ""
     if chart.band and len(values):

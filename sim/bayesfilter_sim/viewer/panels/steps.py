@@ -7,7 +7,7 @@ from bayesfilter_sim.viewer.drawing.camera import Camera
 from bayesfilter_sim.viewer.panels.context import Context
 
 TITLES = ("Prior", "Predicted", "Likelihood", "Posterior")
-PREDICTED, LIKELIHOOD, POSTERIOR = 1, 2, 3
+PRIOR, PREDICTED, LIKELIHOOD, POSTERIOR = range(4)
 # Seconds for which the last update's sentence stays while the filter waits for motion.
 STALE = 3.0
 
@@ -60,7 +60,8 @@ def _picture(ui: Context, index: int, camera: Camera) -> None:
     if speck and len(field.values) and field.peak * field.cells > 1e3:
         # Seen from afar a sharp peak is a speck, so ring it.
         canvas.ring(camera.place(field.best), 7, colour)
-    if story.update.truth is not None:
+    # The prior is about where the robot was, so its place now would look like a miss.
+    if story.update.truth is not None and index != PRIOR:
         canvas.disc(camera.show(story.update.truth), 3, theme.STAGE)
         canvas.disc(camera.show(story.update.truth), 2, theme.TRUTH)
 

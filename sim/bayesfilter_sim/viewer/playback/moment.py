@@ -3,6 +3,7 @@
 It is worked out on the simulation's thread, so drawing never calls a model or a kernel.
 """
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -12,6 +13,7 @@ import numpy as np
 from bayesfilter.protocols import Array
 from bayesfilter_sim.frames import Frame, Marks
 from bayesfilter_sim.metrics.result import Result
+from bayesfilter_sim.metrics.verdicts import NEVER, Verdict
 from bayesfilter_sim.scenario.loading import Scenario
 from bayesfilter_sim.viewer.playback import fields
 from bayesfilter_sim.viewer.playback.fields import Field, Sheet
@@ -72,6 +74,28 @@ class Moment:
     def span(self) -> float:
         """The seconds on the time axis."""
         return max(self.scenario.duration, self.frame.time, *self.result.time[-1:], 1e-9)
+
+    def entropy(self, name: str) -> Array:
+        """A filter's entropy at each step, over the cells of the first grid if the run has one.
+
+        A density's entropy depends on the unit of length, so only then can the two be compared.
+        """
+        states, entropy = self.frame.filters, self.result.filters[name].entropy
+        cells = {key: size for key, each in states.items() if (size := _cell_size(each.belief))}
+        return entropy + math.log(cells.get(name, 1.0) / next(iter(cells.values()), 1.0))
+
+    def is_pending(self, verdict: Verdict) -> bool:
+        """Whether it is too early to say. Past the scenario's end, only a recovery can be."""
+        beyond = len(self.result.time) - self.scenario.steps
+        if beyond == 0 or (verdict.filter, verdict.key) in self.result.settled:
+            return False
+        return beyond < 0 or verdict.measured == NEVER
+
+
+def _cell_size(belief: Any) -> float | None:
+    if hasattr(belief, "space"):
+        return float(belief.space.step.prod())
+    return float(belief.lattice.sides.prod()) if hasattr(belief, "lattice") else None
 
 
 def describe(session: Session, wish: "Wish", exact: bool) -> Moment:

@@ -50,10 +50,13 @@ def narrate(
         said = {each.sensor: each.text for each in update.readings}
         full = ", ".join(f"{name} ({said[name]})" if name in said else name for name in names)
         brief = full if len(full) < 20 else " and ".join(names) if len(names) < 3 else sensors
+        if len(names) == 1 and names[0] in said.get(names[0], ""):
+            full = f'"{said[names[0]]}"'  # and not: door (a door)
+            brief = f"reading {full}"
         innovate, sentence = f"Reading {full} {outcome}.", f"{moved}, then {brief} {outcome}."
-    elif update.readings:
-        late = f"late {update.readings[0].sensor} reading went back to step"
-        late += f" {update.readings[0].step:,}, where it belongs."
+    elif delayed := [each for each in update.readings if not np.isnan(each.values).all()]:
+        late = f"late {delayed[0].sensor} reading went back to step"
+        late += f" {delayed[0].step:,}, where it belongs."
         innovate, sentence = f"A {late}", f"{moved}, and a {late}"
     else:
         innovate = "No reading came, so the prediction stands."

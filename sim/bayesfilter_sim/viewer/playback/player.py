@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 SPEEDS = (0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
 # Seconds: of stepping between two pictures on a long seek, and for which a notice stays.
 SLICE, NOTICE = 0.1, 6.0
+OVER = "The run is over."
 
 
 class Wish(NamedTuple):
@@ -65,7 +66,8 @@ class Player:
     @property
     def notice(self) -> str:
         text, since = self._notice
-        return text if time.perf_counter() - since < NOTICE else ""
+        untrue = text.startswith(OVER) and self.wish.playing
+        return text if time.perf_counter() - since < NOTICE and not untrue else ""
 
     def tell(self, text: str) -> None:
         self._notice = text, time.perf_counter()
@@ -139,7 +141,9 @@ class Player:
 
     def _start_next(self) -> None:
         if not self._orders and self.edits.happened():
-            self.open(self.source)
+            self._orders.append(
+                partial(self._open, self.source, notice=f"Reloaded {self.source.path.name}.")
+            )
         if self._orders:
             self._orders.popleft()()
         elif session := self.session:
@@ -159,7 +163,7 @@ class Player:
             step += 1
         self.wish = self.wish._replace(step=step, playing=step < end)
         if step >= end and self.limit is None:
-            self.tell(f"The run is over. Space {'plays it again' if step == last else 'goes on'}.")
+            self.tell(f"{OVER} Space {'plays it again' if step == last else 'goes on'}.")
 
     def _request(self, move: Callable[[], None]) -> None:
         session, wish = self.session, self.wish
@@ -201,7 +205,7 @@ class Player:
         else:
             self.tell(f"Saved as {path}. The commands watch and test replay it.")
 
-    def _open(self, source: Source, playing: bool = True) -> None:
+    def _open(self, source: Source, playing: bool = True, notice: str = "") -> None:
         wish = Wish(playing=playing, focus=self.wish.focus if source == self.source else "")
 
         def job() -> "tuple[Session, Moment, list[Path]]":
@@ -220,6 +224,7 @@ class Player:
             self.edits.follow(files)
             self.source, self.error, self._owed, self._intervened = source, None, 0.0, False
             self.wish = self._granted = wish
+            self.tell(notice)
 
         self.opening = source
         self._start(job, adopt)

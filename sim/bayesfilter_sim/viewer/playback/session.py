@@ -125,10 +125,14 @@ class Session:
         start, result = time.perf_counter(), self._result
         due = exact or start > self._result_due
         if result is None or (due and len(result.time) != self.trace.steps):
+            # Not the wall's clock, which runs on while the window's thread draws.
+            before = time.thread_time()
             result = self._result = self.trace.result()
-            _ = result.verdicts, result.diagnoses
+            _ = result.verdicts, result.settled, result.diagnoses
             self.edition = object()
-            self._result_due = start + min((time.perf_counter() - start) / RESULT_SHARE, 5.0)
+            # A short run is slow only once, when it imports what it needs.
+            longest = min(0.25 + self.trace.steps / 2000, 5.0)
+            self._result_due = start + min((time.thread_time() - before) / RESULT_SHARE, longest)
         return result
 
     def _advance(self) -> None:

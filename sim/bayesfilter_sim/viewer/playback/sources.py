@@ -64,7 +64,7 @@ class LogSource(NamedTuple):
         files, localizer = Files(), copy.copy(self.localizer)
         files.read(str(self.map), lambda _: localizer.floor)
         options = {**self.options, "warn": lambda _: None}  # `localize` has printed them
-        files.parcel(str(self.path), lambda path: read_scans(path, **options), "None None")
+        files.read(str(self.path), lambda path: read_scans(path, **options))
         paths = {"map": self.map, "log": self.path, "reference": self.reference}
         belief = localizer.belief
         name = "grid" if isinstance(belief, PoseGrid) else "particles"
