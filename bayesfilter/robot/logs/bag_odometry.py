@@ -12,7 +12,7 @@ from bayesfilter.robot.logs.bag_files import (
     topic_name,
     transform_of,
 )
-from bayesfilter.robot.logs.frames import Frames, shares_namespace, transforms
+from bayesfilter.robot.logs.frames import Frames, Link, shares_namespace
 from bayesfilter.robot.logs.interpolation import Sample
 from bayesfilter.robot.transforms import Transform
 
@@ -34,13 +34,19 @@ class Source(NamedTuple):
     def samples(self, bag: Bag, frames: Frames, base: Transform) -> Iterator[Sample]:
         """The poses of the base, which is at `base` in the child frame."""
         if self.topic is None:
-            for link, stamp, transform in transforms(bag, frames.topics):
-                if link == (self.parent, self.child):
-                    yield stamp, transform.then(base).flat()
+            for stamp, transform in frames.history((self.parent, self.child)):
+                yield stamp, transform.then(base).flat()
             return
         for _, message in bag.messages([self.topic]):
             if pose := transform_of(message.pose.pose.position, message.pose.pose.orientation):
                 yield stamp_of(message), pose.then(base).flat()
+
+
+def may_be_odometry(link: Link, wanted: str | None = None) -> bool:
+    """Whether a link of /tf is the one that is wanted, or with none wanted, has a usual name."""
+    if wanted:
+        return ":".join(link) == ":".join(map(frame_name, wanted.split(":")))
+    return "odom" in leaf(link[0]).lower()
 
 
 def find_source(
@@ -54,11 +60,10 @@ def find_source(
             parent, child = message.header.frame_id, message.child_frame_id
             topics.append(Source(topic, frame_name(parent), frame_name(child)))
             break
-    usual = [link for link in links if "odom" in leaf(link.parent).lower()]
+    usual = [link for link in links if may_be_odometry(link[1:])]
     if wanted:
-        link_name = ":".join(map(frame_name, wanted.split(":")))
         sources = [each for each in topics if each.topic == topic_name(wanted)]
-        sources += [each for each in links if each.name == link_name]
+        sources += [each for each in links if may_be_odometry(each[1:], wanted)]
         if not sources:
             names = ", ".join(each.name for each in topics + (usual or links)) or "none"
             raise BadFile(f"{bag.path}: has no odometry {wanted}; --odom can be: {names}")

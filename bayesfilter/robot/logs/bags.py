@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from bayesfilter.errors import BadFile
 from bayesfilter.protocols import Array
 from bayesfilter.robot.logs.bag_files import SCAN, Bag, frame_name, open_bag, stamp_of, topic_name
-from bayesfilter.robot.logs.bag_odometry import BASES, Source, find_source, leaf
+from bayesfilter.robot.logs.bag_odometry import BASES, Source, find_source, leaf, may_be_odometry
 from bayesfilter.robot.logs.frames import Frames
 from bayesfilter.robot.logs.interpolation import Interpolator
 from bayesfilter.robot.logs.limits import MAX_BEAMS, check_angles
@@ -34,9 +34,13 @@ def read_bag(
     warn: Callable[[str], object],
 ) -> Iterator[LoggedScan]:
     """The scans in the order of recording."""
-    with open_bag(path) as bag, SpooledTemporaryFile(SPOOL_BYTES) as spool:
+    with (
+        open_bag(path) as bag,
+        SpooledTemporaryFile(SPOOL_BYTES) as links,
+        SpooledTemporaryFile(SPOOL_BYTES) as spool,
+    ):
         topics = _scan_topics(bag, options)
-        robot = _Robot(bag, topics, options)
+        robot = _Robot(bag, topics, options, links)
         samples = robot.source.samples(bag, robot.frames, robot.base_in_child)
         odometry = Interpolator(samples, spool)
         if odometry.first > odometry.last:
@@ -90,9 +94,11 @@ def _scan_topics(bag: Bag, options: BagOptions) -> list[str]:
 class _Robot:
     """Which odometry moves the robot, which frame is its base, and where its lasers are on it."""
 
-    def __init__(self, bag: Bag, topics: Sequence[str], options: BagOptions) -> None:
+    def __init__(
+        self, bag: Bag, topics: Sequence[str], options: BagOptions, spool: IO[bytes]
+    ) -> None:
         self._options = options
-        self.frames = Frames(bag, topics)
+        self.frames = Frames(bag, topics, lambda link: may_be_odometry(link, options.odom), spool)
         for _, message in bag.messages(topics):
             body = self.frames.fixed_to(frame_name(message.header.frame_id))
             break

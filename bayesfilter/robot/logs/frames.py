@@ -1,8 +1,10 @@
 """The frames of a bag's /tf and /tf_static, and how they are joined."""
 
 import math
+import struct
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import IO
 
 from bayesfilter.robot.logs.bag_files import TF, Bag, frame_name, stamp_of, transform_of
 from bayesfilter.robot.poses import relative
@@ -10,30 +12,51 @@ from bayesfilter.robot.transforms import Transform
 
 # Metres and radians across the floor by which a joint may flex and still count as fixed.
 FLEX = 0.05
+# A link's number, a stamp and a transform.
+RECORD = struct.Struct("q8d")
 
 Link = tuple[str, str]
 """(parent frame, child frame)"""
 
 
 class Frames:
-    """What one pass over the transforms shows."""
+    """What one pass over the transforms shows.
 
-    def __init__(self, bag: Bag, scan_topics: Sequence[str]) -> None:
-        self.topics = _tf_topics(bag, scan_topics)
+    Decoding /tf is most of the work of reading a bag, so the links that `keep` picks are copied
+    to `spool` for `history`.
+    """
+
+    def __init__(
+        self, bag: Bag, scan_topics: Sequence[str], keep: Callable[[Link], bool], spool: IO[bytes]
+    ) -> None:
+        topics = _tf_topics(bag, scan_topics)
         self.links: dict[Link, Transform] = {}
         self.counts: Counter[Link] = Counter()
         """How often each link is on /tf."""
         self._moving: set[Link] = set()
-        static = [topic for topic in self.topics if topic.endswith("_static")]
-        self.topics = [topic for topic in self.topics if topic not in static]
-        for link, _, transform in transforms(bag, self.topics):
+        self._kept: dict[Link, int] = {}
+        self._spool = spool
+        static = [topic for topic in topics if topic.endswith("_static")]
+        for link, stamp, transform in _transforms(bag, set(topics) - set(static)):
+            if link not in self.counts and keep(link):
+                self._kept[link] = len(self._kept)
+            if link in self._kept:
+                spool.write(RECORD.pack(self._kept[link], stamp, *transform))
             self.counts[link] += 1
             first = self.links.setdefault(link, transform)
             if link not in self._moving and transform != first and _differ(first, transform):
                 self._moving.add(link)
         # As in tf, a static transform replaces any earlier one of the same child.
-        latest = {link[1]: (link, transform) for link, _, transform in transforms(bag, static)}
+        latest = {link[1]: (link, transform) for link, _, transform in _transforms(bag, static)}
         self.links.update(latest.values())
+
+    def history(self, link: Link) -> Iterator[tuple[float, Transform]]:
+        """Each stamp and transform of a kept link."""
+        self._spool.seek(0)
+        while record := self._spool.read(RECORD.size):
+            number, stamp, *transform = RECORD.unpack(record)
+            if number == self._kept[link]:
+                yield stamp, Transform(*transform)
 
     def fixed_to(self, frame: str) -> dict[str, Transform]:
         """Where each frame that is rigidly joined to `frame` is in it."""
@@ -59,7 +82,7 @@ class Frames:
         return ", ".join(links) or "none"
 
 
-def transforms(bag: Bag, topics: Sequence[str]) -> Iterator[tuple[Link, float, Transform]]:
+def _transforms(bag: Bag, topics: Collection[str]) -> Iterator[tuple[Link, float, Transform]]:
     """Every valid transform on these topics, with its stamp."""
     for _, message in bag.messages(topics):
         for each in message.transforms:
