@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,7 @@ from bayesfilter.output import replacing
 from bayesfilter.robot import Localizer, LoggedScan, OccupancyMap, Status, read_tum
 from bayesfilter.robot.tum import Trajectory
 from bayesfilter_sim.localizing.errors import SAME_TIME, Errors, compare
-from bayesfilter_sim.localizing.outputs import CSV, TUM, Format
+from bayesfilter_sim.localizing.outputs import CSV, TUM
 from bayesfilter_sim.localizing.replay import KEPT_LASERS, Step, lasers_on, replay
 from bayesfilter_sim.localizing.tally import Tally
 
@@ -41,10 +41,7 @@ def localize(
     tally = Tally(keep_path=reference is not None or "--plot" in job.outputs)
     with ExitStack() as stack:
         scratch = {name: stack.enter_context(replacing(path)) for name, path in job.outputs.items()}
-        formats = {scratch["--out"]: CSV if scratch["--out"].suffix.lower() == ".csv" else TUM}
-        if "--csv" in scratch:
-            formats[scratch["--csv"]] = CSV
-        _write_poses(formats, _batches(scans, floor, localizer, tally))
+        _write_poses(job, scratch, _batches(scans, floor, localizer, tally))
         _check_map(job, tally, localizer)
         summary = {
             "scans": tally.counts.total(),
@@ -55,13 +52,26 @@ def localize(
             "warnings": job.warnings,
         }
         if "--json" in scratch:
-            scratch["--json"].write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+            with _blaming(job.outputs["--json"]):
+                scratch["--json"].write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
         if "--plot" in scratch:
             from bayesfilter_sim.localizing.picture import draw
 
             figure = draw(job.log.name, floor, tally.path, tally.statuses, reference)
-            figure.savefig(scratch["--plot"])
+            with _blaming(job.outputs["--plot"]):
+                figure.savefig(scratch["--plot"])
     return summary
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    """A failed write names no file, and the outputs may be on different disks."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename or not error.errno:
+            raise
+        raise OSError(f"{path}: {error.strerror}") from None
 
 
 def _batches(
@@ -81,17 +91,19 @@ def _batches(
         yield steps
 
 
-def _write_poses(formats: dict[Path, Format], batches: Iterator[list[Step]]) -> None:
+def _write_poses(job: Job, scratch: dict[str, Path], batches: Iterator[list[Step]]) -> None:
+    formats = {"--out": CSV if job.outputs["--out"].suffix.lower() == ".csv" else TUM, "--csv": CSV}
     with ExitStack() as stack:
-        files = [
-            (stack.enter_context(path.open("w", encoding="utf-8", newline="\n")), form)
-            for path, form in formats.items()
-        ]
-        for file, form in files:
-            file.write(form.header)
+        files = {}
+        for name in formats.keys() & scratch.keys():
+            stack.enter_context(_blaming(job.outputs[name]))
+            file = scratch[name].open("w", encoding="utf-8", newline="\n")
+            files[name] = stack.enter_context(file)
+            file.write(formats[name].header)
         for steps in batches:
-            for file, form in files:
-                file.write("".join(map(form.line, steps)))
+            for name, file in files.items():
+                with _blaming(job.outputs[name]):
+                    file.write("".join(map(formats[name].line, steps)))
 
 
 def _check_map(job: Job, tally: Tally, localizer: Localizer) -> None:
