@@ -5,8 +5,10 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
 @contextmanager
@@ -23,19 +25,27 @@ def replacing(path: Path) -> Iterator[Path]:
     target = path.resolve()
     scratch = target.with_name(f".{secrets.token_hex(4)}.partial{path.suffix}")
     try:
-        if target.exists() and not os.access(target, os.W_OK):
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-        scratch.touch(exist_ok=False)
-    except OSError as error:
-        raise OSError(error.errno, f"cannot be written ({error.strerror})", str(path)) from None
-    try:
+        _reserve(scratch, target, path)
         yield scratch
         if target.exists():
             shutil.copymode(target, scratch)
         scratch.replace(target)
     except OSError as error:
-        if error.errno == errno.ENOSPC or error.filename == str(scratch):
+        if error.filename == str(scratch) or (error.filename is None and error.errno in NO_ROOM):
             error.filename = str(path)
         raise
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def _reserve(scratch: Path, target: Path, path: Path) -> None:
+    try:
+        if target.exists() and not os.access(target, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        # An empty file needs no room, so only writing to it shows a disk that is already full.
+        scratch.write_bytes(b"0")
+        scratch.write_bytes(b"")
+    except OSError as error:
+        cause = "its folder does not exist" if error.errno == errno.ENOENT else error.strerror
+        raise OSError(error.errno, f"cannot be written ({cause})", str(path)) from None

@@ -53,6 +53,7 @@ class Cloud(Tracked):
         require_scan_of(self.floor, reading)
         if is_blank(reading):
             return self
+        reading = roles.with_angles(reading, self.angles)
         try:
             particles = self.particles.innovate(reading)
             tracked = particles.log_evidence - self.particles.log_evidence

@@ -96,8 +96,8 @@ class Laser:
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """A noisy scan from each of states (N, 3), as (N, beams)."""
-        ranges = np.array([self.ranges(state) for state in states])
-        return ranges + rng.normal(0.0, self.std, ranges.shape)
+        ranges = np.array([self.ranges(state) for state in arguments.states(states)])
+        return ranges + arguments.generator(rng).normal(0.0, self.std, ranges.shape)
 
 
 class Beams(NamedTuple):
@@ -159,6 +159,7 @@ class Scan:
 
     def log_likelihood(self, states: Array, /) -> Array:
         """The tempered log-likelihood of poses (N, 3): 0 where every beam ends on a wall."""
+        states = arguments.states(states)
         if states.shape[1:] != (3,):
             raise ValueError(f"a scan weighs states (x, y, heading), but got shape {states.shape}")
         distance, _, frame = field_of(self.laser.floor)

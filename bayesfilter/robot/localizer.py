@@ -90,7 +90,7 @@ class Localizer:
                     scans.append(reading)
             else:
                 roles.require_reading(self, reading, "log_likelihood")
-                others.append(reading)
+                others.append(roles.with_angles(reading, Tracked.angles))
         with self._lock:
             track, model = self._track, self.odometry
             views, fresh, shoved = sort_out(self._views, scans, here)

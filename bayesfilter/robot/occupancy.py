@@ -41,6 +41,9 @@ class OccupancyMap:
         x, y, yaw = arguments.vector("origin", origin, 3).tolist()
         self.origin: tuple[float, float, float] = (x, y, yaw)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return OccupancyMap, (self.occupancy, self.resolution, self.origin)
+
     def __repr__(self) -> str:
         rows, columns = self.occupancy.shape
         return f"OccupancyMap({columns} x {rows} cells of {self.resolution:g} m)"

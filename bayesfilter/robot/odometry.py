@@ -71,7 +71,7 @@ class OdometryStep(Noisy):
         return _advance(_poses(states), self.step, np.zeros((len(states), 3)))
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
-        mixture = self.mixture
+        mixture, rng = self.mixture, arguments.generator(rng)
         stds = mixture[0, 1:]
         if len(mixture) > 1:
             stds = np.where(rng.random((len(states), 1)) < mixture[1, 0], mixture[1, 1:], stds)
@@ -92,6 +92,7 @@ class OdometryStep(Noisy):
 
 
 def _poses(states: Array) -> Array:
+    states = arguments.states(states)
     if states.shape[1:] != (3,):
         raise ValueError(f"odometry moves states (x, y, heading), but got shape {states.shape}")
     return np.array(states, dtype=np.float64, order="C")

@@ -110,6 +110,7 @@ class PoseGrid(Tracked):
         require_scan_of(self.floor, reading)
         if is_blank(reading):
             return self
+        reading = roles.with_angles(reading, self.angles)
         keys, shares, tracked = self._keys, self._shares, -math.inf
         if len(keys):
             scores = self._rest.lattice.score(reading, keys, self._offset)

@@ -93,7 +93,7 @@ class Tracked(ABC):
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Poses (count, 3), each drawn evenly from within a cell."""
         count = arguments.count("count", count, 0, MAX_SAMPLES)
-        weights = np.append(self.weights, self.elsewhere)
+        rng, weights = arguments.generator(rng), np.append(self.weights, self.elsewhere)
         picks = rng.choice(len(weights), count, p=weights / weights.sum())
         poses = np.concatenate([self.states, np.zeros((1, 3))])[picks]
         if (anywhere := picks == len(weights) - 1).any():

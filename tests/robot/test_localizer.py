@@ -175,6 +175,13 @@ def test_fixes_and_a_compass_need_no_laser(kind):
     assert np.sqrt(np.mean(errors(estimates, TOUR[:100])[0][10:] ** 2)) < 0.12
 
 
+@both
+def test_a_pose_fix_takes_its_heading_the_short_way_round(kind):
+    localizer = Localizer(FLOOR, (3.0, 3.5, 3.1), filter=kind)
+    fix = bf.PositionFix(0.2, axes=(0, 1, 2))([3.0, 3.5, -3.1])
+    assert abs(localizer.update((0, 0, 0), fix).pose[2]) == pytest.approx(math.pi, abs=0.02)
+
+
 def test_fixes_far_off_the_map_are_lost_and_not_the_nearest_corner():
     localizer, gps = Localizer(FLOOR, TOUR[0], headings=24), bf.PositionFix(0.1)
     estimates = [localizer.update((0.01 * k, 0, 0), gps([500, 500])) for k in range(6)]
