@@ -52,6 +52,8 @@ def nees(belief: Any, truth: ArrayLike) -> float:
     """
     gaussian = _as_gaussian(belief)
     truth = arguments.vector("truth", truth, gaussian._size)
+    for axis, _, period in getattr(getattr(belief, "space", belief), "loops", ()):
+        truth[axis] -= period * round((truth[axis] - gaussian.mean[axis]) / period)
     return nis(gaussian, _perfect_sensor(len(truth))(truth))
 
 

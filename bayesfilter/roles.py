@@ -25,6 +25,11 @@ def with_angles(reading: Any, angles: tuple[int, ...]) -> Any:
     return reading.given_angles(angles) if angles and hasattr(reading, "given_angles") else reading
 
 
+def with_space(given: Any, space: Any) -> Any:
+    """A move or a reading, told which cells the states came from if it has a use for that."""
+    return given.given_space(space) if space and hasattr(given, "given_space") else given
+
+
 def refusal(belief: object, role: str, given: Any, capability: str) -> ValueError:
     """Why `belief` cannot use `given` as a "move" or as a "reading"."""
     name = type(given).__name__

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable
 from functools import cached_property
+from numbers import Real
 from operator import length_hint, sub
 from typing import Any
 
@@ -80,6 +81,15 @@ class Space:
         """The components that repeat after a full turn in radians."""
         return tuple(np.flatnonzero(np.isclose(self.periods, math.tau, rtol=1e-6)).tolist())
 
+    @cached_property
+    def loops(self) -> tuple[tuple[int, float, float], ...]:
+        """The component, middle and period of each axis that wraps and is not an angle."""
+        return tuple(
+            (axis, float(self.centres(axis).mean()), period)
+            for axis, period in enumerate(self.periods.tolist())
+            if period and axis not in self.angles
+        )
+
     def to_cells(self, states: Array) -> Array:
         """States (N, d) as fractional array indices (N, d)."""
         if states.ndim != 2 or states.shape[1] != len(self.axes):
@@ -141,6 +151,12 @@ class Labels(Space):
             raise ValueError(f"names must be hashable: {error}") from None
         if not 0 < len(self.positions) == self.size:
             raise ValueError("names must hold at least one label, and none twice")
+
+    @cached_property
+    def misleading(self) -> bool:
+        """Whether the labels are numbers, and yet differ from the states."""
+        numbers = all(isinstance(name, Real) for name in self.names)
+        return numbers and self.names != tuple(range(self.size))
 
     def __repr__(self) -> str:
         shown = ", ".join(map(repr, self.names[:12]))
@@ -251,6 +267,15 @@ def require_space(space: Any) -> Space:
     if not isinstance(space, Space):
         raise ValueError(f"space must be Labels, a Ring, a Box or a Floor, but is {space!r}")
     return space
+
+
+def require_coordinates(space: Space | None, model: Any) -> None:
+    """Raise if a function of the state would be given positions where its labels are expected."""
+    if isinstance(space, Labels) and hasattr(model, "noise_root") and space.misleading:
+        raise ValueError(
+            f"the model would see the positions 0, 1, 2... of {space}, and not these numbers;"
+            " use a Box, or a Likelihood by label"
+        )
 
 
 def optional_space(space: Any) -> Space | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesfilter._grid.mass import Mass, Spread
 from bayesfilter.roles import require_move, require_reading, with_angles
-from bayesfilter.spaces import Space
+from bayesfilter.spaces import Space, require_coordinates
 
 
 def spread_of(belief: Any, space: Space, move: Any) -> Spread:
@@ -16,6 +16,7 @@ def spread_of(belief: Any, space: Space, move: Any) -> Spread:
     from bayesfilter._grid import noise
 
     require_move(belief, move, "noise_root")
+    require_coordinates(space, move)
     return noise.spread_of(move, space)
 
 
@@ -24,6 +25,7 @@ def factor_of(belief: Any, space: Space, reading: Any) -> Mass | None:
     if hasattr(reading, "factor") and not callable(reading):
         return reading.factor(space)  # type: ignore[no-any-return]
     require_reading(belief, reading, "log_likelihood")
+    require_coordinates(space, reading)
     reading = with_angles(reading, space.angles)
     logs = np.asarray(reading.log_likelihood(space.states), dtype=np.float64)
     if logs.shape not in ((space.size,), (space.size, 1)):

@@ -10,7 +10,7 @@ Any other `NoisyFunction` is linearized about the belief, and packed, at each st
 
 import math
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,18 +61,20 @@ class Gaussian:
     models that know of them.
     """
 
-    # The belief is `_start` moved by `_move`. A linear predict only notes its move, so that it
-    # shares one kernel call with the innovate after it. `_state` is the result, once it is needed.
+    # A linear predict only notes `_start` and `_move`, so that it shares one kernel call with the
+    # innovate after it. `_state` is then None until it is needed; otherwise those two are unset.
     # `_spare` is a copy of the mean that the kernel made in passing, for the first to ask for it.
     __slots__ = ("_form", "_move", "_spare", "_start", "_state")
+    _start: bytearray
+    _move: Array
 
     def __init__(self, mean: ArrayLike, cov: ArrayLike, angles: Iterable[int] = ()) -> None:
         mean, angles = arguments.vector("mean", mean), axis_list("angles", angles)
         require_axes("angles", angles, len(mean))
         root = covariance_root("cov", cov, len(mean))
-        self._start = pack_belief(wrapped(mean, angles), root, angles)
-        self._move, self._form = NO_MODEL, _Form(len(mean), angles, self._start)
-        self._state: bytearray | None = self._start
+        state = pack_belief(wrapped(mean, angles), root, angles)
+        self._form = _Form(len(mean), angles, state)
+        self._state: bytearray | None = state
         self._spare: Array | None = None
 
     def predict(self, move: Any, /) -> Self:
@@ -111,8 +113,7 @@ class Gaussian:
         if status := single.advance(state, mean, move, sensor.packed, reading.data):
             raise failure(status)
         new = _new(type(self))
-        new._start = new._state = state
-        new._move = NO_MODEL
+        new._state = state
         new._spare = mean
         new._form = form
         return new
@@ -199,8 +200,7 @@ class Gaussian:
     @classmethod
     def _holding(cls, state: bytearray, form: _Form, mean: Array | None = None) -> Self:
         new = _new(cls)
-        new._start = new._state = state
-        new._move, new._form, new._spare = NO_MODEL, form, mean
+        new._state, new._form, new._spare = state, form, mean
         return new
 
     def _prepare_move(self, move: Any) -> tuple[Self, Array]:
@@ -218,7 +218,7 @@ class Gaussian:
     def _prepare_reading(self, reading: Any) -> tuple[Self, Array, bytes]:
         """As `_prepare_move`, and then what was measured."""
         sensor = getattr(reading, "linear_sensor", None)
-        if sensor is not None and sensor.size <= self._size <= sensor.most:
+        if sensor is not None and sensor.size <= self._form.size <= sensor.most:
             return self._adopting(sensor.state_angles, reading), sensor.packed, reading.data
         require_reading(self, reading, "value" if hasattr(reading, "noise_root") else "noise_root")
         belief = self._adopting(reading.state_angles, reading)
@@ -244,8 +244,10 @@ class Gaussian:
         mean = self.mean
         root = np.asarray(model.noise_root(mean), _FLOAT)
         image = np.asarray(model.mean(mean[None].copy())[0], _FLOAT)
-        spread = (self._packed()[BODY:-1],) if getattr(model, "needs_spread", False) else ()
-        jacobian = np.asarray(model.jacobian(mean, *spread), _FLOAT)
+        if getattr(model, "needs_spread", False):
+            jacobian = cast(Any, model).jacobian(mean, self._packed()[BODY:-1])
+        else:
+            jacobian = np.asarray(model.jacobian(mean), _FLOAT)
         fits = image.shape == root.shape[:-1] == (outputs,)
         if not fits or jacobian.shape != (outputs, len(mean)):
             raise self._mismatch(outputs, mean=image, jacobian=jacobian, noise_root=root)

@@ -15,7 +15,7 @@ from bayesfilter.beliefs import particle_kernels as kernels
 from bayesfilter.beliefs.resampling import KLD, MAX_PARTICLES, resample
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array, Reading, SampledMove
-from bayesfilter.spaces import Space
+from bayesfilter.spaces import Space, require_coordinates
 
 MAX_NUMBERS = 200_000_000
 # Resample once the effective size is below this share of the particles.
@@ -47,9 +47,9 @@ class Particles:
         "_angles",
         "_log_evidence",
         "_log_weights",
-        "_loops",
         "_random",
         "_rates",
+        "_space",
         "_states",
         "_total",
         "_weights",
@@ -75,7 +75,7 @@ class Particles:
             raise ValueError(f"adapt must be a KLD with {rows.shape[1]} bins, one per component")
         self._states = wrapped(rows, self._angles)
         self._adapt = adapt
-        self._loops: tuple[tuple[int, float, float], ...] = ()  # component, middle, period
+        self._space: Space | None = None
         self._rates: tuple[int, ...] = ()
         self._log_evidence = 0.0
         self._random: Any = np.random.SFC64(_seed(seed)).state
@@ -91,7 +91,7 @@ class Particles:
     def from_belief(
         cls, belief: Any, count: int, seed: int = 0, adapt: KLD | None = None
     ) -> "Particles":
-        """`count` draws from another belief, with its evidence and the axes on which it wraps."""
+        """`count` draws from another belief, with its evidence, its angles and a grid's space."""
         if not (hasattr(belief, "sample") and hasattr(belief, "log_evidence")):
             raise ValueError(f"belief must be a belief that can `sample`, but is {belief!r}")
         rng = np.random.default_rng(_seed(seed))
@@ -99,17 +99,14 @@ class Particles:
         result = cls(belief.sample(count, rng), None, seed, getattr(belief, "angles", ()), adapt)
         result._log_evidence = belief.log_evidence
         if isinstance(space := getattr(belief, "space", None), Space):
-            result._loops = tuple(
-                (axis, float(space.centres(axis).mean()), period)
-                for axis, period in enumerate(space.periods.tolist())
-                if period and axis not in result._angles
-            )
+            result._space = space
         return result
 
     def predict(self, move: SampledMove, /) -> Self:
         """Resample if the weights are uneven, then draw each particle's next state."""
         roles.require_move(self, move, "sample")
         result, rng = self._adopting(move), _scratch.rng
+        move = roles.with_space(move, self._space)
         rng.bit_generator.state = self._random
         if self._adapt is not None:
             result._states = result._adapted(move, self._adapt, rng)
@@ -126,7 +123,7 @@ class Particles:
         """Multiply each weight by p(z | x), in logarithms."""
         roles.require_reading(self, reading, "log_likelihood")
         result = self._adopting(reading)
-        reading = roles.with_angles(reading, result._angles)
+        reading = roles.with_space(roles.with_angles(reading, result._angles), self._space)
         log_likelihood = np.array(reading.log_likelihood(self.states), dtype=np.float64)
         if log_likelihood.shape != self._weights.shape:
             raise ValueError(
@@ -206,6 +203,11 @@ class Particles:
         return self._angles
 
     @property
+    def loops(self) -> tuple[tuple[int, float, float], ...]:
+        """The component, middle and period of each axis that wraps and is not an angle."""
+        return self._space.loops if self._space else ()
+
+    @property
     def log_evidence(self) -> float:
         """The log of an unbiased estimate of p(every reading so far)."""
         return self._log_evidence
@@ -242,7 +244,9 @@ class Particles:
         result._states, result._angles, result._adapt = self._states, self._angles, self._adapt
         result._log_weights, result._weights = self._log_weights, self._weights
         result._total, result._log_evidence = self._total, self._log_evidence
-        result._random, result._loops = self._random, self._loops
+        result._random, result._space = self._random, self._space
+        if self._space is not None:
+            require_coordinates(self._space, model)
         known = getattr(model, "state_angles", ())
         if known and known != self._angles:
             require_axes("the model", known, self._states.shape[1])
@@ -254,7 +258,7 @@ class Particles:
 
     def _circles(self) -> list[tuple[int, float, float]]:
         """The component, middle and period of every axis that wraps."""
-        return [*self._loops, *[(axis, 0.0, math.tau) for axis in self._angles]]
+        return [*self.loops, *[(axis, 0.0, math.tau) for axis in self._angles]]
 
     def _weigh_equally(self) -> None:
         self._log_weights, self._weights = np.zeros(len(self)), np.empty(len(self))

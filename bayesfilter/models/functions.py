@@ -99,9 +99,10 @@ class _Applied(Noisy):
         result = self._model.function(state.astype(np.float64), *self._extra)
         if result is None:
             raise ValueError("function must return its result, but returned None")
-        if type(result) is np.ndarray and result.dtype is _FLOAT:
-            return result.flatten()
-        return arguments.floats("function's result", result).ravel()
+        try:
+            return np.array(result, _FLOAT).ravel()
+        except (TypeError, ValueError, OverflowError):
+            raise ValueError(f"function's result must be numbers, but is {result!r}") from None
 
     def _all_at_once(self, states: Array) -> Array | None:
         means = all_at_once(self._model.function, states, self._extra)
@@ -124,7 +125,8 @@ class _Applied(Noisy):
             raise ValueError(
                 f"function must return shape ({size},), but returned shape {means.shape[1:]}"
             )
-        require_axes("angles", self.angles, size)
+        if self.angles:
+            require_axes("angles", self.angles, size)
         return means
 
     def jacobian(self, state: Array, root: Array = NO_SPREAD, /) -> Array:
@@ -136,6 +138,9 @@ class _Applied(Noisy):
         # A short cut for every step of an extended filter, which itself refuses what is not finite.
         if type(result) is np.ndarray and result.shape == shape:
             return result.astype(np.float64)
+        result = arguments.floats("jacobian", result)
+        if result.shape == shape[:1] and shape[1] == 1:
+            result = result[:, None]
         return arguments.matrix("jacobian", result, *shape)
 
     def noise_root(self, state: Array, /) -> Array:

@@ -31,7 +31,8 @@ class Shift:
     or one whose keys are tuples to tie them together. Axes are in the order of the state: (x, y)
     on a `Floor`. A fraction of a cell is shared between its two neighbours, so the mean is exact.
 
-    `space` is needed only for `sample` to use its units, edges and walls; otherwise a cell is 1.
+    `space` gives `sample` its units, edges and walls; otherwise a cell is 1. Particles that were
+    drawn from a grid supply their own.
     """
 
     def __init__(self, *slips: Mapping[Any, float], space: Space | None = None) -> None:
@@ -86,6 +87,9 @@ class ShiftMove:
             return states + steps
         self._space.to_cells(states)
         return self._space.moved(states, steps * self._space.step)
+
+    def given_space(self, space: Space) -> "ShiftMove":
+        return self if self._space else ShiftMove(self._slips, self._cells, space)
 
     def spread(self, space: Space) -> Spread:
         laid_out = self._laid_out

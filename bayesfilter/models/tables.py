@@ -1,5 +1,6 @@
 """Models that are tables of numbers over the cells of a space."""
 
+import copy
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from operator import length_hint
 from typing import Any, ClassVar
@@ -20,7 +21,7 @@ MAX_TRANSITION_CELLS = 10_000
 class Likelihood:
     """A reading, given as p(z | cell) in the shape of the space or as a dictionary by label.
 
-    `space` is needed only by beliefs other than `Grid`, to find the cell of each state.
+    `space` finds the cell of each state, for particles that were not drawn from a grid.
     """
 
     __slots__ = ("_space", "_table")
@@ -33,6 +34,11 @@ class Likelihood:
 
     def factor(self, space: Space) -> Mass | None:
         return self._table.on(space)
+
+    def given_space(self, space: Space) -> "Likelihood":
+        reading = copy.copy(self)
+        reading._space = self._space or space
+        return reading
 
     def log_likelihood(self, states: Array, /) -> Array:
         """log p(z | x) for states (N, d), as (N,)."""
@@ -175,6 +181,9 @@ class TransitionMove:
         self._matrix, self._space = matrix, space
         if space:
             self.spread(space)
+
+    def given_space(self, space: Space) -> "TransitionMove":
+        return self if self._space else TransitionMove(self._matrix, space)
 
     def spread(self, space: Space) -> Spread:
         entries = self._matrix.entries

@@ -45,13 +45,19 @@ class Trials:
         return np.where(chance == states[:, 0], result + self.log_orderings, -np.inf)
 
     def factor(self, space: Space) -> Any:
-        """The likelihood on a grid. On `Labels`, the labels themselves are the chances."""
+        return self._on(space).factor(space)
+
+    def given_space(self, space: Space) -> Any:
+        return self._on(space) if isinstance(space, Labels) else self
+
+    def _on(self, space: Space) -> LogLikelihood:
+        """The likelihood on cells. On `Labels`, the labels themselves are the chances."""
         states = space.states
         if isinstance(space, Labels):
             if not all(isinstance(name, Real) and 0 <= float(name) <= 1 for name in space.names):
                 raise ValueError(f"Trials needs labels that are chances from 0 to 1, not {space}")
             states = np.array(space.names, dtype=np.float64)[:, None]
-        return LogLikelihood(self.log_likelihood(states)).factor(space)
+        return LogLikelihood(self.log_likelihood(states), space)
 
 
 def _whole(name: str, value: int) -> int:

@@ -139,3 +139,44 @@ def test_sampling_takes_lists_and_seeds(convert):
 def test_a_bad_argument_is_named(call, name):
     with pytest.raises(ValueError, match=f"^{name} must"):
         call()
+
+
+@pytest.mark.parametrize(
+    ("space", "move", "reading"),
+    [
+        (bf.Ring(4, 2), bf.Shift({0: 0.5, 1: 0.5})(2), bf.Likelihood([4, 3, 2, 1])),
+        (bf.Box(1, 4, 4), bf.Shift()(1), bf.TableSensor(np.eye(4) * 0.6 + 0.1)(2)),
+        (bf.Box(0, 6, 4), bf.Transition(np.eye(4)[::-1])(), bf.LogLikelihood([0, -1, -2, 0])),
+        (bf.Labels([0.9, 0.2, 0.5, 0.1]), bf.Shift()(), bf.Trials(3, 1)),
+        (bf.Labels(list("badc")), bf.Shift()(), bf.Likelihood({"a": 1, "b": 2, "c": 3, "d": 4})),
+    ],
+)
+def test_particles_drawn_from_a_grid_take_its_models(space, move, reading):
+    grid = bf.Grid(space, [1, 2, 3, 4])
+    particles = bf.Particles.from_belief(grid, 50_000).predict(move).innovate(reading)
+    grid = grid.predict(move).innovate(reading)
+    shares = np.bincount(space.index(particles.states), particles.weights, 4)
+    assert_allclose(shares, grid.probabilities, atol=0.01)
+    assert particles.log_evidence == pytest.approx(grid.log_evidence, abs=0.02)
+
+
+def test_the_error_on_a_ring_is_measured_the_short_way_round():
+    grid = bf.Grid(bf.Ring(10), np.isin(range(10), [0, 9]))
+    for belief in grid, bf.Particles.from_belief(grid, 50_000):
+        assert [bf.nees(belief, truth) for truth in (0, 9, 10)] == pytest.approx([1] * 3, abs=0.05)
+
+
+def test_numbers_as_labels_are_not_mistaken_for_states():
+    grid = bf.Grid.uniform(bf.Labels([10, 20, 30]))
+    for belief in grid, bf.Particles.from_belief(grid, 10):
+        with pytest.raises(ValueError, match="use a Box"):
+            belief.innovate(bf.LinearSensor(1, 25)(30))
+        with pytest.raises(ValueError, match="use a Box"):
+            belief.predict(bf.LinearMotion(1, 1)())
+
+
+def test_a_jacobian_of_one_row_or_one_column_may_be_flat():
+    twice = bf.Sensor(lambda x: [x[0], 2 * x[0]], 1, jacobian=lambda x: [1, 2])
+    assert_allclose(bf.Gaussian(0, 1).innovate(twice([6, 6])).mean, [3])
+    first = bf.Sensor(lambda x: x[0], 1, jacobian=lambda x: [1, 0])
+    assert_allclose(bf.Gaussian([0, 0], 1).innovate(first(2)).mean, [1, 0])
