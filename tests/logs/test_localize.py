@@ -1,4 +1,5 @@
 import csv
+import gzip
 import json
 import math
 import sys
@@ -277,3 +278,40 @@ def test_a_full_disk_is_blamed_on_the_output_that_is_on_it(run, tmp_path, full):
     ran = run("--csv", "a.csv", "--json", "a.json", "--plot", "a.png")
     assert (ran.code, ran.err) == (2, f"error: {full}: No space left on device\n")
     assert set(tmp_path.iterdir()) == before
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["日本 $\\frac{$.clf", "caf\udce9.clf"])
+def test_any_name_of_a_log_can_title_its_plot(run, tmp_path, name):
+    if sys.platform != "linux":
+        pytest.skip("other systems forbid these names")
+    (tmp_path / "run.clf").rename(name)
+    ran = run("--plot", "path.png", log=name)
+    assert (ran.code, ran.err) == (0, "") and Image.open("path.png").copy().width > 1000
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        (b"#ROSBAG V2.0\n", "a ROS 1 bag"),
+        (gzip.compress(b"#ROSBAG V2.0\n"), "a ROS 1 bag"),
+        (b"\x89MCAP0\r\n", "a ROS 2 bag"),
+        (b"\xfd7zXZ\x00", "compressed with xz"),
+        ("FLASER 2 1 1".encode("utf-16"), "UTF-16 text"),
+    ],
+    ids=["bag", "gzip", "mcap", "xz", "utf-16"],
+)
+def test_a_file_of_another_kind_is_named_as_such(run, tmp_path, content, kind):
+    (tmp_path / "run.active").write_bytes(content)
+    ran = run(log="run.active")
+    assert ran.code == 2 and f"run.active: is {kind}" in ran.err
+
+
+def test_a_wrong_map_is_doubted_before_the_log_ends(run, monkeypatch):
+    monkeypatch.setattr("bayesfilter_sim.localizing.run.KEPT_LASERS", 20)
+    monkeypatch.setattr("bayesfilter_sim.localizing.run.PATIENCE", 2)
+    assert run().err == ""
+    write_map("closet.yaml", OccupancyMap(np.pad(np.zeros((20, 20)), 1, constant_values=100), 0.05))
+    note, error = run(map="closet.yaml").err.splitlines()
+    assert note.startswith("note: the map closet.yaml does not fit the first 20 scans.")
+    assert "fits none of the 60 scans" in error

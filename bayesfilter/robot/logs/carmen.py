@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 import zlib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
@@ -24,6 +25,16 @@ BLOCK_RANGES = 250_000
 # The longest range of a log is its ceiling if it is this long, or failing that if it is at least
 # the shortest ceiling and one scan holds it this many times among shorter ranges.
 SURE_CEILING, SHORTEST_CEILING, CEILING_REPEATS = 50.0, 3.5, 4
+# Files that are given by mistake, by their first bytes.
+MISTAKES = {
+    b"#ROSBAG": "a ROS 1 bag, which must be unpacked and have a name that ends in .bag",
+    b"SQLite format": "a ROS 2 bag, which must be unpacked and have a name that ends in .db3",
+    b"\x89MCAP": "a ROS 2 bag, which must be unpacked and have a name that ends in .mcap",
+    b"\xfd7zXZ": "compressed with xz; unpack it first",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or name the folder of its ROS 2 bag",
+    b"PK\x03\x04": "a zip archive; unpack it first",
+    **dict.fromkeys((BOM_UTF16_LE, BOM_UTF16_BE), "UTF-16 text; save it as UTF-8"),
+}
 
 _NAME = re.compile(r"[A-Z][A-Z0-9_-]{2,30}")
 # How a whole message ends: a host name, which is no number, and a timestamp.
@@ -62,13 +73,14 @@ def _lines(
     number = 0
     with path.open("rb") as raw:
         start = raw.peek(3)
-        unpacked: object = raw
+        unpacked: io.BufferedReader | gzip.GzipFile | bz2.BZ2File = raw
         if start.startswith(b"\x1f\x8b"):
             unpacked = gzip.GzipFile(fileobj=raw)
         elif start.startswith(b"BZh"):
             unpacked = bz2.BZ2File(raw)
         with io.TextIOWrapper(cast(IO[bytes], unpacked), "utf-8-sig", "replace") as text:
             try:
+                _refuse_mistake(path, unpacked.peek(16))
                 while line := text.readline(MAX_LINE + 1):
                     number += 1
                     if len(line) > MAX_LINE:
@@ -80,6 +92,12 @@ def _lines(
                 raise _Cut(f"the compressed data is cut off after line {number}") from None
             except (OSError, zlib.error) as error:
                 raise BadFile(f"{path}: cannot be read after line {number} ({error})") from None
+
+
+def _refuse_mistake(path: Path, start: bytes) -> None:
+    for mark, kind in MISTAKES.items():
+        if start.startswith(mark):
+            raise BadFile(f"{path}: is {kind}")
 
 
 def _messages(

@@ -1,12 +1,13 @@
 """What a run shows in the terminal."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from bayesfilter_sim.localizing.errors import WRONG_DEGREES, WRONG_METRES
+from bayesfilter_sim.metrics.result import RIGHT_METRES, RIGHT_RADIANS
 
 REDRAW_S = 0.1
 
@@ -51,6 +52,6 @@ def describe(summary: dict[str, Any]) -> str:
             f"heading   RMSE {errors['rmse_deg']:.2f} degrees,"
             f" median {errors['median_deg']:.2f}, worst {errors['max_deg']:.2f}",
             f"wrong     {errors['wrong']:,} of {errors['poses']:,} reference poses"
-            f" (over {WRONG_METRES:g} m or {WRONG_DEGREES:g} degrees)",
+            f" (over {RIGHT_METRES:g} m or {math.degrees(RIGHT_RADIANS):g} degrees)",
         ]
     return "\n".join(lines)

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from bayesfilter.angles import wrap
 from bayesfilter.protocols import Array
 from bayesfilter.robot.tum import Trajectory
+from bayesfilter_sim.metrics.result import RIGHT_METRES, RIGHT_RADIANS
 
 # Seconds between two stamps that count as the same time. This is evo's default too.
 SAME_TIME = 0.01
-WRONG_METRES, WRONG_DEGREES = 0.5, 15.0
 
 
 class Errors(NamedTuple):
@@ -40,7 +40,7 @@ def compare(path: Trajectory, reference: Trajectory) -> Errors | None:
     offsets = (many.poses[partners] - few.poses)[matched]
     metres = np.hypot(offsets[:, 0], offsets[:, 1])
     degrees = np.degrees(abs(wrap(offsets[:, 2])))
-    wrong = np.count_nonzero((metres > WRONG_METRES) | (degrees > WRONG_DEGREES))
+    wrong = np.count_nonzero((metres > RIGHT_METRES) | (degrees > np.degrees(RIGHT_RADIANS)))
     return Errors(len(metres), *_spread(metres), *_spread(degrees), int(wrong))
 
 

@@ -43,12 +43,14 @@ def draw(
             ax.plot(*points[held[status]].T, marker, color=colour, ms=3.5, label=label(status))
     if reference:
         ax.plot(*reference.poses[:, :2].T, ".", color=GREEN, ms=4, zorder=1, label="reference")
-    ax.plot(*points[0], "o", color="black", markerfacecolor="white", ms=7, label="start")
+    # Poses before this one are guesses, which can be far from where the robot started.
+    if len(first := points[held[Status.LOCALIZED]][:1]):
+        ax.plot(*first.T, "o", color="black", mfc="white", ms=7, label="first localized")
     ax.plot(*points[-1], "s", color="black", ms=6, label="end")
 
     width, height = _fit_view(ax, path)
     figure.set_size_inches(9, float(np.clip(8 * height / width + 1.2, 3.5, 10)))
-    ax.set_title(title, parse_math=False)
+    ax.set_title(title)
     figure.legend(loc="outside lower center", ncols=6, frameon=False)
     return figure
 

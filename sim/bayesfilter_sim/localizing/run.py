@@ -1,6 +1,7 @@
 """One run of a localizer over a log, and its files."""
 
 import json
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,6 +21,9 @@ from bayesfilter_sim.localizing.tally import Tally
 
 # Shares of the filter's scans that fit the map. On another building's map some always do.
 BY_CHANCE, POORLY = 0.2, 0.6
+# Filter steps after which a map that does not fit is worth a word.
+PATIENCE = 100
+QUESTION = "Is it the map of this place, with the right resolution and negate?"
 
 
 @dataclass
@@ -41,7 +45,8 @@ def localize(
     tally = Tally(keep_path=reference is not None or "--plot" in job.outputs)
     with ExitStack() as stack:
         scratch = {name: stack.enter_context(replacing(path)) for name, path in job.outputs.items()}
-        _write_poses(job, scratch, _batches(scans, floor, localizer, tally))
+        batches = _batches(scans, floor, localizer, tally)
+        _write_poses(job, scratch, _doubting(batches, job, tally, localizer))
         _check_map(job, tally, localizer)
         summary = {
             "scans": tally.counts.total(),
@@ -56,10 +61,11 @@ def localize(
                 scratch["--json"].write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
         if "--plot" in scratch:
             from bayesfilter_sim.localizing.picture import draw
+            from bayesfilter_sim.reports.style import shortened, styled
 
-            figure = draw(job.log.name, floor, tally.path, tally.statuses, reference)
-            with _blaming(job.outputs["--plot"]):
-                figure.savefig(scratch["--plot"])
+            with _blaming(job.outputs["--plot"]), styled():
+                title = shortened(job.log.name, 80)
+                draw(title, floor, tally.path, tally.statuses, reference).savefig(scratch["--plot"])
     return summary
 
 
@@ -91,6 +97,23 @@ def _batches(
         yield steps
 
 
+def _doubting(
+    batches: Iterator[list[Step]], job: Job, tally: Tally, localizer: Localizer
+) -> Iterator[list[Step]]:
+    """Say early that the map seems wrong, since searching it for a whole log takes long.
+
+    The run goes on, because a log may begin off the map.
+    """
+    for steps in batches:
+        yield steps
+        if localizer.updates >= PATIENCE:
+            if localizer.scans_fitted < BY_CHANCE * localizer.updates and tally.never_held:
+                first = f"the first {tally.counts.total():,} scans"
+                print(f"note: the map {job.map} does not fit {first}. {QUESTION}", file=sys.stderr)
+            break
+    yield from batches
+
+
 def _write_poses(job: Job, scratch: dict[str, Path], batches: Iterator[list[Step]]) -> None:
     formats = {"--out": CSV if job.outputs["--out"].suffix.lower() == ".csv" else TUM, "--csv": CSV}
     with ExitStack() as stack:
@@ -108,7 +131,6 @@ def _write_poses(job: Job, scratch: dict[str, Path], batches: Iterator[list[Step
 
 def _check_map(job: Job, tally: Tally, localizer: Localizer) -> None:
     fitted = localizer.scans_fitted / localizer.updates
-    question = "Is it the map of this place, with the right resolution and negate?"
     if not fitted or (fitted < BY_CHANCE and tally.never_held):
         chance = (
             f" beyond chance: {fitted:.0%} fit somewhere, and the robot is never localized for"
@@ -116,10 +138,10 @@ def _check_map(job: Job, tally: Tally, localizer: Localizer) -> None:
         )
         raise BadFile(
             f"the map {job.map} fits none of the {tally.counts.total():,} scans of {job.log}"
-            f"{chance if fitted else ''}. {question}"
+            f"{chance if fitted else ''}. {QUESTION}"
         )
     if fitted < POORLY:
-        job.warnings.append(f"the map {job.map} fits only {fitted:.0%} of the scans. {question}")
+        job.warnings.append(f"the map {job.map} fits only {fitted:.0%} of the scans. {QUESTION}")
 
 
 def _errors(job: Job, path: Trajectory, reference: Trajectory) -> Errors:

@@ -1,4 +1,4 @@
-"""The look of the figures in reports and sweeps."""
+"""The look of the figures in reports, sweeps and `localize`."""
 
 import threading
 import warnings
