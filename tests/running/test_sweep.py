@@ -11,7 +11,7 @@ from PIL import Image
 from bayesfilter_sim import load_scenario, run_scenario
 from bayesfilter_sim.running import fingerprint
 from bayesfilter_sim.sweeps.axes import read_axes
-from running.helpers import alive, parked, posix_only, room, start, strict_json, wait_until
+from running.helpers import alive, noisy, parked, posix_only, room, start, strict_json, wait_until
 
 BY = "filters.off.by"
 
@@ -178,3 +178,8 @@ def test_a_killed_sweep_keeps_what_it_finished_and_its_workers_end(run, diary):
     whole = run(*sweep, "--out", "whole")
     assert whole.status == resumed.status == 0
     assert strict_json("whole/sweep.json") == strict_json("sweep-a/sweep.json")
+
+
+def test_a_misspelt_sensor_lists_the_scenarios_own(run):
+    status, _, err = run("sweep", noisy("a.toml"), "--vary", "sensors.gsp.noise.std=1,2")
+    assert status == 2 and "There is no sensors.gsp; the file has gps" in err

@@ -116,6 +116,16 @@ def described(values: dict[str, Any]) -> str:
     return ", ".join(f"{key} = {spelt(value)}" for key, value in values.items())
 
 
+def _misspelt(scenario: Scenario, axes: Sequence[Axis]) -> str:
+    """A wrong name begins a new sensor or filter, and the fault is then only that it is bare."""
+    names = {"sensors": [*scenario.settings.sensors], "filters": [*scenario.settings.filters]}
+    for axis in axes:
+        group, name, *_ = *axis.key.split("."), ""
+        if name and group in names and name not in names[group]:
+            return f". There is no {group}.{name}; the file has {', '.join(names[group]) or 'none'}"
+    return ""
+
+
 def make_points(scenario: Scenario, axes: Sequence[Axis], seeds: int) -> list[Point]:
     """Every combination, checked. The first axis changes fastest."""
     points = []
@@ -124,7 +134,7 @@ def make_points(scenario: Scenario, axes: Sequence[Axis], seeds: int) -> list[Po
         try:
             variant = scenario.with_values(values)
         except BadFile as fault:
-            raise BadFile(f"with {described(values)}: {fault}") from None
+            raise BadFile(f"with {described(values)}: {fault}{_misspelt(scenario, axes)}") from None
         case = Case.of(described(values), variant, seeds, scenario_fingerprint(variant))
         points.append(Point(values, case))
     return points
