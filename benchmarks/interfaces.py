@@ -75,7 +75,6 @@ def rows() -> Iterator[Row]:
     yield command("`new`", "", "new new.toml")
     office = "office, 300 steps"
     yield call("run_scenario", office, "run_scenario('office{n}.toml')")
-    yield call("check_scenario", office, "check_scenario('office{n}.toml')")
     yield command("`test`", office, "test office{n}.toml")
     yield command("`test --report`", office, "test office{n}.toml --report report")
     yield command(
@@ -93,7 +92,7 @@ def rows() -> Iterator[Row]:
 
 
 def real_rows() -> Iterator[Row]:
-    log, bag = "csail's CARMEN log", "trace1.bag"
+    log, bag = "CARMEN, 1,000 scans of csail", "trace1.bag"
     yield call("read_log", log, "sum(1 for _ in read_log('log{n}.clf'))")
     yield call("read_log", bag, "sum(1 for _ in read_log('run{n}.bag'))")
     for options in "", " --filter particles", " --plot path.png":
@@ -110,8 +109,8 @@ def make_inputs(folder: Path, n: int) -> None:
     tiled = np.pad(cells, [(0, 2000 * n - len(cells)), (0, 2000 - cells.shape[1])], mode="wrap")
     write_map(folder / f"map{n}.yaml", OccupancyMap(tiled, 0.05))
     if DATA.is_dir():
-        log = bz2.decompress((CSAIL / "log.clf.bz2").read_bytes())
-        (folder / f"log{n}.clf").write_bytes(log * n)
+        lines = bz2.decompress((CSAIL / "log.clf.bz2").read_bytes()).splitlines(keepends=True)
+        (folder / f"log{n}.clf").write_bytes(b"".join(lines[:1000]) * n)
         repeat_bag(PIONEER / "trace1.bag", folder / f"run{n}.bag", n)
 
 
