@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike
 
 from bayesfilter.protocols import Array
 
+_FLOAT = np.dtype(np.float64)
 _PLAIN = {float, int, np.float64, np.ndarray}
 
 
 def floats(name: str, value: ArrayLike) -> Array:
     """A private float array of any shape, with masked entries as NaN."""
+    if type(value) is np.ndarray and value.dtype is _FLOAT:
+        return value.copy()
     try:
         if isinstance(value, np.ndarray):
             if value.dtype.kind == "c":
@@ -57,6 +60,8 @@ def deviations(name: str, value: ArrayLike, size: int) -> Array:
 def vector(name: str, value: ArrayLike, size: int | None = None, *, missing: bool = False) -> Array:
     """A finite vector, from a scalar, a flat list, a row or a column. `missing` allows NaN."""
     array = floats(name, value)
+    if array.shape == (size,) and size and _finite(array):
+        return array
     if array.size not in (*array.shape, 1) or array.size == 0 or size not in (None, array.size):
         wanted = "be a vector" if size is None else f"have shape ({size},)"
         raise ValueError(f"{name} must {wanted}, but has shape {array.shape}")

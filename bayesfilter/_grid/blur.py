@@ -157,10 +157,11 @@ class Blend:
         """The blur that has this share of the upper set on each axis."""
         shares, least = [], 1.0
         for axis, part in enumerate(fractions):
-            rest = 1 - part
-            mixed = [rest * low + part * high for low, high in self._ends[axis]]
-            shares += mixed
-            least *= min(mixed)
+            rest, lowest = 1 - part, 1.0
+            for low, high in self._ends[axis]:
+                shares.append(share := rest * low + part * high)
+                lowest = share if share < lowest else lowest
+            least *= lowest
         return Blur(self._layout, np.array(shares), least)
 
 

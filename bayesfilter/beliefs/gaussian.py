@@ -221,7 +221,7 @@ class Gaussian:
         if sensor is not None and sensor.size <= self._form.size <= sensor.most:
             return self._adopting(sensor.state_angles, reading), sensor.packed, reading.data
         require_reading(self, reading, "value" if hasattr(reading, "noise_root") else "noise_root")
-        belief = self._adopting(reading.state_angles, reading)
+        belief = self._adopting(reading.state_angles, reading) if reading.state_angles else self
         z = np.asarray(reading.value, _FLOAT)
         packed = pack_model(*belief._linearize(reading, len(z)), tuple(reading.angles), z)
         return belief, packed, packed[VALUE].tobytes()

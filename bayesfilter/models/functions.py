@@ -96,7 +96,7 @@ class _Applied(Noisy):
 
     def _alone(self, state: Array) -> Array:
         # Copies both ways: the function may change its argument, or reuse its result.
-        result = self._model.function(state.astype(np.float64), *self._extra)
+        result = self._model.function(state.astype(_FLOAT), *self._extra)
         if result is None:
             raise ValueError("function must return its result, but returned None")
         try:
@@ -137,7 +137,7 @@ class _Applied(Noisy):
         shape = self._size(len(state)), len(state)
         # A short cut for every step of an extended filter, which itself refuses what is not finite.
         if type(result) is np.ndarray and result.shape == shape:
-            return result.astype(np.float64)
+            return result.astype(_FLOAT)
         result = arguments.floats("jacobian", result)
         if result.shape == shape[:1] and shape[1] == 1:
             result = result[:, None]

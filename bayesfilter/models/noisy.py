@@ -1,6 +1,7 @@
 """What every model of the form y = f(x) + Gaussian noise gets from its mean and its noise."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +49,8 @@ class Measured(Noisy):
     __slots__ = ()
 
     value: Array
+    # Spares `Gaussian` an exception at each step, which costs more than its arithmetic.
+    linear_sensor: Any = None
 
     def log_likelihood(self, states: Array, /) -> Array:
         """log N(value; f(x), R) over the components that are not missing."""

@@ -67,12 +67,14 @@ class Shift:
 class ShiftMove:
     """A `Shift` with its command."""
 
+    __slots__ = ("_cells", "_laid_out", "_slips", "_space")
+
     def __init__(self, slips: "_Slips", cells: Cells | None, space: Space | None) -> None:
         self._slips, self._cells, self._space = slips, cells, space
         self._laid_out: tuple[Space, Spread] | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_laid_out": None}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ShiftMove, (self._slips, self._cells, self._space)
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """One next state for each of states (N, d)."""
@@ -135,19 +137,19 @@ class _Slips:
 
     def _blended(self, cells: Cells, space: Space) -> Blur:
         """Commands between the same whole cells differ only in their shares."""
-        key: list[Any] = [space.shape, space.edges]
+        key: tuple[Any, ...] = space.shape, space.edges
         fractions = []
         for step in cells:
             parts = _split(step)
             key += parts[0][0], parts[-1][0]
             fractions.append(parts[-1][1])
-        blend = self._blends.get(tuple(key))
+        blend = self._blends.get(key)
         if blend is None:
             slips = self.by_axis(cells, len(space.shape))[1]
             below, above = (list(map(_shifted, slips, key[i::2])) for i in (2, 3))
             if len(self._blends) >= _REMEMBERED**2:
                 self._blends = {}
-            blend = self._blends[tuple(key)] = Blend(below, above, space.shape, space.edges)
+            blend = self._blends[key] = Blend(below, above, space.shape, space.edges)
         return blend(fractions)
 
 
