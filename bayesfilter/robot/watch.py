@@ -103,6 +103,8 @@ class Watch(NamedTuple):
     wait: float = 0.0
     rival: Rival = Rival()
     shock: int = 0
+    searches: int = 0
+    """How many there have been with no place established, as on the wrong map."""
 
     def seeing(self, now: Misses, strength: float, sure: bool) -> "Watch":
         """After a scan, worth `strength` beams, with these misses at the best place."""
@@ -116,16 +118,21 @@ class Watch(NamedTuple):
         recent = self.recent.toward(now, 0.5 if self.waited or self.wait else 1.0)
         rival = Rival() if self.waited else self.rival
         shock = SHOCK if self._leaps(now) else max(self.shock - 1, 0)
-        return Watch(suspicion, usual, recent, tenure, self.waited + 1, wait, rival, shock)
+        searches = 0 if self.established else self.searches
+        return Watch(
+            suspicion, usual, recent, tenure, self.waited + 1, wait, rival, shock, searches
+        )
 
     def replaced(self, now: Misses) -> "Watch":
         """After another place, with these misses, has become the best."""
-        return Watch(0.0, self.usual, now, 0, 1)
+        return Watch(0.0, self.usual, now, 0, 1, searches=self.searches)
 
     def searched(self, rival: Rival | None) -> "Watch":
         """After a search, with the place that it found if that gained on the best."""
         wait = max(self.wait, 1) if rival else min(max(2 * self.wait, 1), LONGEST_WAIT)
-        return self._replace(waited=0, wait=wait, rival=rival or Rival())
+        return self._replace(
+            waited=0, wait=wait, rival=rival or Rival(), searches=self.searches + 1
+        )
 
     def charge(self, now: Misses, rival: float) -> float:
         """The cost of these misses to the place that was best, if the best other pays `rival`."""
@@ -147,7 +154,8 @@ class Watch(NamedTuple):
     @property
     def wants_search(self) -> bool:
         unproven = not self.established and self.recent.cost > LOOSE_FIT
-        return (unproven or self.suspicion >= SEARCH_AT) and self.waited >= self.wait
+        wait = max(self.wait, min(self.searches // 2, 2 * LONGEST_WAIT))
+        return (unproven or self.suspicion >= SEARCH_AT) and self.waited >= wait
 
     @property
     def trust(self) -> float:
