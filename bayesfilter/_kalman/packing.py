@@ -29,7 +29,8 @@ ANGLES, SCORES, BODY = range(3)
 EVIDENCE, NIS = range(2)
 
 HEADER, OFFSET, CIRCULAR, VALUE, NOISE = range(5)
-# The header. PERFECT is 1.0 if the noise is singular.
+# The header. PERFECT is 0 unless the noise is singular. Then it is the error of J in units of
+# ROUNDING: 1.0, or DIFFERENCED.
 OUTPUTS, INPUTS, KIND, PERFECT = range(4)
 # The kinds. The last two hold for one belief only: their offset is the whole predicted mean, and
 # an unscented model holds U J' in place of J'.
@@ -37,6 +38,8 @@ LINEAR, EXTENDED, UNSCENTED = range(3)
 
 # A standard deviation this small, beside the numbers that it was computed from, is rounding.
 ROUNDING = 2.0**-46
+# A Jacobian from differences is good to about seven digits.
+DIFFERENCED = 2.0**23
 
 NO_MODEL = np.zeros((NOISE, LANES))
 

@@ -35,7 +35,6 @@ from bayesfilter._kalman.packing import (
     OFFSET,
     OUTPUTS,
     PERFECT,
-    ROUNDING,
     UNSCENTED,
 )
 from bayesfilter.compiling import variable
@@ -114,8 +113,7 @@ def innovate(
 
     copy(work[m : m + len(body)], left, body, variable(0), body.shape[1])
     if sensor[HEADER, PERFECT]:
-        for j in range(n):
-            perfect.clear_if_below(body[:n], j, (ROUNDING * work[-2, j]) ** 2)
+        perfect.settle(sensor, zs, body[:n], work[-2])
     return FINE
 
 

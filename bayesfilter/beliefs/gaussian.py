@@ -20,9 +20,13 @@ from bayesfilter._kalman import single
 from bayesfilter._kalman.packing import (
     ANGLES,
     BODY,
+    DIFFERENCED,
     EVIDENCE,
     EXTENDED,
+    HEADER,
+    KIND,
     NO_MODEL,
+    PERFECT,
     ROUNDING,
     SCORES,
     VALUE,
@@ -224,6 +228,8 @@ class Gaussian:
         belief = self._adopting(reading.state_angles, reading) if reading.state_angles else self
         z = np.asarray(reading.value, _FLOAT)
         packed = pack_model(*belief._linearize(reading, len(z)), tuple(reading.angles), z)
+        if getattr(reading, "needs_spread", False) and packed[HEADER, KIND] == EXTENDED:
+            packed[HEADER, PERFECT] *= DIFFERENCED
         return belief, packed, packed[VALUE].tobytes()
 
     def _adopting(self, angles: tuple[int, ...], model: NoisyFunction) -> Self:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -80,6 +80,7 @@ def test_units_change_nothing_and_covariances_stay_semidefinite(problem, seed, n
 
 @pytest.mark.parametrize("as_function", [False, True])
 @given(seed=seeds, n=st.integers(2, 10))
+@example(seed=1000, n=2)  # The reading leaves a spread far below the rounding of the prior's.
 def test_a_perfect_sensor_may_repeat_itself_but_not_differ(problem, as_function, seed, n):
     p = problem(seed, n, 1)
     H, z = p.H[[0, 0]] * [[1], [3]], np.array([0.7, 2.1])
@@ -92,3 +93,13 @@ def test_a_perfect_sensor_may_repeat_itself_but_not_differ(problem, as_function,
     for belief, wrong in ((p.prior, [0.7, 2.2]), (once, 1.001 * z)):
         with pytest.raises(bf.ImpossibleReading):
             belief.innovate(sensor(wrong))
+
+
+@given(seed=seeds, n=st.integers(2, 10))
+def test_a_perfect_sensor_with_no_jacobian_may_repeat_itself(problem, seed, n):
+    p = problem(seed, n, 1)
+    reading = bf.Sensor(p.H.dot, 0)(0.7)
+    once = p.prior.innovate(bf.LinearSensor(p.H, 0)(0.7))
+    twice = p.prior.innovate(reading).innovate(reading)
+    assert_allclose(twice.mean, once.mean, atol=1e-6)
+    assert_allclose(twice.cov, once.cov, atol=1e-6)
