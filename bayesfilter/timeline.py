@@ -47,7 +47,7 @@ class Timeline(Generic[Kind]):
         self,
         prior: Kind,
         motion: Callable[..., Any],
-        start: float = 0.0,
+        start: float,
         window: float = 5.0,
         control: Iterable[Any] = (),
     ) -> None:

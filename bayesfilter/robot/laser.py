@@ -55,6 +55,8 @@ class Laser:
         )
         self.mount = as_pose("mount", mount)
         self.upside_down = bool(upside_down)
+        self.seat = repr((self.mount, self.upside_down))
+        """What tells one of a robot's lasers from another. A string keeps its hash."""
         self.std = arguments.number("std", std, 0)
         self.beams = None if beams is None else arguments.count("beams", beams, 1, MAX_BEAMS)
         self.table = likelihood.beam_table(self.std)

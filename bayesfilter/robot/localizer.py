@@ -26,7 +26,7 @@ from bayesfilter.robot.views import NEW_VIEW, PARKED, Views, apart, sort_out
 UNSEEN = 2 * NEW_VIEW
 # Between filter steps, the pose is fitted to a scan after this much motion, and once more when
 # the robot has come to rest, moving less than RESTING from one update to the next.
-FOLLOW = 0.06
+FOLLOW = 0.09
 RESTING = 0.001
 # The standard deviations of an initial pose that comes without any.
 INITIAL_STD = np.array([0.25, 0.25, 0.2])

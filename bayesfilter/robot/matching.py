@@ -131,15 +131,15 @@ def _sums(
 
 
 @kernel()
-def carried(pose: Pose, cov: Array, step: Pose, stds: Pose) -> Array:
-    """The covariance after a step from `pose`, with noise along it, across it and in heading."""
+def carry(result: Array, pose: Pose, cov: Array, step: Pose, stds: Pose) -> tuple[float, float]:
+    """Add to `result` what `cov` becomes after a step from `pose`, with noise along it, across it
+    and in heading. Returns the largest standard deviation of position, and that of heading."""
     course = pose[2] + math.atan2(step[1], step[0])
     cos, sin, distance = math.cos(course), math.sin(course), math.hypot(step[0], step[1])
     swing, along, across = (-distance * sin, distance * cos, 0.0), (cos, sin, 0.0), (-sin, cos, 0.0)
-    result = np.empty((3, 3))
     for j in range(3):
         for k in range(3):
-            result[j, k] = (
+            result[j, k] += (
                 cov[j, k]
                 + swing[j] * cov[2, k]
                 + swing[k] * cov[j, 2]
@@ -148,7 +148,7 @@ def carried(pose: Pose, cov: Array, step: Pose, stds: Pose) -> Array:
                 + across[j] * across[k] * stds[1] ** 2
             )
     result[2, 2] += stds[2] ** 2
-    return result
+    return math.sqrt(widest(result)), math.sqrt(result[2, 2])
 
 
 @kernel(forceinline=True)

@@ -92,7 +92,9 @@ class PoseGrid(Tracked):
             keys, shares, motion, offset = cells.plan_move(
                 keys, shares, offset, move.step, move.mixture, lattice.cell, lattice.headings
             )
-            lost = 1 - float(shares.sum())
+            lost = (
+                1 - float(shares.sum()) if len(keys) < len(self._keys) * len(move.mixture) else 0.0
+            )
             floors = FLOORS[: len(move.mixture)] * move.mixture[:, 0]
             for axis in range(3):
                 keys, shares = cells.spread(keys, shares, axis, motion, lattice.headings, floors)

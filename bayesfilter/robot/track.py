@@ -1,5 +1,6 @@
 """Everything that a `Localizer` knows, as one immutable value."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from bayesfilter.robot.odometry import Odometry
 from bayesfilter.robot.places import Places, find_places
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
 from bayesfilter.robot.tracked import Tracked
-from bayesfilter.robot.views import Seat, apart, seat
+from bayesfilter.robot.views import apart
 from bayesfilter.robot.watch import Watch
 from bayesfilter.robot.wheels import Wheels
 
@@ -38,7 +39,7 @@ class Fix(NamedTuple):
     cov: Array
     unmatched: Array | None = None
     """Once scans are fitted closely, the covariance of the error that they cannot remove."""
-    matched_at: tuple[tuple[Seat, Pose], ...] = ()
+    matched_at: Mapping[str, Pose] = {}
     """For each laser, the odometry pose at which it was last fitted."""
 
 
@@ -115,37 +116,42 @@ class Track(NamedTuple):
     def matched(self, here: Pose, model: Odometry, scans: list[Scan], after: float) -> "Track":
         """With the best place fitted to all the beams of each laser that has moved more than
         `after` since it was last fitted. The belief is not changed."""
-        last = dict(self.fix.matched_at)
-        scans = [s for s in scans if seat(s) not in last or apart(last[seat(s)], here) > after]
-        if not scans or not self.matchable:
+        last = self.fix.matched_at
+        due = [
+            s for s in scans if (at := last.get(s.laser.seat)) is None or apart(at, here) > after
+        ]
+        if not due or not self.matchable:
             return self
         step = self.wheels.corrected(relative(self.fix.odometry, here))
         pose = compose(self.fix.pose, step)
-        cov = matching.carried(self.fix.pose, self.fix.cov, step, self.wheels.leeway(model, step))
+        cov = np.zeros((3, 3))
+        matching.carry(cov, self.fix.pose, self.fix.cov, step, self.wheels.leeway(model, step))
         distance, _, frame = field_of(self.belief.floor)
-        for scan in scans:
+        last = dict(last)
+        for scan in due:
             pose, cov = matching.match(distance, frame, scan.points, scan.laser.std, pose, cov)
-            last[seat(scan)] = here
+            last[scan.laser.seat] = here
         unmatched = self.fix.unmatched
         if unmatched is None:
             unmatched = matching.unmatched(self.fix.cov, self.belief.floor.resolution)
-        return self._replace(fix=Fix(here, pose, cov, unmatched, tuple(last.items())))
+        return self._replace(fix=Fix(here, pose, cov, unmatched, last))
 
     def estimate(self, here: Pose, model: Odometry) -> Estimate:
         """What to report, carried on to `here` by odometry."""
         fix, hypotheses = self.fix, self.hypotheses
-        pose, cov = fix.pose, fix.cov
+        pose, step, stds = fix.pose, STILL, STILL
         if here != fix.odometry:
             step = self.wheels.corrected(relative(fix.odometry, here))
-            pose, cov = compose(pose, step), matching.carried(pose, cov, step, model.std(step))
-        cov = cov.copy() if fix.unmatched is None else cov + fix.unmatched
+            pose, stds = compose(pose, step), model.std(step)
+        cov = np.zeros((3, 3)) if fix.unmatched is None else fix.unmatched.copy()
+        spread, turn = matching.carry(cov, fix.pose, fix.cov, step, stds)
         if not hypotheses:
             return Estimate(pose, cov, Status.LOST, ())
         named = [Hypothesis(pose, hypotheses[0].weight)]
         if len(hypotheses) > 1 and self.odometry is not None:
             step = self.wheels.corrected(relative(self.odometry, here))
             named += [Hypothesis(compose(at, step), weight) for at, weight in hypotheses[1:]]
-        vague = self.status is Status.LOCALIZED and not _is_tight(cov)
+        vague = (spread > TIGHT[0] or turn > TIGHT[1]) and self.status is Status.LOCALIZED
         return Estimate(pose, cov, Status.AMBIGUOUS if vague else self.status, tuple(named))
 
 
@@ -154,10 +160,6 @@ def _status(hypotheses: tuple[Hypothesis, ...], watch: Watch) -> Status:
         return Status.LOST
     sure = hypotheses[0].weight >= judging.SURE and watch.convinced
     return Status.LOCALIZED if sure else Status.AMBIGUOUS
-
-
-def _is_tight(cov: Array) -> bool:
-    return matching.widest(cov) <= TIGHT[0] ** 2 and bool(cov[2, 2] <= TIGHT[1] ** 2)
 
 
 def _summary(belief: Tracked, places: Places, here: Pose) -> tuple[tuple[Hypothesis, ...], Fix]:

@@ -32,13 +32,7 @@ class _View(NamedTuple):
     ranges: Array
 
 
-Seat = tuple[Pose, bool]
-Views = dict[Seat, _View]
-
-
-def seat(scan: Scan) -> Seat:
-    """What tells one of a robot's lasers from another: how it is mounted."""
-    return scan.laser.mount, scan.laser.upside_down
+Views = dict[str, _View]
 
 
 def sort_out(views: Views, scans: list[Scan], here: Pose) -> tuple[Views, list[Scan], bool]:
@@ -46,7 +40,7 @@ def sort_out(views: Views, scans: list[Scan], here: Pose) -> tuple[Views, list[S
     changed while the wheels stood still."""
     views, fresh, shoved = dict(views), [], False
     for scan in scans:
-        key = seat(scan)
+        key = scan.laser.seat
         last = views.get(key)
         if last is not None and apart(last.counted_at, here) <= NEW_VIEW:
             if apart(last.stopped_at, here) > PARKED:

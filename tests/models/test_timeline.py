@@ -16,7 +16,7 @@ def walk(dt):
 
 @pytest.mark.parametrize("times", [(1, 2), (2, 1)])
 def test_late_reading(times):
-    timeline = bf.Timeline(bf.Gaussian([0], 1), walk)
+    timeline = bf.Timeline(bf.Gaussian([0], 1), walk, start=0)
     for time in times:
         belief = timeline.innovate(time, GAUGE(time))
     assert timeline.time == 2
@@ -34,7 +34,7 @@ def test_sensors_and_controls_at_their_own_rates_and_delays(particles):
     events += [(t, "innovate", (bf.PositionFix(1)([t, 0]),)) for t in np.arange(0.03, 6, 1.0)]
     belief = bf.Gaussian([0, 0, 0], 0.1)
     belief = bf.Particles.from_belief(belief, 100) if particles else belief
-    timeline = bf.Timeline(belief, unicycle, window=1.0, control=(0, 0))
+    timeline = bf.Timeline(belief, unicycle, start=0, window=1.0, control=(0, 0))
     for time, verb, given in sorted(events, key=lambda event: event[0] + rng.uniform(0, 0.99)):
         getattr(timeline, verb)(time, *given)
 
@@ -65,7 +65,7 @@ def test_a_refused_event_changes_nothing():
 @pytest.mark.parametrize("step", [1.0, 0.0])
 def test_history_is_bounded(step, monkeypatch):
     monkeypatch.setattr(timeline_module, "MAX_EVENTS", 20)
-    timeline, sizes = bf.Timeline(bf.Gaussian([0], 1), walk), []
+    timeline, sizes = bf.Timeline(bf.Gaussian([0], 1), walk, start=0), []
     for index in range(200):
         timeline.innovate(index * step, GAUGE(0))
         sizes.append(len(pickle.dumps(timeline)))
@@ -73,7 +73,7 @@ def test_history_is_bounded(step, monkeypatch):
 
 
 def test_threads_lose_no_reading_and_a_copy_goes_on():
-    timeline = bf.Timeline(bf.Gaussian([0], 1), walk)
+    timeline = bf.Timeline(bf.Gaussian([0], 1), walk, start=0)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: timeline.innovate(0, GAUGE(1)), range(398)))
     restored = pickle.loads(pickle.dumps(timeline))
@@ -81,7 +81,7 @@ def test_threads_lose_no_reading_and_a_copy_goes_on():
 
 
 def test_a_control_array_may_be_reused():
-    timeline, u = bf.Timeline(bf.Gaussian([0, 0, 0], 0), bf.Unicycle(0, 0)), np.array([1.0, 0.0])
+    timeline, u = bf.Timeline(bf.Gaussian([0, 0, 0], 0), bf.Unicycle(0, 0), 0), np.array([1.0, 0.0])
     timeline.steer(0, u)
     u[0] = 9
     assert timeline.at(2).mean[0] == pytest.approx(2)
@@ -90,4 +90,4 @@ def test_a_control_array_may_be_reused():
 @pytest.mark.parametrize("motion", [bf.LinearMotion([[1]], 1, [[1]]), bf.Motion(abs, 1), walk(1)])
 def test_a_motion_that_knows_no_time_step_is_refused(motion):
     with pytest.raises(ValueError, match="`dt`"):
-        bf.Timeline(bf.Gaussian([0], 1), motion)
+        bf.Timeline(bf.Gaussian([0], 1), motion, start=0)
