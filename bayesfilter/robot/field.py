@@ -73,11 +73,13 @@ def _distance_to(targets: NDArray[np.bool_], resolution: float) -> NDArray[np.fl
             low, left = max(row - reach, 0), max(column - reach, 0)
             window = targets[low : row + TILE + reach, left : column + TILE + reach]
             if window.any():
-                pixels = np.asarray(distance_transform_edt(~window))
-                tile = pixels[row - low :, column - left :][:TILE, :TILE]
-                result[row : row + TILE, column : column + TILE] = np.minimum(
-                    tile * resolution, FAR
-                )
+                # Asked for the distances too, scipy takes twice as long.
+                nearest = np.asarray(distance_transform_edt(~window, None, False, True))
+                up, right = nearest[:, row - low :, column - left :][:, :TILE, :TILE]
+                up = up - np.arange(row - low, row - low + len(up), dtype=np.int32)[:, None]
+                right = right - np.arange(right.shape[1], dtype=np.int32) - (column - left)
+                tile = np.sqrt((up * up + right * right).astype(np.float32)) * resolution
+                result[row : row + TILE, column : column + TILE] = np.minimum(tile, FAR)
     return result
 
 

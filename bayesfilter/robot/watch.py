@@ -45,7 +45,7 @@ SLOW_LEAD = 0.25
 FALLING = 0.05
 RISING = 0.01
 # From the first share of misses to the second, a scan's weight falls from 1 to LEAST_TRUST.
-MURKY = (0.33, 0.6)
+MURKY = (0.36, 0.62)
 LEAST_TRUST = 0.03
 
 
