@@ -74,7 +74,9 @@ def _distance_to(targets: NDArray[np.bool_], resolution: float) -> NDArray[np.fl
             window = targets[low : row + TILE + reach, left : column + TILE + reach]
             if window.any():
                 # Asked for the distances too, scipy takes twice as long.
-                nearest = np.asarray(distance_transform_edt(~window, None, False, True))
+                nearest = distance_transform_edt(
+                    ~window, return_distances=False, return_indices=True
+                )
                 up, right = nearest[:, row - low :, column - left :][:, :TILE, :TILE]
                 up = up - np.arange(row - low, row - low + len(up), dtype=np.int32)[:, None]
                 right = right - np.arange(right.shape[1], dtype=np.int32) - (column - left)

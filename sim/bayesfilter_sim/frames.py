@@ -1,5 +1,6 @@
 """What a run yields at each step. The window, tests and reports all read these, and only read."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -115,7 +116,7 @@ class FilterFrame(NamedTuple):
         """In nats: over the cells of a grid, and otherwise of a Gaussian with this covariance."""
         entropy = getattr(self.belief, "entropy", None)
         if entropy is None:
-            entropy = 0.5 * np.linalg.slogdet(2 * np.pi * np.e * self.cov)[1]
+            entropy = 0.5 * np.linalg.slogdet(math.tau * math.e * self.cov)[1]
         return float(entropy)
 
 
