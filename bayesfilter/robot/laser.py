@@ -10,7 +10,7 @@ from bayesfilter import arguments
 from bayesfilter.protocols import Array
 from bayesfilter.robot import likelihood, rays
 from bayesfilter.robot.field import FARTHEST, field_of
-from bayesfilter.robot.occupancy import OccupancyMap
+from bayesfilter.robot.occupancy import OccupancyMap, require_map
 from bayesfilter.robot.poses import as_pose, compose
 
 MAX_BEAMS = 100_000
@@ -40,8 +40,7 @@ class Laser:
         std: float = 0.03,
         beams: int | None = None,
     ) -> None:
-        if not isinstance(floor, OccupancyMap):
-            raise ValueError(f"floor must be an OccupancyMap, as from read_map, but is {floor!r}")
+        require_map(floor)
         self.floor = floor
         self.angle_min = arguments.number("angle_min", angle_min, -2 * math.tau, 2 * math.tau)
         self.angle_increment = arguments.number(

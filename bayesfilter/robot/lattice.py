@@ -14,7 +14,7 @@ from bayesfilter.robot import cells, likelihood, sweep
 from bayesfilter.robot.cells import Keys
 from bayesfilter.robot.field import BORDER, FAR, field_of
 from bayesfilter.robot.laser import REACH, Scan
-from bayesfilter.robot.occupancy import OccupancyMap
+from bayesfilter.robot.occupancy import OccupancyMap, require_map
 from bayesfilter.robot.poses import Pose
 from bayesfilter.robot.region import Region
 
@@ -55,8 +55,7 @@ class Lattice:
     """
 
     def __init__(self, floor: OccupancyMap, cell: float, headings: int) -> None:
-        if not isinstance(floor, OccupancyMap):
-            raise ValueError(f"floor must be an OccupancyMap, as from read_map, but is {floor!r}")
+        require_map(floor)
         self.floor = floor
         self.cell = arguments.number("cell", cell, SMALLEST_CELL, FAR / 2)
         self.headings = arguments.count("headings", headings, 4, MAX_HEADINGS)

@@ -82,3 +82,9 @@ class OccupancyMap:
             (cos * dy - sin * dx) / self.resolution - 0.5,
             (cos * dx + sin * dy) / self.resolution - 0.5,
         )
+
+
+def require_map(floor: object) -> None:
+    """Refuse anything but a map, such as the path of one."""
+    if not isinstance(floor, OccupancyMap):
+        raise ValueError(f"floor must be an OccupancyMap, as from read_map, but is {floor!r}")
