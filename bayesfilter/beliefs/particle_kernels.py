@@ -10,15 +10,14 @@ from bayesfilter.protocols import Array
 
 @kernel()
 def add_and_shift(values: Array, addends: Array) -> float:
-    """values += addends - top, where top is the largest sum. Returns top; NaN if any sum is."""
-    top, broken = -math.inf, False
+    """values += addends - top, where top is the largest sum. Returns top."""
+    top = -math.inf
     for i in range(len(values)):
         value = values[i] + addends[i]
         top = value if value > top else top
-        broken |= math.isnan(value)
     for i in range(len(values)):
         values[i] = values[i] + addends[i] - top
-    return math.nan if broken else top
+    return top
 
 
 @kernel(fastmath=REORDER)

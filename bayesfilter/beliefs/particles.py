@@ -16,6 +16,7 @@ from bayesfilter.beliefs.resampling import KLD, MAX_PARTICLES, resample
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array, Reading, SampledMove
 from bayesfilter.spaces import Space, require_coordinates
+from bayesfilter.weighing import log_likelihoods
 
 MAX_NUMBERS = 200_000_000
 # Resample once the effective size is below this share of the particles.
@@ -124,13 +125,7 @@ class Particles:
         roles.require_reading(self, reading, "log_likelihood")
         result = self._adopting(reading)
         reading = roles.with_space(roles.with_angles(reading, result._angles), self._space)
-        log_likelihood = np.array(reading.log_likelihood(self.states), dtype=np.float64)
-        if log_likelihood.shape != self._weights.shape:
-            raise ValueError(
-                f"reading must give log-likelihoods of shape {self._weights.shape},"
-                f" but gave shape {log_likelihood.shape}"
-            )
-        result._log_evidence += result._reweigh(log_likelihood)
+        result._log_evidence += result._reweigh(log_likelihoods(reading, self.states))
         return result
 
     def mixed(self, states: ArrayLike, weight: float, log_weights: ArrayLike | None = None) -> Self:
@@ -270,8 +265,6 @@ class Particles:
         top = kernels.add_and_shift(log_factors, self._log_weights)
         if top == -math.inf:
             raise ImpossibleReading("reading has a likelihood of zero at every particle")
-        if not math.isfinite(top):
-            raise ValueError("reading gave a log-likelihood of NaN or +inf")
         before = self._total
         self._log_weights, self._weights = log_factors, np.exp(log_factors)
         self._total = kernels.total(self._weights)
