@@ -10,9 +10,17 @@ from bayesfilter.protocols import Array
 Angle = TypeVar("Angle", float, Array)
 
 
-def wrap(angle: Angle) -> Angle:
-    """The same direction in (-pi, pi]."""
-    return math.pi - (math.pi - angle) % math.tau
+def wrap(angle: Angle, period: float = math.tau) -> Angle:
+    """The same direction in (-period / 2, period / 2]. One that is there keeps every bit.
+
+    Kernels may call this too.
+    """
+    return angle - period * ceil(angle / period - 0.5)
+
+
+def ceil(value: Angle) -> Angle:
+    """`np.ceil`, except that a Python float stays one."""
+    return -(-value // 1)
 
 
 def wrapped(vectors: Array, angles: tuple[int, ...]) -> Array:

@@ -5,6 +5,10 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.extending import overload, register_jitable
+
+from bayesfilter import angles
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -15,6 +19,11 @@ DEFAULTS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 # numba compiles a kernel anew for each constant that it is passed, unless it is wrapped in this.
 variable: Callable[[int], int] = numba.types.intp
+
+# Here, so that `angles` can be imported without numba.
+_PLAIN = {"_nrt": False, "error_model": "numpy", "fastmath": False}
+register_jitable(**_PLAIN)(angles.wrap)
+overload(angles.ceil, jit_options=_PLAIN)(lambda value: lambda value: np.ceil(value))
 
 
 def kernel(**options: Any) -> Callable[[Function], Function]:

@@ -14,7 +14,7 @@ from bayesfilter.robot.elsewhere import Elsewhere
 from bayesfilter.robot.lattice import CENTRED
 from bayesfilter.robot.odometry import OdometryStep
 from bayesfilter.robot.pose_grid import PoseGrid
-from bayesfilter.robot.tracked import Tracked, is_blank, require_scan_of
+from bayesfilter.robot.tracked import Tracked
 
 BINS = (0.2, 0.2, math.radians(6))
 FEWEST = 600
@@ -48,12 +48,7 @@ class Cloud(Tracked):
         rest = self._rest.moved(move.step, 0.0)
         return type(self)(self.particles.predict(move), rest, self._log_evidence)
 
-    def innovate(self, reading: Reading, /) -> Self:
-        """Weigh the particles, and add the cells that a sweep finds if elsewhere is competitive."""
-        require_scan_of(self.floor, reading)
-        if is_blank(reading):
-            return self
-        reading = roles.with_angles(reading, self.angles)
+    def _weighed(self, reading: Reading) -> Self:
         try:
             particles = self.particles.innovate(reading)
             tracked = particles.log_evidence - self.particles.log_evidence

@@ -2,14 +2,14 @@
 
 import copy
 import threading
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
-from bayesfilter import arguments, roles
+from bayesfilter import arguments
 from bayesfilter.beliefs.particles import Particles
 from bayesfilter.beliefs.resampling import MAX_PARTICLES
-from bayesfilter.protocols import Array, Reading
+from bayesfilter.protocols import Reading
 from bayesfilter.robot.cloud import Cloud
 from bayesfilter.robot.estimate import Estimate
 from bayesfilter.robot.laser import Laser, Scan
@@ -19,7 +19,7 @@ from bayesfilter.robot.pose_grid import PoseGrid
 from bayesfilter.robot.poses import STILL, as_pose
 from bayesfilter.robot.region import Region
 from bayesfilter.robot.track import Track
-from bayesfilter.robot.tracked import Tracked, require_scan_of
+from bayesfilter.robot.tracked import Tracked, usable
 from bayesfilter.robot.views import NEW_VIEW, PARKED, Views, apart, sort_out
 
 # With nothing sensed, the belief is still moved after this much motion, to follow bends.
@@ -30,12 +30,6 @@ FOLLOW = 0.09
 RESTING = 0.001
 # The standard deviations of an initial pose that comes without any.
 INITIAL_STD = np.array([0.25, 0.25, 0.2])
-
-
-class _Start(NamedTuple):
-    mean: Array
-    cov: Array
-    log_evidence: float = 0.0
 
 
 class Localizer:
@@ -82,15 +76,9 @@ class Localizer:
         raises changes nothing.
         """
         here = as_pose("odometry", odometry)
-        scans, others = [], []
-        for reading in readings:
-            if isinstance(reading, Scan):
-                require_scan_of(self.floor, reading)
-                if len(reading.points):
-                    scans.append(reading)
-            else:
-                roles.require_reading(self, reading, "log_likelihood")
-                others.append(roles.with_angles(reading, Tracked.angles))
+        checked = [usable(self._track.belief, reading) for reading in readings]
+        scans = [each for each in checked if isinstance(each, Scan) and len(each.points)]
+        others = [each for each in checked if not isinstance(each, Scan)]
         with self._lock:
             track, model = self._track, self.odometry
             views, fresh, shoved = sort_out(self._views, scans, here)
@@ -154,7 +142,9 @@ def _prior(floor: OccupancyMap, initial: Any, cell: float, headings: int) -> Pos
     if initial is None or isinstance(initial, Region):
         return PoseGrid.uniform(floor, initial, cell, headings)
     if not hasattr(initial, "cov"):
-        initial = _Start(np.array(as_pose("initial", initial)), np.diag(INITIAL_STD**2))
+        from bayesfilter.beliefs.gaussian import Gaussian
+
+        initial = Gaussian(as_pose("initial", initial), INITIAL_STD**2)
     return PoseGrid.from_belief(initial, floor, cell, headings)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesfilter.angles import wrap
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 from bayesfilter.robot.field import FARTHEST, Frame, in_pixels
@@ -82,8 +83,7 @@ def match(
         if scale <= 3 * std and abs(dx) + abs(dy) + 3 * abs(dt) < SETTLED:
             break
         scale = max(0.6 * scale, 3 * std)
-    heading = math.pi - (math.pi - mean[2] - et) % math.tau
-    return (mean[0] + ex, mean[1] + ey, heading), posterior
+    return (mean[0] + ex, mean[1] + ey, wrap(mean[2] + et)), posterior
 
 
 @kernel(fastmath=True)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
+from bayesfilter.angles import wrap
 from bayesfilter.compiling import kernel
 from bayesfilter.models.noisy import Noisy
 from bayesfilter.protocols import Array
@@ -107,5 +108,5 @@ def _advance(poses: Array, step: Pose, errors: Array) -> Array:
         along, across = distance + errors[i, 0], errors[i, 1]
         poses[i, 0] += cos * along - sin * across
         poses[i, 1] += sin * along + cos * across
-        poses[i, 2] = math.pi - (math.pi - poses[i, 2] - step[2] - errors[i, 2]) % math.tau
+        poses[i, 2] = wrap(poses[i, 2] + step[2] + errors[i, 2])
     return poses

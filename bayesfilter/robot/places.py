@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesfilter.angles import wrap
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 from bayesfilter.robot.cells import new_table, pack, slot_of, unpack
@@ -94,7 +95,7 @@ def _moments(
     for i in range(len(states)):
         p = labels[i]
         if weights[i] > 0:
-            turned = (states[i, 2] - peaks[p] + math.pi) % math.tau - math.pi
+            turned = wrap(states[i, 2] - peaks[p])
             error = (states[i, 0] - means[p, 0], states[i, 1] - means[p, 1], turned - means[p, 2])
             mass[p] += weights[i]
             share = weights[i] / mass[p]
@@ -103,5 +104,5 @@ def _moments(
                 for k in range(3):
                     covs[p, j, k] = (1 - share) * (covs[p, j, k] + share * error[j] * error[k])
     for p in range(len(peaks)):
-        means[p, 2] = math.pi - (math.pi - means[p, 2] - peaks[p]) % math.tau
+        means[p, 2] = wrap(means[p, 2] + peaks[p])
     return mass, means, covs

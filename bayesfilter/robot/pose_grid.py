@@ -15,7 +15,7 @@ from bayesfilter.robot.occupancy import OccupancyMap
 from bayesfilter.robot.odometry import OdometryStep
 from bayesfilter.robot.poses import Pose
 from bayesfilter.robot.region import Region
-from bayesfilter.robot.tracked import Tracked, is_blank, require_scan_of
+from bayesfilter.robot.tracked import Tracked
 
 # A cell is forgotten below this share of the heaviest cell's probability.
 NEGLIGIBLE = 1e-9
@@ -70,7 +70,7 @@ class PoseGrid(Tracked):
         """The Gaussian with the `mean` and `cov` of a belief over (x, y, heading)."""
         from bayesfilter.models.linear import ComponentSensor
 
-        if np.shape(getattr(belief, "mean", ())) != (3,):
+        if np.shape(getattr(belief, "mean", ())) != (3,) or not hasattr(belief, "cov"):
             raise ValueError(f"belief must be over (x, y, heading), but is {belief!r}")
         lattice = Lattice(floor, cell, headings)
         # A Gaussian narrower than a cell would fall between the centres.
@@ -106,13 +106,7 @@ class PoseGrid(Tracked):
         rest = self._rest.moved(move.step, lost if len(keys) else 1.0)
         return type(self)(keys, shares, offset, rest, self._log_evidence)
 
-    def innovate(self, reading: Reading, /) -> Self:
-        """Weigh the tracked cells, and sweep all the others if elsewhere has become competitive."""
-        roles.require_reading(self, reading, "log_likelihood")
-        require_scan_of(self.floor, reading)
-        if is_blank(reading):
-            return self
-        reading = roles.with_angles(reading, self.angles)
+    def _weighed(self, reading: Reading) -> Self:
         keys, shares, tracked = self._keys, self._shares, -math.inf
         if len(keys):
             scores = self._rest.lattice.score(reading, keys, self._offset)

@@ -2,11 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 
-from bayesfilter import arguments
+from bayesfilter import arguments, roles
 from bayesfilter.angles import wrapped
 from bayesfilter.protocols import Array, Reading
 from bayesfilter.robot.elsewhere import Elsewhere
@@ -34,8 +34,15 @@ class Tracked(ABC):
     @abstractmethod
     def predict(self, move: OdometryStep, /) -> Self: ...
 
+    def innovate(self, reading: Reading, /) -> Self:
+        """Weigh the tracked poses, and sweep all the cells if elsewhere has become competitive."""
+        reading = usable(self, reading)
+        if isinstance(reading, Scan) and not len(reading.beams.points):
+            return self
+        return self._weighed(reading)
+
     @abstractmethod
-    def innovate(self, reading: Reading, /) -> Self: ...
+    def _weighed(self, reading: Reading) -> Self: ...
 
     @abstractmethod
     def reweighted(self, log_factors: Array) -> Self:
@@ -90,7 +97,7 @@ class Tracked(ABC):
         """About `mean`, with headings measured the short way round."""
         return self._moments()[1]
 
-    def sample(self, count: int, rng: np.random.Generator) -> Array:
+    def sample(self, count: int, rng: np.random.Generator | int | None = None) -> Array:
         """Poses (count, 3), each drawn evenly from within a cell."""
         count = arguments.count("count", count, 0, MAX_SAMPLES)
         rng, weights = arguments.generator(rng), np.append(self.weights, self.elsewhere)
@@ -99,7 +106,7 @@ class Tracked(ABC):
         if (anywhere := picks == len(weights) - 1).any():
             area = self.lattice.area(self._rest.region)
             poses[anywhere] = self.lattice.draw(area, *rng.random((2, anywhere.sum())))
-        return jittered(poses, self.lattice, rng)
+        return wrapped(poses + (rng.random(poses.shape) - 0.5) * self.lattice.sides, self.angles)
 
     def _moments(self) -> tuple[Array, Array]:
         lattice, region = self.lattice, self._rest.region
@@ -112,17 +119,11 @@ class Tracked(ABC):
         return mean, (errors.T * weights) @ errors
 
 
-def jittered(poses: Array, lattice: Lattice, rng: np.random.Generator) -> Array:
-    """Cell centres moved to anywhere in their cells."""
-    return wrapped(poses + (rng.random(poses.shape) - 0.5) * lattice.sides, Tracked.angles)
-
-
-def is_blank(reading: Reading) -> bool:
-    """Whether this is a scan with no usable beam."""
-    return isinstance(reading, Scan) and not len(reading.beams.points)
-
-
-def require_scan_of(floor: OccupancyMap, reading: Reading) -> None:
-    """Refuse a scan from a laser that was built on a different map."""
-    if isinstance(reading, Scan) and not floor.matches(reading.laser.floor):
+def usable(belief: Tracked, reading: Reading) -> Reading:
+    """A user's reading, checked, and told that the heading is an angle."""
+    if not isinstance(reading, Scan):
+        roles.require_reading(belief, reading, "log_likelihood")
+        return cast(Reading, roles.with_angles(reading, belief.angles))
+    if not belief.floor.matches(reading.laser.floor):
         raise ValueError("reading comes from a Laser on another map than this belief's")
+    return reading
