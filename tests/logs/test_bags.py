@@ -197,7 +197,7 @@ def test_odometry_that_is_long_late_out_of_order_and_in_part_invalid(bag):
     [
         (lambda bag: bag.static("base_link", "laser", roll=math.pi / 2), "tilted by 90 degrees"),
         (lambda bag: bag.scan(11, step=45), "stamped 11.000000 on /scan .* no scan in radians"),
-        (lambda bag: bag.scan(11, np.ones(20_001)), "20,001 beams; the limit is 20,000"),
+        (lambda bag: bag.scan(11, np.ones(100_001)), "100,001 beams; the limit is 100,000"),
         (lambda bag: bag.scan(0.25), "follows one stamped 10.500000"),
         (lambda bag: (drive(bag, "laser", "head"), bag.scan(11, frame="head")), r"head \(moving"),
     ],
@@ -235,8 +235,45 @@ def test_a_cut_bag_says_how_to_repair_it(bag):
     path = simple(bag).save()
     file = path if path.is_file() else path / f"run.{bag.container}"
     file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
-    with pytest.raises(BadFile, match=r"run.*cannot be read.*reindex"):
-        read(path)
+    remedy = {"bag": "rosbag reindex", "db3": "sqlite3 FILE .*clone", "mcap": "mcap recover"}
+    for name in (path, file):
+        with pytest.raises(BadFile, match=f"run.*cut off.*{remedy[bag.container]}"):
+            read(name)
+
+
+@pytest.mark.parametrize("bag", ["bag"], indirect=True)
+def test_a_ros1_bag_that_was_never_closed(bag):
+    head, field, rest = simple(bag).save().read_bytes().partition(b"index_pos=")
+    active = bag.path.with_name("run.bag.active")
+    active.write_bytes(head + field + bytes(8) + rest[8:])
+    with pytest.raises(BadFile, match=r"cut off.*rosbag reindex"):
+        read(active)
+
+
+@pytest.mark.parametrize("bag", ["db3"], indirect=True)
+def test_scans_left_in_the_write_ahead_log_are_not_passed_over(bag):
+    folder = simple(bag).save()
+    (folder / "metadata.yaml").write_bytes(b"")
+    with closing(sqlite3.connect(folder / "run.db3", isolation_level=None)) as recorder:
+        recorder.executescript("""
+            PRAGMA journal_mode = WAL;
+            INSERT INTO messages (topic_id, timestamp, data)
+                SELECT topic_id, timestamp + 1, data FROM messages ORDER BY id DESC LIMIT 1;
+        """)
+        with pytest.raises(BadFile, match=r"run\.db3-wal") as refusal:
+            read(folder)
+        recorder.execute(str(refusal.value).split('"')[1])
+        assert len(read(folder)) == 2
+
+
+@every_container
+@pytest.mark.parametrize("name", ["Büro #2", "100%25 speed"])
+def test_a_bag_in_a_folder_of_any_name(bag, name):
+    path = simple(bag).save()
+    (path.parent / name).mkdir()
+    path = path.rename(path.parent / name / path.name)
+    for each in [path, *path.glob("run.*")]:
+        assert read(each)[0].odometry == (0.5, 0, 0)
 
 
 def test_a_folder_that_is_no_bag(tmp_path):

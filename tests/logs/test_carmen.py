@@ -161,7 +161,7 @@ def test_cut_and_damaged_compressed_logs(read, module):
         (LOG[:-400] + "\n" + LOG, "line 8: FLASER"),
         (LOG + flaser(1, RANGES, (math.nan, 0, 0)), "line 9: FLASER has poses that are not finite"),
         (flaser(math.inf, RANGES), "line 1: FLASER has the timestamp inf"),
-        (LOG.replace("FLASER 180", "FLASER 9999999999"), "line 4: .* 2 to 20,000"),
+        (LOG.replace("FLASER 180", "FLASER 9999999999"), "line 4: .* 2 to 100,000"),
         (robotlaser(1, RANGES).replace(" 0.02 ", " 1.0 "), "no scan in radians"),
         (robotlaser(1, RANGES, top=0), "maximum range of 0"),
         ("x" * 1_100_000, "line 1: over 1,000,000 characters"),

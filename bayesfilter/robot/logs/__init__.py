@@ -59,4 +59,6 @@ def bag_at(path: Path) -> Path | None:
     """The bag's file or folder that `path` stands for, or None for a CARMEN log."""
     if path.name == "metadata.yaml":
         return path.parent
-    return path if path.is_dir() or path.suffix.lower() in BAG_SUFFIXES else None
+    # ROS 1 calls a bag NAME.bag.active until its recording has ended properly.
+    named = path.name.lower().endswith((*BAG_SUFFIXES, ".bag.active"))
+    return path if named or path.is_dir() else None

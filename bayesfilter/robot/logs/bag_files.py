@@ -66,23 +66,56 @@ class Bag:
 @contextmanager
 def open_bag(path: Path) -> Iterator[Bag]:
     """Open a .bag, .db3 or .mcap file, or a ROS 2 bag's folder."""
-    if path.is_dir() and not (path / "metadata.yaml").exists():
-        # A recorder that was killed leaves no metadata.
-        files = sorted(file.name for file in path.iterdir() if file.suffix in (".db3", ".mcap"))
-        if len(files) != 1:
-            files += sorted(file.name for file in path.glob("*.bag"))
-            files += sorted(file.parent.name for file in path.glob("*/metadata.yaml"))
-            choice = f"; name one of the bags in it: {', '.join(files)}" if files else ""
-            raise BadFile(f"{path}: the folder has no metadata.yaml, so is no ROS 2 bag{choice}")
-        path /= files[0]
+    if path.is_dir() and not _has_metadata(path):
+        path = _only_file(path)
+    _refuse_unmerged(path)
     with _reading(path):
-        ros1 = path.is_file() and path.suffix.lower() == ".bag"
-        reader = rosbag1.Reader(path) if ros1 else rosbag2.Reader(path)
+        reader = rosbag1.Reader(path) if _is_ros1(path) else rosbag2.Reader(_UriPath(path))
         reader.open()
     try:
         yield Bag(path, reader)
     finally:
         reader.close()
+
+
+class _UriPath(type(Path())):  # type: ignore[misc]  # Python 3.11 cannot subclass Path itself
+    """rosbags formats a path into an SQLite URI, where "run #2" would end at the "#"."""
+
+    def __format__(self, spec: str) -> str:
+        return str(self).replace("%", "%25").replace("#", "%23").replace("?", "%3F")
+
+
+def _refuse_unmerged(path: Path) -> None:
+    """A killed recorder leaves its last messages in SQLite's log, which rosbags passes over."""
+    for log in path.glob("*.db3-wal") if path.is_dir() else [Path(f"{path}-wal")]:
+        if log.exists() and log.stat().st_size:
+            raise BadFile(
+                f"{log.with_suffix('.db3')}: its recording was cut off or is still going on, so its"
+                f" last messages are in {log.name}. Once it has stopped, merge them with"
+                ' `sqlite3 FILE "PRAGMA wal_checkpoint(TRUNCATE)"`'
+            )
+
+
+def _is_ros1(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() in (".bag", ".active")
+
+
+def _has_metadata(folder: Path) -> bool:
+    """A recorder that was killed leaves none, and a power cut can leave it empty."""
+    metadata = folder / "metadata.yaml"
+    return metadata.exists() and metadata.stat().st_size > 0
+
+
+def _only_file(folder: Path) -> Path:
+    parts = sorted(file.name for file in folder.iterdir() if file.suffix in (".db3", ".mcap"))
+    if len(parts) == 1:
+        return folder / parts[0]
+    names = parts + sorted(file.name for file in folder.glob("*.bag"))
+    names += sorted(file.parent.name for file in folder.glob("*/metadata.yaml"))
+    choice = f"; name one of the bags in it: {', '.join(names)}" if names else ""
+    if parts:
+        choice += ". If they are parts of one recording, run `ros2 bag reindex` on the folder"
+    raise BadFile(f"{folder}: the folder has no metadata.yaml, so is no ROS 2 bag{choice}")
 
 
 def topic_name(name: str) -> str:
@@ -123,9 +156,21 @@ def _types(ros1: bool) -> Typestore:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
+    except (MemoryError, PermissionError):
+        raise
     except Exception as error:  # a damaged bag fails in whichever decoder meets the damage
+        detail = str(error).rstrip(".") or type(error).__name__
         raise BadFile(
-            f"{path}: the bag cannot be read ({str(error).rstrip('.') or type(error).__name__})."
-            " If its recording was cut off, repair it with"
-            " `rosbag reindex`, `ros2 bag reindex` or `mcap recover`"
+            f"{path}: the bag cannot be read. Most often its recording was cut off before the index"
+            f" was written, by a killed recorder or a power cut. {_remedy(path)}. ({detail})"
         ) from error
+
+
+def _remedy(path: Path) -> str:
+    if _is_ros1(path):
+        return "Repair it with `rosbag reindex FILE`"
+    then = ", then `ros2 bag reindex` on a folder of the repaired files" * path.is_dir()
+    if path.suffix.lower() == ".mcap" or any(path.glob("*.mcap")):
+        return f"Repair it with `mcap recover FILE -o NEW.mcap`{then}"
+    unguarded = '".dbconfig defensive off" "PRAGMA writable_schema=ON"'
+    return f'Repair it with `sqlite3 FILE {unguarded} ".clone NEW.db3"`{then}'

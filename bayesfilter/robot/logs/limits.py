@@ -2,7 +2,7 @@
 
 import math
 
-MAX_BEAMS = 20_000
+MAX_BEAMS = 100_000
 # Metres from the origin: beyond any map projection, and far from overflow.
 MAX_COORDINATE = 1e9
 
