@@ -4,8 +4,9 @@ import errno
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import combinations
 from pathlib import Path
 
 NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
@@ -20,18 +21,23 @@ def replacing(path: Path) -> Iterator[Path]:
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, "is a folder; name a file", str(path))
     if path.exists() and not path.is_file():  # a pipe or a device, which holds nothing to lose
-        yield path
+        with blaming(path):
+            yield path
         return
-    target = path.resolve()
+    target = Path(os.path.realpath(path))  # `resolve` raises RuntimeError for a loop of links
     scratch = target.with_name(f".{secrets.token_hex(4)}.partial{path.suffix}")
     try:
         _reserve(scratch, target, path)
-        yield scratch
+        with blaming(path):
+            yield scratch
+            # Otherwise a power cut, or a disk that says late that it is full, could empty `path`.
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, scratch)
         scratch.replace(target)
     except OSError as error:
-        if error.filename == str(scratch) or (error.filename is None and error.errno in NO_ROOM):
+        if error.filename == str(scratch):
             error.filename = str(path)
         raise
     finally:
@@ -39,10 +45,38 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Name `path` if the block runs out of room, since a failed write names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None and error.errno in NO_ROOM:
+            error.filename = str(path)
+        raise
+
+
+def check_distinct(outputs: Mapping[str, Path], inputs: Iterable[Path]) -> None:
+    """Refuse outputs, given by their options, that would replace an input or each other."""
+    for source in inputs:
+        for option, path in outputs.items():
+            if _same_file(path, source):
+                raise ValueError(f"{option} {path} is one of the inputs; name another file")
+    for (option, path), (other_option, other) in combinations(outputs.items(), 2):
+        if _same_file(path, other):
+            raise ValueError(f"{option} and {other_option} are the same file, {path}")
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    if one.exists() and other.exists():
+        return one.is_file() and one.samefile(other)  # a device, such as /dev/null, can be shared
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
 def _reserve(scratch: Path, target: Path, path: Path) -> None:
     try:
-        if target.exists() and not os.access(target, os.W_OK):
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        if target.exists():  # It may be read-only or, on Windows, held open by a spreadsheet.
+            os.close(os.open(target, os.O_WRONLY))
         # An empty file needs no room, so only writing to it shows a disk that is already full.
         scratch.write_bytes(b"0")
         scratch.write_bytes(b"")

@@ -38,8 +38,9 @@ def floor(occupancy_map: OccupancyMap, ax: Axes | None = None) -> Axes:
     to_world = Affine2D().rotate(yaw).translate(x, y)
 
     # Made by hand because imshow would fit the view to the map as it lies before turning.
-    image = AxesImage(ax, cmap=SHADES, origin="lower", interpolation_stage="rgba", zorder=0)
-    image.set(data=kinds, clim=(0, 2), clip_path=ax.patch, in_layout=False)
+    image = AxesImage(ax, origin="lower", zorder=0)
+    # Given colours as bytes, matplotlib resamples them in half the memory.
+    image.set(data=SHADES(kinds, bytes=True), clip_path=ax.patch, in_layout=False)
     pixel = merge * occupancy_map.resolution
     image.set_transform(Affine2D().translate(0.5, 0.5).scale(pixel) + to_world + ax.transData)
     ax.add_image(image)

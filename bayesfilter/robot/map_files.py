@@ -1,5 +1,6 @@
 """ROS maps on disk: a YAML file and the image that it names."""
 
+import errno
 import os
 from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
@@ -13,7 +14,7 @@ from bayesfilter import arguments
 from bayesfilter.errors import BadFile
 from bayesfilter.output import replacing
 from bayesfilter.robot.map_images import Shading, read_occupancy
-from bayesfilter.robot.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
+from bayesfilter.robot.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap, require_map
 
 MAX_YAML_CHARACTERS = 100_000
 MODES = ("trinary", "scale", "raw")
@@ -46,7 +47,11 @@ def image_of(path: str | os.PathLike[str]) -> Path:
 
 
 def write_map(path: str | os.PathLike[str], floor: OccupancyMap) -> None:
-    """Write a YAML file, and beside it a PNG of the same name. `read_map` gives `floor` back."""
+    """Write a YAML file, and beside it a PNG of the same name. `read_map` gives `floor` back.
+
+    A map at `path` is replaced, but a PNG that is not that map's raises `FileExistsError`.
+    """
+    require_map(floor)
     path = Path(path)
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise ValueError(f"path must end in .yaml, but is {str(path)!r}")
@@ -57,6 +62,9 @@ def write_map(path: str | os.PathLike[str], floor: OccupancyMap) -> None:
         table[list(GREYS)] = list(GREYS.values())
         pixels = table[pixels]
     image = path.with_suffix(".png")
+    if image.exists() and not _is_image_of(path, image):
+        cause = f"is not the image of {path.name}; remove it, or give the map another name"
+        raise FileExistsError(errno.EEXIST, cause, str(image))
     keys = {
         "image": image.name,
         "mode": "trinary" if trinary else "raw",
@@ -70,6 +78,13 @@ def write_map(path: str | os.PathLike[str], floor: OccupancyMap) -> None:
     with replacing(path) as new_yaml, replacing(image) as new_image:
         Image.fromarray(pixels).save(new_image)
         new_yaml.write_text(text, encoding="utf-8")
+
+
+def _is_image_of(path: Path, image: Path) -> bool:
+    try:
+        return image_of(path).samefile(image)
+    except (BadFile, FileNotFoundError):
+        return False
 
 
 class _Keys:

@@ -214,3 +214,17 @@ def test_the_cells_that_nav2_expects(data, tmp_path, suffix):
     folder = data / "maps" / "nav2_map_server_test"
     expected = json.loads((folder / "expected.json").read_bytes())["testmap"]
     assert cells(describe(tmp_path, image=folder / f"testmap.{suffix}")) == expected
+
+
+def test_writing_replaces_a_map_but_no_other_picture(tmp_path):
+    path, picture = tmp_path / "office.yaml", tmp_path / "office.png"
+    picture.write_bytes(b"a floor plan")
+    with pytest.raises(FileExistsError, match=r"office\.png"):
+        write_map(path, OccupancyMap([[0]], 1.0))
+    assert picture.read_bytes() == b"a floor plan" and not path.exists()
+    picture.unlink()
+    for cell in (0, 100):
+        write_map(path, OccupancyMap([[cell]], 1.0))
+        assert read_map(path).occupancy.tolist() == [[cell]]
+    with pytest.raises(ValueError, match="floor must be an OccupancyMap"):
+        write_map(path, [[0]])

@@ -1,10 +1,10 @@
 """The files that a run writes."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
+from bayesfilter.output import check_distinct
 from bayesfilter.robot.logs import BAG_SUFFIXES, bag_at
 from bayesfilter.robot.tum import tum_line
 from bayesfilter_sim.localizing.replay import Step
@@ -36,17 +36,11 @@ CSV = Format(
 
 
 def check_outputs(outputs: dict[str, Path], inputs: Iterable[Path]) -> None:
-    """Refuse outputs, given by their options, that would replace an input or each other."""
+    """Refuse outputs, given by their options, that cannot be made or would destroy a file."""
     plot = outputs.get("--plot")
     if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
         raise ValueError(f"--plot {plot} must end in one of {', '.join(PLOT_SUFFIXES)}")
-    for source in inputs:
-        for option, path in outputs.items():
-            if _same_file(path, source):
-                raise ValueError(f"{option} {path} is one of the inputs; name another file")
-    for (option, path), (other_option, other) in combinations(outputs.items(), 2):
-        if _same_file(path, other):
-            raise ValueError(f"{option} and {other_option} are the same file, {path}")
+    check_distinct(outputs, inputs)
 
 
 def files_of(log: Path) -> Iterator[Path]:
@@ -56,9 +50,3 @@ def files_of(log: Path) -> Iterator[Path]:
         for file in (bag if bag.is_dir() else bag.parent).iterdir():
             if file.name == "metadata.yaml" or file.suffix in (*BAG_SUFFIXES, ".zstd"):
                 yield file
-
-
-def _same_file(one: Path, other: Path) -> bool:
-    if one.exists() and other.exists():
-        return one.is_file() and one.samefile(other)  # a device, such as /dev/null, can be shared
-    return one.resolve() == other.resolve()

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesfilter import plot
+from bayesfilter.plot.style import PALETTE
 from bayesfilter.robot import OccupancyMap, Status
 from bayesfilter.robot.tum import Trajectory
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-BLUE, GREEN = "#0072b2", "#009e73"
-DOUBTS = {Status.AMBIGUOUS: ("#e69f00", "o"), Status.LOST: ("#d55e00", "x")}
+BLUE, RED, GREEN, _, ORANGE, _ = PALETTE
+DOUBTS = {Status.AMBIGUOUS: (ORANGE, "o"), Status.LOST: (RED, "x")}
 # Metres. A longer step is the estimate changing its mind, which the robot did not drive.
 JUMP = 1.0
 MARGIN, SMALLEST_VIEW = 3.0, 15.0
@@ -52,7 +52,17 @@ def draw(
     figure.set_size_inches(9, float(np.clip(8 * height / width + 1.2, 3.5, 10)))
     ax.set_title(title)
     figure.legend(loc="outside lower center", ncols=6, frameon=False)
+    _settle_layout(figure, ax)
     return figure
+
+
+def _settle_layout(figure: Figure, ax: Axes) -> None:
+    """Lay it out without the map, which saving would otherwise resample twice."""
+    (image,) = ax.images
+    image.set_visible(False)
+    figure.draw_without_rendering()
+    figure.set_layout_engine(None)
+    image.set_visible(True)
 
 
 def _fit_view(ax: Axes, path: Trajectory) -> tuple[float, float]:

@@ -4,14 +4,14 @@ import json
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from bayesfilter.errors import BadFile
-from bayesfilter.output import replacing
+from bayesfilter.output import blaming, replacing
 from bayesfilter.robot import Localizer, LoggedScan, OccupancyMap, Status, read_tum
 from bayesfilter.robot.tum import Trajectory
 from bayesfilter_sim.localizing.errors import SAME_TIME, Errors, compare
@@ -57,27 +57,16 @@ def localize(
             "warnings": job.warnings,
         }
         if "--json" in scratch:
-            with _blaming(job.outputs["--json"]):
+            with blaming(job.outputs["--json"]):
                 scratch["--json"].write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
         if "--plot" in scratch:
             from bayesfilter_sim.localizing.picture import draw
             from bayesfilter_sim.reports.style import shortened, styled
 
-            with _blaming(job.outputs["--plot"]), styled():
+            with blaming(job.outputs["--plot"]), styled():
                 title = shortened(job.log.name, 80)
                 draw(title, floor, tally.path, tally.statuses, reference).savefig(scratch["--plot"])
     return summary
-
-
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    """A failed write names no file, and the outputs may be on different disks."""
-    try:
-        yield
-    except OSError as error:
-        if error.filename or not error.errno:
-            raise
-        raise OSError(f"{path}: {error.strerror}") from None
 
 
 def _batches(
@@ -119,13 +108,13 @@ def _write_poses(job: Job, scratch: dict[str, Path], batches: Iterator[list[Step
     with ExitStack() as stack:
         files = {}
         for name in formats.keys() & scratch.keys():
-            stack.enter_context(_blaming(job.outputs[name]))
+            stack.enter_context(blaming(job.outputs[name]))
             file = scratch[name].open("w", encoding="utf-8", newline="\n")
             files[name] = stack.enter_context(file)
             file.write(formats[name].header)
         for steps in batches:
             for name, file in files.items():
-                with _blaming(job.outputs[name]):
+                with blaming(job.outputs[name]):
                     file.write("".join(map(formats[name].line, steps)))
 
 

@@ -2,14 +2,13 @@
 
 import errno
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bayesfilter.output import replacing
+from bayesfilter.output import check_distinct, replacing
 from bayesfilter.robot.map_files import image_of
-from bayesfilter_sim.localizing.outputs import check_outputs
 from bayesfilter_sim.reports import results
 from bayesfilter_sim.reports.console import note
 from bayesfilter_sim.reports.junit import junit_xml
@@ -43,7 +42,7 @@ class Outputs:
         self._stems = file_stems(case.name for case in cases)
         named = {"--json": json, "--junit": junit, "--report": self.report}
         files = {option: path for option, path in named.items() if path}
-        check_outputs(files, (path for case in cases for path in _inputs(case)))
+        check_distinct(files, (path for case in cases for path in _inputs(case)))
         for folder in filter(None, (report, csv)):
             make_folder(folder)
         for path in files.values():
@@ -67,15 +66,16 @@ class Outputs:
         timing: Timing,
         figures: dict[int, tuple[int, dict[str, str]]],
     ) -> None:
-        """Write all but the steps, which are saved as they come."""
-        if self.json:
-            write_json(self.json, _document(summaries, ledger, timing))
-        if self.junit:
-            write(self.junit, [junit_xml(summaries, timing.scenarios)])
-        if self.report:
-            from bayesfilter_sim.reports.page import render_page
+        """Write all but the steps, which are saved as they come. One that fails costs no other."""
+        with ExitStack() as each:
+            if self.report:
+                from bayesfilter_sim.reports.page import render_page
 
-            write(self.report, render_page(summaries, figures))
+                each.callback(write, self.report, render_page(summaries, figures))
+            if self.junit:
+                each.callback(write, self.junit, [junit_xml(summaries, timing.scenarios)])
+            if self.json:
+                each.callback(write_json, self.json, _document(summaries, ledger, timing))
         if saved := [str(path) for path in (self.json, self.junit, self.csv, self.report) if path]:
             note(f"Saved {', '.join(saved)}")
 
