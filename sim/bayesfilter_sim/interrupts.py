@@ -7,7 +7,6 @@ from LLVM, where Python would print it and carry on, or leave half-built objects
 import _thread
 import signal
 import sys
-import threading
 
 INTERRUPTED = 130
 # Seconds for a callback to return, before the interrupt that it swallowed is sent again.
@@ -35,4 +34,6 @@ class CtrlC:
 
     def _swallowed(self, unraisable: "sys.UnraisableHookArgs") -> None:
         if unraisable.exc_type is KeyboardInterrupt:
-            threading.Timer(AGAIN_S, _thread.interrupt_main).start()
+            from threading import Timer
+
+            Timer(AGAIN_S, _thread.interrupt_main).start()

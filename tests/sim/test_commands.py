@@ -9,13 +9,13 @@ import pytest
 from typer.testing import CliRunner
 
 from bayesfilter_sim import bundled_scenarios, run_scenario
-from bayesfilter_sim.cli import app
+from bayesfilter_sim.commands import application
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
 def output(*words):
-    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
+    return CliRunner().invoke(application(), list(map(str, words)), catch_exceptions=False).stdout
 
 
 def test_list_shows_every_scenario():

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from bayesfilter_sim.machine import require_memory
+
 Triple = tuple[float, float, float] | None
 
 
@@ -71,6 +73,7 @@ def command(
     ] = False,
 ) -> None:
     """Find where a robot was, from its recorded laser scans and odometry and a map."""
+    require_memory()
     if watch:
         from bayesfilter_sim.viewer import require_display, watch_log
 

@@ -1,9 +1,7 @@
 """Expected against measured, as text that fits 80 columns."""
 
-import errno
 import io
 import math
-import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
@@ -73,14 +71,7 @@ def _rendered(console: Console, lines: Lines) -> Iterator[str]:
 
 
 def _write(stream: TextIO, lines: Iterable[str]) -> None:
-    """If the reader has gone, as `head` does, the work goes on and its files are still saved."""
-    text = "".join(f"{line}\n" for line in lines)
-    try:
-        print(text, end="", file=stream, flush=True)
-    except OSError as error:
-        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is how Windows says it
-            raise
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    print("".join(f"{line}\n" for line in lines), end="", file=stream, flush=True)
 
 
 def describe(summary: Summary) -> Iterator[RenderableType]:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from bayesfilter import BadFile
+from bayesfilter_sim.machine import causes
 from bayesfilter_sim.running.fingerprint import code_fingerprint
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def perform(scenario: "Scenario", task: Task) -> Product:
     except BadFile:
         raise
     except (Exception, SystemExit) as error:  # a user's plug-in may raise anything
-        _pass_on_interrupt(error)
+        _pass_on(error)
         return Product(task, Record.of_error(task.seed, error), time.perf_counter() - start)
     product = Product(task, record, time.perf_counter() - start)
     if task.steps:
@@ -71,9 +72,10 @@ def perform_packed(packed: bytes, task: Task, code: str | None = None) -> Produc
 _unpacked = lru_cache(maxsize=2)(pickle.loads)
 
 
-def _pass_on_interrupt(error: BaseException | None) -> None:
-    """numba reports Ctrl-C in a kernel as a SystemError, which is no fault of the filter's."""
-    while error is not None:
-        if isinstance(error, KeyboardInterrupt):
+def _pass_on(error: BaseException) -> None:
+    """Raise what is no fault of the filter's. numba reports Ctrl-C in a kernel as a SystemError."""
+    for cause in causes(error):
+        if isinstance(cause, KeyboardInterrupt):
             raise KeyboardInterrupt from None
-        error = error.__cause__ or error.__context__
+    if isinstance(error, MemoryError | ImportError):
+        raise error
