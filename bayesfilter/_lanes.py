@@ -1,15 +1,17 @@
 """A short vector that kernels keep in registers: the type, and its arithmetic.
 
-LLVM maps the vectors to whatever registers the processor has. `_kalman.lanes` and `_grid.lanes`
-add the loads, stores and bit tricks that each needs.
+LLVM maps the vectors to whatever registers the processor has. `_kalman.matrices` and
+`_grid.lanes` add the loads, stores and bit tricks that each needs.
 """
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
+from numba.core.typeconv import Conversion
 
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 _Type: Any = types.Type
@@ -20,6 +22,10 @@ class Lanes(_Type):  # type: ignore[misc]
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
         super().__init__(f"Lanes({dtype}, {width})")
+
+    def can_convert_from(self, _: Any, other: Any) -> Any:
+        """A float stands for itself in each lane."""
+        return Conversion.safe if other == self.dtype else None
 
 
 @extending.register_model(Lanes)
@@ -41,25 +47,28 @@ def keep_rolled(builder: Any) -> None:
     builder.function.attributes.add("optsize")
 
 
-def _define(symbol: Any, instruction: str) -> None:
-    """Teach numba `lanes symbol lanes` and `float symbol lanes`. Products and sums may fuse."""
-
-    def typer(_: Any) -> Any:
-        return lambda a, b: b if isinstance(b, Lanes) and a in (b, b.dtype) else None
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first, second = args
-        if first.type != second.type:
-            first = repeat(builder, first, second.type.count)
-        return getattr(builder, instruction)(first, second, flags=["contract"])
-
-    extending.type_callable(symbol)(typer)
-    for left in (Lanes, types.Float):
-        extending.lower_builtin(symbol, left, Lanes)(emit)
+@extending.lower_cast(types.Float, Lanes)  # type: ignore[untyped-decorator]
+def _spread(_: Any, builder: Any, __: Any, target: Lanes, value: Any) -> Any:
+    return repeat(builder, value, target.width)
 
 
-_define(operator.add, "fadd")
-_define(operator.iadd, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+def define(symbol: Any, emit: Callable[..., Any], arity: int = 2, result: Any = None) -> None:
+    """Teach numba a function of lanes. `emit` takes the builder and the arguments."""
+
+    def common(*given: Any) -> Any:
+        kind: Any = next((each for each in given if isinstance(each, Lanes)), None)
+        fits = kind is not None and all(each in (kind, kind.dtype) for each in given)
+        return (result or kind)(*[kind] * arity) if fits else None
+
+    typer = (lambda a: common(a)) if arity == 1 else (lambda a, b: common(a, b))
+    extending.type_callable(symbol)(lambda _: typer)
+    lower = extending.lower_builtin(symbol, *[Lanes] * arity)
+    lower(lambda _, builder, __, args: emit(builder, *args))
+
+
+# Products and sums may fuse.
+define(operator.add, partial(ir.IRBuilder.fadd, flags=["contract"]))
+define(operator.iadd, partial(ir.IRBuilder.fadd, flags=["contract"]))
+define(operator.sub, partial(ir.IRBuilder.fsub, flags=["contract"]))
+define(operator.mul, partial(ir.IRBuilder.fmul, flags=["contract"]))
+define(operator.truediv, partial(ir.IRBuilder.fdiv, flags=["contract"]))

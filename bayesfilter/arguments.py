@@ -19,14 +19,14 @@ def floats(name: str, value: ArrayLike) -> Array:
     if type(value) is np.ndarray and value.dtype is _FLOAT:
         return value.copy()
     try:
-        if isinstance(value, np.ndarray):
-            if value.dtype.kind == "c":
-                raise TypeError("they must be real, and are complex")
-            if type(value) is not np.ndarray and np.ma.isMaskedArray(value):
-                value = np.ma.filled(value.astype(np.float64), np.nan)
-        elif isinstance(value, list | tuple) and _holds_mask(value):
+        if isinstance(value, list | tuple) and _holds_mask(value):
             return np.array([floats(name, row) for row in value])
-        return np.array(value, dtype=np.float64, order="C")
+        array = np.asanyarray(value)
+        if array.dtype.kind in "cV" or (array.dtype.kind == "O" and _holds_complex(array)):
+            raise TypeError("they must be real")
+        if type(array) is not np.ndarray and np.ma.isMaskedArray(array):
+            array = np.ma.filled(array.astype(np.float64), np.nan)
+        return np.array(array, dtype=np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be numbers: {error}") from None
 
@@ -60,12 +60,12 @@ def deviations(name: str, value: ArrayLike, size: int) -> Array:
 def vector(name: str, value: ArrayLike, size: int | None = None, *, missing: bool = False) -> Array:
     """A finite vector, from a scalar, a flat list, a row or a column. `missing` allows NaN."""
     array = floats(name, value)
-    if array.shape == (size,) and size and _finite(array):
+    if array.shape == (size,) and size and (_bounded(array) if missing else _finite(array)):
         return array
     if array.size not in (*array.shape, 1) or array.size == 0 or size not in (None, array.size):
         wanted = "be a vector" if size is None else f"have shape ({size},)"
         raise ValueError(f"{name} must {wanted}, but has shape {array.shape}")
-    if not _finite(array) and (not missing or np.isinf(array).any()):
+    if not (_bounded(array) if missing else _finite(array)):
         raise ValueError(f"{name} must be finite, but is {array.ravel()}")
     return array.reshape(-1)
 
@@ -86,6 +86,8 @@ def matrix(
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite number from `low` to `high`, inclusive."""
     try:
+        if type(value) is not float and (isinstance(value, np.complexfloating) or np.ndim(value)):
+            raise TypeError
         result = float(value)
     except (TypeError, ValueError, OverflowError):
         raise ValueError(f"{name} must be a number, but is {value!r}") from None
@@ -128,7 +130,18 @@ def _holds_mask(rows: list[Any] | tuple[Any, ...]) -> bool:
     )
 
 
+def _holds_complex(array: Any) -> bool:
+    return any(isinstance(each, np.complexfloating) for each in array.flat)
+
+
 def _finite(array: Array) -> bool:
     # On a few numbers, Python's sum is several times quicker than numpy's reductions.
     small = array.size <= 64 and math.isfinite(sum(array.ravel().tolist()))
     return small or bool(np.isfinite(array).all())
+
+
+def _bounded(array: Array) -> bool:
+    """Whether no entry is infinite. Both infinities hold the byte 0xF0, and most numbers do not."""
+    return (array.size <= 64 and 0xF0 not in array.tobytes()) or not np.count_nonzero(
+        np.isinf(array)
+    )

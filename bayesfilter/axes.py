@@ -9,7 +9,7 @@ from bayesfilter import arguments
 
 def axis_list(name: str, axes: Iterable[int] | int) -> tuple[int, ...]:
     """Distinct indices of components, in the order given."""
-    given = list(axes) if np.iterable(axes) else [axes]
+    given = list(axes) if np.iterable(axes) and not isinstance(axes, bytes) else [axes]
     if any(isinstance(axis, bool | np.bool_) for axis in given):
         raise ValueError(f"{name} must list indices, not flags, but is {given}")
     result = tuple(arguments.count(name, axis, 0, 1_000_000) for axis in given)

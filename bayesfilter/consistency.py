@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
-from bayesfilter._kalman.packing import NIS, SCORES, UNSCENTED
+from bayesfilter._kalman.packing import NIS, SCORES, SLOPES
 from bayesfilter.angles import wrapped
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.errors import ImpossibleReading
@@ -27,7 +27,7 @@ def innovation(belief: Any, reading: NoisyReading) -> tuple[Array, Array]:
     """
     gaussian = _as_gaussian(belief)._prepare_reading(reading)[0]
     kind, expected, matrix, noise = gaussian._linearize(reading, len(reading.value))
-    spread = matrix if kind == UNSCENTED else matrix @ gaussian._root().T
+    spread = matrix if kind == SLOPES else matrix @ gaussian._root().T
     angles = with_angles(reading, gaussian.angles).angles
     return wrapped(reading.value - expected, angles), spread @ spread.T + noise @ noise.T
 
@@ -62,17 +62,16 @@ def gate(belief: Any, reading: NoisyReading, probability: float = 0.99) -> bool:
     probability = arguments.number("probability", probability, low=0, high=1)
     score = nis(belief, reading)
     seen = sum(not math.isnan(component) for component in reading.value.tolist())
-    return not seen or (score <= _threshold(seen, probability) and score < math.inf)
+    return not seen or (score <= threshold(seen, probability) and score < math.inf)
 
 
 def _as_gaussian(belief: Any) -> Gaussian:
     if isinstance(belief, Gaussian):
         return belief
-    try:
-        mean, cov = belief.mean, belief.cov
-    except AttributeError:
-        raise ValueError(f"belief must have a mean and a cov, but is {belief!r}") from None
-    return Gaussian(mean, cov, getattr(belief, "angles", ()))
+    cov = None if isinstance(belief, type) else getattr(belief, "cov", None)
+    if cov is None:
+        raise ValueError(f"belief must have a mean and a cov, but is {belief!r}")
+    return Gaussian(belief.mean, cov, getattr(belief, "angles", ()))
 
 
 @lru_cache(maxsize=8)
@@ -81,7 +80,8 @@ def _perfect_sensor(size: int) -> LinearSensor:
 
 
 @lru_cache(maxsize=256)
-def _threshold(freedom: int, probability: float) -> float:
+def threshold(freedom: int, probability: float) -> float:
+    """The value that a chi-squared variable stays under with this probability."""
     from scipy.special import chdtri
 
     return float(chdtri(freedom, 1 - probability))

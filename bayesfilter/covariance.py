@@ -57,3 +57,17 @@ def _singular_root(name: str, cov: Array) -> Array:
     values[values < len(cov) * np.finfo(float).eps] = 0.0
     root: Array = std[:, None] * vectors * np.sqrt(values)
     return np.ascontiguousarray(root)
+
+
+@kernel()
+def triangulate(root: Array) -> None:
+    """Make root (k, r) lower triangular in place by Givens rotations, keeping root root'."""
+    rows, columns = root.shape
+    for i in range(min(rows, columns)):
+        for j in range(i + 1, columns):
+            if root[i, j] != 0.0:
+                length = math.hypot(root[i, i], root[i, j])
+                cos, sin = root[i, i] / length, root[i, j] / length
+                for row in range(i, rows):
+                    a, b = root[row, i], root[row, j]
+                    root[row, i], root[row, j] = cos * a + sin * b, cos * b - sin * a

@@ -1,5 +1,7 @@
 """Telling moves, readings and uncalled models apart, so that a mix-up gets a clear error."""
 
+from collections.abc import Callable
+from numbers import Number
 from typing import Any
 
 
@@ -8,9 +10,35 @@ def is_reading(given: Any) -> bool:
     return hasattr(given, "log_likelihood") or hasattr(given, "value")
 
 
+def is_belief(given: Any) -> bool:
+    """Whether `given` is a belief, and not a class of them."""
+    return hasattr(given, "innovate") and not isinstance(given, type)
+
+
+def is_model(given: Any) -> bool:
+    """Whether `given` is one of the library's models, which is called with its data."""
+    kind = given if isinstance(given, type) else type(given)
+    return callable(given) and any(c.__module__.startswith("bayesfilter.") for c in kind.__mro__)
+
+
+def called(wanted: str, function: Callable[..., Any], /, *data: Any, **named: Any) -> Any:
+    """The function's result, or the error `wanted` if it does not take such arguments."""
+    try:
+        return function(*data, **named)
+    except TypeError as error:
+        raise misfit(wanted, error) from None
+
+
+def misfit(wanted: str, error: TypeError) -> ValueError:
+    """For an error caught where a function was called. One from inside it is raised as it is."""
+    if error.__traceback__ and error.__traceback__.tb_next:
+        raise error
+    return ValueError(f"{wanted}: {error}")
+
+
 def require_move(belief: object, move: Any, capability: str) -> None:
     """Raise unless `move` is a move that has the attribute `capability`."""
-    if not hasattr(move, capability) or callable(move) or is_reading(move):
+    if not hasattr(move, capability) or callable(move) or is_reading(move) or is_belief(move):
         raise refusal(belief, "move", move, capability)
 
 
@@ -36,10 +64,18 @@ def refusal(belief: object, role: str, given: Any, capability: str) -> ValueErro
     if callable(given):
         example = "predict(motion(u))" if role == "move" else "innovate(sensor(z))"
         cause = f"is an uncalled {name}; call the model with its data, as in {example}"
+    elif is_belief(given):
+        cause = f"must come from a model, but is a belief ({name})"
     elif role == "move" and is_reading(given):
         cause = f"is a reading ({name}); pass it to innovate"
     elif role == "reading" and hasattr(given, "sample") and not is_reading(given):
         cause = f"is a move ({name}); pass it to predict"
+    elif given is None or isinstance(given, Number) or hasattr(given, "__len__"):
+        example = "motion(u)" if role == "move" else "sensor(z)"
+        cause = f"must come from a model, but is {name}; call the model with it, as in {example}"
     else:
         cause = f"must offer `{capability}` for {type(belief).__name__}, and {name} does not"
+        if capability == "noise_root":
+            example = "Motion(function, cov)(u)" if role == "move" else "Sensor(function, cov)(z)"
+            cause += f"; make it with a model that has Gaussian noise, as in {example}"
     return ValueError(f"{role} {cause}")

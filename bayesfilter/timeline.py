@@ -4,18 +4,19 @@ import copy
 import inspect
 import threading
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Set
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from bayesfilter import arguments
+from bayesfilter import arguments, roles
 from bayesfilter.protocols import Belief
 
 Kind = TypeVar("Kind", bound=Belief)
 # Bounds the memory even when time stamps stand still.
 MAX_EVENTS = 10_000
+TRIAL_STEP = 1e-3  # seconds
 
 
 class _Event(NamedTuple):
@@ -51,18 +52,22 @@ class Timeline(Generic[Kind]):
         window: float = 5.0,
         control: Iterable[Any] = (),
     ) -> None:
-        if not hasattr(prior, "innovate"):
+        if not roles.is_belief(prior):
             raise ValueError(f"prior must be a belief, but is {prior!r}")
         try:
             inspect.signature(motion).bind_partial(dt=0.0)
-        except TypeError:
+        except (TypeError, ValueError):
             raise ValueError(
                 "motion must take the time step as `dt`, as ConstantVelocity does, or"
                 " lambda dt: LinearMotion([[1]], cov=dt)()"
             ) from None
         self._motion = motion
         self._window = arguments.number("window", window, low=0)
-        self._moments = [_Moment(_Event(arguments.number("start", start)), prior, _held(control))]
+        first = _Event(arguments.number("start", start))
+        # With no control yet, `steer` may still give one before the first move.
+        self._moments = [
+            _Moment(first, prior, self._checked(held) if (held := _held(control)) else ())
+        ]
         self._lock = threading.Lock()
 
     @property
@@ -82,13 +87,34 @@ class Timeline(Generic[Kind]):
 
     def steer(self, time: float, *control: Any) -> Kind:
         """Use `control` from `time` until the next one. Returns the newest belief."""
-        return self._add(_Event(arguments.number("time", time), control=_held(control)))
+        return self._add(
+            _Event(arguments.number("time", time), control=self._checked(_held(control)))
+        )
 
     def at(self, time: float) -> Kind:
         """The belief at `time`, past or future, given the readings up to then."""
         event, moments = _Event(arguments.number("time", time)), self._moments
         belief: Kind = self._after(moments[self._place(moments, event) - 1], event).belief
         return belief
+
+    def _checked(self, control: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Try the control now: a bad one that was kept would fail every later call."""
+        self._move(control, TRIAL_STEP)
+        return control
+
+    def _move(self, control: tuple[Any, ...], dt: float) -> Any:
+        wanted = "control must be what motion takes before `dt`"
+        try:
+            move = self._motion(*control, dt=dt)
+        except TypeError as error:
+            raise roles.misfit(wanted, error) from None
+        except ValueError as error:
+            if roles.is_model(self._motion):
+                raise ValueError(f"{wanted}: {error}") from None
+            raise
+        if move is None or callable(move) or roles.is_reading(move):
+            raise ValueError(f"motion must return a move, but returned {type(move).__name__}")
+        return move
 
     def _place(self, moments: list[_Moment], event: _Event) -> int:
         oldest = max(moments[0].event.time, moments[-1].event.time - self._window)
@@ -103,7 +129,7 @@ class Timeline(Generic[Kind]):
         belief = before.belief
         if event.time > before.event.time:
             dt = event.time - before.event.time
-            belief = belief.predict(self._motion(*before.control, dt=dt))
+            belief = belief.predict(self._move(before.control, dt))
         for reading in event.readings:
             belief = belief.innovate(reading)
         return _Moment(event, belief, before.control if event.control is None else event.control)
@@ -130,4 +156,8 @@ class Timeline(Generic[Kind]):
 
 def _held(control: Iterable[Any]) -> tuple[Any, ...]:
     """A copy, since the caller may reuse its array before a replay needs it."""
-    return copy.deepcopy(tuple(control) if np.iterable(control) else (control,))
+    several = np.iterable(control) and not isinstance(control, str | bytes | Set | Mapping)
+    try:
+        return copy.deepcopy(tuple(control) if several else (control,))
+    except TypeError as error:
+        raise ValueError(f"control must be something that can be copied: {error}") from None

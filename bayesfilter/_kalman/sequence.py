@@ -1,19 +1,45 @@
-"""Many steps of `predict` and `innovate`, for a group of tracks that share one covariance.
+"""Many steps of `predict` and `innovate`, for a group of tracks: the filter and the smoother.
+
+The tracks share a covariance, and have a row of means each; or there are LANES of them abreast, and
+then every packed model and belief has a last axis of LANES too.
 
 `moves` and `sensors` hold one packed model for each step, or one for all. `pushes` (tracks or 1,
 T or 0, n) are added to the predicted means. `tracks` lists the group's rows of `zs` (tracks, T, m)
 and of the outputs. Where every track has the same covariances, `covs` has one row for them all.
 """
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kalman.algebra import copy, multiply, triangularize
-from bayesfilter._kalman.lanes import LANES, at, inner, load, put, store, zeros
-from bayesfilter._kalman.packing import HEADER, OUTPUTS
-from bayesfilter._kalman.step import FINE, NOT_FINITE, innovate, is_finite, predict, wrap_means
+from bayesfilter._kalman import perfect
+from bayesfilter._kalman.algebra import clear, copy, is_finite, multiply, scratch, triangularize
+from bayesfilter._kalman.matrices import (
+    Matrix,
+    as_matrix,
+    at,
+    block,
+    give_back,
+    height,
+    load,
+    pick,
+    place,
+    put,
+    rows,
+    span,
+    store,
+    width,
+)
+from bayesfilter._kalman.numbers import LANES, inlined, inner, where
+from bayesfilter._kalman.packing import OUTPUTS, PERFECT, header
+from bayesfilter._kalman.step import (
+    FINE,
+    IMPOSSIBLE,
+    NOT_FINITE,
+    innovate,
+    predict,
+    work_for,
+    wrap_means,
+)
 from bayesfilter.compiling import kernel, variable
 from bayesfilter.protocols import Array
 
@@ -23,58 +49,71 @@ Indices = NDArray[np.intp]
 NOTHING, COVARIANCES, ROOTS = range(3)
 
 
-@kernel()
+@kernel(_nrt=False)
 def forward(
     moves: Array,
     pushes: Array,
     sensors: Array,
     zs: Array,
     tracks: Indices,
-    angles: Array,
-    body: Array,
-    scores: Array,
+    marks: Array,
+    start: Array,
+    scored: Array,
     keep: int,
     means: Array,
     covs: Array,
     residuals: Array,
+    careful: bool | None,
 ) -> tuple[int, int]:
-    """Filter `body` in place, adding to `scores`. Returns a status and the step that it is for.
+    """Filter from the body `start`, adding to `scored`. Returns a status and the step it is for.
 
-    With ROOTS, `residuals` (T, group, m) gets what `innovate` eliminated.
+    `marks` is `step`'s angles. With ROOTS, `residuals` (T, rows of means, m) gets what
+    `innovate` eliminated. `careful` is None unless a sensor is perfect.
     """
-    n, width = len(body) - len(tracks), body.shape[1]
-    work = np.zeros((n + len(body) + 3 * zs.shape[2] + 3, sensors.shape[2] + width))
-    readings = np.zeros((len(tracks), zs.shape[2]))
-    for t in range(zs.shape[1]):
-        predict(moves[min(t, len(moves) - 1)], body, n, work)
+    n, m, steps, status = means.shape[2], zs.shape[2], zs.shape[1], FINE
+    first, scores, angles = as_matrix(start), as_matrix(scored), as_matrix(marks)
+    end = height(first)
+    sheet = scratch(first, 3 * end, n + m)
+    clear(sheet)
+    body, readings = block(sheet, 0, end, 0, n), block(sheet, end, 2 * end - n, 0, m)
+    push = block(sheet, 2 * end, 3 * end - n, 0, n)
+    copy(block(first, 0, end, 0, n), body)
+    work, own, t = work_for(body, m), rows(body, n, end), variable(0)
+    while t < steps:
+        predict(_model(moves, t), body, n, work)
         if pushes.shape[1]:
-            for i in range(len(tracks)):
-                for j in range(n):
-                    body[n + i, j] += pushes[min(tracks[i], len(pushes) - 1), t, j]
-        wrap_means(body, n, angles)
+            _gather(pushes, t, tracks, push)
+            _add(push, own)
+        wrap_means(own, angles)
         _gather(zs, t, tracks, readings)
-        sensor = sensors[min(t, len(sensors) - 1)]
-        status = innovate(sensor, readings, body, n, angles, scores, work)
+        sensor = _model(sensors, t)
+        joint = innovate(sensor, readings, body, n, angles, scores, work)
+        if careful is not None and header(sensor, PERFECT):
+            possible = perfect.conclude(sensor, readings, body, joint, scores, work)
+            status = FINE if possible else IMPOSSIBLE
         if status or not is_finite(body):
-            return status or NOT_FINITE, t
-        wrap_means(body, n, angles)
+            break
+        wrap_means(own, angles)
+        if keep == ROOTS and height(joint):
+            kept, outputs = as_matrix(residuals[t]), header(sensor, OUTPUTS)
+            for j in range(outputs):
+                for i in range(end - n):
+                    put(kept, i, j, at(joint, outputs + n + i, j))
         if keep:
             _write(body, tracks, t, keep, means, covs, work)
-        if keep == ROOTS:
-            m, kept = int(sensor[HEADER, OUTPUTS]), residuals[t]
-            for j in range(m):
-                for i in range(len(tracks)):
-                    put(kept, i, j, at(work, m + n + i, j))
-    return FINE if is_finite(scores) else NOT_FINITE, zs.shape[1] - 1
+        t += 1
+    give_back(work)
+    give_back(sheet)
+    return FINE if t == steps else status or NOT_FINITE, t
 
 
-@kernel()
+@kernel(_nrt=False)
 def backward(
     moves: Array,
     sensors: Array,
     zs: Array,
     tracks: Indices,
-    angles: Array,
+    marks: Array,
     means: Array,
     covs: Array,
     residuals: Array,
@@ -90,94 +129,106 @@ def backward(
     smoothed e(t + 1) has mean b and root W, then e(t) has mean v G + b B and the root [W B; C].
     Nothing is inverted, and so singular covariances need no care.
     """
-    n, count, steps = means.shape[2], len(tracks), zs.shape[1]
-    own, zero = (n + LANES - 1) & -LANES, variable(0)
-    work = np.zeros((2 * n + 3 * zs.shape[2] + 3, sensors.shape[2] + 2 * own))
-    body, identity = np.zeros((n, 2 * own)), np.zeros((n, own))
-    link, gains = np.zeros((n, own)), np.zeros((zs.shape[2], own))  # B and G
-    white, stack = np.zeros((n + count, own)), np.zeros((2 * n + count + 1, own))
-    filtered = np.zeros((n + count, own))
+    n, m, count, steps = means.shape[2], zs.shape[2], residuals.shape[1], zs.shape[1]
+    end, angles = n + count, as_matrix(marks)
+    sheet = scratch(_model(moves, variable(0)), 4 * end + 2 * n + m + 1, 2 * n + m + 2 * LANES)
+    clear(sheet)
+    # `white` is [W; b], and `stack` is [C; W B; b B] and then the smoothed belief.
+    filtered, white = block(sheet, 0, end, 0, n), block(sheet, end, 2 * end, 0, n)
+    top, margin = 3 * end + n, -n & (span(sheet) - 1)
+    stack = block(sheet, 2 * end, top, margin, margin + n)
+    body, identity = block(sheet, top, top + n, 0, 2 * n), block(sheet, top + n, top + 2 * n, 0, n)
+    gains = block(sheet, top + 2 * n, top + 2 * n + m, 0, n)
+    z = block(sheet, top + 2 * n + m, top + 2 * n + m + 1, 0, m)
+    link, smoothed, work = block(body, 0, n, n, 2 * n), rows(stack, n, n + end), work_for(body, m)
+    clear(work)
     for i in range(n):
-        white[i, i] = identity[i, i] = 1.0
+        put(identity, i, i, 1.0)
+    copy(identity, white)
 
-    # `white` is [W; b], and `stack` is [C; W B; b B; 0] and then the smoothed belief.
     for t in range(steps - 1, -1, -1):
         _read(tracks, t, means, covs, filtered)
         if t < steps - 1:
-            sensor, z = sensors[min(t + 1, len(sensors) - 1)], zs[tracks[0], t + 1 : t + 2]
-            copy(filtered[:n], zero, body, zero, own)
-            copy(identity, zero, body, own, own)
-            predict(moves[min(t + 1, len(moves) - 1)], body, n, work)
-            copy(work[n : 2 * n], own, stack, zero, own)
-            innovate(sensor, z, body, n, angles, work[:0], work)
-            copy(body, own, link, zero, own)
-            _gains(sensor, z, work, gains)
-
-            multiply(white, link, own, stack[n:])
-            triangularize(stack[: 2 * n], zero, n, own, stack[-1])
-            copy(stack[:n], zero, white, zero, own)
-            multiply(residuals[t + 1], gains, own, white[n:])
-            _add(stack[2 * n :], white[n:])
-        smoothed = stack[n:-1]
-        multiply(white, filtered[:n], own, smoothed)
-        _add(filtered[n:], smoothed[n:])
-        wrap_means(smoothed, n, angles)
+            copy(rows(filtered, 0, n), body)
+            copy(identity, link)
+            copy(block(predict(_model(moves, t + 1), body, n, work), n, 2 * n, n, 2 * n), stack)
+            _gather(zs, t + 1, tracks[: LANES // span(z)], z)
+            joint = innovate(_model(sensors, t + 1), z, body, n, angles, rows(work, 0, 0), work)
+            multiply(white, link, smoothed)
+            triangularize(rows(stack, 0, 2 * n), variable(0), n, rows(work, 0, 0))
+            copy(rows(stack, 0, n), white)
+            multiply(as_matrix(residuals[t + 1]), _gains(joint, gains), rows(white, n, end))
+            _add(rows(smoothed, n, end), rows(white, n, end))
+        multiply(white, rows(filtered, 0, n), smoothed)
+        _add(rows(filtered, n, end), rows(smoothed, n, end))
+        wrap_means(rows(smoothed, n, end), angles)
         _write(smoothed, tracks, t, variable(COVARIANCES), means, covs, work)
+    give_back(work)
+    give_back(sheet)
+
+
+@inlined
+def _model(models: Array, t: int) -> Matrix:
+    return as_matrix(models[t if len(models) > 1 else 0])
 
 
 @inner
-def _gains(sensor: Array, z: Array, work: Array, gains: Array) -> None:
+def _gains(joint: Matrix, gains: Matrix) -> Matrix:
     """G, from the carried columns of the rows that `innovate` eliminated with."""
-    m, own = int(sensor[HEADER, OUTPUTS]), gains.shape[1]
-    start = ((m + LANES - 1) & -LANES) + own
-    for j in range(len(gains)):
-        used = j < m and not math.isnan(at(z, 0, j)) and at(work, j, j) != 0.0
-        for k in range(0, own, LANES):
-            store(
-                gains, j, k, -1.0 / at(work, j, j) * load(work, j, start + k) if used else zeros()
-            )
+    n = width(gains)
+    m = height(joint) - n if height(joint) else 0
+    for j in range(m):
+        pivot = at(joint, j, j)
+        factor = where(pivot == 0.0, 0.0, -1.0 / pivot)
+        for k in range(0, n, span(gains)):
+            store(gains, j, k, factor * load(joint, j, m + n + k))
+    return rows(gains, 0, m)
 
 
 @inner
-def _add(source: Array, target: Array) -> None:
-    for k in range(0, target.shape[1], LANES):
-        for i in range(len(target)):
+def _add(source: Matrix, target: Matrix) -> None:
+    for k in range(0, width(target), span(target)):
+        for i in range(height(target)):
             store(target, i, k, load(target, i, k) + load(source, i, k))
 
 
 @inner
-def _gather(source: Array, t: int, tracks: Indices, target: Array) -> None:
-    """target[:, :width] = source[tracks, t]"""
-    now = source[:, t]
+def _gather(source: Array, t: int, tracks: Indices, target: Matrix) -> None:
+    """Give each track in `target` its source[track, t]. `source` may have one row for all."""
     for member in range(len(tracks)):
-        track = tracks[member]
-        for j in range(source.shape[2]):
-            put(target, member, j, at(now, track, j))
+        own = as_matrix(source[tracks[member] if len(source) > 1 else 0])
+        for j in range(width(own)):
+            place(target, member * span(target) // LANES, j, member, at(own, t, j))
 
 
 @inner
-def _read(tracks: Indices, t: int, means: Array, roots: Array, body: Array) -> None:
-    n, root = means.shape[2], roots[min(tracks[0], len(roots) - 1), t]
-    for i in range(n):
-        for j in range(n):
-            body[i, j] = at(root, i, j)
-    _gather(means, t, tracks, body[n:])
+def _read(tracks: Indices, t: int, means: Array, roots: Array, body: Matrix) -> None:
+    n = width(body)
+    for lane in range(LANES // span(body)):
+        root = as_matrix(roots[tracks[lane] if len(roots) > 1 else 0, t])
+        for i in range(n):
+            for j in range(n):
+                place(body, i, j, lane, at(root, i, j))
+    _gather(means, t, tracks, rows(body, n, height(body)))
 
 
 @inner
 def _write(
-    body: Array, tracks: Indices, t: int, keep: int, means: Array, covs: Array, work: Array
+    body: Matrix, tracks: Indices, t: int, keep: int, means: Array, covs: Array, work: Matrix
 ) -> None:
-    n, root = means.shape[2], keep == ROOTS
-    if not root:
-        multiply(body[:n].T[:n], body[:n], n, work)
-    now = means[:, t]
-    for member in range(len(tracks)):
-        track = tracks[member]
-        for j in range(n):
-            put(now, track, j, at(body, n + member, j))
-    for member in range(1 if root or len(covs) == 1 else len(tracks)):
-        cov = covs[min(tracks[member], len(covs) - 1), t]
+    n, square = width(body), body
+    if keep != ROOTS:
         for i in range(n):
             for j in range(n):
-                cov[i, j] = at(body, i, j) if root else at(work, i, j)
+                put(work, j, i, at(body, i, j))
+        square = rows(work, n, 2 * n)
+        multiply(rows(work, 0, n), rows(body, 0, n), square)
+    for member in range(len(tracks)):
+        own, row = as_matrix(means[tracks[member]]), n + member * span(body) // LANES
+        for j in range(n):
+            put(own, t, j, pick(body, row, j, member))
+    for member in range(LANES // span(body) if keep == ROOTS or len(covs) == 1 else len(tracks)):
+        cov = as_matrix(covs[tracks[member] if len(covs) > 1 else 0, t])
+        for i in range(n):
+            for j in range(n):
+                put(cov, i, j, pick(square, i, j, member))

@@ -13,7 +13,7 @@ The rows s_i stand where a Kalman filter has U J', and the other terms add to th
 import math
 
 from bayesfilter._kalman.packing import ANGLES, BODY
-from bayesfilter._kalman.step import wrap
+from bayesfilter.angles import wrap
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 

@@ -1,228 +1,225 @@
 """One Kalman step, in square-root form. A prime is a transpose, and P = U'U.
 
 `body` is n rows of U above one row for each mean: tracks that share a covariance share the work
-on it. Columns of `body` beyond the state's own lanes are carried along, for the smoother. The
-last two rows of `work` are kept for `perfect.find_floors`.
+on it. Tracks that do not share one run abreast, through these same functions (see `matrices`).
+Columns of `body` beyond the state's own n are carried along, for the smoother. `angles` is a plain
+row with 1.0 for each angle, and has no columns if there are none.
 """
 
 import math
 
-import numpy as np
-
 from bayesfilter._kalman import perfect
-from bayesfilter._kalman.algebra import copy, multiply, triangularize
-from bayesfilter._kalman.lanes import (
-    LANES,
-    any_nan,
+from bayesfilter._kalman.algebra import clear, copy, home_of, multiply, scratch, triangularize
+from bayesfilter._kalman.matrices import (
+    Matrix,
     at,
-    inlined,
-    inner,
+    block,
+    entry,
+    height,
     load,
+    pick,
+    place,
     put,
+    rows,
+    span,
     store,
-    with_lane,
-    zeros,
+    width,
+    with_column,
 )
+from bayesfilter._kalman.numbers import LANES, inlined, inner, some, where, zeros
 from bayesfilter._kalman.packing import (
     CIRCULAR,
     EVIDENCE,
-    HEADER,
     INPUTS,
     KIND,
     LINEAR,
     NIS,
     NOISE,
+    NOISELESS,
     OFFSET,
     OUTPUTS,
     PERFECT,
-    UNSCENTED,
+    SLOPES,
+    header,
 )
-from bayesfilter.compiling import variable
+from bayesfilter.angles import wrap
 from bayesfilter.errors import ImpossibleReading
-from bayesfilter.protocols import Array
 
 FINE, IMPOSSIBLE, NOT_FINITE = range(3)
 ROOT_TAU = math.sqrt(math.tau)
 
 
 @inner
-def predict(move: Array, body: Array, n: int, work: Array) -> None:
-    """x <- F x + offset, and P <- F P F' + Q by a QR factorization:
+def predict(move: Matrix, body: Matrix, n: int, work: Matrix) -> Matrix:
+    """x <- F x + offset, and P <- F P F' + Q by a QR factorization, which is returned:
 
     | root of Q |      | new U |
     |   U F'    |  ->  |   0   |
     """
-    width, own, zero = body.shape[1], (n + LANES - 1) & -LANES, variable(0)
-    _project(move, body, n, work, width)
-    copy(body, own, work[n:], own, width - own)
-    # Nothing is divided by these pivots, so even a tiny one is kept: it has no floor.
-    for k in range(0, own, LANES):
-        store(work, len(work) - 1, k, zeros())
-    triangularize(work[: 2 * n], n, n, width, work[-1])
-    copy(work[:n], zero, body, zero, width)
-    copy(work[2 * n : n + len(body)], zero, body[n:], zero, width)
+    size, end = width(body), n + height(body)
+    joint = _project(move, body, n, size, work)
+    copy(block(body, 0, height(body), n, size), block(joint, n, end, n, size))
+    if header(move, PERFECT) == NOISELESS:
+        perfect.find_errors(move, rows(body, 0, n), joint, work)
+    # Nothing is divided by these pivots, so even a tiny one is kept.
+    triangularize(rows(joint, 0, 2 * n), n, n, rows(work, 0, 0))
+    copy(rows(joint, 0, n), body)
+    copy(rows(joint, 2 * n, end), rows(body, n, height(body)))
+    return joint
 
 
 @inner
 def innovate(
-    sensor: Array, zs: Array, body: Array, n: int, angles: Array, scores: Array, work: Array
-) -> int:
-    """x <- x + K (z - H x - offset), and P <- P - K S K' by a QR factorization:
+    sensor: Matrix, zs: Matrix, body: Matrix, n: int, angles: Matrix, scores: Matrix, work: Matrix
+) -> Matrix:
+    """x <- x + K (z - H x - offset), and P <- P - K S K' by a QR factorization, which is returned:
 
         | root of R   0 |      | C    C K'  |
         |   U H'      U |  ->  | 0    new U |       where C'C = S = H P H' + R
 
     Each mean has a row of `zs` and of `scores`. All rows of `zs` have NaN in the same places.
+    If all is missing, the result has no rows. A perfect sensor needs `perfect.conclude` next.
     """
-    m, count = int(sensor[HEADER, OUTPUTS]), len(body) - n
-    missing = 0
+    m, gaps, seen = header(sensor, OUTPUTS), False, False
     for j in range(m):
-        missing += math.isnan(at(zs, 0, j))
-    if missing == m:
-        return FINE
+        z = at(zs, 0, j)
+        gaps, seen = gaps | some(z != z), seen | some(z == z)
+    if not seen:
+        return rows(work, 0, 0)
 
-    left = (m + LANES - 1) & -LANES
-    width = left + body.shape[1]
-    _project(sensor, body, n, work, width)
-    if missing:
-        _drop_missing(zs, m, len(body) + m, work)
-    copy(body, variable(0), work[m:], left, body.shape[1])
-    _subtract_readings(sensor, zs, angles, work[m + n : m + len(body)])
-    triangularize(work[: m + n], m, m, width, work[-1])
-
-    # A mean's row is | H x + offset - z, x |. Eliminating the left part with the rows of C leaves
-    # the new x on the right. What was eliminated stays in its place, for the smoother.
-    for track in range(count):
-        scores[track, NIS] = 0.0
-    for j in range(m):
-        if at(work, j, j) == 0.0:
-            if not perfect.agrees(sensor, zs, j, body[n:], work[m + n :]):
-                return IMPOSSIBLE
-            continue
-        inverse, home = 1.0 / at(work, j, j), j & -LANES
-        for track in range(count):
-            white = at(work, m + n + track, j) * inverse
-            put(scores, track, NIS, at(scores, track, NIS) + white * white)
-        for k in range(width - LANES, home - 1, -LANES):
-            gain = with_lane(inverse * load(work, j, k), j - k, 0.0)
-            for row in range(m + n, m + len(body)):
-                store(work, row, k, load(work, row, k) - at(work, row, j) * gain)
-    constant = _log_normalizer(work, m)
-    for track in range(count):
-        scores[track, EVIDENCE] -= constant + 0.5 * scores[track, NIS]
-
-    copy(work[m : m + len(body)], left, body, variable(0), body.shape[1])
-    if sensor[HEADER, PERFECT]:
-        perfect.settle(sensor, zs, body[:n], work[-2])
-    return FINE
+    size, end = m + width(body), m + height(body)
+    joint, errors = _project(sensor, body, n, size, work), rows(work, 0, 0)
+    if header(sensor, PERFECT):
+        errors = perfect.find_errors(sensor, rows(body, 0, n), joint, work)
+    if gaps:
+        _drop_missing(zs, m, joint, errors, rows(work, end, end))
+    copy(body, block(joint, m, end, m, size))
+    means = rows(joint, m + n, end)
+    _subtract_readings(sensor, zs, angles, means)
+    triangularize(rows(joint, 0, m + n), m, m, errors)
+    _eliminate(rows(joint, 0, m), means, scores)
+    copy(block(joint, m, end, m, size), body)
+    return joint
 
 
 @inlined
-def _project(model: Array, body: Array, n: int, work: Array, width: int) -> None:
-    """Fill `work` with the noise root (zeros to its right), U J' and the predicted means."""
-    outputs, kind = int(model[HEADER, OUTPUTS]), model[HEADER, KIND]
-    own = (outputs + LANES - 1) & -LANES
-    for k in range(0, width, LANES):
-        for i in range(outputs):
-            store(work, i, k, load(model, NOISE + i, k) if k < own else zeros())
-    matrix = model[NOISE + outputs : NOISE + outputs + int(model[HEADER, INPUTS])]
-    if kind != UNSCENTED:
-        multiply(body, matrix, own, work[outputs:])
-    for k in range(0, own, LANES):
-        if kind == UNSCENTED:
-            for i in range(n):
-                store(work, outputs + i, k, load(matrix, i, k))
-        for i in range(outputs + n, outputs + len(body)):
-            product = load(work, i, k) if kind == LINEAR else zeros()
-            store(work, i, k, product + load(model, OFFSET, k))
-        store(work, len(work) - 1, k, zeros())
-    if model[HEADER, PERFECT]:
-        perfect.find_floors(model, body[:n], work[: outputs + n], work[-1], work[-2])
-
-
-@inlined
-def _log_normalizer(work: Array, m: int) -> float:
-    """log sqrt(det(2 pi S)) over the components that vary, with one logarithm if it can."""
-    total, product = 0.0, 1.0
-    for j in range(m):
-        if at(work, j, j) != 0.0:
-            product *= ROOT_TAU * abs(at(work, j, j))
-            if not 1e-100 < product < 1e100:
-                total, product = total + math.log(product), 1.0
-    return total + math.log(product)
+def work_for(body: Matrix, m: int) -> Matrix:
+    """Scratch space for steps of `body` with readings of up to m components."""
+    return scratch(body, 2 * height(body) + 3 * m + perfect.ROWS, m + width(body) + 2 * LANES)
 
 
 @inner
-def _drop_missing(zs: Array, m: int, end: int, work: Array) -> None:
-    """Zero the columns of missing components, and fold their rows of noise into the others'."""
-    left = (m + LANES - 1) & -LANES
-    for j in range(m):
-        if math.isnan(at(zs, 0, j)):
-            for i in range(end):
-                work[i, j] = 0.0
-    # The rows below the means are free. The triangle is copied there, to have spare rows under it.
-    spare, count = work[end:], m
-    for j in range(m):
-        moved = math.isnan(at(zs, 0, j))
-        for k in range(0, left, LANES):
-            store(spare, j, k, zeros() if moved else load(work, j, k))
-            store(spare, count, k, load(work, j, k))
-        count += moved
-    triangularize(spare[:count], m, m, left, work[-1])
-    for j in range(m):
-        for k in range(0, left, LANES):
-            store(work, j, k, load(spare, j, k))
+def _project(model: Matrix, body: Matrix, n: int, size: int, work: Matrix) -> Matrix:
+    """`size` columns of `work` that start with the noise root, U J' and the predicted means."""
+    k, kind = header(model, OUTPUTS), header(model, KIND)
+    end, margin = k + height(body), -size & (span(work) - 1)
+    joint, top = block(work, 0, end, margin, margin + size), NOISE + k
+    clear(block(work, 0, end, 0, margin))
+    copy(block(model, NOISE, top, 0, k), joint)
+    clear(block(joint, 0, k, k, size))
+    if kind == SLOPES:
+        copy(block(model, top, top + n, 0, k), rows(joint, k, end))
+    else:
+        multiply(body, block(model, top, top + header(model, INPUTS), 0, k), rows(joint, k, end))
+    j = 0
+    while j < k:
+        for i in range(k + n, end):
+            store(
+                joint, i, j, where(kind == LINEAR, load(joint, i, j), 0.0) + load(model, OFFSET, j)
+            )
+        j += span(joint)
+    return joint
 
 
 @inlined
-def _subtract_readings(sensor: Array, zs: Array, angles: Array, predicted: Array) -> None:
+def _eliminate(factor: Matrix, means: Matrix, scores: Matrix) -> None:
+    """A mean's row is | H x + offset - z, x |. Eliminating its left part with the rows of C leaves
+    the new x on the right. What was eliminated stays in its place, for the smoother.
+    """
+    # log sqrt(det(2 pi S)) over the components that vary is total + log(product).
+    total, product = entry(factor, 0.0), entry(factor, 1.0)
+    for track in range(height(means)):
+        put(scores, track, NIS, 0.0)
+    for j in range(height(factor)):
+        pivot = at(factor, j, j)
+        inverse = where(pivot == 0.0, 0.0, 1.0 / pivot)
+        product = product * where(pivot == 0.0, 1.0, ROOT_TAU * abs(pivot))
+        if some(product < 1e-100) | some(1e100 < product):  # noqa: SIM300
+            total, product = total + math.log(product), entry(factor, 1.0)
+        for track in range(height(means)):
+            white = at(means, track, j) * inverse
+            put(scores, track, NIS, at(scores, track, NIS) + white * white)
+        k, home = width(factor) - span(factor), home_of(factor, j)
+        while k >= home:
+            gain = with_column(factor, inverse * load(factor, j, k), j - k, 0.0)
+            for track in range(height(means)):
+                store(means, track, k, load(means, track, k) - at(means, track, j) * gain)
+            k -= span(factor)
+    total += math.log(product)
+    for track in range(height(means)):
+        surprise = total + 0.5 * at(scores, track, NIS)
+        put(scores, track, EVIDENCE, at(scores, track, EVIDENCE) - surprise)
+
+
+@inner
+def _drop_missing(zs: Matrix, m: int, joint: Matrix, errors: Matrix, spare: Matrix) -> None:
+    """Zero the columns of missing components, and fold their rows of noise into the others'."""
+    for j in range(m):
+        z = at(zs, 0, j)
+        for i in range(height(joint) if some(z != z) else 0):
+            put(joint, i, j, where(z != z, 0.0, at(joint, i, j)))
+    # The triangle is copied to `spare`, to have those rows under it.
+    count, k = m, 0
+    for j in range(m):
+        z, k = at(zs, 0, j), 0
+        while k < m:
+            store(spare, j, k, where(z != z, zeros(), load(joint, j, k)))
+            store(spare, count, k, where(z != z, load(joint, j, k), zeros()))
+            k += span(spare)
+        count += some(z != z)
+    triangularize(block(spare, 0, count, 0, k), m, m, errors)
+    copy(block(spare, 0, m, 0, m), joint)
+
+
+@inlined
+def _subtract_readings(sensor: Matrix, zs: Matrix, angles: Matrix, predicted: Matrix) -> None:
     """Subtract z from the prediction, the short way round where it is an angle.
 
     A linear reading that adds or subtracts an angle of the state is an angle, declared or not.
     """
-    m = int(sensor[HEADER, OUTPUTS])
-    inputs = int(sensor[HEADER, INPUTS]) if sensor[HEADER, KIND] == LINEAR else 0
+    m = header(sensor, OUTPUTS)
     for j in range(m):
-        if math.isnan(at(zs, 0, j)):
-            continue
-        circular = at(sensor, CIRCULAR, j) != 0.0
-        for i in range(inputs):
-            if angles[i]:
-                circular |= abs(at(sensor, NOISE + m + i, j)) == 1.0
-        for track in range(len(predicted)):
-            error = at(predicted, track, j) - at(zs, track, j)
-            put(predicted, track, j, wrap(error) if circular else error)
+        for track in range(height(predicted)):
+            z = at(zs, track, j)
+            put(predicted, track, j, where(z == z, at(predicted, track, j) - z, 0.0))
+        circular = pick(sensor, CIRCULAR, j, 0) != 0.0
+        if width(angles) and header(sensor, KIND) == LINEAR:
+            for i in range(header(sensor, INPUTS)):
+                circular |= at(angles, 0, i) * abs(pick(sensor, NOISE + m + i, j, 0)) == 1.0
+        if circular:
+            _wrap_column(predicted, j)
+
+
+@inlined
+def wrap_means(means: Matrix, angles: Matrix) -> None:
+    for j in range(width(angles)):
+        if at(angles, 0, j):
+            _wrap_column(means, j)
 
 
 @inner
-def wrap(angle: float) -> float:
-    """The same direction in (-pi, pi]. An angle that is there already keeps every bit."""
-    return float(angle - math.tau * np.ceil(angle / math.tau - 0.5))
+def _wrap_column(a: Matrix, j: int) -> None:
+    for i in range(height(a)):
+        for lane in range(LANES // span(a)):
+            place(a, i, j, lane, wrap(pick(a, i, j, lane)))
 
 
-@inlined
-def wrap_means(body: Array, n: int, angles: Array) -> None:
-    for j in range(n):
-        if angles[j]:
-            for i in range(n, len(body)):
-                body[i, j] = wrap(body[i, j])
-
-
-@inlined
-def is_finite(body: Array) -> bool:
-    probe = zeros()
-    for k in range(0, body.shape[1], LANES):
-        for i in range(len(body)):
-            probe += 0.0 * load(body, i, k)
-    return not any_nan(probe)
-
-
-def failure(status: int, where: str = "") -> ValueError:
+def failure(status: int, place: str = "") -> ValueError:
     """The error for a status other than FINE."""
     if status == IMPOSSIBLE:
         return ImpossibleReading(
-            f"reading{where} has no noise, and contradicts what the belief knows for certain"
+            f"reading{place} has no noise, and contradicts what the belief knows for certain"
         )
     return ValueError(
-        f"the belief{where} would not be finite: a model gave NaN or infinity, or it overflowed"
+        f"the belief{place} would not be finite: a model gave NaN or infinity, or it overflowed"
     )

@@ -67,7 +67,7 @@ class Beta:
         log = xlogy(self._alpha - 1, chance) + xlog1py(self._beta - 1, -chance)
         return np.where(chance == given, log - betaln(self._alpha, self._beta), -np.inf)
 
-    def sample(self, count: int, rng: np.random.Generator) -> Array:
+    def sample(self, count: int, rng: np.random.Generator | int | None = None) -> Array:
         """Independent draws (count, 1)."""
         shape = arguments.count("count", count, 0, MAX_DRAWS), 1
         return arguments.generator(rng).beta(self._alpha, self._beta, shape)

@@ -10,7 +10,7 @@ Any other `NoisyFunction` is linearized about the belief, and packed, at each st
 
 import math
 from collections.abc import Iterable
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,40 +20,45 @@ from bayesfilter._kalman import single
 from bayesfilter._kalman.packing import (
     ANGLES,
     BODY,
-    DIFFERENCED,
     EVIDENCE,
     EXTENDED,
     HEADER,
-    KIND,
     NO_MODEL,
+    NOISELESS,
     PERFECT,
     ROUNDING,
     SCORES,
+    SLOPES,
     VALUE,
     pack_belief,
     pack_model,
+    padded,
 )
-from bayesfilter._kalman.step import failure
 from bayesfilter.angles import wrapped
 from bayesfilter.axes import axis_list, require_axes, require_no_rates
+from bayesfilter.beliefs.noiseless import pack_noiseless
 from bayesfilter.covariance import covariance_root
+from bayesfilter.differences import differences
 from bayesfilter.protocols import Array, NoisyFunction
 from bayesfilter.roles import require_move, require_reading
 
-_new, _empty, _FLOAT = object.__new__, np.empty, np.dtype(np.float64)
+_new: Any = object.__new__
+_empty, _FLOAT = np.empty, np.dtype(np.float64)
 
 
 class _Form:
     """What a belief hands on unchanged to the next."""
 
-    __slots__ = ("angles", "mean_row", "rates", "size")
+    __slots__ = ("angles", "kind", "mean_row", "rates", "size")
 
     def __init__(
-        self, size: int, angles: Iterable[int], state: bytearray, rates: tuple[int, ...] = ()
+        self, kind: type, size: int, angles: Iterable[int], rates: tuple[int, ...] = ()
     ) -> None:
+        # `_new(*kind)` takes two thirds of the time of `_new(type(belief))`.
+        self.kind = (kind,)
         self.size, self.angles, self.rates = size, tuple(sorted(angles)), rates
         require_no_rates(self.angles, rates)
-        start = len(state) - len(state) // (BODY + size + 1)
+        start = 8 * (BODY + size) * padded(size)
         self.mean_row = slice(start, start + 8 * size)
 
 
@@ -77,7 +82,7 @@ class Gaussian:
         require_axes("angles", angles, len(mean))
         root = covariance_root("cov", cov, len(mean))
         state = pack_belief(wrapped(mean, angles), root, angles)
-        self._form = _Form(len(mean), angles, state)
+        self._form = _Form(type(self), len(mean), angles)
         self._state: bytearray | None = state
         self._spare: Array | None = None
 
@@ -91,7 +96,7 @@ class Gaussian:
         if packed is None or move.size != form.size or (move.rates and move.rates != form.rates):
             belief, packed = self._prepare_move(move)
             return belief._advanced(packed, NO_MODEL, b"")
-        new = _new(type(self))
+        new: Self = _new(*form.kind)
         new._start = self._settle() if self._state is None else self._state
         new._move = packed
         new._state = new._spare = None
@@ -114,9 +119,9 @@ class Gaussian:
         else:
             state, move = self._state.copy(), NO_MODEL
         mean = _empty(form.size)
-        if status := single.advance(state, mean, move, sensor.packed, reading.data):
-            raise failure(status)
-        new = _new(type(self))
+        if status := single.advance(state, mean, move, sensor.packed, reading.data, None):
+            single.finish(status, state, mean, move, sensor.packed, reading.data)
+        new: Self = _new(*form.kind)
         new._state = state
         new._spare = mean
         new._form = form
@@ -138,7 +143,8 @@ class Gaussian:
     def cov(self) -> Array:
         """(n, n), symmetric and positive semidefinite."""
         root = self._root()
-        return root.T @ root
+        cov: Array = root.T.dot(root)
+        return cov
 
     @property
     def log_evidence(self) -> float:
@@ -150,7 +156,7 @@ class Gaussian:
         """The components that are angles."""
         return self._form.angles
 
-    def sample(self, count: int, rng: np.random.Generator) -> Array:
+    def sample(self, count: int, rng: np.random.Generator | int | None = None) -> Array:
         """`count` states, as (count, n)."""
         count = arguments.count("count", count, 0, 2**30 // self._size)
         noise = arguments.generator(rng).standard_normal((count, self._size)) @ self._root()
@@ -189,21 +195,23 @@ class Gaussian:
 
     def _settle(self) -> bytearray:
         """Make the move that is waiting. Threads that race here compute the same thing."""
-        state, mean = self._start.copy(), _empty(self._form.size)
-        if status := single.advance(state, mean, self._move, NO_MODEL, b""):
-            raise failure(status)
-        self._state, self._spare = state, mean
-        return state
+        done = self._advanced(NO_MODEL, NO_MODEL, b"")
+        self._state, self._spare = done._state, done._spare
+        return done._state  # type: ignore[return-value]
 
     def _advanced(self, move: Array, sensor: Array, z: bytes) -> Self:
-        state, mean = (self._state or self._settle()).copy(), _empty(self._form.size)
-        if status := single.advance(state, mean, move, sensor, z):
-            raise failure(status)
+        if self._state is None and move is NO_MODEL:
+            state, move = self._start.copy(), self._move
+        else:
+            state = (self._state or self._settle()).copy()
+        mean = _empty(self._form.size)
+        if status := single.advance(state, mean, move, sensor, z, None):
+            single.finish(status, state, mean, move, sensor, z)
         return self._holding(state, self._form, mean)
 
     @classmethod
     def _holding(cls, state: bytearray, form: _Form, mean: Array | None = None) -> Self:
-        new = _new(cls)
+        new: Self = _new(cls)
         new._state, new._form, new._spare = state, form, mean
         return new
 
@@ -212,12 +220,11 @@ class Gaussian:
         if hasattr(move, "packed_move") and move.size == self._size:
             if not move.rates or move.rates == self._form.rates:
                 return self, move.packed_move
-            state = self._state or self._settle()
-            form = _Form(self._size, self.angles, state, move.rates)
-            return self._holding(state, form), move.packed_move
+            form = _Form(type(self), self._size, self.angles, move.rates)
+            return self._holding(self._state or self._settle(), form), move.packed_move
         require_move(self, move, "noise_root")
         belief = self._adopting((*move.state_angles, *move.angles), move)
-        return belief, pack_model(*belief._linearize(move, self._form.size), tuple(move.angles))
+        return belief, belief._pack(move, None)
 
     def _prepare_reading(self, reading: Any) -> tuple[Self, Array, bytes]:
         """As `_prepare_move`, and then what was measured."""
@@ -226,10 +233,7 @@ class Gaussian:
             return self._adopting(sensor.state_angles, reading), sensor.packed, reading.data
         require_reading(self, reading, "value" if hasattr(reading, "noise_root") else "noise_root")
         belief = self._adopting(reading.state_angles, reading) if reading.state_angles else self
-        z = np.asarray(reading.value, _FLOAT)
-        packed = pack_model(*belief._linearize(reading, len(z)), tuple(reading.angles), z)
-        if getattr(reading, "needs_spread", False) and packed[HEADER, KIND] == EXTENDED:
-            packed[HEADER, PERFECT] *= DIFFERENCED
+        packed = belief._pack(reading, np.asarray(reading.value, _FLOAT))
         return belief, packed, packed[VALUE].tobytes()
 
     def _adopting(self, angles: tuple[int, ...], model: NoisyFunction) -> Self:
@@ -238,20 +242,33 @@ class Gaussian:
         if max(angles) >= self._size:
             model.mean(self.mean[None])  # The model's own complaint is the clearer one.
             require_axes("the model's angles", angles, self._size)
-        state = (self._state or self._settle()).copy()
-        new = self._holding(
-            state, _Form(self._size, {*self.angles, *angles}, state, self._form.rates)
-        )
+        form = _Form(type(self), self._size, {*self.angles, *angles}, self._form.rates)
+        new = self._holding((self._state or self._settle()).copy(), form)
         new._packed()[ANGLES, list(angles)] = 1.0
         return new
+
+    def _pack(self, model: NoisyFunction, z: Array | None) -> Array:
+        """A move, or a reading of z, packed for this belief alone."""
+        n, angles = self._form.size, tuple(model.angles)
+        kind, offset, matrix, root = self._linearize(model, n if z is None else len(z))
+        packed = alone = pack_model(kind, offset, matrix, root, angles, z)
+        if kind == SLOPES:
+            alone = pack_model(kind, offset, matrix, root[:, : -1 - n], angles, z)
+        elif not getattr(model, "lacks_jacobian", False):
+            return packed
+        # `alone` has the model's own noise. A move divides by nothing, unless a component has none.
+        lack = alone[HEADER, PERFECT]
+        if lack == NOISELESS or (lack and z is not None):
+            return pack_noiseless(self, model, z, kind, offset, matrix, root)
+        return packed
 
     def _linearize(self, model: NoisyFunction, outputs: int) -> tuple[int, Array, Array, Array]:
         """The first arguments of `pack_model`, from the model's tangent at the mean."""
         mean = self.mean
         root = np.asarray(model.noise_root(mean), _FLOAT)
         image = np.asarray(model.mean(mean[None].copy())[0], _FLOAT)
-        if getattr(model, "needs_spread", False):
-            jacobian = cast(Any, model).jacobian(mean, self._packed()[BODY:-1])
+        if getattr(model, "lacks_jacobian", False):
+            jacobian = differences(model.mean, mean, model.angles, self._packed()[BODY:-1])[0]
         else:
             jacobian = np.asarray(model.jacobian(mean), _FLOAT)
         fits = image.shape == root.shape[:-1] == (outputs,)

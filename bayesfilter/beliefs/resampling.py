@@ -1,25 +1,33 @@
 """How many particles to keep, and which."""
 
 import math
+from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayesfilter import arguments
+from bayesfilter.beliefs.weights import Weights
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 
-MAX_PARTICLES = 10_000_000
+MAX_PARTICLES, MAX_NUMBERS = 10_000_000, 200_000_000
+# Spare particles over what KLD asks for, so that the next move rarely has to be drawn twice.
+HEADROOM = 1.25
 
 
-def resample(states: Array, weights: Array, count: int, offset: float, total: float) -> Array:
+def most_particles(components: int) -> int:
+    """The limit on the number of states of this size."""
+    return min(MAX_PARTICLES, MAX_NUMBERS // max(components, 1))
+
+
+def resample(states: Array, weights: Weights, count: int, offset: float) -> Array:
     """Low-variance resampling (Probabilistic Robotics, table 4.4), for an `offset` in [0, 1).
 
-    `total` is the sum of the weights. A state with the share w of it gets floor(count w) or
-    ceil(count w) copies.
+    A state with the share w of the weight gets floor(count w) or ceil(count w) copies.
     """
-    return states.take(_ancestors(weights, count, offset, count / total), axis=0)
+    return states.take(_ancestors(weights.plain, count, offset, count / weights.total), axis=0)
 
 
 @kernel()
@@ -77,9 +85,26 @@ class KLD:
 
     def occupied(self, states: Array) -> int:
         """How many bins hold one of states (N, n)."""
+        states = np.ascontiguousarray(arguments.states(states), np.float64)
+        if states.shape[1] != len(self.bins):
+            raise ValueError(f"states must have shape (N, {len(self.bins)}), not {states.shape}")
         keys = _bin_keys(states, self.bins)
         keys.sort()
         return 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))
+
+    def draw(self, moved: Callable[[int], Array], count: int, rng: np.random.Generator) -> Array:
+        """Enough states for the bins that they fill, each try drawn by ``moved(count)``."""
+        most = min(self.maximum, most_particles(len(self.bins)))
+        count = min(count, most)
+        while True:
+            states = moved(count)
+            needed = self.particles(self.occupied(states))
+            wanted = needed if needed == self.minimum else math.ceil(HEADROOM * needed)
+            if wanted < count:
+                return resample(states, Weights.equal(count), wanted, rng.random())
+            if count >= min(needed, most):
+                return states
+            count = min(wanted, most)
 
 
 @kernel()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesfilter._kalman.packing import UNSCENTED, flags
+from bayesfilter._kalman.packing import SLOPES, flags
 from bayesfilter._kalman.sigma import moments, sigma_points
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.protocols import Array, NoisyFunction
@@ -26,4 +26,4 @@ class Unscented(Gaussian):
             raise self._mismatch(outputs, mean=images[0], noise_root=root)
         slopes, noise = np.empty((outputs, n)), np.empty((outputs, root.shape[1] + n + 1))
         moments(images, reach, root, flags(tuple(model.angles), outputs), slopes, noise)
-        return UNSCENTED, images[0], slopes, noise
+        return SLOPES, images[0], slopes, noise

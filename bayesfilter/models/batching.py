@@ -2,7 +2,7 @@
 
 Handing such a function a 2-D array is not safe: ``x / np.linalg.norm(x)`` runs, has the right
 shape, and mixes the states. So the function still gets a vector of n numbers, but each number is
-a `Lanes`, which holds that component of every state and allows only arithmetic that treats each
+a `Column`, which holds that component of every state and allows only arithmetic that treats each
 state alone. Whatever needs one concrete value (``if``, ``math.atan2``, ``float``) raises, and the
 caller falls back on a loop.
 """
@@ -22,20 +22,20 @@ NUMBERS = (float, int, np.generic)
 def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     """The methods for `self op other` and for `other op self`."""
 
-    def forward(self: "Lanes", other: Any) -> Any:
+    def forward(self: "Column", other: Any) -> Any:
         if type(other) in (float, int):
-            return Lanes(function(self._values, other))
+            return Column(function(self._values, other))
         return _elementwise(function, self, other)
 
-    def backward(self: "Lanes", other: Any) -> Any:
+    def backward(self: "Column", other: Any) -> Any:
         if type(other) in (float, int):
-            return Lanes(function(other, self._values))
+            return Column(function(other, self._values))
         return _elementwise(function, other, self)
 
     return forward, backward
 
 
-class Lanes:
+class Column:
     """Acts as one number, and stands for that number in each of N states."""
 
     __slots__ = ("_values",)
@@ -72,26 +72,26 @@ class Lanes:
     __le__, __ge__ = _operators(np.less_equal)
     __eq__, __ne__ = _operators(np.equal)[0], _operators(np.not_equal)[0]
 
-    def __neg__(self) -> "Lanes":
-        return Lanes(-self._values)
+    def __neg__(self) -> "Column":
+        return Column(-self._values)
 
-    def __pos__(self) -> "Lanes":
-        return Lanes(+self._values)
+    def __pos__(self) -> "Column":
+        return Column(+self._values)
 
-    def __abs__(self) -> "Lanes":
-        return Lanes(abs(self._values))
+    def __abs__(self) -> "Column":
+        return Column(abs(self._values))
 
 
 # On an array of objects, numpy computes sin(x) by calling each element's `.sin()`.
 for _name, _ufunc in vars(np).items():
     if isinstance(_ufunc, np.ufunc):
-        setattr(Lanes, _name, partialmethod(_ufunc))
+        setattr(Column, _name, partialmethod(_ufunc))
 
 
 def _elementwise(function: Callable[..., Any], *inputs: Any) -> Any:
     values, batched = [], False
     for item in inputs:
-        if type(item) is Lanes:
+        if type(item) is Column:
             values.append(item._values)
             batched = True
         elif isinstance(item, NUMBERS):
@@ -102,7 +102,7 @@ def _elementwise(function: Callable[..., Any], *inputs: Any) -> Any:
     result = function(*values)
     if function is np.add and result.dtype.kind == "b":
         raise TypeError("`a + b` of flags is their or, but `np.sum([a, b])` counts them")
-    return Lanes(result) if batched else result
+    return Column(result) if batched else result
 
 
 def all_at_once(
@@ -111,17 +111,18 @@ def all_at_once(
     """function(x, *extra) for states (N, n), as (N, k); None if it needs one state at a time."""
     states, state = np.asarray(states, dtype=np.float64), np.empty(states.shape[1], object)
     for axis in range(len(state)):
-        state[axis] = Lanes(states[:, axis])
+        state[axis] = Column(states[:, axis])
     try:
         outputs = function(state, *extra)
-        if type(outputs) is Lanes:
+        if type(outputs) is Column:
             outputs = [outputs]
-        elif not (type(outputs) is list and set(map(type, outputs)) == {Lanes}):
+        elif not (type(outputs) is list and set(map(type, outputs)) == {Column}):
             outputs = np.array(outputs, dtype=object).ravel().tolist()
         result = np.empty((len(states), len(outputs)))
         for axis, output in enumerate(outputs):
             number = output.item() if type(output) is np.ndarray else output
-            result[:, axis] = number._values if type(number) is Lanes else float(number)
+            values = number._values if type(number) is Column else number
+            np.copyto(result[:, axis], values, "same_kind")
     except Exception:  # A real fault in the function comes up again in the caller's loop.
         return None
     return result

@@ -4,7 +4,7 @@ A feature's reading names its labels, so it suits a `Grid` over those `Labels` i
 """
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -99,6 +99,7 @@ class CategoricalFeature(_Feature):
         given = _names("values", values)
         super().__init__(labels, len(given))
         seen = [index for index, value in enumerate(given) if not _is_missing(value)]
+        categories = list(categories) if isinstance(categories, Set | Mapping) else categories
         self.categories = _distinct([given[i] for i in seen] + _names("categories", categories))
         self._require_room(len(self.categories))
         self._columns = {category: index for index, category in enumerate(self.categories)}
@@ -150,7 +151,7 @@ def _counts(counts: Any) -> Any:
 
 
 def _names(name: str, values: Iterable[Hashable]) -> list[Hashable]:
-    if isinstance(values, str) or not np.iterable(values):
+    if isinstance(values, str | bytes | Set | Mapping) or not np.iterable(values):
         raise ValueError(f"{name} must be a list, but is {values!r}")
     names = [value.item() if isinstance(value, np.generic) else value for value in values]
     if not all(isinstance(value, Hashable) for value in names):

@@ -12,9 +12,9 @@ from bayesfilter import arguments
 from bayesfilter.axes import axis_list, require_axes
 from bayesfilter.covariance import covariance_root
 from bayesfilter.models.batching import all_at_once
-from bayesfilter.models.differences import NO_SPREAD, differences
 from bayesfilter.models.noisy import Measured, Noisy
 from bayesfilter.protocols import Array
+from bayesfilter.roles import is_model, misfit
 
 Function = Callable[..., Any]
 # Fewer states than this are quicker one at a time.
@@ -33,10 +33,9 @@ class _UserModel:
         jacobian: Function | None = None,
         angles: Iterable[int] = (),
     ) -> None:
-        if not callable(function):
-            raise ValueError(f"function must be callable, but is {function!r}")
-        if not (jacobian is None or callable(jacobian)):
-            raise ValueError(f"jacobian must be a function or None, but is {jacobian!r}")
+        _require_function("function", function)
+        if jacobian is not None:
+            _require_function("jacobian", jacobian)
         self.function, self.jacobian_function = function, jacobian
         self.angles = axis_list("angles", angles)
         self._root = covariance_root("cov", cov)
@@ -53,6 +52,16 @@ class _UserModel:
             )
         root = self._root = np.eye(size) * float(root[0, 0])
         return root
+
+
+def _require_function(name: str, given: Any) -> None:
+    if is_model(given):
+        raise ValueError(
+            f"{name} must be a function of a state, but is a model ({type(given).__name__}),"
+            " which needs no wrapping"
+        )
+    if not callable(given):
+        raise ValueError(f"{name} must be a function of a state, but is {given!r}")
 
 
 class Motion(_UserModel):
@@ -79,7 +88,7 @@ class Sensor(_UserModel):
 
     def sample(self, states: Array, rng: np.random.Generator, /, *given: Any) -> Array:
         """One reading for each of states (N, n), as (N, m)."""
-        size = np.size(self.function(np.array(arguments.states(states)[0], dtype=float), *given))
+        size = len(_Applied(self, given)._alone(arguments.states(states)[0]))
         return self(np.zeros(size), *given).sample(states, rng)
 
 
@@ -88,7 +97,7 @@ class _Applied(Noisy):
 
     def __init__(self, model: _UserModel, extra: tuple[Any, ...]) -> None:
         self._model, self.angles = model, model.angles
-        self.needs_spread = model.jacobian_function is None
+        self.lacks_jacobian = model.jacobian_function is None
         self._extra = extra and tuple(map(_kept, extra))
 
     def _size(self, state_size: int) -> int:
@@ -96,13 +105,16 @@ class _Applied(Noisy):
 
     def _alone(self, state: Array) -> Array:
         # Copies both ways: the function may change its argument, or reuse its result.
-        result = self._model.function(state.astype(_FLOAT), *self._extra)
+        try:
+            result = self._model.function(state.astype(_FLOAT), *self._extra)
+        except TypeError as error:
+            raise misfit(self._wanted("function"), error) from None
         if result is None:
             raise ValueError("function must return its result, but returned None")
-        try:
-            return np.array(result, _FLOAT).ravel()
-        except (TypeError, ValueError, OverflowError):
-            raise ValueError(f"function's result must be numbers, but is {result!r}") from None
+        return arguments.floats("function's result", result).ravel()
+
+    def _wanted(self, name: str) -> str:
+        return f"{name} must take a state and the {len(self._extra)} more that the model was given"
 
     def _all_at_once(self, states: Array) -> Array | None:
         means = all_at_once(self._model.function, states, self._extra)
@@ -119,7 +131,10 @@ class _Applied(Noisy):
         elif count >= BATCH_FROM:
             means = self._all_at_once(states)
         if means is None:
-            means = np.array([self._alone(states[i]) for i in range(count)])
+            each = [self._alone(states[i]) for i in range(count)]
+            if len(set(map(len, each))) > 1:
+                raise ValueError("function must return the same shape for every state")
+            means = np.array(each)
         size = self._size(states.shape[1])
         if means.shape[1] != size:
             raise ValueError(
@@ -129,15 +144,17 @@ class _Applied(Noisy):
             require_axes("angles", self.angles, size)
         return means
 
-    def jacobian(self, state: Array, root: Array = NO_SPREAD, /) -> Array:
-        """Where `needs_spread`, a belief also passes a root of its covariance, root' root."""
+    def jacobian(self, state: Array, /) -> Array:
         if self._model.jacobian_function is None:
-            return differences(self.mean, state, root, self.angles)
-        result = self._model.jacobian_function(state.copy(), *self._extra)
+            return super().jacobian(state)
+        try:
+            result = self._model.jacobian_function(state.copy(), *self._extra)
+        except TypeError as error:
+            raise misfit(self._wanted("jacobian"), error) from None
         shape = self._size(len(state)), len(state)
         # A short cut for every step of an extended filter, which itself refuses what is not finite.
-        if type(result) is np.ndarray and result.shape == shape:
-            return result.astype(_FLOAT)
+        if type(result) is np.ndarray and result.shape == shape and result.dtype is _FLOAT:
+            return result.copy()
         result = arguments.floats("jacobian", result)
         if result.shape == shape[:1] and shape[1] == 1:
             result = result[:, None]

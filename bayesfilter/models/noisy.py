@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter import arguments
-from bayesfilter.angles import wrapped
+from bayesfilter.angles import wrap, wrapped
 from bayesfilter.compiling import REORDER, kernel
-from bayesfilter.models.differences import NO_SPREAD, differences
+from bayesfilter.covariance import triangulate
+from bayesfilter.differences import differences
 from bayesfilter.models.normals import BLOCK, with_noise
 from bayesfilter.protocols import Array
 
@@ -35,7 +36,7 @@ class Noisy:
         raise NotImplementedError
 
     def jacobian(self, state: Array, /) -> Array:
-        return differences(self.mean, state, NO_SPREAD, self.angles)
+        return differences(self.mean, state, self.angles)[0]
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """One y for each of states (N, n), as (N, k)."""
@@ -54,6 +55,7 @@ class Measured(Noisy):
 
     def log_likelihood(self, states: Array, /) -> Array:
         """log N(value; f(x), R) over the components that are not missing."""
+        states = arguments.states(states)
         return log_normal(self.value, self.mean(states), self.noise_root(states[0]), self.angles)
 
 
@@ -75,20 +77,6 @@ def log_normal(value: Array, means: Array, root: Array, angles: tuple[int, ...])
             " particles by; give the sensor some noise, or use a Gaussian belief"
         )
     return result
-
-
-@kernel()
-def triangulate(root: Array) -> None:
-    """Make root (k, r) lower triangular in place by Givens rotations, keeping root root'."""
-    rows, columns = root.shape
-    for i in range(min(rows, columns)):
-        for j in range(i + 1, columns):
-            if root[i, j] != 0.0:
-                length = math.hypot(root[i, i], root[i, j])
-                cos, sin = root[i, i] / length, root[i, j] / length
-                for row in range(i, rows):
-                    a, b = root[row, i], root[row, j]
-                    root[row, i], root[row, j] = cos * a + sin * b, cos * b - sin * a
 
 
 @kernel(fastmath=REORDER)
@@ -125,7 +113,7 @@ def _log_normal(
                 row[s] = measured - block[s, axis]
             if circular[axis]:
                 for s in range(len(block)):
-                    row[s] -= math.tau * np.rint(row[s] / math.tau)
+                    row[s] = wrap(row[s])
             for j in range(i):
                 factor, earlier = root[i, j], white[j]
                 if factor != 0.0:

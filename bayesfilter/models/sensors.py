@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
-from bayesfilter._kalman.step import wrap
+from bayesfilter.angles import wrap
 from bayesfilter.axes import axis_list
 from bayesfilter.compiling import kernel
 from bayesfilter.models.linear import ComponentSensor
@@ -78,7 +78,7 @@ class Sighting(Measured):
         """The points that were not seen cost nothing."""
         seen = ~np.isnan(self.value).reshape(-1, self.sensor._width).all(axis=1)
         kept = seen.repeat(self.sensor._width)
-        means = self._expected(states, self.sensor.points[seen])
+        means = self._expected(arguments.states(states), self.sensor.points[seen])
         root = np.diag(self.sensor._root.diagonal()[kept])
         return log_normal(self.value[kept], means, root, self.angles[: len(root) // 2])
 
@@ -130,14 +130,12 @@ class RangeBearing(_PointSensor):
 
     def __call__(self, z: ArrayLike) -> Sighting:
         value = arguments.floats("z", z)
-        if value.shape == self.points.shape:
-            value = value.reshape(-1)
-        elif value.shape != (self.points.size,):
+        if value.shape not in (self.points.shape, (self.points.size,)):
             raise ValueError(
                 f"z must have shape {self.points.shape} or ({self.points.size},),"
                 f" but has shape {value.shape}"
             )
-        return super().__call__(value)
+        return super().__call__(value.ravel())
 
 
 def _points(name: str, value: ArrayLike) -> Array:

@@ -38,6 +38,7 @@ class Trials:
 
     def log_likelihood(self, states: Array, /) -> Array:
         """For states (N, 1). A chance outside 0 to 1 is impossible."""
+        states = arguments.states(states)
         if states.shape[1] != 1:
             raise ValueError(f"Trials needs a state of size 1, but it has size {states.shape[1]}")
         chance = states[:, 0].clip(0.0, 1.0)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from bayesfilter import arguments
-from bayesfilter._kalman.step import wrap
+from bayesfilter.angles import wrap
 from bayesfilter.compiling import kernel
-from bayesfilter.models.noisy import Noisy, triangulate
+from bayesfilter.covariance import triangulate
+from bayesfilter.models.noisy import Noisy
 from bayesfilter.models.normals import with_noise
 from bayesfilter.protocols import Array
 
@@ -37,7 +38,8 @@ class Unicycle:
 
     def __call__(self, *u: Any, dt: float | None = None) -> "Arc":
         """Takes speed, turn_rate and optionally dt, one by one or as a vector."""
-        given: list[Any] = arguments.floats("u", u).reshape(-1).tolist()
+        plain = len(u) == 1 and type(u[0]) is np.ndarray
+        given: list[Any] = arguments.floats("u", u[0] if plain else u).ravel().tolist()
         if len(given) == 2:
             given.append(self.dt if dt is None else dt)
         elif len(given) != 3 or dt is not None:
@@ -67,18 +69,28 @@ class Arc(Noisy):
         return _drive(_poses(states), steps)
 
     def jacobian(self, state: Array, /) -> Array:
-        return _linearize(_poses(state)[2], self._packed)[0]  # type: ignore[no-any-return]
+        return _jacobian(_heading(state), self._packed)
 
     def noise_root(self, state: Array, /) -> Array:
-        return _linearize(_poses(state)[2], self._packed)[1]  # type: ignore[no-any-return]
+        return _turned(_heading(state), self._packed)
+
+    def scaled(self, factor: float) -> "Arc":
+        return Arc(self._packed * [[factor], [factor], [factor], [1.0]])
 
 
 def _poses(states: Array) -> Array:
-    if states.shape[-1] != 3:
-        raise ValueError(
-            f"Unicycle needs the state (x, y, heading), but it has size {states.shape[-1]}"
-        )
+    _require_size(states.shape[-1])
     return states.astype(np.float64, order="C")
+
+
+def _heading(state: Array) -> float:
+    _require_size(len(state))
+    return float(state[2])
+
+
+def _require_size(size: int) -> None:
+    if size != 3:
+        raise ValueError(f"Unicycle needs the state (x, y, heading), but it has size {size}")
 
 
 @kernel()
@@ -130,15 +142,22 @@ def _drive(poses: Array, steps: Array) -> Array:
 
 
 @kernel()
-def _linearize(heading: float, packed: Array) -> Array:
-    """The Jacobian and the noise root in the world's frame, as (2, 3, 3)."""
-    result = np.zeros((2, 3, 3))
+def _jacobian(heading: float, packed: Array) -> Array:
+    result = np.zeros((3, 3))
+    cos, sin = math.cos(heading), math.sin(heading)
+    result[0, 0] = result[1, 1] = result[2, 2] = 1.0
+    result[0, 2] = -sin * packed[3, 0] - cos * packed[3, 1]
+    result[1, 2] = cos * packed[3, 0] - sin * packed[3, 1]
+    return result
+
+
+@kernel()
+def _turned(heading: float, packed: Array) -> Array:
+    """The noise root in the world's frame."""
+    result = np.empty((3, 3))
     cos, sin = math.cos(heading), math.sin(heading)
     for j in range(3):
-        result[0, j, j] = 1.0
-        result[1, 0, j] = cos * packed[0, j] - sin * packed[1, j]
-        result[1, 1, j] = sin * packed[0, j] + cos * packed[1, j]
-        result[1, 2, j] = packed[2, j]
-    result[0, 0, 2] = -sin * packed[3, 0] - cos * packed[3, 1]
-    result[0, 1, 2] = cos * packed[3, 0] - sin * packed[3, 1]
+        result[0, j] = cos * packed[0, j] - sin * packed[1, j]
+        result[1, j] = sin * packed[0, j] + cos * packed[1, j]
+        result[2, j] = packed[2, j]
     return result

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.models.functions import Motion, Sensor
-from bayesfilter.models.linear import LinearMotion, LinearMove, LinearSensor
+from bayesfilter.models.linear import LinearMotion, LinearSensor
+from bayesfilter.models.scaled import ScaledModel
 from bayesfilter.protocols import Array
 from bayesfilter.sequences.free_cov import FreeCov, held_entries
 from bayesfilter.sequences.run import Tracks
@@ -161,37 +162,9 @@ class _Noise:
             return model
         factor = 1.0 if self._free else abs(parameters[0]) * math.exp(parameters[1])
         if not self._has_cov:
-            return _ScaledModel(model, factor)
+            return ScaledModel(model, factor)
         cov = self._free(parameters) if self._free else self._start * factor**2
         if isinstance(model, LinearMotion | LinearSensor):
             return model.with_cov(cov)
         kind = Motion if isinstance(model, Motion) else Sensor
         return kind(model.function, cov, model.jacobian_function, model.angles)
-
-
-@dataclass(frozen=True)
-class _ScaledModel:
-    """`model` with the deviation of its noise multiplied by `factor`, for Gaussian beliefs."""
-
-    model: Any
-    factor: float
-
-    def __call__(self, *data: Any, **named: Any) -> Any:
-        given = self.model(*data, **named)
-        return (
-            given.scaled(self.factor)
-            if isinstance(given, LinearMove)
-            else _Scaled(given, self.factor)
-        )
-
-
-class _Scaled:
-    def __init__(self, given: Any, factor: float) -> None:
-        self._given, self._factor = given, factor
-        for name in ("angles", "state_angles", "mean", "jacobian", "needs_spread", "value"):
-            if hasattr(given, name):
-                setattr(self, name, getattr(given, name))
-
-    def noise_root(self, state: Array, /) -> Array:
-        root: Array = self._factor * self._given.noise_root(state)
-        return root

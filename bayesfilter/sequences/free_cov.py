@@ -19,7 +19,10 @@ def held_entries(name: str, hold: Any, start: Array) -> NDArray[np.bool_]:
             hold == "zeros"
         )
     else:
-        mask = np.asarray(hold)
+        try:
+            mask = np.asarray(hold)
+        except ValueError:  # Its rows differ in length.
+            mask = np.zeros(0, bool)
         if mask.dtype != np.bool_ or mask.shape not in ((n,), (n, n)):
             raise ValueError(
                 f"{name} must be one of {HOLDS}, or booleans of shape ({n},) or ({n}, {n}),"

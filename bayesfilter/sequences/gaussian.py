@@ -6,19 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesfilter._kalman import abreast
-from bayesfilter._kalman.lanes import LANES
+from bayesfilter._kalman.numbers import LANES
 from bayesfilter._kalman.packing import (
-    ANGLES,
     BODY,
-    CIRCULAR,
     EVIDENCE,
     HEADER,
     NO_MODEL,
     PERFECT,
     SCORES,
+    flags,
 )
-from bayesfilter._kalman.sequence import COVARIANCES, NOTHING, ROOTS, backward, forward
+from bayesfilter._kalman.sequence import COVARIANCES, NOTHING, ROOTS, Indices, backward, forward
 from bayesfilter._kalman.step import NOT_FINITE, failure
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.models.linear import LinearMotion, LinearMove, LinearSensor
@@ -27,6 +25,8 @@ from bayesfilter.sequences.inputs import move_of
 
 # Tracks that share a covariance run this many at a time, which keeps their rows in the cache.
 GROUP = 128
+# Larger states fill the lanes by themselves, and eight of them abreast would not fit the cache.
+MAX_ABREAST = 16
 
 
 class Models(NamedTuple):
@@ -83,41 +83,40 @@ def run(
     groups = _groups(states, models.zs)
     starts = np.broadcast_to(states, (count, *states[0].shape))
     means, covs = np.empty((count, steps, n)), np.empty((count if groups[1:] else 1, steps, n, n))
-    scores = starts[:, SCORES, :LANES].copy()
+    evidence = np.empty(count)
     keep = NOTHING if not steps else ROOTS if smooth else COVARIANCES
+    angles = flags(models.angles, n)[None, : n if models.angles else 0].copy()
+    careful = True if models.sensors[:, HEADER, PERFECT].any() else None
+
+    def run_group(tracks: Indices, models: Models, body: Array, scores: Array) -> None:
+        size = steps if smooth else 0, len(scores), models.zs.shape[2], *body.shape[2:]
+        kept = means, covs, np.zeros(size)
+        status, t = forward(*models[:4], tracks, angles, body, scores, keep, *kept, careful)
+        evidence[tracks] = scores[:, EVIDENCE].ravel()
+        if status or not np.isfinite(scores).all():
+            many = f" of one of the tracks {np.unique(tracks).tolist()}" if count > 1 else ""
+            raise failure(status or NOT_FINITE, f" at step {t}{many}" if status else many)
+        if smooth:
+            backward(models.moves, models.sensors, models.zs, tracks, angles, *kept)
 
     lone = [track for tracks in groups if len(tracks) < LANES for track in tracks]
-    if len(groups) > 1 and len(lone) >= LANES // 2 and n <= abreast.MAX_SIZE and _is_plain(models):
+    if len(groups) > 1 and len(lone) >= LANES // 2 and n <= MAX_ABREAST and not careful:
         groups = [tracks for tracks in groups if len(tracks) >= LANES]
+        moves, sensors = (
+            each[..., None].repeat(LANES, -1) for each in (models.moves, models.sensors)
+        )
+        abreast = models._replace(moves=moves, sensors=sensors)
         for start in range(0, len(lone), LANES):
             tracks = np.resize(np.array(lone[start : start + LANES], dtype=np.intp), LANES)
-            evidence = abreast.run(*models[:4], tracks, starts[tracks], means, covs, keep)
-            scores[tracks, EVIDENCE] = evidence
-        if not np.isfinite(scores).all():
-            raise failure(NOT_FINITE)
+            beliefs = starts[tracks].transpose(1, 2, 0).copy()
+            run_group(tracks, abreast, beliefs[BODY:], beliefs[SCORES:BODY])
 
-    angles = states[0][ANGLES].copy()
-    angles[list(models.angles)] = 1.0
     for group in groups:
         for start in range(0, len(group), GROUP):
             tracks = np.array(group[start : start + GROUP], dtype=np.intp)
             body = np.concatenate([starts[group[0], BODY:-1], starts[tracks, -1]])
-            own, size = scores[tracks], (steps if smooth else 0, len(tracks), models.zs.shape[2])
-            kept = means, covs, np.zeros(size)
-            status, t = forward(*models[:4], tracks, angles, body, own, keep, *kept)
-            if status:
-                many = f" of one of the tracks {tracks.tolist()}" if count > 1 else ""
-                raise failure(status, f" at step {t}{many}")
-            if smooth:
-                backward(models.moves, models.sensors, models.zs, tracks, angles, *kept)
-            scores[tracks] = own
-    return means, covs, scores[:, EVIDENCE].copy()
-
-
-def _is_plain(models: Models) -> bool:
-    """Whether there are no angles and no perfect sensors, which need a branch for each track."""
-    sensor = models.sensors[0]
-    return not (models.angles or sensor[CIRCULAR].any() or sensor[HEADER, PERFECT])
+            run_group(tracks, models, body, starts[tracks, SCORES])
+    return means, covs, evidence
 
 
 def _still(prior: Gaussian) -> LinearMove:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from bayesfilter import arguments
 from bayesfilter.protocols import Array
-from bayesfilter.roles import is_reading
+from bayesfilter.roles import called, is_belief, is_reading
 
 
 def by_track(rows: NDArray[Any]) -> NDArray[Any]:
@@ -44,22 +44,37 @@ def controls_of(controls: Any, tracks: int, steps: int) -> Array | None:
 
 def require_models(motion: Any, sensor: Any, controls: Array | None) -> None:
     if not callable(sensor):
-        raise ValueError("sensor must be a model to call with each row of zs, not a reading")
+        raise ValueError(f"sensor must be a model to call with each row of zs, but is {sensor!r}")
     if controls is not None and not callable(motion):
         raise ValueError("controls cannot be used unless motion is a model to call with each row")
-    if is_reading(motion):
-        raise ValueError("motion must be a motion model, a move or None, not a reading")
+    if not (motion is None or callable(motion) or _is_move(motion)):
+        raise ValueError(f"motion must be a motion model, a move or None, but is {motion!r}")
 
 
 def move_of(motion: Any, controls: Array | None = None, step: int = 0) -> Any:
     """One step's move, or None, for one track's controls (T, c). A lone control is a number."""
     if not callable(motion):
         return motion
-    u = () if controls is None else (controls[step, 0 if controls.shape[1] == 1 else ...],)
-    try:
-        return motion(*u)
-    except TypeError as error:
-        if error.__traceback__ and error.__traceback__.tb_next:
-            raise  # It came from inside the model, and not from the form of the call.
-        given = "a row of controls" if u else "nothing, as there are no controls"
-        raise ValueError(f"motion must be a model to call with {given}: {error}") from None
+    if controls is None:
+        move = called(
+            "motion must be a model to call with nothing, as there are no controls", motion
+        )
+    else:
+        u = controls[step, 0 if controls.shape[1] == 1 else ...]
+        move = called("motion must be a model to call with a row of controls", motion, u)
+    if not (move is None or _is_move(move)):
+        raise ValueError(f"motion must give a move, but gave {type(move).__name__}")
+    return move
+
+
+def reading_of(sensor: Any, z: Any) -> Any:
+    """One step's reading, or None."""
+    reading = called("sensor must be a model to call with a row of zs", sensor, z)
+    if not (reading is None or is_reading(reading) or hasattr(reading, "factor")):
+        raise ValueError(f"sensor must give a reading, but gave {type(reading).__name__}")
+    return reading
+
+
+def _is_move(given: Any) -> bool:
+    offers = hasattr(given, "noise_root") or hasattr(given, "sample") or hasattr(given, "spread")
+    return offers and not (is_reading(given) or is_belief(given))

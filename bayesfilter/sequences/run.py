@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from bayesfilter import arguments
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.protocols import Array
+from bayesfilter.roles import is_belief
 from bayesfilter.sequences import gaussian, inputs
 
 # The covariances of a result may hold this many numbers, which is 16 GB.
@@ -76,7 +77,7 @@ class Tracks:
         self.many, self.zs = given.ndim == 3, inputs.readings_of(given)
         self.priors = inputs.priors_of(prior, len(self.zs))
         self.controls = inputs.controls_of(controls, *self.zs.shape[:2])
-        if not all(hasattr(each, "innovate") and hasattr(each, "mean") for each in self.priors):
+        if not all(is_belief(each) and hasattr(each, "mean") for each in self.priors):
             raise ValueError(f"prior must be a belief that has a mean, but is {prior!r}")
         forms = {(type(p), np.size(p.mean), getattr(p, "angles", ())) for p in self.priors}
         if len(forms) > 1:
@@ -123,7 +124,7 @@ class Tracks:
         for t, z in enumerate(self.zs[track]):
             if controls is not None:
                 move = inputs.move_of(motion, controls, t)
-            yield move, None if missing[t] else sensor(z)
+            yield move, None if missing[t] else inputs.reading_of(sensor, z)
 
 
 def _loop(belief: Any, steps: Iterator[tuple[Any, Any]], means: Array, covs: Array) -> Any:

@@ -1,5 +1,7 @@
 """Fitting noise, against closed forms and against the noise that made the data."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -98,3 +100,28 @@ def test_bad_input_is_refused_by_name(start, hold, message):
             NOISE,
             hold_sensor=hold,
         )
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_fitted_ready_model_drives_particles_as_one_built_with_that_noise(plain):
+    rng, factors = np.random.default_rng(0), np.array([0.05, 0.03])
+    drive, camera = bf.Unicycle(*factors, dt=0.5), bf.RangeBearing([[3, 4]], *factors)
+    states = [np.zeros((1, 3))]
+    for _ in range(20):
+        states.append(drive(1, 0.3).sample(states[-1], rng))
+    zs, prior = camera.sample(np.concatenate(states[1:]), rng), bf.Gaussian([0, 0, 0], 0.01)
+
+    def bare():
+        move = drive(1, 0.3)
+        names = "angles", "state_angles", "mean", "jacobian", "noise_root"
+        return SimpleNamespace(**{name: getattr(move, name) for name in names})
+
+    fit = bf.fit_noise(prior, bare if plain else lambda: drive(1, 0.3), camera, zs)
+    twin = bf.RangeBearing([[3, 4]], *np.sqrt(fit.sensor_cov.diagonal()))
+    cloud = np.zeros((20_000, 3))
+    for model, cov in (fit.motion(), fit.motion_cov), (fit.sensor, fit.sensor_cov):
+        units = np.sqrt(np.outer(*[cov.diagonal()] * 2))
+        assert_allclose(np.cov(model.sample(cloud, rng).T) / units, cov / units, atol=0.04)
+    particles = bf.Particles.from_belief(prior, 500).predict(fit.motion())
+    got, wanted = (particles.innovate(sensor(zs[0])).weights for sensor in (fit.sensor, twin))
+    assert_allclose(got, wanted)

@@ -53,6 +53,19 @@ def test_many_tracks_equal_each_alone(problem, seed, n, m, alike, own):
             same(together, run(prior, p.motion, p.sensor, zs[track], us[track]), track)
 
 
+@given(seed=seeds, n=st.integers(2, 9))
+def test_tracks_abreast_keep_angles_and_vague_priors_as_each_alone(problem, seed, n):
+    p = problem(seed, n, 2)
+    motion = bf.LinearMotion(np.eye(n), np.arange(n) % 2, offset=np.ones(n))
+    sensor = bf.LinearSensor(np.eye(2, n), [1e-4, 1])
+    zs = np.where(p.rng.random((9, 6, 2)) < 0.3, np.nan, p.rng.uniform(-3, 3, (9, 6, 2)))
+    priors = [bf.Gaussian(p.x, [1, *[10.0 ** (2 * k)] * (n - 1)], angles=[0]) for k in range(9)]
+    for run in (bf.filter_sequence, bf.smooth_sequence):
+        together = run(priors, motion, sensor, zs)
+        for track, prior in enumerate(priors):
+            same(together, run(prior, motion, sensor, zs[track]), track)
+
+
 @given(seed=seeds, n=sizes)
 def test_the_order_of_independent_readings_does_not_matter(problem, seed, n):
     p, q = problem(seed, n, 3), problem(seed + 1, n, 2)

@@ -11,6 +11,7 @@ from scipy import stats
 
 import bayesfilter as bf
 from bayesfilter.beliefs.resampling import resample
+from bayesfilter.beliefs.weights import Weights
 
 STAY = bf.LinearMotion([[1]], 0.0)()
 WALK = bf.LinearMotion([[1]], 1.0)()
@@ -49,7 +50,7 @@ def test_the_same_belief_and_move_give_the_same_result():
 )
 def test_low_variance_resampling(weights, count, offset):
     weights = np.array(weights) / max(weights)
-    drawn = resample(np.arange(len(weights)), weights, count, offset, weights.sum())
+    drawn = resample(np.arange(len(weights)), Weights(None, weights, weights.sum()), count, offset)
     copies = np.bincount(drawn, minlength=len(weights))
     assert copies.sum() == count
     assert np.abs(copies - count * weights / weights.sum()).max() <= 1 + 1e-9

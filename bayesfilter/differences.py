@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bayesfilter.angles import wrapped
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 
@@ -19,21 +20,25 @@ NO_SPREAD = np.empty((0, 0))
 
 
 def differences(
-    function: Callable[[Array], Array], state: Array, root: Array, angles: tuple[int, ...]
-) -> Array:
-    """df/dx (k, n) at `state`, for a function of states (N, n) and a belief of cov root' root."""
+    function: Callable[[Array], Array],
+    state: Array,
+    angles: tuple[int, ...],
+    root: Array = NO_SPREAD,
+    long: bool = False,
+) -> tuple[Array, Array]:
+    """df/dx (k, n) at `state` for a function of states (N, n), and each difference's span (n,).
+
+    The belief's covariance is root' root. `long` steps are as long as its spread allows.
+    """
     n = len(state)
     points, spans = np.empty((2 * n, n)), np.empty(n)
-    _straddle(np.array(state, np.float64), root, points, spans)
+    _straddle(np.array(state, np.float64), root, long, points, spans)
     means = function(points)
-    change = means[:n] - means[n:]
-    for axis in angles:
-        change[:, axis] -= math.tau * np.rint(change[:, axis] / math.tau)
-    return change.T / spans
+    return wrapped(means[:n] - means[n:], angles).T / spans, spans
 
 
 @kernel()
-def _straddle(state: Array, root: Array, points: Array, spans: Array) -> None:
+def _straddle(state: Array, root: Array, long: bool, points: Array, spans: Array) -> None:
     n = len(state)
     for j in range(n):
         step, variance = RELATIVE_STEP * max(abs(state[j]), 1.0), 0.0
@@ -42,7 +47,7 @@ def _straddle(state: Array, root: Array, points: Array, spans: Array) -> None:
         if variance > 0.0:
             std = math.sqrt(variance)
             least = max(LEAST_OF_SIZE * abs(state[j]), LEAST_OF_SPREAD * std)
-            step = max(min(step, SHARE_OF_SPREAD * std), least)
+            step = max(min(math.inf if long else step, SHARE_OF_SPREAD * std), least)
         for i in range(2 * n):
             points[i, j] = state[j]
         points[j, j], points[n + j, j] = state[j] + step, state[j] - step

@@ -1,0 +1,68 @@
+"""The weights of particles, kept in logarithms so that none underflows."""
+
+import math
+
+import numpy as np
+
+from bayesfilter.compiling import REORDER, kernel
+from bayesfilter.errors import ImpossibleReading
+from bayesfilter.protocols import Array
+
+
+class Weights:
+    """The largest of `logs` is 0, `plain` is their exp, and `total` is its sum. Never changed."""
+
+    __slots__ = ("logs", "plain", "total")
+
+    def __init__(self, logs: Array, plain: Array, total: float) -> None:
+        self.logs, self.plain, self.total = logs, plain, total
+
+    @classmethod
+    def equal(cls, count: int) -> "Weights":
+        ones = np.empty(count)
+        ones.fill(1.0)
+        return cls(np.zeros(count), ones, float(count))
+
+    @classmethod
+    def from_logs(cls, logs: Array) -> "Weights":
+        """From logs up to a constant, which are used up. One at least must be finite."""
+        return cls.equal(len(logs)).times(logs)[0]
+
+    def times(self, log_factors: Array) -> tuple["Weights", float]:
+        """The product, which uses up `log_factors`, and the log of the weighted mean factor."""
+        top = _add_and_shift(log_factors, self.logs)
+        if top == -math.inf:
+            raise ImpossibleReading("reading has a likelihood of zero at every particle")
+        plain = np.exp(log_factors)
+        result = Weights(log_factors, plain, total(plain))
+        return result, top + math.log(result.total / self.total)
+
+    def shares(self) -> Array:
+        return self.plain / self.total
+
+    def log_shares(self) -> Array:
+        return self.logs - math.log(self.total)
+
+    def effective_size(self) -> float:
+        return self.total**2 / float(self.plain.dot(self.plain))
+
+
+@kernel()
+def _add_and_shift(values: Array, addends: Array) -> float:
+    """values += addends - top, where top is the largest sum. Returns top."""
+    top = -math.inf
+    for i in range(len(values)):
+        value = values[i] + addends[i]
+        top = value if value > top else top
+    for i in range(len(values)):
+        values[i] = values[i] + addends[i] - top
+    return top
+
+
+@kernel(fastmath=REORDER)
+def total(values: Array) -> float:
+    """The sum of a vector, without the microseconds that numpy takes to start one."""
+    result = 0.0
+    for i in range(len(values)):
+        result += values[i]
+    return result

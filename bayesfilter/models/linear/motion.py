@@ -1,0 +1,115 @@
+"""Linear motion with Gaussian noise."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesfilter import arguments
+from bayesfilter._kalman.packing import LINEAR, OFFSET, add_to_offset, pack_model
+from bayesfilter.covariance import covariance_root
+from bayesfilter.models.linear.vectors import affine, as_bytes
+from bayesfilter.models.noisy import Noisy
+from bayesfilter.protocols import Array
+
+_new = object.__new__
+
+
+class LinearMove(Noisy):
+    """x' = matrix x + offset + root w, for standard normal w, from arrays taken on trust.
+
+    `rates` lists the components that are velocities or accelerations, and so cannot be angles.
+    """
+
+    __slots__ = ("_matrix", "_root", "packed_move", "rates", "size")
+
+    def __init__(
+        self, matrix: Array, root: Array, offset: Array | None = None, rates: tuple[int, ...] = ()
+    ) -> None:
+        self.size, self.rates = len(matrix), rates
+        self._matrix, self._root = np.array(matrix, np.float64), np.array(root, np.float64)
+        offset = np.zeros(self.size) if offset is None else np.asarray(offset, np.float64)
+        if self._matrix.shape != (self.size, self.size):
+            raise ValueError(f"matrix must be square, but has shape {self._matrix.shape}")
+        self.packed_move = pack_model(LINEAR, offset, self._matrix, self._root)
+
+    def pushed(self, control: Array, u: bytes) -> "LinearMove":
+        """The same move with control u added to its offset. u is the bytes of its floats."""
+        move = _new(LinearMove)
+        move.size, move._matrix, move._root = self.size, self._matrix, self._root
+        move.packed_move, move.rates = self.packed_move.copy(), self.rates
+        if not add_to_offset(move.packed_move, control, u):
+            raise ValueError(f"u must be finite, but is {np.frombuffer(u)}")
+        return move
+
+    def scaled(self, factor: float) -> "LinearMove":
+        offset = self.packed_move[OFFSET, : self.size]
+        return LinearMove(self._matrix, factor * self._root, offset, self.rates)
+
+    def mean(self, states: Array, /) -> Array:
+        if states.shape[-1] != self.size:
+            raise ValueError(
+                f"move has F of shape {self._matrix.shape},"
+                f" but the state has shape {states.shape[-1:]}"
+            )
+        return affine(states, self._matrix, self.packed_move)
+
+    def jacobian(self, state: Array, /) -> Array:
+        return self._matrix.copy()
+
+    def noise_root(self, state: Array, /) -> Array:
+        return self._root.copy()
+
+
+class LinearMotion:
+    """x' = F x + control u + offset + noise of covariance `cov`. ``motion(u)`` is a move.
+
+    F and `cov` are (n, n), `control` is (n, c) and `offset` is (n,). A scalar or a flat list for
+    `cov` is its diagonal.
+    """
+
+    __slots__ = ("_control", "_move")
+
+    def __init__(
+        self,
+        F: ArrayLike,
+        cov: ArrayLike,
+        control: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> None:
+        n = len(arguments.matrix("F", F))
+        self._move = LinearMove(
+            arguments.matrix("F", F, n, n),
+            covariance_root("cov", cov, n),
+            None if offset is None else arguments.vector("offset", offset, n),
+        )
+        self._control = None
+        if control is not None:
+            given = arguments.floats("control", control)
+            column = given.shape == (n,)
+            self._control = arguments.matrix("control", given[:, None] if column else given, n)
+
+    def __call__(self, u: ArrayLike | None = None) -> LinearMove:
+        """The move for the control input `u` (c,). With none, u is zero."""
+        if u is None:
+            return self._move
+        control = self._require_control("u")
+        return self._move.pushed(control, as_bytes("u", u, control.shape[1]))
+
+    def pushes(self, controls: Array) -> Array:
+        """control u for each of controls (..., c), as (..., n)."""
+        control = self._require_control("controls")
+        if controls.shape[-1] != control.shape[1] or not np.isfinite(controls).all():
+            raise ValueError(
+                f"controls must be finite, with {control.shape[1]} for each step,"
+                f" and have shape {controls.shape}"
+            )
+        return controls @ control.T
+
+    def with_cov(self, cov: ArrayLike) -> "LinearMotion":
+        """The same model with other noise."""
+        move = self._move
+        return LinearMotion(move._matrix, cov, self._control, move.packed_move[OFFSET, : move.size])
+
+    def _require_control(self, name: str) -> Array:
+        if self._control is None:
+            raise ValueError(f"{name} cannot be used: this LinearMotion has no `control` matrix")
+        return self._control

@@ -1,0 +1,141 @@
+"""Linear sensors with Gaussian noise."""
+
+import copy
+import math
+import sys
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesfilter import arguments
+from bayesfilter._kalman.packing import LINEAR, OFFSET, pack_model
+from bayesfilter.axes import axis_list, require_axes
+from bayesfilter.covariance import MAX_SIZE, covariance_root
+from bayesfilter.models.linear.vectors import affine, as_bytes
+from bayesfilter.models.noisy import Measured
+from bayesfilter.protocols import Array
+
+_ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
+
+
+class LinearSensor:
+    """z = H x + offset + noise of covariance `cov`. ``sensor(z)`` is a reading.
+
+    H is (m, n), `cov` is (m, m) and `offset` is (m,). A scalar or a flat list for `cov` is its
+    diagonal. `angles` lists the components of z that are angles in radians.
+    """
+
+    __slots__ = ("_matrix", "_root", "_shape", "angles", "most", "packed", "size", "state_angles")
+
+    def __init__(
+        self,
+        H: ArrayLike,
+        cov: ArrayLike,
+        offset: ArrayLike | None = None,
+        angles: Iterable[int] = (),
+    ) -> None:
+        self._matrix = arguments.matrix("H", H)
+        m, self.size = self._matrix.shape
+        self.most, self._shape = self.size, (m,)
+        self.angles = axis_list("angles", angles)
+        self.state_angles: tuple[int, ...] = ()
+        require_axes("angles", self.angles, m)
+        self._pack(cov, np.zeros(m) if offset is None else arguments.vector("offset", offset, m))
+
+    def __call__(self, z: ArrayLike) -> "LinearReading":
+        """The reading z (m,). NaN or a masked entry is a missing component."""
+        if type(z) is _ARRAY and z.dtype is _FLOAT and z.shape == self._shape:
+            data = z.tobytes()
+        else:
+            data = as_bytes("z", z, self._shape[0])
+        # Both infinities hold the byte 0xF0. Most readings lack it, and need no closer look.
+        if 0xF0 in data and math.hypot(*memoryview(data).cast("d")) == math.inf:
+            raise ValueError(f"z must be finite, or NaN where it is missing, but is {z!r}")
+        reading = LinearReading()
+        reading.linear_sensor = self
+        reading.data = data
+        return reading
+
+    def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
+        """One reading for each of states (N, n), as (N, m)."""
+        return self(np.zeros(self._shape)).sample(states, rng)
+
+    def with_cov(self, cov: ArrayLike) -> "LinearSensor":
+        """The same model with other noise."""
+        sensor = copy.copy(self)
+        sensor._pack(cov, self.packed[OFFSET, : len(self._matrix)])
+        return sensor
+
+    def _pack(self, cov: ArrayLike, offset: Array) -> None:
+        self._root = covariance_root("cov", cov, len(offset))
+        self.packed = pack_model(LINEAR, offset, self._matrix, self._root, self.angles)
+
+    def _require_size(self, size: int) -> None:
+        if size != self.size:
+            raise ValueError(
+                f"reading has H of shape {self._matrix.shape}, but the state has shape ({size},)"
+            )
+
+
+class ComponentSensor(LinearSensor):
+    """Reads the components `axes` of a state of any size. `angles` indexes the reading."""
+
+    __slots__ = ("axes",)
+
+    def __init__(self, axes: Iterable[int], cov: ArrayLike, angles: Iterable[int] = ()) -> None:
+        self.axes = axis_list("axes", axes)
+        require_axes("axes", self.axes, MAX_SIZE)
+        super().__init__(np.equal.outer(self.axes, range(max(self.axes) + 1)), cov, angles=angles)
+        self.most = sys.maxsize
+        self.state_angles = tuple(self.axes[i] for i in self.angles)
+
+    def _require_size(self, size: int) -> None:
+        require_axes("axes", self.axes, size)
+
+
+class LinearReading(Measured):
+    """What calling a `LinearSensor` returns."""
+
+    __slots__ = ("data", "linear_sensor")
+
+    data: bytes
+    linear_sensor: LinearSensor
+
+    @property
+    def value(self) -> Array:  # type: ignore[override]
+        return np.frombuffer(self.data)
+
+    @property
+    def angles(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.linear_sensor.angles
+
+    @property
+    def state_angles(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.linear_sensor.state_angles
+
+    def mean(self, states: Array, /) -> Array:
+        sensor = self.linear_sensor
+        sensor._require_size(states.shape[-1])
+        return affine(states[..., : sensor.size], sensor._matrix, sensor.packed)
+
+    def jacobian(self, state: Array, /) -> Array:
+        sensor = self.linear_sensor
+        sensor._require_size(len(state))
+        matrix = np.zeros((len(self.value), len(state)))
+        matrix[:, : sensor.size] = sensor._matrix
+        return matrix
+
+    def noise_root(self, state: Array, /) -> Array:
+        return self.linear_sensor._root.copy()
+
+    def given_angles(self, angles: tuple[int, ...]) -> "LinearReading":
+        """This reading of a state with these angles. A row with 1 or -1 on one is an angle too."""
+        sensor = self.linear_sensor
+        columns = sensor._matrix[:, [axis for axis in angles if axis < sensor.size]]
+        rows = {*sensor.angles, *np.nonzero(np.abs(columns) == 1)[0].tolist()}
+        if len(rows) == len(sensor.angles):
+            return self
+        sensor = copy.copy(sensor)
+        sensor.angles = tuple(sorted(rows))
+        return sensor(self.value)

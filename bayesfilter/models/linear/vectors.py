@@ -1,0 +1,41 @@
+"""The arithmetic and the conversion that linear motion and linear sensors share."""
+
+import struct
+from typing import Any
+
+import numpy as np
+
+from bayesfilter import arguments
+from bayesfilter._kalman.packing import OFFSET
+from bayesfilter.protocols import Array
+
+_ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
+_REAL = {float, int, np.float64, np.float32}
+
+
+def affine(states: Array, matrix: Array, packed: Array) -> Array:
+    """matrix x + the packed model's offset, for each of states (N, n)."""
+    result: Array = states.dot(matrix.T)
+    offset = packed[OFFSET, : len(matrix)]
+    if any(offset.tolist()):
+        result += offset
+    return result
+
+
+def as_bytes(name: str, given: Any, size: int) -> bytes:
+    """A vector's floats, with a short cut for the plain forms that a control loop passes."""
+    kind, numbers = type(given), None
+    if kind is list or kind is tuple:
+        numbers = given if _REAL.issuperset(map(type, given)) else None
+    elif kind is _ARRAY and given.shape in ((size,), (size, 1)):
+        if given.dtype is _FLOAT:
+            return given.tobytes()  # type: ignore[no-any-return]
+        numbers = given.ravel().tolist() if given.dtype.kind in "fiu" else None
+    elif kind in _REAL:
+        numbers = (given,)
+    if numbers is not None:
+        try:
+            return struct.pack(f"{size}d", *numbers)
+        except struct.error:
+            pass
+    return arguments.vector(name, given, size, missing=True).tobytes()

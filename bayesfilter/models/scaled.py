@@ -1,0 +1,68 @@
+"""Any model with Gaussian noise, with the deviation of that noise multiplied by a factor."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesfilter import arguments
+from bayesfilter.angles import wrapped
+from bayesfilter.models.noisy import Measured, Noisy
+from bayesfilter.protocols import Array
+from bayesfilter.roles import is_reading
+
+
+@dataclass(frozen=True)
+class ScaledModel:
+    """Called as `model` is. A move that has a `scaled` of its own keeps its speed."""
+
+    model: Any
+    factor: float
+
+    def __call__(self, *data: Any, **named: Any) -> Any:
+        given = self.model(*data, **named)
+        if hasattr(given, "scaled"):
+            return given.scaled(self.factor)
+        return (_ScaledReading if is_reading(given) else _Scaled)(given, self.factor)
+
+    def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
+        """For a sensor: one reading for each of states (N, n)."""
+        drawn: Array = self(self.model.sample(states, rng)[0]).sample(states, rng)
+        return drawn
+
+
+class _Scaled(Noisy):
+    def __init__(self, given: Any, factor: float) -> None:
+        self._given, self._factor = given, factor
+        self.angles, self.state_angles = given.angles, given.state_angles
+        self.noise_axes = getattr(given, "noise_axes", None)  # type: ignore[assignment]
+        self.lacks_jacobian = getattr(given, "lacks_jacobian", False)
+
+    def mean(self, states: Array, /) -> Array:
+        return self._given.mean(states)  # type: ignore[no-any-return]
+
+    def jacobian(self, state: Array, /) -> Array:
+        return self._given.jacobian(state)  # type: ignore[no-any-return]
+
+    def noise_root(self, state: Array, /) -> Array:
+        return self._factor * self._given.noise_root(state)  # type: ignore[no-any-return]
+
+    def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
+        if self.noise_axes == ():
+            return super().sample(states, rng)
+        states = arguments.states(states)
+        roots = np.array([self.noise_root(state) for state in states])
+        normals = arguments.generator(rng).standard_normal((len(roots), roots.shape[2], 1))
+        return wrapped(self.mean(states) + (roots @ normals)[..., 0], self.angles)
+
+
+class _ScaledReading(_Scaled, Measured):
+    def __init__(self, given: Any, factor: float) -> None:
+        super().__init__(given, factor)
+        self.value = given.value
+
+    def log_likelihood(self, states: Array, /) -> Array:
+        if self.noise_axes == ():
+            return super().log_likelihood(states)
+        each = arguments.states(states)[:, None]
+        return np.concatenate([Measured.log_likelihood(self, state) for state in each])
