@@ -60,7 +60,7 @@ def run(
             ax.fill_between(steps, *band, color=color, alpha=0.2, linewidth=0)
             if true is not None:
                 error = true[:, axis] - line
-                error = wrap(error * math.tau / period) * period / math.tau if period else error
+                error = wrap(error, period) if period else error
                 ax.plot(steps, line + error, "--", color=INK, linewidth=1, label="truth")
             ax.set_ylabel(names[index] if names else ax.get_ylabel() or f"x[{axis}]")
     panels[-1].set_xlabel(panels[-1].get_xlabel() or ("step" if times is None else "time"))

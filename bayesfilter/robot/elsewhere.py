@@ -3,15 +3,14 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Reading
 from bayesfilter.robot.laser import Scan
-from bayesfilter.robot.lattice import Lattice, Swept, weighed
+from bayesfilter.robot.lattice import Lattice, Swept
 from bayesfilter.robot.likelihood import MISS
 from bayesfilter.robot.poses import Pose
 from bayesfilter.robot.region import Region
+from bayesfilter.weighing import log_likelihoods
 
 # The probability, at each move, that the robot is carried off.
 KIDNAP = 1e-12
@@ -67,9 +66,8 @@ class Elsewhere(NamedTuple):
         """The log-likelihood of elsewhere, without a sweep."""
         if isinstance(reading, Scan):
             return PAR * MISS * reading.strength
-        return float(np.max(weighed(reading, self.lattice.probes))) - math.log(
-            len(self.lattice.probes)
-        )
+        probes = self.lattice.probes
+        return float(log_likelihoods(reading, probes).max()) - math.log(len(probes))
 
 
 def _log(value: float) -> float:

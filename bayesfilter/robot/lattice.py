@@ -17,6 +17,7 @@ from bayesfilter.robot.laser import REACH, Scan
 from bayesfilter.robot.occupancy import OccupancyMap, require_map
 from bayesfilter.robot.poses import Pose
 from bayesfilter.robot.region import Region
+from bayesfilter.weighing import log_likelihoods
 
 MAX_POSITIONS = 50_000_000
 MAX_HEADINGS = 720
@@ -146,8 +147,8 @@ class Lattice:
     def score(self, reading: Reading, keys: Keys, offset: Pose) -> Array:
         """The reading's log-likelihood in some cells."""
         if not isinstance(reading, Scan):
-            chunks = [keys[start : start + CHUNK] for start in range(0, len(keys), CHUNK)]
-            return np.concatenate([weighed(reading, self.states(k, offset)) for k in chunks])
+            chunks = (self.states(keys[i : i + CHUNK], offset) for i in range(0, len(keys), CHUNK))
+            return np.concatenate([log_likelihoods(reading, states) for states in chunks])
         points, bands, _ = reading.beams
         image = self.image(reading.laser.std)
         scores = sweep.gather(
@@ -184,16 +185,16 @@ class Lattice:
         found, values = [np.empty(0, np.int64)], [np.empty(0)]
         total = bar = -math.inf
         for keys in _chunks(area):
-            log_likelihoods = self.score(reading, keys, offset)
-            best = log_likelihoods.max()
+            scores = self.score(reading, keys, offset)
+            best = scores.max()
             if best == -math.inf or best < total - 2 * WITHIN:
                 continue
-            near = log_likelihoods[log_likelihoods > best - 2 * WITHIN]
+            near = scores[scores > best - 2 * WITHIN]
             total = float(np.logaddexp(total, best + math.log(np.exp(near - best).sum())))
             bar = max(bar, best - WITHIN)
-            keep = log_likelihoods > bar
+            keep = scores > bar
             found.append(keys[keep])
-            values.append(log_likelihoods[keep])
+            values.append(scores[keep])
             if sum(map(len, found)) > 4 * MOST:
                 keys, kept, bar = heaviest(np.concatenate(found), np.concatenate(values), bar)
                 found, values = [keys], [kept]
@@ -207,18 +208,6 @@ def heaviest(keys: Keys, values: Array, bar: float) -> tuple[Keys, Array, float]
         bar = max(bar, float(np.partition(values, -MOST - 1)[-MOST - 1]))
     keep = values > bar
     return keys[keep], values[keep], bar
-
-
-def weighed(reading: Reading, states: Array) -> Array:
-    """A user's log-likelihoods, checked."""
-    result = np.ascontiguousarray(reading.log_likelihood(states), dtype=np.float64)
-    if result.shape != (len(states),):
-        raise ValueError(
-            f"reading must give log-likelihoods of shape ({len(states)},), but gave {result.shape}"
-        )
-    if not result.max() < math.inf:
-        raise ValueError("reading gave a log-likelihood of NaN or +inf")
-    return result
 
 
 def _units(scan: Scan) -> tuple[float, float]:

@@ -84,7 +84,7 @@ class OccupancyMap:
         )
 
 
-def require_map(floor: object) -> None:
+def require_map(floor: object, name: str = "floor") -> None:
     """Refuse anything but a map, such as the path of one."""
     if not isinstance(floor, OccupancyMap):
-        raise ValueError(f"floor must be an OccupancyMap, as from read_map, but is {floor!r}")
+        raise ValueError(f"{name} must be an OccupancyMap, as from read_map, but is {floor!r}")

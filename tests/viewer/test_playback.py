@@ -91,6 +91,22 @@ def test_edits_reload_and_a_bad_one_leaves_the_run_going(watch, monkeypatch):
     assert "Reloaded mine.toml" in screen.text()
 
 
+def test_an_edited_plug_in_reloads(watch, monkeypatch):
+    monkeypatch.setattr(edits, "POLL", 0)
+    source = (
+        "import bayesfilter as bf, bayesfilter_sim as sim\n"
+        "class Mine(sim.FilterSpec):\n"
+        "    def initial(self, setup): return bf.Gaussian([{}, 1, 0], 1.0)\n"
+    )
+    scenario_file(source.format(2), "mine.py")
+    screen = watch(
+        scenario_file('extends = "outliers"\n[filters.mine]\ntype = "mine.py:Mine"'), step=5
+    )
+    scenario_file(source.format(3.25), "mine.py")
+    screen.settle()
+    assert screen.frame.filters["mine"].estimate[0] == 3.25
+
+
 def test_the_end_is_announced_only_while_it_is_true(watch):
     screen = watch("outliers", step=199)
     screen.press("space")

@@ -28,27 +28,29 @@ class Errors(NamedTuple):
 
 
 def compare(path: Trajectory, reference: Trajectory) -> Errors | None:
-    """Pair each pose of the shorter trajectory with the other's nearest in time, as evo does.
-
-    The result is None if no stamps match.
-    """
-    few, many = sorted((path, reference), key=lambda each: len(each.stamps))
-    partners = nearest(many.stamps, few.stamps)
-    matched = abs(many.stamps[partners] - few.stamps) <= SAME_TIME
-    if not matched.any():
+    """The errors at the stamps that match, or None if none do."""
+    ours, theirs = paired(path.stamps, reference.stamps)
+    if not len(ours):
         return None
-    offsets = (many.poses[partners] - few.poses)[matched]
+    offsets = path.poses[ours] - reference.poses[theirs]
     metres = np.hypot(offsets[:, 0], offsets[:, 1])
     degrees = np.degrees(abs(wrap(offsets[:, 2])))
     wrong = np.count_nonzero((metres > RIGHT_METRES) | (degrees > np.degrees(RIGHT_RADIANS)))
     return Errors(len(metres), *_spread(metres), *_spread(degrees), int(wrong))
 
 
-def nearest(stamps: Array, wanted: Array) -> NDArray[np.intp]:
-    """For each wanted time, the index of the nearest of `stamps`, which may be in any order."""
-    order = np.argsort(stamps, kind="stable")
-    ordered = stamps[order]
-    return order[np.searchsorted((ordered[:-1] + ordered[1:]) / 2, wanted)]
+def paired(stamps: Array, others: Array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Indices into each, of stamps that count as the same time. Stamps may be in any order.
+
+    Each entry of the shorter sequence is paired with the other's nearest, as evo does.
+    """
+    if len(others) < len(stamps):
+        return paired(others, stamps)[::-1]
+    order = np.argsort(others, kind="stable")
+    ordered = others[order]
+    partners = order[np.searchsorted((ordered[:-1] + ordered[1:]) / 2, stamps)]
+    matched = np.flatnonzero(abs(others[partners] - stamps) <= SAME_TIME)
+    return matched, partners[matched]
 
 
 def _spread(errors: Array) -> tuple[float, float, float]:

@@ -1,5 +1,6 @@
 """The scenarios that ship with the simulator."""
 
+import tomllib
 from pathlib import Path
 
 from bayesfilter import BadFile
@@ -15,6 +16,11 @@ def bundled_scenarios() -> dict[str, Path]:
     if not folder.is_dir():  # running from a checkout
         folder = package.parents[1] / "scenarios"
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def description_of(path: Path) -> str:
+    """That of a bundled scenario, without loading it."""
+    return str(tomllib.loads(path.read_text(encoding="utf-8"))["description"])
 
 
 def find_scenario(name: str | Path, folder: Path = Path()) -> Path:

@@ -35,7 +35,11 @@ class Files:
     """What has been read, so that a variant of a scenario, or a pickled one, needs no disk."""
 
     def __init__(self, known: "Files | None" = None) -> None:
-        self._parcels: dict[Hashable, Parcel] = dict(known._parcels) if known else {}
+        self._parcels: dict[tuple[Any, ...], Parcel] = dict(known._parcels) if known else {}
+
+    @property
+    def paths(self) -> list[Path]:
+        return [Path(key[0]) for key in self._parcels]
 
     def read(self, path: str, reader: Callable[[Path], Content]) -> Content:
         """What `reader` makes of the file."""

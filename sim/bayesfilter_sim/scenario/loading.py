@@ -10,6 +10,7 @@ import tomli_w
 
 from bayesfilter import BadFile
 from bayesfilter.output import replacing
+from bayesfilter.robot.map_files import image_of
 from bayesfilter_sim.faults import FAULTS
 from bayesfilter_sim.scenario import tables
 from bayesfilter_sim.scenario.catalog import find_scenario
@@ -47,6 +48,12 @@ class Scenario:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scenario, (self._written, self._files)
+
+    @property
+    def inputs(self) -> list[Path]:
+        """Every file that it was made from: `files`, then maps, logs and plug-ins."""
+        paths, floor = self._files.paths, self.settings.world.map
+        return [*self.files, *paths, *([image_of(floor)] if floor else [])]
 
     def blame(self, refusal: Refusal) -> BadFile:
         """The refusal as an error that names the file which wrote its key."""

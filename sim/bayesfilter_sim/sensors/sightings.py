@@ -9,7 +9,10 @@ from pydantic import Field
 import bayesfilter as bf
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
+from bayesfilter.robot.field import field_of
+from bayesfilter.robot.laser import NO_DISCS
 from bayesfilter.robot.poses import Pose, compose
+from bayesfilter.robot.rays import cast_fan
 from bayesfilter_sim.frames import Marks, Observation
 from bayesfilter_sim.scenario import limits
 from bayesfilter_sim.scenario.section import Point, Positive
@@ -21,6 +24,7 @@ from bayesfilter_sim.world.terrain import World
 
 # A landmark may hang on a wall, so the last metres of the line of sight are not checked.
 ON_WALL = 0.15
+AHEAD = np.array([[1.0, 0.0]])
 
 
 class BeaconsSpec(MountedSpec):
@@ -90,9 +94,6 @@ class LandmarksSpec(BeaconsSpec):
 
 
 def _in_sight(floor: OccupancyMap, origin: Array, point: Array) -> bool:
-    distance = math.dist(origin, point)
-    reach = min(distance - ON_WALL, sum(floor.walls.shape) * floor.resolution)
-    shares = np.arange(0.0, reach, floor.resolution / 2)[:, None] / (distance or 1.0)
-    cells = np.rint(floor.to_cell(*(origin + shares * (point - origin)).T)).astype(np.intp)
-    inside = ((cells.T >= 0) & (floor.walls.shape > cells.T)).all(axis=1)
-    return not floor.walls[tuple(cells[:, inside])].any()
+    dx, dy = (point - origin).tolist()
+    eye, reach = (origin[0], origin[1], math.atan2(dy, dx)), math.hypot(dx, dy) - ON_WALL
+    return bool(cast_fan(*field_of(floor), eye, AHEAD, reach, NO_DISCS)[0] == math.inf)

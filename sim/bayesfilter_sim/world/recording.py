@@ -9,7 +9,7 @@ import numpy as np
 from bayesfilter.protocols import Array
 from bayesfilter.robot import LoggedScan, read_log, read_tum
 from bayesfilter.robot.poses import Pose, compose, relative
-from bayesfilter_sim.localizing.errors import SAME_TIME, nearest
+from bayesfilter_sim.localizing.errors import paired
 from bayesfilter_sim.scenario import limits
 from bayesfilter_sim.scenario.files import Files, Parcel
 from bayesfilter_sim.scenario.section import within
@@ -33,19 +33,15 @@ class Recording:
         return int(np.searchsorted(self.times, seconds, side="right"))
 
     def refer_to(self, stamps: Array, poses: Array) -> None:
-        """Pair each entry of the shorter sequence with the other's nearest in time."""
-        if len(stamps) <= len(self._stamps):
-            scans, references = nearest(self._stamps, stamps), np.arange(len(stamps))
-        else:
-            scans, references = np.arange(len(self._stamps)), nearest(stamps, self._stamps)
-        matched = abs(self._stamps[scans] - stamps[references]) <= SAME_TIME
-        if not matched.any():
+        """Take these as the true poses, at the scans that have their stamps."""
+        references, scans = paired(stamps, self._stamps)
+        if not len(scans):
             raise ValueError(
                 f"has no pose at the time of a scan: its stamps start at {stamps[0]:.3f} and the"
                 f" log's at {self._stamps[0]:.3f}"
             )
-        found = map(tuple, poses[references[matched]].tolist())
-        self.truths = dict(zip(scans[matched].tolist(), found, strict=True))
+        found = map(tuple, poses[references].tolist())
+        self.truths = dict(zip(scans.tolist(), found, strict=True))
 
     @property
     def start(self) -> Pose | None:

@@ -1,6 +1,5 @@
 """The part of a world that never changes."""
 
-import math
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
@@ -66,7 +65,7 @@ class World:
     def difference(self, states: Array, others: Array) -> Array:
         """`states` - `others`, the short way round for a heading and in a ring."""
         if self.period:
-            return wrap((states - others) * (math.tau / self.period)) * (self.period / math.tau)
+            return wrap(states - others, self.period)
         return wrapped(states - others, self.angles)
 
     def pose(self, place: Sequence[float], heading: bool = True) -> Pose:

@@ -1,13 +1,12 @@
 """What covers the rest: help, the scenario picker, messages, and the screen before a first step."""
 
 import math
-import tomllib
 from functools import lru_cache, partial
 from pathlib import Path
 
 from pygame import FRect
 
-from bayesfilter_sim.scenario.catalog import bundled_scenarios
+from bayesfilter_sim.scenario.catalog import bundled_scenarios, description_of
 from bayesfilter_sim.viewer.drawing import theme
 from bayesfilter_sim.viewer.drawing.canvas import Canvas
 from bayesfilter_sim.viewer.panels.context import Context
@@ -129,9 +128,7 @@ def _choose(ui: Context, path: Path) -> None:
 
 @lru_cache(maxsize=64)
 def _gist(path: Path) -> str:
-    if path not in bundled_scenarios().values():
-        return str(path)
-    return str(tomllib.loads(path.read_text(encoding="utf-8")).get("description", ""))
+    return description_of(path) if path in bundled_scenarios().values() else str(path)
 
 
 def activity(player: Player) -> str:

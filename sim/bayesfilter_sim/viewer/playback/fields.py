@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesfilter.angles import wrap
 from bayesfilter.protocols import Array
 
 if TYPE_CHECKING:
@@ -137,7 +138,7 @@ def headings_of(belief: Any) -> Array:
     """The probability of each of `HEADING_BINS` headings, the first centred on 0."""
     width = math.tau / HEADING_BINS
     if is_bell(belief):
-        turns = (np.arange(HEADING_BINS) * width - belief.mean[2] + math.pi) % math.tau - math.pi
+        turns = wrap(np.arange(HEADING_BINS) * width - belief.mean[2])
         bell = np.exp(-0.5 * turns**2 / max(belief.cov[2][2], width**2 / 12))
         return np.asarray(bell / bell.sum())
     states, weights = _weighted(belief)

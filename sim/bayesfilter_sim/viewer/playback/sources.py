@@ -20,11 +20,8 @@ class ScenarioSource(NamedTuple):
         return Run(self.path, self.seed)
 
     def files(self, run: "Run") -> list[Path]:
-        """The files that the run was made from."""
-        from bayesfilter.robot.map_files import image_of
-
-        floor = run.scenario.settings.world.map
-        return [*run.scenario.files, *([Path(floor), image_of(Path(floor))] if floor else [])]
+        """The files to reload on."""
+        return run.scenario.inputs
 
     def save(self, run: "Run") -> Path:
         """Write a scenario that replays the run, in the current folder and under a new name."""

@@ -4,6 +4,8 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
 from queue import SimpleQueue
 from typing import Any
 
@@ -46,6 +48,17 @@ class Worker:
         self._jobs.put(None)
 
     def _work(self) -> None:
+        for job, future in iter(self._jobs.get, None):
+            try:
+                with self._counting():
+                    result = job()
+            except BaseException as error:
+                future.set_exception(error)
+            else:
+                future.set_result(result)
+
+    @cached_property
+    def _counting(self) -> Callable[[], AbstractContextManager[None]]:
         from numba.core import event
 
         worker = self
@@ -57,9 +70,4 @@ class Worker:
             def on_end(self, _: object) -> None:
                 pass
 
-        with event.install_listener("numba:compile", Counter()):
-            for job, future in iter(self._jobs.get, None):
-                try:
-                    future.set_result(job())
-                except BaseException as error:
-                    future.set_exception(error)
+        return partial(event.install_listener, "numba:compile", Counter())
