@@ -96,7 +96,7 @@ def test_an_edited_plug_in_reloads(watch, monkeypatch):
     source = (
         "import bayesfilter as bf, bayesfilter_sim as sim\n"
         "class Mine(sim.FilterSpec):\n"
-        "    def initial(self, setup): return bf.Gaussian([{}, 1, 0], 1.0)\n"
+        "    def initial(self, setup): return bf.Gaussian([{}, 1], 1.0)\n"
     )
     scenario_file(source.format(2), "mine.py")
     screen = watch(
