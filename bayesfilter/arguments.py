@@ -11,14 +11,18 @@ from numpy.typing import ArrayLike
 from bayesfilter.protocols import Array
 
 _FLOAT = np.dtype(np.float64)
-_PLAIN = {float, int, np.float64, np.ndarray}
+REAL = {float, int, np.float64, np.float32}
+_PLAIN, _ROWS = {*REAL, np.ndarray}, {list, tuple}
 
 
 def floats(name: str, value: ArrayLike) -> Array:
     """A private float array of any shape, with masked entries as NaN."""
     if type(value) is np.ndarray and value.dtype is _FLOAT:
         return value.copy()
+    kind = type(value)
     try:
+        if kind in REAL or (kind in _ROWS and REAL.issuperset(map(type, value))):  # type: ignore[arg-type]
+            return np.array(value, _FLOAT)
         if isinstance(value, list | tuple) and _holds_mask(value):
             return np.array([floats(name, row) for row in value])
         array = np.asanyarray(value)
@@ -122,7 +126,7 @@ def _holds_mask(rows: list[Any] | tuple[Any, ...]) -> bool:
     kinds = set(map(type, rows))
     if kinds <= _PLAIN:
         return False
-    if kinds <= {list, tuple}:
+    if kinds <= _ROWS:
         return _holds_mask(list(chain.from_iterable(rows)))
     return any(
         _holds_mask(row) if isinstance(row, list | tuple) else np.ma.isMaskedArray(row)

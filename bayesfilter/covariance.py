@@ -26,6 +26,11 @@ def covariance_root(name: str, cov: ArrayLike, size: int | None = None) -> Array
     return root if _cholesky(cov, root) else _singular_root(name, cov)
 
 
+def is_regular(cov: Array) -> bool:
+    """Whether a covariance is well clear of singular, in any units."""
+    return _cholesky(cov, np.empty(cov.shape))
+
+
 @kernel(fastmath=REORDER)
 def _cholesky(cov: Array, lower: Array) -> bool:
     """Fill `lower`, unless cov is asymmetric, or is singular or nearly so in any units."""

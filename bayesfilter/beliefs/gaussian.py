@@ -37,7 +37,7 @@ from bayesfilter._kalman.packing import (
 from bayesfilter.angles import wrapped
 from bayesfilter.axes import axis_list, require_axes, require_no_rates
 from bayesfilter.beliefs.noiseless import pack_noiseless
-from bayesfilter.covariance import covariance_root
+from bayesfilter.covariance import covariance_root, is_regular
 from bayesfilter.differences import differences
 from bayesfilter.protocols import Array, NoisyFunction
 from bayesfilter.roles import require_move, require_reading
@@ -256,9 +256,10 @@ class Gaussian:
             alone = pack_model(kind, offset, matrix, root[:, : -1 - n], angles, z)
         elif not getattr(model, "lacks_jacobian", False):
             return packed
-        # `alone` has the model's own noise. A move divides by nothing, unless a component has none.
+        # `alone` has the model's own noise. A move divides by nothing, so rounding matters only if
+        # it can turn something that is known into a component that has no noise.
         lack = alone[HEADER, PERFECT]
-        if lack == NOISELESS or (lack and z is not None):
+        if lack and (z is not None or (lack == NOISELESS and not is_regular(self.cov))):
             return pack_noiseless(self, model, z, kind, offset, matrix, root)
         return packed
 

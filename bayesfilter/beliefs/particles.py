@@ -235,6 +235,8 @@ class Particles:
         return result
 
     def _circles(self) -> Circles:
+        if not (self._angles or self._space):
+            return []
         return [*self.loops, *[(axis, 0.0, math.tau) for axis in self._angles]]
 
     def _moved(self, move: SampledMove, states: Array, rng: np.random.Generator) -> Array:

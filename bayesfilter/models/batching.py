@@ -121,8 +121,10 @@ def all_at_once(
         result = np.empty((len(states), len(outputs)))
         for axis, output in enumerate(outputs):
             number = output.item() if type(output) is np.ndarray else output
-            values = number._values if type(number) is Column else number
-            np.copyto(result[:, axis], values, "same_kind")
+            values = number._values if type(number) is Column else np.asarray(number)
+            if values.dtype.kind not in "fiub" or values.ndim > (type(number) is Column):
+                return None
+            result[:, axis] = values
     except Exception:  # A real fault in the function comes up again in the caller's loop.
         return None
     return result

@@ -88,7 +88,7 @@ class Sensor(_UserModel):
 
     def sample(self, states: Array, rng: np.random.Generator, /, *given: Any) -> Array:
         """One reading for each of states (N, n), as (N, m)."""
-        size = len(_Applied(self, given)._alone(arguments.states(states)[0]))
+        size = _Applied(self, given)._in_turn(arguments.states(states)[:1]).size
         return self(np.zeros(size), *given).sample(states, rng)
 
 
@@ -103,15 +103,29 @@ class _Applied(Noisy):
     def _size(self, state_size: int) -> int:
         raise NotImplementedError
 
-    def _alone(self, state: Array) -> Array:
+    def _in_turn(self, states: Array) -> Array:
+        """The function's results (N, k), from one call for each state."""
+        function, extra, rows, results = (
+            self._model.function,
+            self._extra,
+            states.astype(_FLOAT),
+            [],
+        )
         # Copies both ways: the function may change its argument, or reuse its result.
+        for i in range(len(rows)):
+            try:
+                result = function(rows[i], *extra)
+            except TypeError as error:
+                raise misfit(self._wanted("function"), error) from None
+            if result is None:
+                raise ValueError("function must return its result, but returned None")
+            results.append(arguments.floats("function's result", result).ravel())
+        if len(results) == 1:
+            return results[0][None]
         try:
-            result = self._model.function(state.astype(_FLOAT), *self._extra)
-        except TypeError as error:
-            raise misfit(self._wanted("function"), error) from None
-        if result is None:
-            raise ValueError("function must return its result, but returned None")
-        return arguments.floats("function's result", result).ravel()
+            return np.array(results)
+        except ValueError:
+            raise ValueError("function must return the same shape for every state") from None
 
     def _wanted(self, name: str) -> str:
         return f"{name} must take a state and the {len(self._extra)} more that the model was given"
@@ -121,20 +135,14 @@ class _Applied(Noisy):
         if means is None:
             return None
         # A function that catches errors or looks at types could have taken another branch.
-        alone, batched = self._alone(states[-1]).tolist(), means[-1].tolist()
-        return means if len(alone) == len(batched) and all(map(_close, alone, batched)) else None
+        alone, batched = self._in_turn(states[-1:])[0].tolist(), means[-1].tolist()
+        same = alone == batched or (len(alone) == len(batched) and all(map(_close, alone, batched)))
+        return means if same else None
 
     def mean(self, states: Array, /) -> Array:
-        count, means = len(states), None
-        if count == 1:
-            means = self._alone(states[0])[None]
-        elif count >= BATCH_FROM:
-            means = self._all_at_once(states)
+        means = self._all_at_once(states) if len(states) >= BATCH_FROM else None
         if means is None:
-            each = [self._alone(states[i]) for i in range(count)]
-            if len(set(map(len, each))) > 1:
-                raise ValueError("function must return the same shape for every state")
-            means = np.array(each)
+            means = self._in_turn(states)
         size = self._size(states.shape[1])
         if means.shape[1] != size:
             raise ValueError(

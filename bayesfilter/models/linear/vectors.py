@@ -10,7 +10,6 @@ from bayesfilter._kalman.packing import OFFSET
 from bayesfilter.protocols import Array
 
 _ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
-_REAL = {float, int, np.float64, np.float32}
 
 
 def affine(states: Array, matrix: Array, packed: Array) -> Array:
@@ -26,12 +25,12 @@ def as_bytes(name: str, given: Any, size: int) -> bytes:
     """A vector's floats, with a short cut for the plain forms that a control loop passes."""
     kind, numbers = type(given), None
     if kind is list or kind is tuple:
-        numbers = given if _REAL.issuperset(map(type, given)) else None
+        numbers = given if arguments.REAL.issuperset(map(type, given)) else None
     elif kind is _ARRAY and given.shape in ((size,), (size, 1)):
         if given.dtype is _FLOAT:
             return given.tobytes()  # type: ignore[no-any-return]
         numbers = given.ravel().tolist() if given.dtype.kind in "fiu" else None
-    elif kind in _REAL:
+    elif kind in arguments.REAL:
         numbers = (given,)
     if numbers is not None:
         try:
