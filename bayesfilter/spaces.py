@@ -96,8 +96,9 @@ class Space:
             raise ValueError(
                 f"states must have shape (N, {len(self.axes)}) on {self}, not {states.shape}"
             )
-        cells: Array = ((states - self.low) / self.step)[:, np.argsort(self.axes)]
-        return cells
+        # By component, as numpy is several times slower along short rows.
+        cells: Array = np.subtract(states.T, self.low[:, None], order="C") / self.step[:, None]
+        return cells[np.argsort(self.axes)].T
 
     def to_states(self, flat: ArrayLike) -> Array:
         """The centres (..., d) of the cells with these flat indices."""
@@ -140,17 +141,9 @@ class Labels(Space):
     """Named hypotheses. The state of each is its position in `names`."""
 
     def __init__(self, names: Iterable[Hashable]) -> None:
-        if isinstance(names, str | set | frozenset) or not np.iterable(names):
-            raise ValueError(f"names must be a list of labels, in order, but is {names!r}")
-        arguments.count("the number of names", length_hint(names), 0, MAX_CELLS)
-        self.names = tuple(name.item() if isinstance(name, np.generic) else name for name in names)
+        self.positions = positions_of("names", names)
+        self.names = tuple(self.positions)
         super().__init__((len(self.names),), [0.0], [1.0], (CLAMP,))
-        try:
-            self.positions = {name: position for position, name in enumerate(self.names)}
-        except TypeError as error:
-            raise ValueError(f"names must be hashable: {error}") from None
-        if not 0 < len(self.positions) == self.size:
-            raise ValueError("names must hold at least one label, and none twice")
 
     @cached_property
     def misleading(self) -> bool:
@@ -261,6 +254,21 @@ class Floor(Space):
         targets = np.where(targets < 0, sources, targets)
         arrived = (np.stack(np.unravel_index(targets, self.shape), axis=1) == goal).all(axis=1)
         return np.where(arrived[:, None], states + steps, self.to_states(targets))
+
+
+def positions_of(name: str, labels: Iterable[Hashable]) -> dict[Any, int]:
+    """The place of each of a list of distinct labels."""
+    if isinstance(labels, str | bytes | set | frozenset) or not np.iterable(labels):
+        raise ValueError(f"{name} must be a list of labels, in order, but is {labels!r}")
+    arguments.count(f"the number of {name}", length_hint(labels), 0, MAX_CELLS)
+    listed = [label.item() if isinstance(label, np.generic) else label for label in labels]
+    try:
+        positions = {label: position for position, label in enumerate(listed)}
+    except TypeError as error:
+        raise ValueError(f"{name} must be hashable: {error}") from None
+    if not 0 < len(positions) == len(listed):
+        raise ValueError(f"{name} must hold at least one label, and none twice")
+    return positions
 
 
 def require_space(space: Any) -> Space:

@@ -1,81 +1,75 @@
-"""Wide mass with one exponent for each run of cells, for as long as its tails are gentle."""
-
-import math
-from functools import cached_property
-from typing import Any
+"""A blur on two axes, laid out for the kernels in `band_blur`."""
 
 import numpy as np
 
-from bayesfilter._grid import buffers, runs
-from bayesfilter._grid.blur import Blur
-from bayesfilter._grid.mass import DOUBLE, PLAIN_FROM, WIDE, Mass
+from bayesfilter._grid import buffers
+from bayesfilter._grid.band_blur import LINES, Axis, blur
+from bayesfilter._grid.bands import FEW, Bands, pack
+from bayesfilter._grid.edges import CLAMP, EXTEND, WRAP
+from bayesfilter._grid.mass import unpacked
+from bayesfilter._grid.taps import Taps
 from bayesfilter.protocols import Array
 
-# Runs have 2**shift cells. Long ones are quicker, and short ones hold steeper tails.
-_SHIFTS = (8, 7, 6)
-_FARTHEST = 32
-# Likelihoods or moves with more range than this make tails that no run holds.
-_SMALLEST = 2.0**-400
-_FLOAT = np.dtype(np.float64)
+# Bands have 2**shift rows. Deep ones are quicker, and shallow ones hold more shapes of tail.
+_SHIFTS: tuple[int, ...] = (5, 4, 3)
 
 
-class Banded(Mass):
-    """Packed as `runs` describes. To all but the next step it is wide mass, unpacked on demand."""
+class BandBlur:
+    def __init__(self, down: Taps, along: Taps) -> None:
+        self._down, self._along = _laid_out(down), _laid_out(along)
+        self._shape_in, self._shape = (down.size_in, along.size_in), (down.size_out, along.size_out)
+        self._needs = *self._shape_in, *self._shape, len(down.span), len(along.span), along.span[0]
 
-    def __init__(
-        self, packed: Array, plain: Array, length: int, shift: int, log_scale: float
-    ) -> None:
-        self.packed, self._plain, self.length, self.shift = packed, plain, length, shift
-        self.kind, self.least, self.log_scale = WIDE, 0.0, log_scale
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (self.packed, self._plain, self.length, self.shift, self.log_scale)
-
-    @cached_property
-    def values(self) -> Array:  # type: ignore[override]
-        wide = buffers.empty(2 * len(self._plain), _FLOAT).reshape(2, -1)
-        runs.unpack(self.packed, self.length, 1 << self.shift, wide)
-        return wide
-
-    def holds(self, cell: int) -> bool:
-        return bool(self.packed[cell])
-
-    def plain(self) -> Array:
-        return self._plain
-
-
-def stepped(mass: Mass, blur: Blur, factor: Mass) -> Mass | None:
-    """`mass` after `blur`, weighed by `factor`; None where runs would not be exact."""
-    layout, smallest = blur.layout, blur.least * factor.least
-    length = layout.length
-    if smallest < _SMALLEST or layout.rank > 2 or layout.reach > min(_FARTHEST, length):
+    def __call__(self, source: Bands | Array, factor: Array) -> Bands | None:
+        """Bands or wide values, blurred and times a plain or empty factor; None if not exact."""
+        shifts = _SHIFTS
+        if isinstance(source, tuple):
+            if blurred := self._blurred(source, factor):
+                return blurred
+            source, shifts = unpacked(source), shifts[shifts.index(source[3]) + 1 :]
+        for shift in shifts:
+            bands = _empty(*self._shape_in, shift)
+            if pack(source, bands) and (blurred := self._blurred(bands, factor)):
+                return blurred
         return None
-    if type(mass) is Banded:
-        source, shift = mass.packed, mass.shift
-    else:
-        wide = mass.held_as(WIDE)
-        for shift in _SHIFTS:
-            count = layout.size // length * math.ceil(length / 2**shift)
-            source = buffers.empty(layout.size + runs.STATS * count + 1, _FLOAT)
-            if runs.pack(wide, length, 1 << shift, source):
-                break
-        else:
-            return None
-    out, plain = buffers.empty(len(source), _FLOAT), buffers.empty(layout.size, _FLOAT)
-    room = ((length >> shift) + 2) * ((1 << shift) + 2 * _FARTHEST + 9)
-    line, starts, weights, _ = buffers.work(plain, room, layout.terms)
-    log_total, low = runs.step(
-        source, out, plain, factor.kept_as(DOUBLE), shift, smallest,
-        layout.plan, layout.offsets, blur.shares, line, starts, weights,
-    )  # fmt: skip
-    if math.isnan(log_total):
-        return None
-    log_scale = mass.log_scale + factor.log_scale + log_total
-    if 2.0**low >= PLAIN_FROM:
-        return Mass(plain, 2.0**low, log_scale)
-    return Banded(out, plain, length, shift, log_scale)
+
+    def _blurred(self, source: Bands, factor: Array) -> Bands | None:
+        out, scratch = _empty(*self._shape, source[3]), buffers.scratch(self._needs, _scratch)
+        return out if blur(source, out, factor, self._down, self._along, scratch) else None
 
 
-def _restored(packed: Array, plain: Array, *rest: Any) -> Banded:
-    # Copied, since some pickle transports hand over read-only memory.
-    return Banded(packed.copy(), plain.copy(), *rest)
+def _empty(height: int, length: int, shift: int) -> Bands:
+    cells = buffers.empty(height * length, buffers.FLOAT, (height, length))
+    return cells, np.empty((3, height >> shift or 1, length)), np.empty((2, height)), shift
+
+
+def _scratch(needs: tuple[int, ...]) -> buffers.Arrays:
+    sources, size, height, length, down, along, origin = needs
+    # An odd number of vectors, so that the lines do not compete for one place in the cache.
+    line = (max(height + down, max(size, length + along) + abs(origin)) // FEW + 2 | 1) * FEW
+    return (
+        buffers.aligned(LINES * line).reshape(LINES, line),
+        np.empty((1, size)),
+        buffers.aligned((sources >> _SHIFTS[-1]) * size),
+        np.empty(down * (height + FEW)),
+        buffers.aligned(along * (length + FEW)),
+        np.empty((down + 3, 2), np.int64),
+        np.full(size, 2.0**400),
+        np.empty((4, length)),
+    )
+
+
+def _laid_out(axis: Taps) -> Axis:
+    span = axis.span
+    dense, shares = np.zeros(len(span)), np.empty((3, len(span), 2, FEW))
+    dense[np.subtract(span[0], axis.offsets)] = axis.shares
+    shares[:, :, 0] = dense[:, None]
+    if axis.edge == CLAMP:
+        shares[0, :, 0, 0], shares[2, :, 0, -1] = dense[::-1].cumsum()[::-1], dense.cumsum()
+    mantissas, powers = np.frexp(shares[:, :, 0])
+    shares[:, :, 0], shares[:, :, 1] = mantissas, np.where(mantissas, powers, -np.inf)
+    cells = np.arange(-span[0], axis.size_out - span[-1], dtype=np.int64)
+    sources = cells % axis.size_in if axis.edge == WRAP else cells.clip(0, axis.size_in - 1)
+    if axis.edge not in (WRAP, EXTEND):
+        sources[sources != cells] = -1
+    return sources, shares, span[0]

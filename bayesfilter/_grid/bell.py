@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesfilter._grid import lanes as v
 from bayesfilter._grid.arithmetic import called
 from bayesfilter.compiling import kernel, variable
 from bayesfilter.protocols import Array
@@ -23,6 +24,7 @@ def bell(fraction: float, variance: float, reach: int, out: Array, at: int) -> f
     Their mean is `fraction`, from -1/2 to 1/2. No weights with that mean have a variance below
     |fraction| (1 - |fraction|), so narrower noise is widened to that.
     """
+    v.rolled()
     total = mean = square = 0.0
     peak = 1 / math.sqrt(math.tau * variance) if variance > 0 else 0.0
     for k in range(-reach, reach + 1):
@@ -48,6 +50,7 @@ def deposit(cells: NDArray[np.int32], gaussians: Any, links: Any, scratch: Any) 
     Fills the arrays (sources, goals, weights), and returns how many cells and links fitted.
     """
     (means, covs, groups), (sources, goals, weights), moments = gaussians, links, scratch[0]
+    v.rolled()
     d, count = means.shape[1], variable(0)
     model, first, last = -1, 0, 0
     for done in range(len(cells)):
@@ -90,6 +93,7 @@ def _place(goals: NDArray[np.int64], weights: Array, count: int, scratch: Any) -
     level, `moments` holds that covariance above the mean and the weight so far, `bells` the
     weights along the axis, and `levels` the axis, the nearest cell, the reach and the current tap.
     """
+    v.rolled()
     moments, bells, levels = scratch
     d, level, fresh = len(levels), 0, True
     middle = len(bells) // d // 2

@@ -6,60 +6,66 @@ than a whole step of the filter.
 
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+FLOAT = np.dtype(np.float64)
 _LEAST_BYTES, _MOST_BYTES, _MOST_BLOCKS = 1 << 17, 1 << 28, 10
 _ALIGNMENT = 64
 
-Work = tuple[NDArray[Any], NDArray[np.int64], NDArray[Any], NDArray[Any]]
+Arrays = tuple[NDArray[Any], ...]
 
 
 class _Thread(threading.local):
     def __init__(self) -> None:
         # The latest first, as the likeliest to be in the cache; each with the array that uses it.
-        self.blocks: list[tuple[memoryview, weakref.ref[Any]]] = []
-        self.work: dict[int, tuple[int, int, Work]] = {}
+        self.blocks: list[tuple[int, weakref.ref[Any], bytearray, int]] = []
+        self.scratch: dict[Any, Arrays] = {}
 
 
 _thread = _Thread()
 
 
-def empty(count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """As `np.empty`, for a flat array."""
+def empty(count: int, dtype: np.dtype[Any] = FLOAT, shape: Any = None) -> NDArray[Any]:
+    """As `np.empty`, for `count` entries that are flat unless `shape` is given."""
     size = count * dtype.itemsize
-    if not _LEAST_BYTES <= size <= _MOST_BYTES:
-        return np.empty(count, dtype)
+    if size < _LEAST_BYTES or size > _MOST_BYTES:
+        return np.empty(shape or count, dtype)
     blocks = _thread.blocks
-    for index, (block, user) in enumerate(blocks):
-        if len(block) == size and user() is None:
-            del blocks[index]
+    for index, entry in enumerate(blocks):
+        if entry[0] == size and entry[1]() is None:
+            _, _, block, offset = blocks.pop(index)
             break
     else:
-        block = _aligned(size).data
+        block, offset = _block(size)
         del blocks[min(_MOST_BLOCKS, _MOST_BYTES // size) - 1 :]
-    # Through a memoryview, so that every view of the array keeps this very array alive.
-    array = np.frombuffer(block, dtype)
-    blocks.insert(0, (block, weakref.ref(array)))
+    # Not a view of another array, so that every view of it keeps this very array alive.
+    array: NDArray[Any] = np.ndarray(shape or count, dtype, block, offset)
+    blocks.insert(0, (size, weakref.ref(array), block, offset))
     return array
 
 
-def work(like: NDArray[Any], cells: int, terms: int) -> Work:
-    """Scratch for values like these: at least so many cells, starts and weights; and no factor."""
-    key = like.itemsize * like.ndim
-    had_cells, had_terms, arrays = _thread.work.get(key, (-1, -1, None))
-    if arrays is None or had_cells < cells or had_terms < terms:
-        cells, terms = max(cells, had_cells), max(terms, had_terms)
-        scratch = _aligned(cells * key).view(like.dtype).reshape(*like.shape[:-1], cells)
-        weights = np.empty(terms, like.dtype)
-        arrays = scratch, np.empty(terms, np.int64), weights, weights[:0]
-        if cells * key <= _MOST_BYTES // 16:
-            _thread.work[key] = cells, terms, arrays
+def scratch(key: Any, make: Callable[[Any], Arrays]) -> Arrays:
+    """This thread's `make(key)`."""
+    kept = _thread.scratch
+    arrays = kept.get(key)
+    if arrays is None:
+        arrays = make(key)
+        if len(kept) >= _MOST_BLOCKS:
+            del kept[next(iter(kept))]
+        if sum(array.nbytes for array in arrays) <= _MOST_BYTES // 16:
+            kept[key] = arrays
     return arrays
 
 
-def _aligned(size: int) -> NDArray[np.uint8]:
-    whole = np.empty(size + _ALIGNMENT, np.uint8)
-    return whole[-whole.ctypes.data % _ALIGNMENT :][:size]
+def aligned(count: int, dtype: np.dtype[Any] = FLOAT) -> NDArray[Any]:
+    """A flat array that starts on a line of the cache."""
+    return np.ndarray(count, dtype, *_block(count * dtype.itemsize))
+
+
+def _block(size: int) -> tuple[bytearray, int]:
+    block = bytearray(size + _ALIGNMENT)
+    return block, -np.frombuffer(block, np.uint8).ctypes.data % _ALIGNMENT

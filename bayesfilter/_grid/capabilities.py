@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from bayesfilter._grid.mass import Mass, Spread
 from bayesfilter.roles import require_move, require_reading, with_angles
 from bayesfilter.spaces import Space, require_coordinates
+from bayesfilter.weighing import log_likelihoods
 
 
 def spread_of(belief: Any, space: Space, move: Any) -> Spread:
@@ -16,6 +15,7 @@ def spread_of(belief: Any, space: Space, move: Any) -> Spread:
     from bayesfilter._grid import noise
 
     require_move(belief, move, "noise_root")
+    require_move(belief, move, "mean")
     require_coordinates(space, move)
     return noise.spread_of(move, space)
 
@@ -26,11 +26,5 @@ def factor_of(belief: Any, space: Space, reading: Any) -> Mass | None:
         return reading.factor(space)  # type: ignore[no-any-return]
     require_reading(belief, reading, "log_likelihood")
     require_coordinates(space, reading)
-    reading = with_angles(reading, space.angles)
-    logs = np.asarray(reading.log_likelihood(space.states), dtype=np.float64)
-    if logs.shape not in ((space.size,), (space.size, 1)):
-        raise ValueError(
-            f"reading must give one log-likelihood for each of {space.size:,} states,"
-            f" but gives shape {logs.shape}"
-        )
-    return Mass.of_logs("reading's log-likelihood", logs) if logs.any() else None
+    logs = log_likelihoods(with_angles(reading, space.angles), space.states)
+    return Mass.of_logs("reading's log-likelihood", logs) if logs[0] or logs.any() else None

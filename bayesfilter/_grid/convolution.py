@@ -30,7 +30,7 @@ SHORTEST = 16
 @called
 def gather(plan: Indices, axis: int, cell: int, offsets: Indices, terms: Any, count: int) -> int:
     """List the terms of one output cell from index `count` on, and return where they end."""
-    starts, weights = terms
+    (starts, weights), _ = terms, v.rolled()
     size, edge, stride = plan[axis, SIZE_IN], plan[axis, EDGE], plan[axis, STRIDE]
     first, last, end = plan[axis, FIRST], plan[axis, LAST], plan[axis, SIZE_OUT] - 1
     for k in range(first, last):
@@ -38,7 +38,7 @@ def gather(plan: Indices, axis: int, cell: int, offsets: Indices, terms: Any, co
         if not 0 <= i < size:
             if edge != WRAP and edge != EXTEND:
                 continue
-            i = i % size if edge == WRAP else 0 if i < 0 else size - 1
+            i = (i + size if i < 0 else i - size) if edge == WRAP else 0 if i < 0 else size - 1
         starts[count], weights[count] = i * stride, weights[k]
         count += 1
     if edge == CLAMP and cell == 0:
@@ -59,18 +59,18 @@ def gather(plan: Indices, axis: int, cell: int, offsets: Indices, terms: Any, co
 
 
 @called
-def row_terms(offsets: Indices, shares: Array, first: int, last: int, terms: Any) -> int:
-    """Start the terms, and return where the last axis's pairs end.
+def row_terms(plan: Indices, offsets: Indices, shares: Array, terms: Any) -> Any:
+    """The terms of the cells along a row, of its first and of its last; and where they end.
 
-    Up to `last` are every axis's shares, beside the position on each axis but the last. The taps
-    of the last axis follow, pairs first.
+    Before them come every axis's shares, beside the position on each axis but the last.
     """
-    starts, weights = terms
+    (starts, weights), rank, _ = terms, len(plan) - 1, v.rolled()
+    first, last = plan[rank, FIRST], plan[rank, LAST]
     for k in range(last):
         starts[k], weights[k] = 0, shares[k]
     paired, single = last, 2 * last - first
     for k in range(first, last):
-        partner = k + PAIR if (k - first) // PAIR % 2 == 0 else k - PAIR
+        partner = k + PAIR if (k - first) & PAIR == 0 else k - PAIR
         if partner < last and offsets[partner] - offsets[k] == partner - k:
             if partner > k:
                 starts[paired], starts[paired + 1] = -offsets[k], -offsets[partner]
@@ -79,25 +79,44 @@ def row_terms(offsets: Indices, shares: Array, first: int, last: int, terms: Any
         else:
             single -= 1
             starts[single], weights[single] = -offsets[k], weights[k]
-    return paired
+    low = 2 * last - first
+    high = gather(plan, rank, variable(0), offsets, terms, low)
+    end = gather(plan, rank, plan[rank, SIZE_OUT] - 1, offsets, terms, high)
+    return (*terms, last, paired, low), (*terms, low, low, high), (*terms, high, high, end), end
 
 
-@inner
+@called
 def _pad(
-    out: Values, to: int, count: int, source: Values, at: int, begin: int, size: int, edge: int
+    out: Values, to: int, source: Values, at: int, begin: int, stop: int, axis: Any, blank: float
 ) -> None:
-    """Copy `count` cells from `begin` on, of the row at `at` continued past its ends."""
-    for plane in range(source.ndim):
-        here, there = to + plane * out.shape[-1], at + plane * source.shape[-1]
-        one, cell = v.one(out), begin
-        for i in range(here, here + count):
-            while edge == WRAP and not 0 <= cell < size:
-                cell += size if cell < 0 else -size
-            value = v.fill(one, -np.inf if plane else 0.0)
-            if 0 <= cell < size or edge == EXTEND:
-                value = v.load(one, source, there + min(max(cell, 0), size - 1))
-            v.store(value, out, i)
-            cell += 1
+    """Copy the cells `begin` to `stop` of the row at `at`, continued past its ends."""
+    (size, edge), one, cell = axis, v.one(out), begin
+    for i in range(to + begin, to + stop):
+        while edge == WRAP and not 0 <= cell < size:
+            cell += size if cell < 0 else -size
+        value = v.fill(one, blank)
+        if 0 <= cell < size or edge == EXTEND:
+            value = v.load(one, source, at + min(max(cell, 0), size - 1))
+        v.store(value, out, i)
+        cell += 1
+
+
+@called
+def margins(line: Values, at: int, plan: Indices, offsets: Indices, blank: float) -> None:
+    """Continue the row at `at` as far past each end as the taps of the last axis read."""
+    rank, _ = len(plan) - 1, v.rolled()
+    size, edge = plan[rank, SIZE_IN], plan[rank, EDGE]
+    _pad(line, at, line, at, -offsets[len(offsets) - 1], variable(0), (size, edge), blank)
+    _pad(
+        line,
+        at,
+        line,
+        at,
+        size,
+        plan[rank, SIZE_OUT] - offsets[plan[rank, FIRST]],
+        (size, edge),
+        blank,
+    )
 
 
 @inner
@@ -117,10 +136,10 @@ def _batch(
     stop = min(cell + plan[axis, BATCH], plan[axis, SIZE_OUT])
     low, high, to = offsets[first], offsets[last - 1], plan[axis, SLAB]
     # Clear of the edges, with no gap between the taps, four rows can share their loads.
-    even = slab.ndim == 1 and high - low == last - first - 1 and stride >= v.width(v.few(slab))
+    even = high - low == last - first - 1 and stride >= v.width(v.few(slab))
     clear = min(stop, plan[axis, SIZE_OUT] - 1, plan[axis, SIZE_IN] + low)
     while cell < stop:
-        if even and max(high, 1) <= cell and cell + 4 <= clear:
+        if slab.ndim == 1 and even and max(high, 1) <= cell and cell + 4 <= clear:
             start = at + (cell - high) * stride
             four_rows(stride, scratch, slab, start, terms[1], first, last, to, plan[axis, PITCH])
             cell, to = cell + 4, to + 4 * plan[axis, PITCH]
@@ -143,8 +162,10 @@ def _piece(
     if before <= cell < clear:
         return source, cell, clear - cell
     count = min(max(before - cell, SHORTEST), length - cell) if cell < before else length - cell
-    zero, span = variable(0), before - offsets[0]
-    _pad(scratch, zero, count + span, source, zero, cell - before, size, plan[0, EDGE])
+    for plane in range(source.ndim):
+        to, at = before - cell + plane * scratch.shape[-1], plane * source.shape[-1]
+        stop, blank = cell + count - offsets[0], -np.inf if plane else 0.0
+        _pad(scratch, to, source, at, cell - before, stop, (size, plan[0, EDGE]), blank)
     return scratch, before, count
 
 
@@ -162,15 +183,8 @@ def convolve(
 ) -> tuple[float, float]:
     """Unless `factor` is empty, go on as `weigh_plain` does with it, and return what it would."""
     terms, rank, total = (starts, weights), len(plan) - 1, 0.0
-    size, length, edge = plan[rank, SIZE_IN], plan[rank, SIZE_OUT], plan[rank, EDGE]
-    first, last = plan[rank, FIRST], plan[rank, LAST]
-    before, after = offsets[last - 1], length - size - offsets[first]
-    paired, low = row_terms(offsets, shares, first, last, terms), 2 * last - first
-    # The terms of a row's two ends come next, and the rest is spare.
-    high = gather(plan, rank, variable(0), offsets, terms, low)
-    spare = gather(plan, rank, length - 1, offsets, terms, high)
-    taps = (*terms, last, paired, low)
-    low_end, high_end = (*terms, low, low, high), (*terms, high, high, spare)
+    length, edge = plan[rank, SIZE_OUT], plan[rank, EDGE]
+    taps, low_end, high_end, spare = row_terms(plan, offsets, shares, terms)
 
     to = changed = zero = variable(0)
     while to < out.shape[-1]:
@@ -185,8 +199,9 @@ def convolve(
         # Rows in the scratch have margins, in which zeros need to be written only once.
         if rank and (to == 0 or edge in (WRAP, EXTEND)):
             for row in range(at, at + rows * pitch, pitch):
-                _pad(scratch, row - before, before, scratch, row, -before, size, edge)
-                _pad(scratch, row + size, after, scratch, row, size, size, edge)
+                margins(scratch, row, plan, offsets, 0.0)
+                if source.ndim == 2:
+                    margins(scratch, row + scratch.shape[1], plan, offsets, -np.inf)
         start = to
         for _ in range(rows):
             cell = zero

@@ -14,8 +14,6 @@ from numba import types
 from bayesfilter._lanes import Lanes, intrinsic, keep_rolled, repeat
 
 _BIAS = 1023
-# Enough to make every subnormal normal.
-LIFT = 64
 # Adding a small whole number to 2**52 leaves that number in the low bits.
 _MAGIC, _MAGIC_BITS = 2.0**52, 0x433 << 52
 
@@ -47,6 +45,12 @@ def _zeros(size: int) -> Any:
 
 
 many, some, few, one = _zeros(256), _zeros(128), _zeros(64), _zeros(0)
+
+
+@intrinsic
+def rolled(_: Any) -> Any:
+    """Keeps the loops of a function that has no lanes from being unrolled, to compile sooner."""
+    return types.none(), lambda _, builder, *__: keep_rolled(builder)
 
 
 @intrinsic
@@ -111,41 +115,36 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _least_nonzero(builder: Any, value: Any, least: Any) -> Any:
-    """The smaller of the two, where a value of zero does not count."""
-    # Setting every bit of a zero makes it NaN, which no comparison picks.
-    whole = _bits(builder, value).type
-    zeros = builder.sext(builder.fcmp_ordered("==", value, value.type(None)), whole)
-    value = builder.bitcast(builder.or_(_bits(builder, value), zeros), value.type)
-    return builder.select(builder.fcmp_ordered("<", value, least), value, least)
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
-def _least_finite(builder: Any, value: Any, least: Any) -> Any:
-    """The smaller of the two, where a value of -inf does not count."""
-    value = builder.fadd(value, builder.fsub(value, value))
-    return builder.select(builder.fcmp_ordered("<", value, least), value, least)
+def _above(builder: Any, a: Any, b: Any, value: Any = None) -> Any:
+    """The value, or else 1, where a > b; and 0 elsewhere."""
+    return builder.select(builder.fcmp_ordered(">", a, b), value or a.type(1.0), a.type(None))
 
 
-def _at_least(builder: Any, value: Any, floor: Any) -> Any:
-    """The value, or zero where it is below the floor."""
-    return builder.select(builder.fcmp_ordered(">=", value, floor), value, value.type(None))
+def _least_but(builder: Any, none: Any, value: Any, least: Any) -> Any:
+    """The smaller of the two, where a value that equals `none` does not count."""
+    # Setting every bit makes it NaN, which no comparison picks.
+    mask = builder.sext(builder.fcmp_ordered("==", value, none), _bits(builder, value).type)
+    value = builder.bitcast(builder.or_(_bits(builder, value), mask), value.type)
+    return _smaller(builder, value, least)
 
 
-def _lifted(builder: Any, value: Any) -> Any:
-    """|value| 2**LIFT. Done on the bits, since multiplying a subnormal stalls some processors."""
-    bits = _bits(builder, value)
-    bits = builder.add(builder.and_(bits, bits.type((1 << 63) - 1)), bits.type(LIFT << 52))
-    normal = builder.bitcast(bits, value.type)
-    # A subnormal has gained a leading one that it never had, and half its scale.
-    small = builder.fsub(builder.fadd(normal, normal), value.type(2.0 ** (LIFT + 1 - _BIAS)))
-    return builder.select(builder.fcmp_ordered("<", small, normal), small, normal)
+@intrinsic
+def power_of_two(_: Any, exponent: Any, lift: Any) -> Any:
+    """2**(exponent + lift) for whole numbers, up to 2**1023; 0 below 2**-1022 and for NaN."""
 
+    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        power, bias = args[0], builder.fadd(args[1], args[1].type(_BIAS))
+        if isinstance(exponent, Lanes):
+            bias = repeat(builder, bias, exponent.width)
+        floored = _larger(builder, power, builder.fneg(bias))
+        bits = _bits(builder, builder.fadd(floored, builder.fadd(bias, power.type(_MAGIC))))
+        return builder.bitcast(builder.shl(bits, bits.type(52)), power.type)
 
-def _power_of_two(builder: Any, exponent: Any) -> Any:
-    """2**exponent for a whole exponent up to 1024, which gives inf; 0 below -1022 and for NaN."""
-    floored = _larger(builder, exponent, exponent.type(-float(_BIAS)))
-    bits = _bits(builder, builder.fadd(floored, exponent.type(_MAGIC + _BIAS)))
-    return builder.bitcast(builder.shl(bits, bits.type(52)), exponent.type)
+    return exponent(exponent, types.float64), build
 
 
 def _mantissa(builder: Any, value: Any) -> Any:
@@ -165,7 +164,11 @@ def _exponent(builder: Any, value: Any) -> Any:
 
 
 summed = _reduction(ir.IRBuilder.fadd)
-lowest, highest = _reduction(_least_nonzero), _reduction(_larger)
-at_least, least_finite, lifted = _binary(_at_least), _binary(_least_finite), _unary(_lifted)
-larger, least_nonzero = _binary(_larger), _binary(_least_nonzero)
-power_of_two, mantissa, exponent = _unary(_power_of_two), _unary(_mantissa), _unary(_exponent)
+lowest, highest = _reduction(_smaller), _reduction(_larger)
+larger, smaller, above = _binary(_larger), _binary(_smaller), _binary(_above)
+beyond = _binary(lambda builder, a, b: _above(builder, a, b, a))
+least_but = intrinsic(
+    lambda _, a, b, c: (a(a, a, a), lambda _, to, __, args: _least_but(to, *args))
+)
+least_finite = _binary(lambda builder, a, b: _least_but(builder, a.type(float("-inf")), a, b))
+mantissa, exponent = _unary(_mantissa), _unary(_exponent)

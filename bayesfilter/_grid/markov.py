@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._grid import lanes as v
-from bayesfilter._grid.arithmetic import inner, scatter, weigh_wide
+from bayesfilter._grid.arithmetic import called, inner
 from bayesfilter._grid.convolution import Indices
 from bayesfilter._grid.mass import WIDE, Mass
 from bayesfilter._grid.spreads import Chunk, Matrix
 from bayesfilter._grid.sums import combine
+from bayesfilter._grid.wide import LN2, multiply, normalize, scatter
 from bayesfilter.compiling import REORDER, kernel, variable
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array
@@ -51,18 +52,23 @@ def posteriors(first: Mass, matrix: Matrix, logs: Array, numbers: Indices, smoot
         else:
             return Mass(out.reshape(-1), 0.0, scale + totals[0])
 
-    rows = np.ascontiguousarray(table.held_as(WIDE).reshape(2, -1, n).swapaxes(0, 1))
-    wide = np.empty((len(numbers), 2, n))
+    rows = np.ascontiguousarray(table.held_as(WIDE).reshape(2, -1, n).swapaxes(0, 1)).reshape(
+        -1, 2 * n
+    )
+    wide = np.empty((len(numbers), 2 * n))
     for start, links, back in passes:
         model = _padded(links.entries, 0.0), starts, links.chunk
-        scratch = np.empty((2, n)), np.empty(n), np.empty(max(n, _LANES))
+        joint = np.empty((2, n))
+        scratch = joint, np.empty((2, n)) if back else joint, np.empty(n), np.empty(max(n, _LANES))
         total, step = _wide_pass(
             start.held_as(WIDE).copy(), model, rows, numbers, wide, back, scratch
         )
         if total == -math.inf:
             raise impossible(step)
         scale += 0.0 if back else total
-    return Mass(np.ascontiguousarray(wide.swapaxes(0, 1)).reshape(2, -1), 0.0, scale)
+    return Mass(
+        np.ascontiguousarray(wide.reshape(-1, 2, n).swapaxes(0, 1)).reshape(2, -1), 0.0, scale
+    )
 
 
 def best_path(first: Mass, matrix: Matrix, logs: Array, numbers: Indices) -> tuple[Indices, float]:
@@ -136,6 +142,16 @@ def _plain_pass(
     return log_evidence + math.log(evidence)
 
 
+@called
+def _weigh(values: Array, factor: Array, out: Array, plain: Array) -> float:
+    """out = values factor / total, and the same as plain floats. Returns log total."""
+    multiply(values, factor, out)
+    total, top, _ = normalize(out, plain)
+    for j in range(len(plain)):
+        out[0, j], out[1, j] = out[0, j] / total, out[1, j] - top
+    return math.log(total) + top * LN2
+
+
 @kernel(_nrt=False)
 def _wide_pass(
     predicted: Array,
@@ -144,23 +160,21 @@ def _wide_pass(
     numbers: Indices,
     out: Array,
     back: bool,
-    scratch: tuple[Array, Array, Array],
+    scratch: tuple[Array, Array, Array, Array],
 ) -> tuple[float, int]:
     """The log evidence, and the step at which it became -inf."""
-    (entries, starts, (sources, targets, weights)), (joint, plain, product) = model, scratch
-    steps, _, n = out.shape
+    (entries, starts, (sources, targets, weights)), (joint, both, plain, product) = model, scratch
+    steps, n = len(out), len(plain)
     log_evidence = 0.0
     for step in range(steps):
         t = steps - 1 - step if back else step
-        log_evidence += weigh_wide(predicted, table[numbers[t]], joint)[0]
+        log_evidence += _weigh(predicted, table[numbers[t]], joint, plain)
         if log_evidence == -np.inf:
             return log_evidence, t
         if back:
-            weigh_wide(predicted, out[t], out[t])
+            _weigh(predicted, out[t], both, product[:n])
         for j in range(n):
-            plain[j] = joint[0, j] * v.power_of_two(joint[1, j])
-            if not back:
-                out[t, 0, j], out[t, 1, j] = joint[0, j], joint[1, j]
+            out[t, j], out[t, n + j] = both[0, j], both[1, j]
         # What `plain` has lost is negligible in every sum that comes out large enough.
         _multiply(plain, entries, starts, product)
         exact = True

@@ -6,6 +6,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from bayesfilter._grid.arithmetic import Values
+from bayesfilter.angles import wrap
 from bayesfilter.compiling import REORDER, kernel
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Space
@@ -47,7 +48,7 @@ def covariances(space: Space, probabilities: Values) -> Array:
 
 
 def short_way(offsets: Array, period: float) -> Array:
-    return offsets - period * np.rint(offsets / period) if period else offsets
+    return wrap(offsets, period) if period else offsets
 
 
 @kernel(_nrt=False, fastmath=REORDER)
@@ -70,7 +71,7 @@ def _mean_cells(weights: Array, wraps: bool, out: Array) -> None:
         for i in range(n):
             offset = i - centre
             if wraps:
-                offset -= n * np.rint(offset / n)
+                offset = wrap(offset, float(n))
                 # The cell on the cut lies partly at either end.
                 offset -= math.copysign(n * max(abs(offset) - (n - 1) / 2, 0.0), offset)
             total, moment = total + weights[row, i], moment + weights[row, i] * offset

@@ -13,12 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesfilter import arguments
 from bayesfilter._grid.bell import SNAP, bell, deposit
-from bayesfilter._grid.blur import Blur, taps
+from bayesfilter._grid.blur import Blur
 from bayesfilter._grid.edges import CLAMP, WRAP
 from bayesfilter._grid.mass import Spread
 from bayesfilter._grid.slants import Slant, slants_of
-from bayesfilter._grid.spreads import CHUNK_LINKS, Chain, Chunk, linked, without_dropped
+from bayesfilter._grid.spreads import CHUNK_LINKS, Chain, Chunk, Links, linked, without_dropped
+from bayesfilter._grid.taps import Pairs, taps
 from bayesfilter.angles import wrap
 from bayesfilter.protocols import Array, NoisyFunction
 from bayesfilter.spaces import Floor, Space
@@ -49,7 +51,7 @@ class Gaussians(NamedTuple):
                 f" but has {math.sqrt(covs.max()):.3g} on {space}"
             )
         return cls(
-            np.ascontiguousarray(space.to_cells(means).clip(-1e15, 1e15)),
+            space.to_cells(means).clip(-1e15, 1e15),
             np.ascontiguousarray(covs),
             np.full(len(means), groups, np.int32),
         )
@@ -62,9 +64,40 @@ def spread_of(move: NoisyFunction, space: Space) -> Spread:
     for known, spread in space.recent_moves:
         if all(map(np.array_equal, known, key)):
             return spread  # type: ignore[no-any-return]
-    spread = carried(Gaussians.on(space, *key), space.open_cells(), space)
+    spread = _translation(means, covs, space) or carried(
+        Gaussians.on(space, *key), space.open_cells(), space
+    )
     space.recent_moves = ((key, spread), *space.recent_moves[:1])
     return spread
+
+
+def _translation(means: Array, covs: Array, space: Space) -> Blur | None:
+    """The blur that is the whole move, if every cell goes as far and the axes are independent."""
+    if isinstance(space, Floor) or len(covs) > 1 or np.triu(covs[0], 1).any():
+        return None
+    steps = np.subtract(means.T, space.states.T, order="C")
+    if (np.ptp(steps, axis=1) > SNAP * space.step).any():
+        return None
+    cells, (cov,), _ = Gaussians.on(space, means[:1], covs)
+    axes = []
+    for cell, variance, size, edge in zip(
+        cells[0], cov.diagonal(), space.shape, space.edges, strict=True
+    ):
+        fraction = cell - round(cell) if abs(cell - round(cell)) > SNAP else 0.0
+        axes.append(taps(_bell_from(round(cell), fraction, variance), size, size, edge))
+    return Blur.of(axes)
+
+
+def _bell_from(middle: int, fraction: float, variance: float) -> Pairs:
+    reach = _reach(variance)
+    shares = np.empty(2 * reach + 1)
+    bell(fraction, variance, reach, shares, reach)
+    shares[shares < 1e-250] = 0.0
+    return enumerate(shares.tolist(), middle - reach)
+
+
+def _reach(variance: float) -> int:
+    return int(REACH * math.sqrt(variance)) + 1
 
 
 def carried(gaussians: Gaussians, cells: NDArray[np.int32], space: Space) -> Spread:
@@ -81,7 +114,7 @@ def carried(gaussians: Gaussians, cells: NDArray[np.int32], space: Space) -> Spr
     slanted = sum((slant.reach * np.abs(slant.step) for slant in slants), np.zeros(len(variances)))
     axes, origin = [], np.zeros(len(fractions))
     for axis, (size, edge) in enumerate(zip(space.shape, space.edges, strict=True)):
-        reach, low, high = int(REACH * math.sqrt(variances[axis])) + 1, 0, size - 1
+        reach, low, high = _reach(variances[axis]), 0, size - 1
         if edge != WRAP:
             # The links may end outside, from where the blurs bring some of the mass back.
             margin = int(6 * math.sqrt(max(covs[:, axis, axis].max(), 0.0)) + slanted[axis]) + 2
@@ -92,10 +125,9 @@ def carried(gaussians: Gaussians, cells: NDArray[np.int32], space: Space) -> Spr
                 beyond += margin + 1
             ends = (means[:, axis].min() - margin, means[:, axis].max() + margin)
             low, high = (min(max(round(end), -beyond), size - 1 + beyond) for end in ends)
-        shares = np.empty(2 * reach + 1)
-        bell(fractions[axis], variances[axis], reach, shares, reach)
-        shares[shares < 1e-250] = 0.0
-        axes.append(taps(enumerate(shares.tolist(), low - reach), high - low + 1, size, edge))
+        axes.append(
+            taps(_bell_from(low, fractions[axis], variances[axis]), high - low + 1, size, edge)
+        )
         origin[axis] = low
     edges = tuple(WRAP if edge == WRAP else CLAMP for edge in space.edges)
     canvas = Space(tuple(axis.size_in for axis in axes), origin, np.ones(len(axes)), edges)
@@ -140,6 +172,12 @@ def _separable(
 def _links(gaussians: Gaussians, cells: NDArray[np.int32], space: Space) -> Spread:
     means, covs, groups = gaussians
     d, reach = means.shape[1], int(6 * math.sqrt(max(covs.max(), 0.0))) + 2
+    if not covs.any() and np.abs(means - np.rint(means)).max() <= SNAP:
+        targets = space.reached(cells, np.rint(means.take(cells, axis=0)).astype(np.int64))
+        chunk = without_dropped(cells, targets, np.ones(len(cells)))
+        return Links([chunk], len(means), space.size, space.lossless)
+    # Cells with the same noise go together, as their links are often alike.
+    means, cells = np.ascontiguousarray(means), cells[np.argsort(groups[cells], kind="stable")]
 
     def chunks() -> Iterator[Chunk]:
         scratch = np.empty((d, d + 2, d)), np.empty(d * (2 * reach + 1)), np.empty((d, 4), np.int64)
@@ -161,7 +199,7 @@ def _links(gaussians: Gaussians, cells: NDArray[np.int32], space: Space) -> Spre
 
 
 def _means(move: NoisyFunction, space: Space) -> Array:
-    means = np.array(move.mean(space.states), dtype=np.float64)
+    means = arguments.floats("move's mean", move.mean(space.states))
     if means.shape != space.states.shape:
         raise ValueError(
             f"move must give states of shape {space.states.shape} on {space}, not {means.shape}"
@@ -169,7 +207,7 @@ def _means(move: NoisyFunction, space: Space) -> Array:
     if not np.isfinite(means).all():
         state = space.states[~np.isfinite(means).all(axis=1)][0]
         raise ValueError(f"move must give a finite state for every cell, but does not at {state}")
-    return facing(space, means, move.angles)
+    return facing(space, means, getattr(move, "angles", ()))
 
 
 def facing(space: Space, states: Array, angles: tuple[int, ...]) -> Array:
@@ -191,8 +229,12 @@ def _noise(move: NoisyFunction, space: Space) -> tuple[Array, NDArray[np.intp]]:
     """The covariances that the move's noise takes, and which of them each cell has."""
 
     def covariances(cells: Any) -> Array:
-        roots = (move.noise_root(state) for state in space.states[cells])
-        return np.array([root @ root.T for root in roots])
+        given = map(move.noise_root, space.states[cells])
+        roots = (arguments.floats("move's noise_root", root) for root in given)
+        covs = np.array([root @ root.T for root in roots if root.shape[:-1] == (len(space.shape),)])
+        if len(covs) != len(space.states[cells]) or np.isnan(covs).any():
+            raise ValueError(f"move must give a finite noise_root with {len(space.shape)} rows")
+        return covs
 
     components = getattr(move, "noise_axes", None)
     if components is not None:

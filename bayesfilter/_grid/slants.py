@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._grid.bell import bell
-from bayesfilter._grid.blur import Blur, taps
+from bayesfilter._grid.blur import Blur
 from bayesfilter._grid.edges import WRAP
+from bayesfilter._grid.taps import taps
 from bayesfilter.protocols import Array
 
 # Longer steps than this need margins that cost more than the links would.

@@ -11,9 +11,23 @@ import numpy as np
 
 from bayesfilter._grid import lanes as v
 from bayesfilter._grid.arithmetic import Values, inner
+from bayesfilter._grid.wide import put
 from bayesfilter.compiling import variable
 
 PAIR = 4
+# Wide terms are summed with the highest near 2**LIFT, so that a share as small as `FINEST` times
+# the least of floats is still normal.
+LIFT, FINEST = 940.0, 1e-260
+
+
+@inner
+def highest_term(zero: Any, source: Values, at: int, terms: Any) -> Any:
+    """The highest of the entries that the terms read."""
+    starts, _, first, _, last = terms
+    top = v.fill(zero, -np.inf)
+    for k in range(np.uint64(first), np.uint64(last)):
+        top = v.larger(top, v.load(zero, source, at + starts[k]))
+    return top
 
 
 @inner
@@ -33,15 +47,13 @@ def block(
             total += weights[k] * v.load(zero, source, at + starts[k])
         v.store(total * v.load(zero, factor, to) if len(factor) else total, out, to)
     else:
-        top, exponents = v.fill(zero, -np.inf), at + source.shape[1]
-        for k in range(np.uint64(first), np.uint64(last)):
-            top = v.larger(top, v.load(zero, source, exponents + starts[k]))
+        powers = at + source.shape[1]
+        top = highest_term(zero, source, powers, terms)
         # Zeros are common where a likelihood has underflowed, and need no sum.
         for k in range(np.uint64(first), np.uint64(last if v.highest(top) > -np.inf else first)):
-            scale = v.power_of_two(v.load(zero, source, exponents + starts[k]) - top)
+            scale = v.power_of_two(v.load(zero, source, powers + starts[k]) - top, LIFT)
             total += weights[k] * (scale * v.load(zero, source, at + starts[k]))
-        v.store(v.mantissa(total), out, to)
-        v.store(top + v.exponent(total), out, to + out.shape[1])
+        put(total, top - LIFT, factor, out, to)
 
 
 @inner
@@ -50,7 +62,7 @@ def combine(
 ) -> None:
     """out[to + i] = sum over k of weights[k] source[at + starts[k] + i], for each i < count.
 
-    Plain results are multiplied by factor[to + i], unless `factor` is empty.
+    Results are multiplied by factor[to + i], unless `factor` is empty.
     """
     many, few, done = v.many(out), v.few(out), variable(0)
     while done + v.width(many) <= count:

@@ -1,7 +1,7 @@
 """The discrete Bayes filter."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +11,8 @@ from bayesfilter import arguments
 from bayesfilter._grid import moments
 from bayesfilter._grid.blur import Blur
 from bayesfilter._grid.capabilities import factor_of, spread_of
-from bayesfilter._grid.fused import stepped
 from bayesfilter._grid.mass import Mass
-from bayesfilter._grid.table import Table
+from bayesfilter._grid.table import LogTable, Table
 from bayesfilter.axes import axis_list, require_axes, require_no_rates
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array
@@ -34,9 +33,9 @@ class Grid:
 
     def __init__(self, space: Space, probabilities: ArrayLike | Mapping[Any, float]) -> None:
         self._space = require_space(space)
-        weights = Table("probabilities", probabilities, Mass.of).on(space)
+        weights = Table(probabilities).factor(space)
         self._mass: Mass | None = _normalized("probabilities", weights, space, 0.0)
-        self._moving: tuple[Mass, Blur] | None = None
+        self._moving: tuple[Blur, Mass] | None = None
         self._rates: tuple[int, ...] = ()
 
     @classmethod
@@ -46,9 +45,7 @@ class Grid:
     @classmethod
     def from_logs(cls, space: Space, log_probabilities: ArrayLike | Mapping[Any, float]) -> Self:
         """A prior from the logarithms of its weights."""
-        weights = Table("log_probabilities", log_probabilities, Mass.of_logs).on(
-            require_space(space)
-        )
+        weights = LogTable(log_probabilities).factor(require_space(space))
         return cls._of(space, _normalized("log_probabilities", weights, space, 0.0))
 
     @classmethod
@@ -60,30 +57,27 @@ class Grid:
         return cls._of(space, _normalized("belief", weights, space, belief.log_evidence))
 
     @classmethod
-    def _of(cls, space: Space, mass: Mass) -> Self:
+    def _of(cls, space: Space, mass: Mass, rates: tuple[int, ...] = ()) -> Self:
         grid = _new(cls)
-        grid._space, grid._mass, grid._moving, grid._rates = space, mass, None, ()
-        return grid
-
-    def _next(self, mass: Mass | None, moving: tuple[Mass, Blur] | None = None) -> Self:
-        grid = _new(type(self))
-        grid._space, grid._rates = self._space, self._rates
-        grid._mass, grid._moving = mass, moving
+        grid._space, grid._mass = space, mass
+        grid._moving, grid._rates = None, rates
         return grid
 
     def predict(self, move: Any, /) -> Self:
         """Total probability: p(x') = sum over x of p(x' | x) p(x)."""
         mass, spread = self._mass or self.mass, spread_of(self, self._space, move)
-        if type(spread) is Blur and spread.keeps_some(mass):
-            # Put off until it is needed, so that `innovate` can do both in one pass over memory.
-            return self._next(None, (mass, spread))
-        mass = mass.spread(spread)
-        if mass.log_scale == -math.inf:
-            raise ImpossibleReading(f"move takes all of the probability out of {self._space}")
-        grid = self._next(mass)
+        grid = _new(type(self))
+        grid._space, grid._rates = self._space, self._rates
         if rates := getattr(move, "rates", ()):
             require_no_rates(self.angles, rates)
             grid._rates = rates
+        if type(spread) is Blur and (spread.lossless or spread.keeps_some(mass)):
+            # Put off until it is needed, so that `innovate` can do both in one pass over memory.
+            grid._mass, grid._moving = None, (spread, mass)
+            return grid
+        grid._mass, grid._moving = mass.spread(spread), None
+        if grid._mass.log_scale == -math.inf:
+            raise ImpossibleReading(f"move takes all of the probability out of {self._space}")
         return grid
 
     def innovate(self, reading: Any, /) -> Self:
@@ -94,17 +88,17 @@ class Grid:
         if factor is None:
             return self
         # The same route whether or not the prediction was looked at, so the same rounding too.
-        mass = self.mass.weighed(factor) if moving is None else stepped(*moving, factor)
+        mass = self.mass.weighed(factor) if moving is None else moving[0].step(moving[1], factor)
         if mass.log_scale == -math.inf:
             raise ImpossibleReading("reading has zero likelihood in every cell that is possible")
-        return self._next(mass)
+        return self._of(self._space, mass, self._rates)
 
     @property
     def mass(self) -> Mass:
         """The storage, for the library's own use."""
         if self._mass is None:
             assert self._moving is not None
-            self._mass = self._moving[0].spread(self._moving[1])
+            self._mass = self._moving[1].spread(self._moving[0])
         return self._mass
 
     @property
@@ -120,7 +114,7 @@ class Grid:
     def probabilities(self) -> Array:
         """Read-only, in the shape of the space. Those below about 1e-308 show as 0."""
         view = (self._mass or self.mass).plain().reshape(self._space.shape)
-        view.setflags(write=False)
+        view.setflags(False)  # type: ignore[call-arg]  # quicker than by keyword
         return view
 
     @property
@@ -207,15 +201,14 @@ class Grid:
 
     def sample(self, count: int, rng: np.random.Generator | int | None = None) -> Array:
         """The centres (count, d) of cells drawn by their probability."""
-        passed = np.cumsum(self.mass.plain(), dtype=np.float64)
-        draws = arguments.generator(rng).random(arguments.count("count", count, 0, 100_000_000))
-        return self._space.to_states(np.searchsorted(passed, draws * passed[-1], side="right"))
+        count, shares = arguments.count("count", count, 0, 100_000_000), self.mass.plain()
+        return self._space.to_states(arguments.generator(rng).choice(len(shares), count, p=shares))
 
     def __getitem__(self, key: Any) -> Any:
         """The probability of a label, or `probabilities[key]` on any other space."""
         if not isinstance(self._space, Labels):
             return self.probabilities[key]
-        if key not in self._space.positions:
+        if not isinstance(key, Hashable) or key not in self._space.positions:
             raise KeyError(f"{key!r} is not one of {self._space}")
         return float(self.probabilities[self._space.positions[key]])
 

@@ -9,16 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
-from bayesfilter._grid.blur import Blend, Blur, taps
+from bayesfilter._grid.blur import Blend, Blur
 from bayesfilter._grid.mass import Spread
 from bayesfilter._grid.spreads import CHUNK_LINKS, Chunk, linked, without_dropped
+from bayesfilter._grid.taps import taps
 from bayesfilter.models.tables import require_total
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Floor, Space, optional_space
 
 MAX_STEP = 1e15
 _REMEMBERED = 16
-_NUMBER, _NUMBERS = (int, float), {int, float, np.float64}
+# Steps this close to a whole number of cells are that number: the rest is rounding.
+_SNAP = 1e-12
+_NUMBERS = {int, float, np.float64}
 
 Cells = tuple[float, ...]
 Slips = list[tuple[Cells, float]]
@@ -45,18 +48,17 @@ class Shift:
 
     def __call__(self, cells: ArrayLike | None = None) -> "ShiftMove":
         """The move by `cells`, one number for each axis. With none, only the slip."""
-        if isinstance(cells, _NUMBER):
-            key: Cells | None = (cells,)
-        elif cells is None or (isinstance(cells, tuple) and _NUMBERS.issuperset(map(type, cells))):
-            key = cells
-        else:
-            key = tuple(arguments.vector("cells", cells).tolist())
+        key: Any = cells
+        if type(key) in _NUMBERS:
+            key = (key,)
+        elif not (key is None or (type(key) is tuple and _NUMBERS.issuperset(map(type, key)))):
+            key = tuple(arguments.vector("cells", key).tolist())
         move = self._moves.get(key)
         if move is None:
             for step in key or ():
-                if not abs(step) <= MAX_STEP:
+                if not -MAX_STEP <= step <= MAX_STEP:
                     raise ValueError(
-                        f"cells must be finite and at most {MAX_STEP:g}, but is {cells}"
+                        f"cells must be finite and at most {MAX_STEP:g}, but is {cells!r}"
                     )
             if len(self._moves) >= _REMEMBERED:
                 self._moves = {}
@@ -125,8 +127,23 @@ class _Slips:
         return cells, slips
 
     def spread(self, cells: Cells | None, space: Space) -> Spread:
-        if cells and self._whole and not isinstance(space, Floor):
-            return self._blended(cells, space)
+        if not (cells and self._whole) or isinstance(space, Floor):
+            return self._general(cells, space)
+        # Commands between the same whole cells differ only in their shares.
+        key: tuple[Any, ...] = space.shape, space.edges
+        parts: list[float] = []
+        least = 1.0
+        for step in cells:
+            part = step % 1
+            if _SNAP < part < 1 - _SNAP:
+                key += (below := math.floor(step)), below + 1
+                least *= part if part < 0.5 else 1 - part
+            else:
+                key, part = key + (round(step),) * 2, 0.0
+            parts += 1 - part, part
+        return (self._blends.get(key) or self._blend(key, cells, space))(parts, least)
+
+    def _general(self, cells: Cells | None, space: Space) -> Spread:
         cells, slips = self.by_axis(cells, len(space.shape))
         if self._joint:
             return _linked(space, _whole(slips[0], cells))
@@ -135,22 +152,13 @@ class _Slips:
             return _linked(space, _product(axes))
         return Blur.of(list(map(taps, axes, space.shape, space.shape, space.edges)))
 
-    def _blended(self, cells: Cells, space: Space) -> Blur:
-        """Commands between the same whole cells differ only in their shares."""
-        key: tuple[Any, ...] = space.shape, space.edges
-        fractions = []
-        for step in cells:
-            parts = _split(step)
-            key += parts[0][0], parts[-1][0]
-            fractions.append(parts[-1][1])
-        blend = self._blends.get(key)
-        if blend is None:
-            slips = self.by_axis(cells, len(space.shape))[1]
-            below, above = (list(map(_shifted, slips, key[i::2])) for i in (2, 3))
-            if len(self._blends) >= _REMEMBERED**2:
-                self._blends = {}
-            blend = self._blends[key] = Blend(below, above, space.shape, space.edges)
-        return blend(fractions)
+    def _blend(self, key: tuple[Any, ...], cells: Cells, space: Space) -> Blend:
+        slips = self.by_axis(cells, len(space.shape))[1]
+        below, above = (list(map(_shifted, slips, key[i::2])) for i in (2, 3))
+        if len(self._blends) >= _REMEMBERED**2:
+            self._blends = {}
+        blend = self._blends[key] = Blend(below, above, space.shape, space.edges)
+        return blend
 
 
 def _checked(slips: Mapping[Any, float]) -> Slips:
@@ -169,7 +177,7 @@ def _split(step: float) -> list[tuple[int, float]]:
     """The whole steps on either side, with the shares that have this mean."""
     below = math.floor(step)
     fraction = step - below
-    if 1e-12 < fraction < 1 - 1e-12:
+    if _SNAP < fraction < 1 - _SNAP:
         return [(below, 1 - fraction), (below + 1, fraction)]
     return [(round(step), 1.0)]
 

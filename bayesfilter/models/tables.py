@@ -1,9 +1,10 @@
 """Models that are tables of numbers over the cells of a space."""
 
 import copy
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
 from operator import length_hint
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,27 +14,19 @@ from bayesfilter._grid.mass import Mass, Spread
 from bayesfilter._grid.spreads import Matrix
 from bayesfilter._grid.table import Table
 from bayesfilter.protocols import Array
-from bayesfilter.spaces import Floor, Labels, Space, optional_space
+from bayesfilter.spaces import Floor, Space, optional_space, positions_of
 
 MAX_TRANSITION_CELLS = 10_000
 
 
-class Likelihood:
+class Likelihood(Table):
     """A reading, given as p(z | cell) in the shape of the space or as a dictionary by label.
 
     `space` finds the cell of each state, for particles that were not drawn from a grid.
     """
 
-    __slots__ = ("_space", "_table")
-    _reader: ClassVar[tuple[str, Callable[[str, Array], Mass]]] = "likelihood", Mass.of
-
-    def __init__(self, values: ArrayLike | Mapping[Any, float], space: Space | None = None) -> None:
-        name, read = self._reader
-        self._table = Table(name, values, read)
-        self._space = optional_space(space)
-
-    def factor(self, space: Space) -> Mass | None:
-        return self._table.on(space)
+    __slots__ = ()
+    _reader = "likelihood", Mass.of
 
     def given_space(self, space: Space) -> "Likelihood":
         reading = copy.copy(self)
@@ -42,12 +35,12 @@ class Likelihood:
 
     def log_likelihood(self, states: Array, /) -> Array:
         """log p(z | x) for states (N, d), as (N,)."""
-        if self._table.labels and not self._space:
+        if self._labels and not self._space:
             raise ValueError(
                 "space must be given to a likelihood with labels, to put them in order"
             )
-        mass = self._table.on(self._space) if self._space else self._table.mass
-        return mass.logs()[_cells(self._space, self._table.shape, states)] + mass.log_scale
+        mass = self.factor(self._space) if self._space else self._mass
+        return mass.logs()[_cells(self._space, self._shape, states)] + mass.log_scale
 
 
 class LogLikelihood(Likelihood):
@@ -61,7 +54,7 @@ class Missing:
     """The reading of a sensor that said nothing."""
 
     def log_likelihood(self, states: Array, /) -> Array:
-        return np.zeros(len(states))
+        return np.zeros(len(arguments.matrix("states", states)))
 
 
 class TableSensor:
@@ -88,31 +81,31 @@ class TableSensor:
             shares = arguments.floats("table", table)
         if shares.ndim < 2 or shares.size == 0:
             raise ValueError(f"table must have shape (*cells, symbols), not {shares.shape}")
-        self._symbols = Labels(range(shares.shape[-1]) if symbols is None else symbols)
-        if self._symbols.size != shares.shape[-1]:
-            raise ValueError(f"symbols must number {shares.shape[-1]}, but are {self.symbols}")
+        count = shares.shape[-1]
+        self._numbers = positions_of("symbols", range(count) if symbols is None else symbols)
+        self.symbols: tuple[Hashable, ...] = tuple(self._numbers)
+        if len(self.symbols) != count:
+            raise ValueError(
+                f"symbols must number {count}, as in the table, but are {self.symbols}"
+            )
         if isinstance(space, Floor) and shares[..., 0].shape in (space.shape, (space.size,)):
-            shares[~space.free.reshape(shares.shape[:-1])] = 1 / shares.shape[-1]
+            shares[~space.free.reshape(shares.shape[:-1])] = 1 / count
         self.table = require_total("table", shares)
         self.table.flags.writeable = False
         self._readings = [Likelihood(column, space) for column in np.moveaxis(self.table, -1, 0)]
         if space:
             self._readings[0].factor(space)
 
-    @property
-    def symbols(self) -> tuple[Hashable, ...]:
-        return self._symbols.names
-
     def __call__(self, symbol: Any) -> Likelihood | Missing:
         """The reading of one symbol. None and NaN are missing."""
-        number = self._number(symbol)
+        number = self._number("symbol", symbol)
         return self._readings[number] if number >= 0 else Missing()
 
     def numbers(self, symbols: NDArray[Any]) -> NDArray[np.int64]:
         """The position in `symbols` of each entry of an array, with -1 where it is missing."""
         if np.ma.isMaskedArray(symbols):
             symbols = np.where(np.ma.getmaskarray(symbols), np.array(None), np.asarray(symbols))
-        count = self._symbols.size
+        count = len(self.symbols)
         if symbols.dtype.kind in "iuf" and self.symbols == tuple(range(count)):
             missing = symbols != symbols
             known = np.where(missing, 0, symbols) if missing.any() else symbols
@@ -121,9 +114,11 @@ class TableSensor:
                 if (numbers == known).all():
                     numbers[missing] = -1
                     return numbers
-        found, entries = self._symbols.positions, symbols.ravel().tolist()
+        found, entries = self._numbers, symbols.ravel().tolist()
         try:
-            listed = [found[entry] if entry in found else self._number(entry) for entry in entries]
+            listed = [
+                found[z] if z in found else self._number("each symbol in zs", z) for z in entries
+            ]
         except TypeError:
             raise ValueError(
                 "zs must hold one symbol for each step, in tracks of one length"
@@ -133,22 +128,23 @@ class TableSensor:
     def sample(self, states: Array, rng: np.random.Generator, /) -> NDArray[Any]:
         """One symbol for each of states (N, d), as (N, 1)."""
         cells = _cells(self.space, self.table.shape[:-1], states)
-        drawn = _drawn(self.table.reshape(-1, self._symbols.size)[cells], rng)
+        drawn = _drawn(self.table.reshape(-1, len(self.symbols))[cells], rng)
         alike = len(set(map(type, self.symbols))) == 1 and np.isscalar(self.symbols[0])
         symbols = np.array(self.symbols) if alike else np.fromiter(self.symbols, object)
         return symbols[drawn, None]
 
-    def _number(self, symbol: Any) -> int:
+    def _number(self, name: str, symbol: Any) -> int:
         if isinstance(symbol, list) and len(symbol) == 1:
-            return self._number(symbol[0])
+            return self._number(name, symbol[0])
         if isinstance(symbol, np.ndarray) and symbol.size == 1:
             symbol = None if np.ma.is_masked(symbol) else np.asarray(symbol).item()
-        if isinstance(symbol, Hashable):
-            if symbol in self._symbols.positions:
-                return self._symbols.positions[symbol]
+        # Even a tuple may turn out to have no hash.
+        with suppress(TypeError):
+            if symbol in self._numbers:
+                return self._numbers[symbol]
             if symbol is None or symbol != symbol:
                 return -1
-        raise ValueError(f"symbol must be one of {list(self.symbols[:20])}, but is {symbol!r}")
+        raise ValueError(f"{name} must be one of {list(self.symbols[:20])}, but is {symbol!r}")
 
 
 class Transition:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._grid import markov, moments
+from bayesfilter._grid.blur import Blur
 from bayesfilter._grid.convolution import Indices
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.spreads import Matrix
@@ -114,12 +115,15 @@ def _posteriors(track: Track, smooth: bool) -> Mass:
     mass, masses = track.prior.mass, []
     for step in range(len(track.zs)):
         spread = spread if track.controls is None else track.spread(step)
-        mass = mass if spread is None else mass.spread(spread)
-        if mass.log_scale > -math.inf and (factor := track.factor(step)) is not None:
-            mass = mass.weighed(factor)
+        factor = track.factor(step)
+        if isinstance(spread, Blur) and factor is not None:
+            mass = spread.step(mass, factor)
+        else:
+            mass = mass if spread is None else mass.spread(spread)
+            mass = mass if factor is None or mass.log_scale == -math.inf else mass.weighed(factor)
         if mass.log_scale == -math.inf:
             raise markov.impossible(step)
-        masses.append(mass)
+        masses.append(Mass(mass.values, mass.least))
     if smooth:
         _look_back(track, masses)
     return Mass(_joined(masses).values, 0.0, mass.log_scale)

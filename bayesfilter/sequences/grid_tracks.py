@@ -29,10 +29,8 @@ class Track(NamedTuple):
     controls: Array | None
 
     def spread(self, step: int) -> Spread | None:
-        if self.motion is None:
-            return None
         move = inputs.move_of(self.motion, self.controls, step)
-        return spread_of(self.prior, self.prior.space, move)
+        return None if move is None else spread_of(self.prior, self.prior.space, move)
 
     def factor(self, step: int) -> Mass | None:
         z = self.zs[step]
@@ -41,7 +39,8 @@ class Track(NamedTuple):
         return None if np.isnan(z).all() else self._factor_of(z)
 
     def _factor_of(self, z: Any) -> Mass | None:
-        return factor_of(self.prior, self.prior.space, self.sensor(z))
+        reading = inputs.reading_of(self.sensor, z)
+        return None if reading is None else factor_of(self.prior, self.prior.space, reading)
 
     def require_agreement(self) -> None:
         """Refuse a sensor that takes one of the move's velocities for a heading."""

@@ -82,6 +82,13 @@ def test_a_bad_likelihood_is_found_wherever_it_lies(bad, dtype):
             bf.Likelihood(np.where(np.arange(37) == place, bad, np.arange(37) % 2).astype(dtype))
 
 
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_bad_log_likelihood_is_found_wherever_it_lies(bad):
+    for place in range(37):
+        with pytest.raises(ValueError, match="log_likelihood must be finite or -inf"):
+            bf.LogLikelihood(np.where(np.arange(37) == place, bad, np.resize([0, -np.inf], 37)))
+
+
 def test_a_float32_prior_keeps_a_weight_that_scaling_takes_out_of_its_range():
     weights = np.append(np.ones(99_999), 2.0**-122).astype(np.float32)
     least = bf.Grid(bf.Ring(100_000), weights).log_probabilities[-1]

@@ -178,3 +178,15 @@ def test_correlated_noise_on_three_axes_keeps_its_moments(seed):
     belief = belief.predict(bf.LinearMotion(np.eye(3), noise, offset=offset)())
     assert_allclose(belief.mean, offset, 0, 1e-6)
     assert_allclose(belief.cov, noise, 0, 1e-5)
+
+
+def test_a_move_that_is_only_a_blur_still_keeps_its_velocities_from_being_angles():
+    class Drift(Mud):
+        rates, noise_axes = (1,), ()
+
+        def noise_root(self, state):
+            return np.eye(2)
+
+    space = bf.Box([0, 0], [1, math.tau * 7 / 8], [2, 8], wrap=[1])
+    with pytest.raises(ValueError, match="component 1 of the state is a velocity"):
+        bf.Grid.uniform(space).predict(Drift())
