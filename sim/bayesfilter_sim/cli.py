@@ -6,6 +6,7 @@ Imports wait until `run` has taken over Ctrl-C, which would otherwise end them i
 import gc
 import sys
 
+from bayesfilter_sim import machine
 from bayesfilter_sim.interrupts import INTERRUPTED, CtrlC
 
 BAD_INPUT = 2
@@ -30,7 +31,7 @@ def run() -> None:
     ctrl_c = CtrlC()
     try:
         try:
-            from bayesfilter_sim import machine, streams
+            from bayesfilter_sim import streams
 
             gc.set_threshold(50_000)
             streams.harden()

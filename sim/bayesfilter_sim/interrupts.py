@@ -1,16 +1,20 @@
 """Making Ctrl-C stop a command quietly, wherever it lands.
 
-numba turns it into a SystemError as a kernel returns. While compiling, it can land in a callback
-from LLVM, where Python would print it and carry on, or leave half-built objects that complain.
+numba turns it into a SystemError as a kernel returns. A destructor, a callback from C or a
+library's ``except`` can swallow it. Inside llvmlite it can leave an object to be freed twice.
 """
 
 import _thread
 import signal
 import sys
+import time
+from types import FrameType
+
+from bayesfilter_sim.machine import causes
 
 INTERRUPTED = 130
-# Seconds for a callback to return, before the interrupt that it swallowed is sent again.
-AGAIN_S = 0.05
+# Seconds until an interrupt that has not taken hold is sent again.
+AGAIN_S = 0.02
 
 
 class CtrlC:
@@ -18,7 +22,7 @@ class CtrlC:
 
     def __init__(self) -> None:
         self.pressed = False
-        self._ending = False
+        self._ending = self._echo = False
         # A job started in the background ignores Ctrl-C, and must go on doing so.
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, self._press)
@@ -27,13 +31,24 @@ class CtrlC:
         """From now on there is nothing left to interrupt."""
         self._ending = True
 
-    def _press(self, *_: object) -> None:
-        self.pressed, sys.unraisablehook = True, self._swallowed
-        if not self._ending:
+    def _press(self, _: int, frame: FrameType | None) -> None:
+        echo, self._echo = self._echo, False
+        if not self.pressed:
+            self.pressed, sys.unraisablehook = True, lambda _: None
+            _thread.start_new_thread(self._insist, ())
+        stopping = any(isinstance(each, KeyboardInterrupt) for each in causes(sys.exception()))
+        if not (self._ending or (echo and stopping) or _in_llvm(frame)):
             raise KeyboardInterrupt
 
-    def _swallowed(self, unraisable: "sys.UnraisableHookArgs") -> None:
-        if unraisable.exc_type is KeyboardInterrupt:
-            from threading import Timer
+    def _insist(self) -> None:
+        time.sleep(AGAIN_S)
+        while not self._ending:
+            self._echo = True
+            _thread.interrupt_main()
+            time.sleep(AGAIN_S)
 
-            Timer(AGAIN_S, _thread.interrupt_main).start()
+
+def _in_llvm(frame: FrameType | None) -> bool:
+    while frame and not frame.f_globals.get("__name__", "").startswith("llvmlite.binding"):
+        frame = frame.f_back
+    return frame is not None

@@ -31,6 +31,24 @@ cli.run()
 LANDINGS = {
     "in a callback from C": "ctypes.CFUNCTYPE(None)(press)()\nwhile True: time.sleep(0.01)",
     "in a callback whose work is then missed": "ctypes.CFUNCTYPE(None)(press)()\nraise KeyError",
+    "where a library swallows it": """
+try:
+    press()
+except BaseException:
+    pass
+while True: time.sleep(0.01)
+""",
+    "inside llvmlite, whose work must end first": """
+import os
+inside = "try: press()\\nexcept KeyboardInterrupt: os.abort()"
+exec(inside, {"__name__": "llvmlite.binding.ffi", "press": press, "os": os})
+while True: time.sleep(0.01)
+""",
+    "as the workers start": """
+from bayesfilter_sim.running.workers import _deaf_to_ctrl_c
+with _deaf_to_ctrl_c():
+    press()
+""",
     "as a kernel returns": "try:\n    press()\nfinally:\n    raise SystemError",
     "in a constructor": """
 class Half:
@@ -52,6 +70,11 @@ def process(body, handler="default_int_handler"):
 def test_ctrl_c_stops_quietly_wherever_it_lands(landing):
     ran = process(LANDINGS[landing])
     assert (ran.returncode, ran.stderr) == (130, b"")
+
+
+def test_cleaning_up_after_ctrl_c_is_not_interrupted():
+    ran = process("try:\n    press()\nfinally:\n    time.sleep(0.2)\n    print('tidy')")
+    assert (ran.returncode, ran.stdout.strip()) == (130, b"tidy")
 
 
 def test_a_fault_of_ours_is_not_hidden():

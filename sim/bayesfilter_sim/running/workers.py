@@ -4,13 +4,14 @@ import gc
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cache, lru_cache, partial
-from multiprocessing import Pipe
+from multiprocessing import Pipe, resource_tracker
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bayesfilter_sim.running.options import ONE_THREAD
@@ -96,13 +97,19 @@ def _processes(jobs: int) -> Iterator[Pool]:
 
 @contextmanager
 def _deaf_to_ctrl_c() -> Iterator[None]:
-    """A process started in the block inherits this, and so is quiet even while it imports."""
+    """Put off Ctrl-C until the block ends. A process started in it is quiet even as it imports."""
+    pressed: list[int] = []
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            stack.callback(
-                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
-            )
+            before = signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+            stack.callback(signal.signal, signal.SIGINT, before)
+        if sys.platform != "win32":
+            resource_tracker.ensure_running()  # Starting it later would unblock the signal.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         yield
+    if pressed:
+        signal.raise_signal(signal.SIGINT)
 
 
 def _serve(lifeline: Any) -> None:
