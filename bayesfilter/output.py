@@ -30,9 +30,7 @@ def replacing(path: Path) -> Iterator[Path]:
         _reserve(scratch, target, path)
         with blaming(path):
             yield scratch
-            # Otherwise a power cut, or a disk that says late that it is full, could empty `path`.
-            with scratch.open("rb+") as file:
-                os.fsync(file.fileno())
+            _flush(scratch)
         if target.exists():
             shutil.copymode(target, scratch)
         scratch.replace(target)
@@ -71,6 +69,16 @@ def _same_file(one: Path, other: Path) -> bool:
     if one.exists() and other.exists():
         return one.is_file() and one.samefile(other)  # a device, such as /dev/null, can be shared
     return os.path.realpath(one) == os.path.realpath(other)
+
+
+def _flush(scratch: Path) -> None:
+    """Without this, a power cut or a disk that says late that it is full could empty the file."""
+    with scratch.open("rb+") as file:
+        try:
+            os.fsync(file.fileno())
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network folders cannot.
+                raise
 
 
 def _reserve(scratch: Path, target: Path, path: Path) -> None:

@@ -13,7 +13,7 @@ from matplotlib.image import AxesImage
 from matplotlib.transforms import Affine2D
 
 from bayesfilter.plot.style import INK, fade
-from bayesfilter.robot.occupancy import OccupancyMap
+from bayesfilter.robot.occupancy import OccupancyMap, require_map
 
 # Free, unknown, wall: each later kind wins when pixels are merged.
 SHADES = ListedColormap(["#ffffff", "#e3e5e8", INK])
@@ -26,8 +26,7 @@ PLACE_RADIUS, MAX_PLACES, LEAST_PLACE = 1.0, 8, 0.02
 
 def floor(occupancy_map: OccupancyMap, ax: Axes | None = None) -> Axes:
     """Draw a map in world coordinates (metres), beneath whatever else is on the axes."""
-    if not isinstance(occupancy_map, OccupancyMap):
-        raise ValueError(f"occupancy_map must be an OccupancyMap, but is {occupancy_map!r}")
+    require_map(occupancy_map, "occupancy_map")
     ax = ax or plt.gca()
     kinds = (~occupancy_map.free).astype(np.uint8) + occupancy_map.walls
     merge = -(-max(kinds.shape) // MAX_SIDE)

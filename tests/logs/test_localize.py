@@ -271,11 +271,11 @@ def test_a_folder_of_bags_lists_them(run, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
-@pytest.mark.parametrize("full", ["poses.tum", "a.csv", "a.json", "a.png"])
+@pytest.mark.parametrize("full", ["poses.tum", "a.csv", "a.json", "a.png", "a.pdf"])
 def test_a_full_disk_is_blamed_on_the_output_that_is_on_it(run, tmp_path, full):
     (tmp_path / full).symlink_to("/dev/full")
     before = set(tmp_path.iterdir())
-    ran = run("--csv", "a.csv", "--json", "a.json", "--plot", "a.png")
+    ran = run("--csv", "a.csv", "--json", "a.json", "--plot", full if "pdf" in full else "a.png")
     assert (ran.code, ran.err) == (2, f"error: {full}: No space left on device\n")
     assert set(tmp_path.iterdir()) == before
 

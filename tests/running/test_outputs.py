@@ -3,6 +3,7 @@
 import base64
 import csv
 import math
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -145,3 +146,19 @@ def test_the_figures_nees_leaves_out_the_lost_steps_after_a_kidnap():
     assert ratio == pytest.approx(each.nees[~each.wrong].mean() / 3)
     label, ratio, each = row(expected=True)
     assert label == "grid, NEES" and ratio == pytest.approx(each.nees.mean() / 3)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_an_output_on_a_full_disk_costs_no_other(run):
+    ran = run("test", parked("off.toml"), "--json", "/dev/full", "--junit", "out.xml")
+    assert ran.status == 2 and "error: /dev/full: No space left on device" in ran.err
+    assert 'name="off"' in Path("out.xml").read_text(encoding="utf-8")
+
+
+def test_running_out_of_memory_is_no_verdict_on_the_filter(run, monkeypatch):
+    def exhaust(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("bayesfilter_sim.metrics.trace.run_scenario", exhaust)
+    with pytest.raises(MemoryError):
+        run("test", parked("off.toml"))

@@ -3,18 +3,16 @@
 
 def command() -> None:
     """List the bundled scenarios, and what each one teaches."""
-    import tomllib
-
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    from bayesfilter_sim.scenario.catalog import bundled_scenarios
+    from bayesfilter_sim.scenario.catalog import bundled_scenarios, description_of
 
     table, scenarios = Table(box=None, show_header=False, padding=(0, 1, 1, 0)), bundled_scenarios()
     table.add_column(style="bold", no_wrap=True)
     for name, path in scenarios.items():
-        table.add_row(name, Text(tomllib.loads(path.read_text(encoding="utf-8"))["description"]))
+        table.add_row(name, Text(description_of(path)))
     Console().print(table)
     print('\nRun one with `bayesfilter watch NAME`, or build on it with `extends = "NAME"`.')
     print(f"The files are in {next(iter(scenarios.values())).parent}")

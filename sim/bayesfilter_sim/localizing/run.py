@@ -1,5 +1,6 @@
 """One run of a localizer over a log, and its files."""
 
+import io
 import json
 import sys
 import time
@@ -63,9 +64,14 @@ def localize(
             from bayesfilter_sim.localizing.picture import draw
             from bayesfilter_sim.reports.style import shortened, styled
 
-            with blaming(job.outputs["--plot"]), styled():
+            # In memory, since matplotlib's PDF writer answers a full disk with an AttributeError.
+            picture, path = io.BytesIO(), job.outputs["--plot"]
+            with styled():
                 title = shortened(job.log.name, 80)
-                draw(title, floor, tally.path, tally.statuses, reference).savefig(scratch["--plot"])
+                figure = draw(title, floor, tally.path, tally.statuses, reference)
+                figure.savefig(picture, format=path.suffix[1:])
+            with blaming(path):
+                scratch["--plot"].write_bytes(picture.getbuffer())
     return summary
 
 

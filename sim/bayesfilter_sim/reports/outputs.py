@@ -1,14 +1,13 @@
 """The files that ``bayesfilter test`` writes, all checked before the first run."""
 
 import errno
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from bayesfilter.output import check_distinct, replacing
-from bayesfilter.robot.map_files import image_of
 from bayesfilter_sim.reports import results
 from bayesfilter_sim.reports.console import note
 from bayesfilter_sim.reports.junit import junit_xml
@@ -42,7 +41,7 @@ class Outputs:
         self._stems = file_stems(case.name for case in cases)
         named = {"--json": json, "--junit": junit, "--report": self.report}
         files = {option: path for option, path in named.items() if path}
-        check_distinct(files, (path for case in cases for path in _inputs(case)))
+        check_distinct(files, (path for case in cases for path in case.scenario.inputs))
         for folder in filter(None, (report, csv)):
             make_folder(folder)
         for path in files.values():
@@ -98,15 +97,6 @@ def _document(summaries: Sequence[Summary], ledger: Ledger, timing: Timing) -> d
             "scenarios_s": dict(zip(names, timing.scenarios, strict=True)),
         },
     }
-
-
-def _inputs(case: Case) -> Iterator[Path]:
-    settings = case.scenario.settings
-    world, groups = settings.world, (settings.sensors, settings.filters)
-    plugins = [spec.type.rpartition(":")[0] for group in groups for spec in group.values()]
-    yield from case.scenario.files
-    yield from [image_of(Path(world.map))] if world.map else []
-    yield from map(Path, filter(None, (world.map, world.log, world.reference, *plugins)))
 
 
 def make_folder(folder: Path) -> None:
