@@ -183,3 +183,8 @@ def test_a_killed_sweep_keeps_what_it_finished_and_its_workers_end(run, diary):
 def test_a_misspelt_sensor_lists_the_scenarios_own(run):
     status, _, err = run("sweep", noisy("a.toml"), "--vary", "sensors.gsp.noise.std=1,2")
     assert status == 2 and "There is no sensors.gsp; the file has gps" in err
+
+
+def test_by_default_one_miss_by_chance_is_no_break(run):
+    status, out, _ = run("sweep", "overconfident", "--vary", "sensors.gps.noise.std=0.05")
+    assert status == 0 and "19/20" in out and "BREAKS" not in out

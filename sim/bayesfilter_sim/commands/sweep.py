@@ -17,7 +17,7 @@ VARY = (
 def command(
     scenario: Annotated[str, Argument(help="A scenario file or a bundled name.")],
     vary: Annotated[list[str], Option(metavar="KEY=VALUES", help=VARY)],
-    seeds: Seeds = 10,
+    seeds: Seeds = 20,  # the fewest at which a pass rate of 0.95 excuses a miss by chance
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
     out: Annotated[
