@@ -26,7 +26,8 @@ class BandBlur:
         if isinstance(source, tuple):
             if blurred := self._blurred(source, factor):
                 return blurred
-            source, shifts = unpacked(source), shifts[shifts.index(source[3]) + 1 :]
+            # Packed afresh, bands as deep as these may fit again.
+            source, shifts = unpacked(source), shifts[shifts.index(source[3]) :]
         for shift in shifts:
             bands = _empty(*self._shape_in, shift)
             if pack(source, bands) and (blurred := self._blurred(bands, factor)):

@@ -45,7 +45,8 @@ class Blur:
             out = buffers.empty(self.layout.size, values.dtype)
             self._convolve(values, out, values[:0], values.itemsize >> 3)
             return out
-        return unpacked(self._wide(values, NOTHING))
+        blurred = self._banded(values, NOTHING) if self.layout.banded else None
+        return self._wide(values, NOTHING) if blurred is None else unpacked(blurred)
 
     def keeps_some(self, mass: Mass) -> bool:
         """True only if some of the mass is sure to stay."""
@@ -58,22 +59,28 @@ class Blur:
         if kind == factor.kind and mass.least * least > FLOORS[kind]:
             values, other = mass.values, factor.values
         elif kind == WIDE or (kind := max(mass.kind_for(least), factor.kind)) == WIDE:
-            parts, unit = mass.unscaled()
-            return normalized(self._wide(parts, factor.as_factor(WIDE)), unit, log_scale)
+            (parts, unit), other = mass.unscaled(), factor.as_factor(WIDE)
+            blurred = self._banded(parts, other) if self.layout.banded and not mass.wait else None
+            if blurred is None:
+                return normalized(self._wide(parts, other), unit, log_scale, (mass.wait - 1) % 16)
+            return normalized(blurred, unit, log_scale)
         else:
             values, other = mass.held_as(kind), factor.as_factor(kind)
         out = buffers.empty(self.layout.size, values.dtype)
         total, least = self._convolve(values, out, other, kind)
         return Mass(out, least, log_scale + math.log(total) if total else -math.inf)
 
-    def _wide(self, source: Array | Bands, factor: Array) -> Array | Bands:
+    def _banded(self, source: Array | Bands, factor: Array) -> Array | Bands | None:
+        """As `_wide`, by way of bands. None where those would not be exact."""
+        blur = self._in_bands = self._in_bands or BandBlur(*self._axes)
+        if len(factor) <= self.layout.size:
+            return blur(source, factor)
+        blurred = blur(source, NOTHING)
+        return multiplied(blurred, factor) if blurred else None
+
+    def _wide(self, source: Array | Bands, factor: Array) -> Array:
         """Wide values or bands after the move, times any factor."""
         size = self.layout.size
-        if self.layout.banded:
-            blur = self._in_bands = self._in_bands or BandBlur(*self._axes)
-            is_plain = len(factor) <= size
-            if blurred := blur(source, factor if is_plain else NOTHING):
-                return blurred if is_plain else multiplied(blurred, factor)
         source, out = unpacked(source), buffers.empty(2 * size, buffers.FLOAT, (2, size))
         if self.least < FINEST and self.shares.min() < FINEST:
             self._convolve(source, out, NOTHING, WIDE)

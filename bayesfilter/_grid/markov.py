@@ -17,7 +17,7 @@ from bayesfilter._grid.convolution import Indices
 from bayesfilter._grid.mass import WIDE, Mass
 from bayesfilter._grid.spreads import Chunk, Matrix
 from bayesfilter._grid.sums import combine
-from bayesfilter._grid.wide import LN2, multiply, normalize, scatter
+from bayesfilter._grid.wide import LN2, multiply, scatter
 from bayesfilter.compiling import REORDER, kernel, variable
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array
@@ -146,9 +146,16 @@ def _plain_pass(
 def _weigh(values: Array, factor: Array, out: Array, plain: Array) -> float:
     """out = values factor / total, and the same as plain floats. Returns log total."""
     multiply(values, factor, out)
-    total, top, _ = normalize(out, plain)
+    top, total = -np.inf, 0.0
     for j in range(len(plain)):
-        out[0, j], out[1, j] = out[0, j] / total, out[1, j] - top
+        top = v.larger(out[1, j], top)
+    for j in range(len(plain)):
+        out[1, j] -= top
+        plain[j] = out[0, j] * v.power_of_two(out[1, j], 0)
+        total += plain[j]
+    scale = 1 / total
+    for j in range(len(plain)):
+        out[0, j], plain[j] = out[0, j] * scale, plain[j] * scale
     return math.log(total) + top * LN2
 
 

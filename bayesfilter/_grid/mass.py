@@ -56,6 +56,8 @@ class Mass:
     """Numbers from zero up, one for each cell: `values` times exp(`log_scale`). Never modified."""
 
     __slots__ = ("_double", "kind", "least", "log_scale", "values")
+    # The steps for which bands are not to be tried, since they have just failed.
+    wait = 0
 
     def __init__(self, values: Values, least: float, log_scale: float = 0.0) -> None:
         self.values, self.least, self.log_scale = values, least, log_scale
@@ -178,14 +180,16 @@ class Weighed(Mass):
     The next step divides anyway, and `plain` has been worked out along with the total.
     """
 
-    __slots__ = ("_plain", "parts", "unit")
+    __slots__ = ("_plain", "parts", "unit", "wait")
 
-    def __init__(self, parts: Array | Bands, unit: Unit, plain: Array, log_scale: float) -> None:
-        self.parts, self.unit, self._plain = parts, unit, plain
+    def __init__(
+        self, parts: Array | Bands, unit: Unit, plain: Array, log_scale: float, wait: int
+    ) -> None:
+        self.parts, self.unit, self._plain, self.wait = parts, unit, plain, wait
         self.kind, self.least, self.log_scale = WIDE, 0.0, log_scale
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (Weighed, self.parts, self.unit, self._plain, self.log_scale)
+        return _restored, (Weighed, self.parts, self.unit, self._plain, self.log_scale, self.wait)
 
     @property
     def values(self) -> Array:  # type: ignore[override]
@@ -207,7 +211,7 @@ class Weighed(Mass):
         return (self.parts, self.unit) if -1e9 < self.unit[1] < 1e9 else super().unscaled()
 
 
-def normalized(parts: Array | Bands, unit: Unit, log_scale: float) -> Mass:
+def normalized(parts: Array | Bands, unit: Unit, log_scale: float, wait: int = 0) -> Mass:
     """Wide values or bands, times exp(log_scale) / unit, as `Mass.weighed` gives them."""
     if isinstance(parts, tuple):
         total, top, lowest = bands.normalize(parts, plain := buffers.empty(parts[0].size))
@@ -220,7 +224,7 @@ def normalized(parts: Array | Bands, unit: Unit, log_scale: float) -> Mass:
     log_scale += math.log(total / unit[0]) + (top - unit[1]) * LN2
     if (least := 2.0 ** (lowest - top) / 4) >= _PLAIN_FROM:
         return Mass(plain, least, log_scale)
-    return Weighed(parts, (total, top), plain, log_scale)
+    return Weighed(parts, (total, top), plain, log_scale, wait)
 
 
 def unpacked(parts: Array | Bands) -> Array:

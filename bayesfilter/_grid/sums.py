@@ -21,16 +21,6 @@ LIFT, FINEST = 940.0, 1e-260
 
 
 @inner
-def highest_term(zero: Any, source: Values, at: int, terms: Any) -> Any:
-    """The highest of the entries that the terms read."""
-    starts, _, first, _, last = terms
-    top = v.fill(zero, -np.inf)
-    for k in range(np.uint64(first), np.uint64(last)):
-        top = v.larger(top, v.load(zero, source, at + starts[k]))
-    return top
-
-
-@inner
 def block(
     zero: Any, out: Values, to: int, source: Values, at: int, terms: Any, factor: Any
 ) -> None:
@@ -47,8 +37,9 @@ def block(
             total += weights[k] * v.load(zero, source, at + starts[k])
         v.store(total * v.load(zero, factor, to) if len(factor) else total, out, to)
     else:
-        powers = at + source.shape[1]
-        top = highest_term(zero, source, powers, terms)
+        top, powers = v.fill(zero, -np.inf), at + source.shape[1]
+        for k in range(np.uint64(first), np.uint64(last)):
+            top = v.larger(top, v.load(zero, source, powers + starts[k]))
         # Zeros are common where a likelihood has underflowed, and need no sum.
         for k in range(np.uint64(first), np.uint64(last if v.highest(top) > -np.inf else first)):
             scale = v.power_of_two(v.load(zero, source, powers + starts[k]) - top, LIFT)
