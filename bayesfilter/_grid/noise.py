@@ -239,10 +239,9 @@ def _noise(move: NoisyFunction, space: Space) -> tuple[Array, NDArray[np.intp]]:
     components = getattr(move, "noise_axes", None)
     if components is not None:
         varying = [space.axes[component] for component in components]
-        corner = tuple(slice(None if axis in varying else 1) for axis in range(len(space.shape)))
-        firsts = np.arange(space.size).reshape(space.shape)[corner]
-        groups = np.broadcast_to(np.arange(firsts.size).reshape(firsts.shape), space.shape).ravel()
-        covs = covariances(firsts.ravel())
+        corner = [size if axis in varying else 1 for axis, size in enumerate(space.shape)]
+        covs = covariances(np.ravel_multi_index(tuple(np.indices(corner)), space.shape).ravel())
+        groups = np.broadcast_to(np.arange(len(covs)).reshape(corner), space.shape).reshape(-1)
         # A subclass may have inherited the claim and made it untrue.
         probes = [int(share * (space.size - 1)) for share in (0.19, 0.5, 0.77, 1.0)]
         if np.array_equal(covariances(probes), covs[groups[probes]]):
