@@ -119,6 +119,8 @@ class Localizer:
 
     def warm_up(self) -> None:
         """Prepare the map and load or compile the kernels now, not in the first updates."""
+        from bayesfilter.models.sensors import PositionFix
+
         lattice = self._track.belief.lattice
         x, y, _ = pose = lattice.probes[0].tolist()
         grid = PoseGrid.over(lattice, Region((x, x), (y, y)))
@@ -129,6 +131,7 @@ class Localizer:
         scan = Laser(self.floor, 0.0, 1.0)(np.full(6, 0.5))
         for shift in (0.0, 2 * FOLLOW, 2 * NEW_VIEW):
             spare.update((x + shift, y, pose[2]), scan)
+        spare.update((x + shift, y, pose[2]), PositionFix(1.0)((x, y)))
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:

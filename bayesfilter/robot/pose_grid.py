@@ -107,14 +107,23 @@ class PoseGrid(Tracked):
         return type(self)(keys, shares, offset, rest, self._log_evidence)
 
     def _weighed(self, reading: Reading) -> Self:
-        keys, shares, tracked = self._keys, self._shares, -math.inf
-        if len(keys):
-            scores = self._rest.lattice.score(reading, keys, self._offset)
-            keys, shares, tracked = cells.weigh(keys, shares, scores, NEGLIGIBLE)
+        keys, shares, tracked = self._listed(reading)
         rest, kept, found, evidence = self._rest.weighed(reading, tracked, self._offset)
         if found is not None:
             keys, shares = _merged(keys, kept * shares, found.keys, found.weights)
         return type(self)(keys, shares, self._offset, rest, self._log_evidence + evidence)
+
+    def followed(self, reading: Reading) -> Self:
+        """`innovate`, given that the robot is in one of the tracked cells."""
+        keys, shares, evidence = self._listed(reading)
+        rest = Elsewhere(self.lattice, 0.0)
+        return type(self)(keys, shares, self._offset, rest, self._log_evidence + evidence)
+
+    def _listed(self, reading: Reading) -> tuple[Keys, Array, float]:
+        if not len(self._keys):
+            return self._keys, self._shares, -math.inf
+        scores = self.lattice.score(reading, self._keys, self._offset)
+        return cells.weigh(self._keys, self._shares, scores, NEGLIGIBLE)
 
     def anywhere(self) -> "PoseGrid":
         return PoseGrid(NO_KEYS, np.empty(0), self._offset, Elsewhere(self.lattice, 1.0), 0.0)
@@ -122,7 +131,7 @@ class PoseGrid(Tracked):
     def joined(self, found: "PoseGrid", share: float) -> Self:
         ours, theirs = (1 - share) * self._shares, share * found._shares
         keys, shares = _merged(self._keys, ours, found._keys, theirs)
-        return type(self)(keys, shares, self._offset, self._rest, self._log_evidence)
+        return type(self)(keys, shares, found._offset, self._rest, self._log_evidence)
 
     def reweighted(self, log_factors: Array) -> Self:
         keys, shares, _ = cells.weigh(self._keys, self._shares, log_factors, NEGLIGIBLE)

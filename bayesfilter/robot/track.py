@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesfilter.protocols import Array, Reading
-from bayesfilter.robot import judging, matching
+from bayesfilter.robot import matching
 from bayesfilter.robot.estimate import Estimate, Hypothesis, Status
 from bayesfilter.robot.field import field_of
 from bayesfilter.robot.laser import Scan
 from bayesfilter.robot.odometry import Odometry
 from bayesfilter.robot.places import Places, find_places
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
+from bayesfilter.robot.rivals import Rivals, weigh_scan
 from bayesfilter.robot.tracked import Tracked
 from bayesfilter.robot.views import apart
 from bayesfilter.robot.watch import Watch
@@ -56,6 +57,7 @@ class Track(NamedTuple):
     status: Status = Status.LOST
     """The best that the belief allows; the covariance may lower it."""
     matchable: bool = False
+    rivals: Rivals | None = None
     updates: int = 0
     scans_fitted: int = 0
 
@@ -63,27 +65,31 @@ class Track(NamedTuple):
     def starting(cls, belief: Tracked) -> "Track":
         places = find_places(belief.states, belief.weights, belief.cell)
         hypotheses, fix = _summary(belief, places, STILL)
-        return cls(belief, belief, None, hypotheses, fix, status=_status(hypotheses, Watch()))
+        return cls(belief, belief, None, hypotheses, fix, status=_status(hypotheses, Watch(), None))
 
     def filtered(
         self, here: Pose, model: Odometry, scans: list[Scan], others: list[Reading], shoved: bool
     ) -> "Track":
         """After one step of the Bayes filter."""
-        belief, watch, wheels, places = self.belief, self.watch, self.wheels, None
-        reported = relative(self.odometry or here, here)
+        scans = [scan for scan in scans if scan.strength]
+        belief, rivals, watch, wheels = self.belief, self.rivals, self.watch, self.wheels
+        reported, places, absurd = relative(self.odometry or here, here), None, False
         if self.odometry is not None:
             step = wheels.corrected(reported)
             checked = scans and watch.trust >= SLIP_FROM
             belief = belief.predict(wheels.doubted(model, step, shoved) if checked else model(step))
+            rivals = rivals and rivals.moved(wheels.doubted(model, step, shoved))
             if not scans and not others:
-                return self._coasted(belief, here, model)
+                return self._replace(rivals=rivals)._coasted(belief, here, model)
         predicted = belief
         for scan in scans:
-            belief, places, watch = judging.weigh_scan(belief, scan, watch, shoved)
-        evidence = belief.log_evidence
+            belief, rivals, places, watch = weigh_scan(belief, rivals, scan, watch, shoved)
         if others:
-            belief = belief.innovate(others[0] if len(others) == 1 else _Together(others))
-        absurd = belief.log_evidence - evidence < ABSURD * len(others)
+            reading, before = others[0] if len(others) == 1 else _Together(others), belief
+            belief = belief.innovate(reading)
+            evidence = belief.log_evidence - before.log_evidence
+            rivals = rivals and rivals.weighed(reading, evidence)
+            absurd = evidence < ABSURD * len(others)
         if others or places is None:
             places = find_places(belief.states, belief.weights, belief.cell)
         hypotheses, fix = _summary(belief, places, here)
@@ -94,12 +100,11 @@ class Track(NamedTuple):
             wheels = Wheels()  # what was learnt may be why the robot is lost
         else:
             wheels = wheels._replace(owed=STILL)
-        counts = self.updates + 1, self.scans_fitted + (fitted and watch.convinced)
-        status = Status.LOST if absurd else _status(hypotheses, watch)
+        counts = self.updates + 1, self.scans_fitted + (fitted and watch.convinced(1.0))
+        status = Status.LOST if absurd else _status(hypotheses, watch, rivals)
         matchable = bool(hypotheses) and watch.trust >= MATCH_FROM
-        return Track(
-            belief, predicted, here, hypotheses, fix, watch, wheels, status, matchable, *counts
-        )
+        known = belief, predicted, here, hypotheses, fix
+        return Track(*known, watch, wheels, status, matchable, rivals, *counts)
 
     def _coasted(self, belief: Tracked, here: Pose, model: Odometry) -> "Track":
         """With nothing sensed, no place gains on another, however the belief spreads."""
@@ -155,10 +160,10 @@ class Track(NamedTuple):
         return Estimate(pose, cov, Status.AMBIGUOUS if vague else self.status, tuple(named))
 
 
-def _status(hypotheses: tuple[Hypothesis, ...], watch: Watch) -> Status:
+def _status(hypotheses: tuple[Hypothesis, ...], watch: Watch, rivals: Rivals | None) -> Status:
     if not hypotheses or not watch.fits:
         return Status.LOST
-    sure = hypotheses[0].weight >= judging.SURE and watch.convinced
+    sure = watch.convinced(hypotheses[0].weight) and not (rivals and rivals.serious)
     return Status.LOCALIZED if sure else Status.AMBIGUOUS
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import bayesfilter as bf
-from bayesfilter.robot import Laser, Localizer, Odometry, Region, Status
+from bayesfilter.robot import Laser, Localizer, OccupancyMap, Odometry, Region, Status
 from bayesfilter.robot.poses import compose, relative
 from robot.rooms import FLAT, TOUR, TWINS, draw, errors, follow, lidar, odometry_along, path
 
@@ -110,6 +110,52 @@ def test_a_kidnap_is_noticed_at_once_and_undone_within_a_metre(kind):
         if m > 0.5
     )
     assert metres[140:].max() < 0.15 and localized(estimates[145:]) == 1
+
+
+def carried_from_a_hall(kind, compass):
+    """The old pose is left in open space, where every beam merely ends short."""
+    cells = np.pad(np.zeros((400, 400), int), 10, constant_values=100)
+    cells[:120, :200] = FLOOR.occupancy
+    cells[330:350, 330:400] = 100
+    floor = OccupancyMap(cells, 0.05)
+    hall = path((19.5, 19.5), (16.0, 19.0), (16.0, 15.5), (14.0, 13.5))
+    poses, laser = hall + TOUR, lidar(floor, range_max=4.0)
+    odometry = odometry_along(poses, lambda k, step: (0.05, 0, 0) if k == len(hall) - 1 else step)
+    localizer, rng, estimates = Localizer(floor, hall[0], filter=kind), np.random.default_rng(1), []
+    for k, (pose, at) in enumerate(zip(poses, odometry, strict=True)):
+        ranges = laser.sample(np.array([pose]), rng)[0]
+        if k >= len(hall):
+            ranges[(np.arange(180) + k // 2) % 60 < 20] *= 0.6
+        heading = [bf.Compass(2.0)(pose[2])] if compass else []
+        estimates.append(localizer.update(at, laser(ranges), *heading))
+    return estimates[len(hall) :]
+
+
+@both
+@pytest.mark.parametrize("compass", [False, True])
+def test_a_kidnap_into_a_crowd_is_undone_though_no_beam_crosses_a_wall(kind, compass):
+    estimates = carried_from_a_hall(kind, compass)
+    metres, _ = errors(estimates, TOUR)
+    assert metres[160:].max() < 0.25
+    assert localized([e for e, m in zip(estimates[8:], metres[8:], strict=True) if m > 0.5]) == 0
+
+
+@both
+def test_a_laser_that_is_covered_for_a_metre_is_not_a_kidnap(kind):
+    def covered(k, ranges):
+        return np.full(180, 0.3) if 100 <= k < 120 else ranges
+
+    estimates = follow(Localizer(FLOOR, filter=kind), LASER, TOUR, blocked=covered)
+    assert errors(estimates, TOUR)[0].max() < 0.5 and localized(estimates[150:]) == 1
+
+
+def test_scans_of_nothing_within_reach_do_not_count_as_a_fit():
+    localizer, laser = Localizer(FLOOR), lidar(FLOOR, range_max=80)
+    follow(localizer, laser, TOUR[:40], TOUR[:40])
+    fitted = localizer.scans_fitted
+    for pose in TOUR[40:80]:
+        localizer.update(pose, laser(np.full(180, 60.0)))
+    assert localizer.scans_fitted == fitted
 
 
 def test_a_teleport_off_the_map_is_lost():

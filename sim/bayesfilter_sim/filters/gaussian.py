@@ -1,7 +1,6 @@
 """The Kalman filter, and its extended and unscented forms."""
 
 import math
-from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
@@ -39,8 +38,10 @@ class ExtendedSpec(FilterSpec):
             return None
         residual, cov = consistency.innovation(belief, reading)
         nis = float(residual[seen] @ np.linalg.solve(cov[seen][:, seen], residual[seen]))
-        used = self.gate is None or nis <= _quantile(size, self.gate)
-        return Innovation(name, residual, cov, nis, size, used, nis <= _quantile(size, PLAUSIBLE))
+        used = self.gate is None or nis <= consistency.threshold(size, self.gate)
+        return Innovation(
+            name, residual, cov, nis, size, used, nis <= consistency.threshold(size, PLAUSIBLE)
+        )
 
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)
@@ -86,10 +87,3 @@ def _moments(setup: Setup) -> tuple[Array, Array]:
     if setup.world.angles:
         low, high = np.append(low, -math.pi), np.append(high, math.pi)
     return (low + high) / 2, np.diag((high - low) ** 2 / 12)
-
-
-@cache
-def _quantile(size: int, probability: float) -> float:
-    from scipy.special import chdtri
-
-    return float(chdtri(size, 1 - probability))
