@@ -9,6 +9,7 @@ import numpy as np
 from numba.extending import overload, register_jitable
 
 from bayesfilter import angles
+from bayesfilter._cache import Cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,17 +28,13 @@ overload(angles.ceil, jit_options=_PLAIN)(lambda value: lambda value: np.ceil(va
 
 
 def kernel(**options: Any) -> Callable[[Function], Function]:
-    """Compile on first use, cache on disk, and release the GIL. Options go to `numba.njit`.
-
-    numba renews a cached kernel only when the kernel's own file changes, so after editing a
-    kernel that is called from another file, delete the caller's ``__pycache__``.
-    """
+    """Compile on first use, cache on disk, and release the GIL. Options go to `numba.njit`."""
 
     def decorate(function: Function) -> Function:
         compiled = numba.njit(**DEFAULTS | options)(function)
         # With no writable folder anywhere, as in a locked-down container, compile in each process.
         with suppress(RuntimeError):
-            compiled.enable_caching()
+            compiled._cache = Cache(function)
         return cast(Function, compiled)
 
     return decorate
