@@ -92,7 +92,7 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     try:
         if type(value) is not float and (isinstance(value, np.complexfloating) or np.ndim(value)):
             raise TypeError
-        result = float(value)
+        result = float(value) + 0.0  # numpy refuses -0.0 as a scale
     except (TypeError, ValueError, OverflowError):
         raise ValueError(f"{name} must be a number, but is {value!r}") from None
     if not (math.isfinite(result) and low <= result <= high):

@@ -10,10 +10,10 @@ from bayesfilter import arguments
 from bayesfilter.protocols import Array
 from bayesfilter.robot import likelihood, rays
 from bayesfilter.robot.field import FARTHEST, field_of
+from bayesfilter.robot.logs.limits import MAX_BEAMS
 from bayesfilter.robot.occupancy import OccupancyMap, require_map
 from bayesfilter.robot.poses import as_pose, compose
 
-MAX_BEAMS = 100_000
 # Longer beams, in metres, are left to the match below the cell.
 REACH = 40.0
 NO_DISCS = np.empty((0, 3))

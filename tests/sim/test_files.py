@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from bayesfilter import BadFile
-from bayesfilter_sim import bundled_scenarios, load_scenario, run_scenario
+from bayesfilter_sim import Run, bundled_scenarios, load_scenario, run_scenario
 
 MAPS = bundled_scenarios()["office"].parent / "maps"
 EXAMPLE = """\
@@ -182,6 +182,7 @@ def test_files_as_people_save_them(change, scenario, tmp_path):
         ("beams = 180", "beams = 1e12", "sensors.lidar.beams: must be at most 10,000"),
         ('type = "grid"', 'type = "particles"\nparticles = 1e10', "must be at most 2,000,000"),
         ('"kidnap"', '"people"\ncount = 1001', "faults.0.count: must be at most 1,000"),
+        ('"wander"', str([[1, 1]] * 10_001), "robot.route: may have at most 10,000 .* has 10,001$"),
         ("std = 0.02", "latency = 900", "latency: may be at most 1,000 steps"),
         ("seed = 7", "a = " + "[" * 5000 + "]" * 5000, "nested too deeply"),
         ("seed = 7", "a" + ".a" * 5000 + " = 1", "nested too deeply"),
@@ -193,6 +194,15 @@ def test_refusals_name_the_file_the_key_and_the_cause(old, new, message, scenari
     assert old in EXAMPLE
     with pytest.raises(BadFile, match=rf"scenario\.toml: .*{message}"):
         scenario(EXAMPLE.replace(old, new, 1))
+
+
+def test_minus_zero_is_zero(scenario, field):
+    def run(zero):
+        noise = {"outliers": 0.5, "outlier_std": zero}
+        sensors = {"gps": {"type": "position", "noise": noise}}
+        return Run(scenario(**field, sensors=sensors)).step().readings[0].values.tolist()
+
+    assert run(-0.0) == run(0.0)
 
 
 def test_sizes_are_refused_before_they_are_allocated(scenario, field):

@@ -11,6 +11,7 @@ import bayesfilter as bf
 from bayesfilter.robot import Laser, read_map
 from bayesfilter.robot.tum import tum_line
 from bayesfilter_sim import Run, Trace, bundled_scenarios, load_scenario, run_scenario
+from bayesfilter_sim.scenario import limits
 
 OFFICE = bundled_scenarios()["office"].parent / "maps" / "office.yaml"
 PLUGINS = """
@@ -251,6 +252,15 @@ def test_a_log_is_a_world(scenario, recorded):
     frames = list(Run(loaded.with_values(blind)))
     assert (len(frames), sum(len(frame.readings) for frame in frames)) == (50, 0)
     assert frames[-1].filters["f"].estimate == pytest.approx(frames[-1].truth, abs=0.5)
+
+
+def test_a_log_at_the_limit_is_whole_and_one_past_it_is_refused(scenario, recorded, monkeypatch):
+    monkeypatch.setattr(limits, "STEPS", 100)
+    stamps = [scan.stamp for scan in scenario(world=recorded).world.log.scans]
+    assert stamps == pytest.approx(1000.1 + np.arange(100) / 10)
+    monkeypatch.setattr(limits, "STEPS", 99)
+    with pytest.raises(bf.BadFile, match=r"world\.log: may hold at most 99 scans"):
+        scenario(world=recorded)
 
 
 def test_what_a_log_cannot_do_is_refused(scenario, recorded):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from bayesfilter_sim.scenario import limits
 
@@ -106,7 +106,8 @@ WHOLE = BeforeValidator(_whole)
 ANY_CASE = BeforeValidator(_lower)
 
 Number = Annotated[float, Field(ge=-10 * limits.METRES, le=10 * limits.METRES)]
-Amount = Annotated[float, Field(ge=0, le=limits.METRES)]
+# Adding zero turns -0.0, which numpy refuses as a scale, into 0.0.
+Amount = Annotated[float, Field(ge=0, le=limits.METRES), AfterValidator(lambda value: value + 0.0)]
 Positive = Annotated[float, Field(ge=1e-6, le=limits.METRES)]
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
 Probability = Annotated[float, Field(ge=0, le=1)]

@@ -45,6 +45,8 @@ def validated(model: type[Model], table: Any, context: dict[str, Any] | None = N
         raise Refusal((*key, *cause.key), cause.cause)
     if cause is not None:
         raise Refusal(key, str(cause))
+    if too_long := [error for error in same if error["type"] == "too_long"]:
+        raise Refusal(key, f"{_wanted(too_long[0])}, but has {len(too_long[0]['input']):,}")
     wanted = " or ".join(dict.fromkeys(map(_wanted, same))).replace(" or must be ", " or ")
     if same[0]["type"] == "list_type" and isinstance(same[0]["input"], dict) and len(key) == 1:
         raise Refusal(key, f"is a list, so write [[{key[0]}]], in double brackets, over each entry")

@@ -1,5 +1,6 @@
 """Writing what the window shows to a PNG, GIF or MP4 file, a frame at a time."""
 
+import errno
 import importlib.util
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
@@ -121,7 +122,7 @@ class Mp4(Recorder):
         import imageio_ffmpeg
 
         # ffmpeg writes the index last, and its failure to is not passed on.
-        with closing(imageio_ffmpeg.read_frames(str(self._path))) as frames:
+        with _encoding(), closing(imageio_ffmpeg.read_frames(str(self._path))) as frames:
             next(frames)
 
     def _write(self, pixels: Pixels, frames: int) -> None:
@@ -134,12 +135,22 @@ class Mp4(Recorder):
                 fps=self.rate,
                 quality=None,
                 macro_block_size=2,
-                ffmpeg_log_level="error",
+                ffmpeg_log_level="quiet",
                 output_params=["-crf", "20", "-preset", "veryfast"],
             )
             self._encoder.send(None)
-        for _ in range(frames):
-            self._encoder.send(pixels)
+        with _encoding():
+            for _ in range(frames):
+                self._encoder.send(pixels)
+
+
+@contextmanager
+def _encoding() -> Iterator[None]:
+    """ffmpeg's failures come as pages of its log, with no cause in them."""
+    try:
+        yield
+    except OSError:
+        raise OSError(errno.ENOSPC, "the video could not be written; is the disk full?") from None
 
 
 FORMATS = {".png": Recorder, ".gif": Gif, ".mp4": Mp4}

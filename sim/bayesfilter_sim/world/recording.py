@@ -1,6 +1,7 @@
 """A recorded log, with its reference poses, as a world."""
 
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from bayesfilter_sim.scenario.files import Files, Parcel
 from bayesfilter_sim.scenario.section import within
 
 TICK = 1e-6
+# Past this share of a limit, a log is only counted, and read again if it proves to be within it.
+HELD = 0.05
 
 
 class Recording:
@@ -74,13 +77,16 @@ def _recording(scans: Parcel, reference: Parcel | None) -> Recording:
 
 def read_scans(path: Path, **options: Any) -> list[LoggedScan]:
     """A whole log, within the limits. `options` go to `read_log`."""
-    scans, ranges = [], 0
+    scans, count, ranges = [], 0, 0
     for scan in read_log(path, **options):
-        scans.append(scan)
-        ranges += len(scan.ranges)
-        if ranges > limits.LOGGED_RANGES or len(scans) > limits.STEPS:
+        count, ranges = count + 1, ranges + len(scan.ranges)
+        if count <= HELD * limits.STEPS and ranges <= HELD * limits.LOGGED_RANGES:
+            scans.append(scan)
+        if ranges > limits.LOGGED_RANGES or count > limits.STEPS:
             raise ValueError(
                 f"may hold at most {limits.STEPS:,} scans and {limits.LOGGED_RANGES:,} ranges;"
                 " `bayesfilter localize` streams logs of any length"
             )
+    if len(scans) < count:
+        scans += islice(read_log(path, **options | {"warn": lambda _: None}), len(scans), None)
     return scans
