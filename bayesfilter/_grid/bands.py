@@ -38,9 +38,8 @@ def band_of(row: int, bands: Bands) -> int:
 
 @inner
 def rows_of(band: int, bands: Bands) -> tuple[int, int]:
-    return band << bands[3], len(bands[0]) if band == bands[1].shape[1] - 1 else band + 1 << bands[
-        3
-    ]
+    cells, columns, _, shift = bands
+    return band << shift, len(cells) if band == columns.shape[1] - 1 else (band + 1) << shift
 
 
 @inner

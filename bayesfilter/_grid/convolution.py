@@ -107,16 +107,8 @@ def margins(line: Values, at: int, plan: Indices, offsets: Indices, blank: float
     rank, _ = len(plan) - 1, v.rolled()
     size, edge = plan[rank, SIZE_IN], plan[rank, EDGE]
     _pad(line, at, line, at, -offsets[len(offsets) - 1], variable(0), (size, edge), blank)
-    _pad(
-        line,
-        at,
-        line,
-        at,
-        size,
-        plan[rank, SIZE_OUT] - offsets[plan[rank, FIRST]],
-        (size, edge),
-        blank,
-    )
+    end = plan[rank, SIZE_OUT] - offsets[plan[rank, FIRST]]
+    _pad(line, at, line, at, size, end, (size, edge), blank)
 
 
 @inner

@@ -42,19 +42,16 @@ def posteriors(first: Mass, matrix: Matrix, logs: Array, numbers: Indices, smoot
         totals = []
         for start, links, back in passes:
             predicted, entries = _padded(start.values[None], 0.0), _padded(links.entries, 0.0)
-            totals.append(
-                _plain_pass(
-                    predicted, entries, starts, likelihoods, numbers, out, back, np.empty(n)
-                )
-            )
-            if math.isnan(totals[-1]):
+            work = np.empty(n)
+            total = _plain_pass(predicted, entries, starts, likelihoods, numbers, out, back, work)
+            totals.append(total)
+            if math.isnan(total):
                 break
         else:
             return Mass(out.reshape(-1), 0.0, scale + totals[0])
 
-    rows = np.ascontiguousarray(table.held_as(WIDE).reshape(2, -1, n).swapaxes(0, 1)).reshape(
-        -1, 2 * n
-    )
+    by_reading = table.held_as(WIDE).reshape(2, -1, n).swapaxes(0, 1)
+    rows = np.ascontiguousarray(by_reading).reshape(-1, 2 * n)
     wide = np.empty((len(numbers), 2 * n))
     for start, links, back in passes:
         model = _padded(links.entries, 0.0), starts, links.chunk

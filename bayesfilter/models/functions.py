@@ -105,12 +105,8 @@ class _Applied(Noisy):
 
     def _in_turn(self, states: Array) -> Array:
         """The function's results (N, k), from one call for each state."""
-        function, extra, rows, results = (
-            self._model.function,
-            self._extra,
-            states.astype(_FLOAT),
-            [],
-        )
+        function, extra = self._model.function, self._extra
+        rows, results = states.astype(_FLOAT), []
         # Copies both ways: the function may change its argument, or reuse its result.
         for i in range(len(rows)):
             try:

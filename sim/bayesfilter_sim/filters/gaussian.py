@@ -39,9 +39,8 @@ class ExtendedSpec(FilterSpec):
         residual, cov = consistency.innovation(belief, reading)
         nis = float(residual[seen] @ np.linalg.solve(cov[seen][:, seen], residual[seen]))
         used = self.gate is None or nis <= consistency.threshold(size, self.gate)
-        return Innovation(
-            name, residual, cov, nis, size, used, nis <= consistency.threshold(size, PLAUSIBLE)
-        )
+        plausible = nis <= consistency.threshold(size, PLAUSIBLE)
+        return Innovation(name, residual, cov, nis, size, used, plausible)
 
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)

@@ -175,7 +175,7 @@ def _in_band(band: bands.Band | None, wanted: bool | list[float], label: str = "
         return Outcome("within its band")
     band = band.within(wanted)
     remark = f", {band.finding}" if band.finding else ""
-    expected = f"{band.low:.2f} to {band.high:.2f}"
+    expected = f"{band.low:.3g} to {band.high:.3g}"
     return Outcome(expected, f"{band.ratio:.3g}{label}{remark}", band.ratio, not band.finding)
 
 

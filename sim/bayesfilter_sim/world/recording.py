@@ -88,5 +88,6 @@ def read_scans(path: Path, **options: Any) -> list[LoggedScan]:
                 " `bayesfilter localize` streams logs of any length"
             )
     if len(scans) < count:
-        scans += islice(read_log(path, **options | {"warn": lambda _: None}), len(scans), None)
+        options["warn"] = lambda _: None
+        scans += islice(read_log(path, **options), len(scans), None)
     return scans
