@@ -70,7 +70,7 @@ def start_up(path: Path, **variables: str) -> tuple[float, float, float]:
 
 
 def rows(path: Path):
-    with display(needed=False):
+    with display(needed=False) as seen:
         frame_seconds(path, 32, 30)
         for work, speed, frames, follow in [
             ("at real time", 1, 900, False),
@@ -87,7 +87,8 @@ def rows(path: Path):
         window, step, gap = start_up(path, NUMBA_CACHE_DIR=empty)
     yield "empty cache: first picture", f"{window:.2f} s", "2 s", window <= 2
     yield "empty cache: first simulation step", f"{step:.1f} s", "15 s", step < 15
-    yield "empty cache: longest wait between pictures", f"{gap:.2f} s", "1 s", gap < 1
+    if seen:  # With no screen, the command has nobody to keep informed.
+        yield "empty cache: longest wait between pictures", f"{gap:.2f} s", "1 s", gap < 1
 
 
 def main() -> int:

@@ -70,21 +70,22 @@ def thin(points: Array, reach: float) -> tuple[Array, NDArray[np.int64]]:
     They are spread along the outline that the scan traces, not by angle, so that a wall or a leg
     close to the laser does not outvote the rest of the room.
     """
-    gaps, usable = np.zeros(len(points)), 0
+    gaps, outline, usable = np.empty(len(points)), 0.0, 0
     for b in range(len(points)):
+        gaps[b] = 0.0
         if points[b, 0] ** 2 + points[b, 1] ** 2 < reach * reach:
             dx, dy = points[b, 0] - points[b - 1, 0], points[b, 1] - points[b - 1, 1]
             gaps[b] = min(max(math.sqrt(dx * dx + dy * dy), 1e-3), 15.0 / len(points))
-            usable += 1
-    spacing = gaps.sum() / BEAMS
-    kept, bands = np.empty((BEAMS, 2)), np.zeros(BEAMS, np.int64)
+            outline, usable = outline + gaps[b], usable + 1
+    spacing = outline / BEAMS
+    kept, bands = np.empty((BEAMS, 2)), np.empty(BEAMS, np.int64)
     walked, count = spacing / 2, 0
     for b in range(len(points)):
         walked += gaps[b]
         if gaps[b] > 0 and count < BEAMS and (walked >= spacing or usable <= BEAMS):
             walked -= spacing
             kept[count, 0], kept[count, 1] = points[b, 0], points[b, 1]
-            for band in range(1, len(BANDS)):
+            for band in range(len(BANDS)):
                 if points[b, 0] ** 2 + points[b, 1] ** 2 >= BANDS[band] ** 2:
                     bands[count] = band
             count += 1

@@ -26,8 +26,7 @@ class Places(NamedTuple):
 
     def weighted(self, states: Array, weights: Array) -> "Places":
         """The same places, with new weights on their poses."""
-        headings = np.ascontiguousarray(self.means[:, 2])
-        return Places(self.labels, *_moments(states, weights, self.labels, headings))
+        return _measured(states, weights, self.labels, np.ascontiguousarray(self.means[:, 2]))
 
 
 def find_places(states: Array, weights: Array, side: float) -> Places:
@@ -35,8 +34,14 @@ def find_places(states: Array, weights: Array, side: float) -> Places:
 
     Poses of no weight join a place that they touch. Bins are at least 1.5 times `side` wide.
     """
-    labels, peaks = _climb(states, weights, max(BIN, 1.5 * side))
-    return Places(labels, *_moments(states, weights, labels, peaks))
+    return _measured(states, weights, *_climb(states, weights, max(BIN, 1.5 * side)))
+
+
+def _measured(states: Array, weights: Array, labels: NDArray[np.int64], peaks: Array) -> Places:
+    count = len(peaks)
+    sums = np.zeros(count), np.zeros((count, 3)), np.zeros((count, 3, 3))
+    _moments(states, weights, labels, peaks, sums)
+    return Places(labels, *sums)
 
 
 @kernel()
@@ -56,12 +61,8 @@ def _climb(states: Array, weights: Array, width: float) -> tuple[NDArray[np.int6
             bins += 1
         labels[i] = table[slot]
         mass[labels[i]] += weights[i]
-    uphill, place, peaks, count = (
-        np.empty(bins, np.int64),
-        np.empty(bins, np.int64),
-        np.empty(bins),
-        0,
-    )
+    uphill, place = np.empty(bins, np.int64), np.empty(bins, np.int64)
+    peaks, count = np.empty(bins), 0
     for b in range(bins):
         turn, row, column = unpack(keys[b])
         best = b
@@ -82,16 +83,12 @@ def _climb(states: Array, weights: Array, width: float) -> tuple[NDArray[np.int6
     return labels, peaks[:count]
 
 
-@kernel()
+@kernel(_nrt=False)
 def _moments(
-    states: Array, weights: Array, labels: NDArray[np.int64], peaks: Array
-) -> tuple[Array, Array, Array]:
-    """Each place's weight, mean and covariance, by Welford's update."""
-    mass, means, covs = (
-        np.zeros(len(peaks)),
-        np.zeros((len(peaks), 3)),
-        np.zeros((len(peaks), 3, 3)),
-    )
+    states: Array, weights: Array, labels: NDArray[np.int64], peaks: Array, sums: tuple[Array, ...]
+) -> None:
+    """Each place's weight, mean and covariance, by Welford's update of zeros."""
+    mass, means, covs = sums
     for i in range(len(states)):
         p = labels[i]
         if weights[i] > 0:
@@ -105,4 +102,3 @@ def _moments(
                     covs[p, j, k] = (1 - share) * (covs[p, j, k] + share * error[j] * error[k])
     for p in range(len(peaks)):
         means[p, 2] = wrap(means[p, 2] + peaks[p])
-    return mass, means, covs
