@@ -59,16 +59,22 @@ class Gaussians(NamedTuple):
 
 def spread_of(move: NoisyFunction, space: Space) -> Spread:
     """The map that a move makes on a space."""
-    means, (covs, groups) = _means(move, space), _noise(move, space)
-    key = (means, covs, groups)
+    # A linear move is known again by its few numbers, and any other by what it does at every cell.
+    packed = getattr(move, "packed_move", None)
+    key = _effect(move, space) if packed is None else (packed,)
     for known, spread in space.recent_moves:
-        if all(map(np.array_equal, known, key)):
+        if len(known) == len(key) and all(map(np.array_equal, known, key)):
             return spread  # type: ignore[no-any-return]
+    means, covs, groups = key if packed is None else _effect(move, space)
     spread = _translation(means, covs, space) or carried(
-        Gaussians.on(space, *key), space.open_cells(), space
+        Gaussians.on(space, means, covs, groups), space.open_cells(), space
     )
     space.recent_moves = ((key, spread), *space.recent_moves[:1])
     return spread
+
+
+def _effect(move: NoisyFunction, space: Space) -> tuple[Any, ...]:
+    return _means(move, space), *_noise(move, space)
 
 
 def _translation(means: Array, covs: Array, space: Space) -> Blur | None:

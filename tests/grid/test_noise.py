@@ -190,3 +190,12 @@ def test_a_move_that_is_only_a_blur_still_keeps_its_velocities_from_being_angles
     space = bf.Box([0, 0], [1, math.tau * 7 / 8], [2, 8], wrap=[1])
     with pytest.raises(ValueError, match="component 1 of the state is a velocity"):
         bf.Grid.uniform(space).predict(Drift())
+
+
+def test_linear_moves_that_differ_in_one_number_are_not_mistaken_for_each_other():
+    belief = bf.Grid.from_belief(bf.Gaussian([1], [[0.25]]), bf.Box([-8], [8], cells=[321]))
+    moves = [(0.9, 0.0, 0.1), (0.9, 0.5, 0.1), (0.8, 0.5, 0.1), (0.8, 0.5, 0.2)]
+    for gain, u, noise in moves + moves[::-1]:
+        moved = belief.predict(bf.LinearMotion([[gain]], noise, control=[1])([u]))
+        assert moved.mean[0] == pytest.approx(gain + u, abs=1e-9)
+        assert moved.cov[0, 0] == pytest.approx(gain**2 * 0.25 + noise, abs=1e-9)
