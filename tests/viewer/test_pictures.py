@@ -71,9 +71,14 @@ def test_the_help_is_whole(watch):
 
 def test_a_kidnap_is_explained(watch):
     screen = watch("kidnap", step=119)
-    assert "of the beams miss" not in screen.text()
+    assert "far better fit" not in screen.text() and "of the beams miss" not in screen.text()
     screen.go_to(122)
-    assert "of the beams miss" in screen.text()
+    assert "moved the belief 12 m, to a far better fit" in " ".join(screen.text().split())
+
+
+def test_a_scan_that_fits_nowhere_is_explained(watch):
+    garbled = 'extends = "office"\nsensors.lidar.noise.outliers = 0.95\n'
+    assert "of the beams miss" in watch(scenario_file(garbled), step=20).text()
 
 
 def test_the_heat_map_is_readable_from_even_to_peaked(watch):
