@@ -207,7 +207,7 @@ def test_two_lasers_with_their_own_mounts_on_an_omnidirectional_robot():
         for pose, at, laser in zip(poses, odometry_along(poses), [front, back] * 80, strict=True)
     ]
     metres = errors(estimates, poses)[0][60:]
-    assert np.median(metres) < 0.03 and metres.max() < 0.2
+    assert np.median(metres) < 0.03 and metres.max() < 0.1
 
 
 @both
