@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
 from bayesfilter._kalman.packing import NIS, SCORES, SLOPES
-from bayesfilter.angles import wrapped
+from bayesfilter.angles import wrap, wrapped
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.models.linear import LinearSensor
@@ -53,7 +53,8 @@ def nees(belief: Any, truth: ArrayLike) -> float:
     gaussian = _as_gaussian(belief)
     truth = arguments.vector("truth", truth, gaussian._size)
     for axis, _, period in getattr(getattr(belief, "space", belief), "loops", ()):
-        truth[axis] -= period * round((truth[axis] - gaussian.mean[axis]) / period)
+        mean = gaussian.mean[axis]
+        truth[axis] = mean + wrap(truth[axis] - mean, period)
     return nis(gaussian, _perfect_sensor(len(truth))(truth))
 
 

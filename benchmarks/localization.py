@@ -21,6 +21,7 @@ from timing import best_times, yardstick
 # isort: split
 import numpy as np
 
+from bayesfilter.angles import wrap
 from bayesfilter.robot import (
     Laser,
     Localizer,
@@ -52,7 +53,7 @@ def log_row(folder, kind, unit):
     stamps, poses = read_tum(folder / "reference.tum")
     found = [at[round(stamp * 1e6)] for stamp in stamps]
     off = np.array([e.pose for e in found]) - poses
-    off[:, 2] = (off[:, 2] + math.pi) % math.tau - math.pi
+    off[:, 2] = wrap(off[:, 2])
     nees = np.array([d @ np.linalg.solve(e.cov, d) for d, e in zip(off, found, strict=True)])
     localized = np.mean([e.status is Status.LOCALIZED for e in estimates])
     return (

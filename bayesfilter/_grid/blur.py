@@ -14,7 +14,16 @@ from bayesfilter._grid.bands import Bands
 from bayesfilter._grid.convolution import FIRST, LAST, convolve
 from bayesfilter._grid.edges import CLAMP, DROP, EXTEND, WRAP
 from bayesfilter._grid.landing import land
-from bayesfilter._grid.mass import FLOORS, NOTHING, WIDE, Mass, multiplied, normalized, unpacked
+from bayesfilter._grid.mass import (
+    FLOORS,
+    NOTHING,
+    WIDE,
+    Mass,
+    multiplied,
+    normalized,
+    room_for,
+    unpacked,
+)
 from bayesfilter._grid.spreads import Links, require_entries, without_dropped
 from bayesfilter._grid.sums import FINEST
 from bayesfilter._grid.taps import Layout, Pairs, Taps, taps
@@ -80,8 +89,7 @@ class Blur:
 
     def _wide(self, source: Array | Bands, factor: Array) -> Array:
         """Wide values or bands after the move, times any factor."""
-        size = self.layout.size
-        source, out = unpacked(source), buffers.empty(2 * size, buffers.FLOAT, (2, size))
+        source, out = unpacked(source), room_for(self.layout.size)
         if self.least < FINEST and self.shares.min() < FINEST:
             self._convolve(source, out, NOTHING, WIDE)
             return multiplied(out, factor)

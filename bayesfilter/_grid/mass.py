@@ -94,7 +94,7 @@ class Mass:
         if top == -math.inf:
             return cls(np.zeros(len(flat)), 1.0)
         least = math.exp(lowest - top)
-        out = buffers.empty(len(flat)) if least >= _PLAIN_FROM else _room_for(len(flat))
+        out = buffers.empty(len(flat)) if least >= _PLAIN_FROM else room_for(len(flat))
         wide.exponentiate(flat, top, out.ravel())
         return cls(out, least if least >= _PLAIN_FROM else 0.0, top)
 
@@ -193,7 +193,7 @@ class Weighed(Mass):
 
     @property
     def values(self) -> Array:  # type: ignore[override]
-        (mantissas, powers), out = unpacked(self.parts), _room_for(len(self._plain))
+        (mantissas, powers), out = unpacked(self.parts), room_for(len(self._plain))
         np.multiply(mantissas, 1 / self.unit[0], out=out[0])
         np.subtract(powers, self.unit[1], out=out[1])
         return out
@@ -231,24 +231,25 @@ def unpacked(parts: Array | Bands) -> Array:
     """Wide values, from those or from bands."""
     if not isinstance(parts, tuple):
         return parts
-    bands.unpack(parts, out := _room_for(parts[0].size))
+    bands.unpack(parts, out := room_for(parts[0].size))
     return out
 
 
 def multiplied(parts: Array | Bands, factor: Array) -> Array:
     values = unpacked(parts)
-    wide.multiply(values, factor, out := _room_for(values.shape[1]) if values is parts else values)
+    wide.multiply(values, factor, out := room_for(values.shape[1]) if values is parts else values)
     return out
 
 
 def _widened(values: Values) -> Array:
-    out = _room_for(len(values))
+    out = room_for(len(values))
     np.frexp(values, out=(out[0], out[1]))
     out[1][values == 0] = -np.inf
     return out
 
 
-def _room_for(cells: int) -> Array:
+def room_for(cells: int) -> Array:
+    """Uninitialized wide values."""
     return buffers.empty(2 * cells, buffers.FLOAT, (2, cells))
 
 

@@ -21,7 +21,7 @@ from bayesfilter.weighing import log_likelihoods
 
 MAX_POSITIONS = 50_000_000
 MAX_HEADINGS = 720
-SMALLEST_CELL = 0.02
+SMALLEST_CELL, LARGEST_CELL = 0.02, FAR / 2
 # A sweep finds the cells whose log-likelihood is within this of the best.
 WITHIN = 25.0
 # The most cells that are tracked after a sweep with a scan, and at any time.
@@ -49,6 +49,11 @@ class Swept(NamedTuple):
     log_evidence: float
 
 
+def shape_of(floor: OccupancyMap, cell: float) -> list[int]:
+    """The rows and columns of cells that cover a map."""
+    return [math.ceil(n * floor.resolution / cell) for n in floor.occupancy.shape]
+
+
 class Lattice:
     """Squares of `cell` metres along the map's own axes, at `headings` evenly spaced headings.
 
@@ -58,9 +63,9 @@ class Lattice:
     def __init__(self, floor: OccupancyMap, cell: float, headings: int) -> None:
         require_map(floor)
         self.floor = floor
-        self.cell = arguments.number("cell", cell, SMALLEST_CELL, FAR / 2)
+        self.cell = arguments.number("cell", cell, SMALLEST_CELL, LARGEST_CELL)
         self.headings = arguments.count("headings", headings, 4, MAX_HEADINGS)
-        rows, columns = (math.ceil(n * floor.resolution / self.cell) for n in floor.occupancy.shape)
+        rows, columns = shape_of(floor, self.cell)
         if rows * columns > MAX_POSITIONS:
             raise ValueError(
                 f"cell of {self.cell:g} m gives {rows * columns:,} positions on this map, over the"

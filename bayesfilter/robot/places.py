@@ -24,20 +24,13 @@ class Places(NamedTuple):
     means: Array
     covs: Array
 
-    def weighted(self, states: Array, weights: Array) -> "Places":
-        """The same places, with new weights on their poses."""
-        return _measured(states, weights, self.labels, np.ascontiguousarray(self.means[:, 2]))
-
 
 def find_places(states: Array, weights: Array, side: float) -> Places:
     """Every bin belongs to the hill that it reaches by stepping to its heaviest neighbour.
 
     Poses of no weight join a place that they touch. Bins are at least 1.5 times `side` wide.
     """
-    return _measured(states, weights, *_climb(states, weights, max(BIN, 1.5 * side)))
-
-
-def _measured(states: Array, weights: Array, labels: NDArray[np.int64], peaks: Array) -> Places:
+    labels, peaks = _climb(states, weights, max(BIN, 1.5 * side))
     count = len(peaks)
     sums = np.zeros(count), np.zeros((count, 3)), np.zeros((count, 3, 3))
     _moments(states, weights, labels, peaks, sums)

@@ -151,7 +151,7 @@ def test_standard_output_on_a_full_disk_or_closed():
 def test_a_reader_that_has_gone_changes_neither_the_files_nor_the_status():
     reading, writing = os.pipe()
     os.close(reading)
-    with pathlib.os.fdopen(writing, "wb") as pipe:
+    with os.fdopen(writing, "wb") as pipe:
         for words in ["list"], ["test", parked("off.toml"), "--json", "out.json"]:
             assert subprocess.run([*COMMAND, *words], stdout=pipe, stderr=pipe).returncode == 0
     with pathlib.Path("out.json").open(encoding="utf-8") as file:

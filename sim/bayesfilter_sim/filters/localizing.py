@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesfilter.robot import Localizer
-from bayesfilter.robot.field import FAR
-from bayesfilter.robot.lattice import MAX_POSITIONS, SMALLEST_CELL
+from bayesfilter.robot.lattice import LARGEST_CELL, MAX_POSITIONS, SMALLEST_CELL, shape_of
 from bayesfilter_sim.filters.base import Inputs, Setup
 from bayesfilter_sim.frames import FilterFrame, Peak
 from bayesfilter_sim.scenario import limits
@@ -18,12 +17,11 @@ from bayesfilter_sim.world.terrain import World
 def check_size(world: World, cell: float, headings: int) -> None:
     """Refuse a grid that cannot be built, or that would take minutes to search."""
     assert world.floor is not None
-    if not SMALLEST_CELL <= cell <= FAR / 2:
+    if not SMALLEST_CELL <= cell <= LARGEST_CELL:
         raise ValueError(
-            f"must be {SMALLEST_CELL:g} to {FAR / 2:g} with a heading, but is {cell:g}"
+            f"must be {SMALLEST_CELL:g} to {LARGEST_CELL:g} with a heading, but is {cell:g}"
         )
-    floor = world.floor
-    positions = math.prod(math.ceil(n * floor.resolution / cell) for n in floor.occupancy.shape)
+    positions = math.prod(shape_of(world.floor, cell))
     if positions > MAX_POSITIONS:
         raise ValueError(
             f"makes {positions:,} positions, and the limit is {MAX_POSITIONS:,}; raise it"
