@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -99,7 +100,13 @@ def start(*arguments):
     """The command in a process group of its own, as a terminal would start it."""
     command = [sys.executable, "-m", "bayesfilter_sim", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, **pipes, text=True, start_new_session=True)
+    # A suite started in the background ignores SIGINT, and a child would inherit that.
+    # A handler is not inherited: the child gets the default action.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen(command, **pipes, text=True, start_new_session=True)
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def alive(pid):
