@@ -1,39 +1,116 @@
-"""numba's cache of compiled kernels, made safe against upgrades, full disks and power cuts."""
+"""Where compiled kernels are kept, safe against upgrades, full disks and power cuts.
+
+numba renews a kernel only when its own file changes, though the compiled code also holds the
+kernels and constants of other files. So each file's kernels are kept in a folder that is named
+after all the source they can reach, and other source never finds them.
+"""
 
 import hashlib
-from contextlib import suppress
+import os
+import re
+import shutil
+import sys
+import threading
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
-from numba.core import caching
+import numba
+import platformdirs
 
-_FunctionCache: Any = caching.FunctionCache
+# A pattern, since parsing every file with `ast` would slow each start. A test compares the two.
+_IMPORT = re.compile(r"^ *(?:from|import) (bayesfilter[\w.]*)(?: import (\([^)]*\)|.*))?", re.M)
+_setting_lock = threading.Lock()
 
 
-class Cache(_FunctionCache):  # type: ignore[misc]
-    """Whatever goes wrong with it costs a compile, and nothing else."""
-
-    def __init__(self, function: Any) -> None:
-        super().__init__(function)
-        # numba looks only at the kernel's own file, though it holds all the kernels that it calls.
-        self._cache_file._source_stamp = self._cache_file._source_stamp, _library_digest()
-
-    def load_overload(self, *key: Any) -> Any:
+def cached(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    """``jit(function)``, cached on disk. Whatever goes wrong with the cache costs a compile."""
+    with _setting_lock:
+        users_folder = numba.config.CACHE_DIR
+        folder = _folder(Path(function.__code__.co_filename), users_folder)
+        if folder is None or numba.config.DISABLE_JIT:
+            return jit(function)
+        # numba reads this setting as it decorates, so the user's own functions never see it.
+        numba.config.CACHE_DIR = str(folder)
         try:
-            return super().load_overload(*key)
-        except (OSError, EOFError, UnpicklingError):
-            with suppress(OSError):
-                self.flush()
-            return None
+            compiled = jit(function, cache=True)
+        except RuntimeError:  # numba could write nowhere
+            return jit(function)
+        finally:
+            numba.config.CACHE_DIR = users_folder
+    if not Path(compiled.stats.cache_path).is_relative_to(folder):
+        return jit(function)  # numba fell back on a folder that other releases share
+    compiled.compile = _forgiving(compiled.compile, folder)
+    return compiled
 
-    def save_overload(self, *entry: Any) -> None:
-        with suppress(OSError, EOFError, UnpicklingError):
-            super().save_overload(*entry)
+
+def reachable(source: Path) -> set[Path]:
+    """This file, and those of the project that it imports, directly or not."""
+    found = {source}
+    waiting = [source]
+    while waiting:
+        new = _imported_by(waiting.pop()) - found
+        found |= new
+        waiting += new
+    return found
+
+
+def _forgiving(compile_for: Callable[[Any], Any], folder: Path) -> Callable[[Any], Any]:
+    def compile_despite_cache(signature: Any) -> Any:
+        # Loading may fail, and then saving. numba keeps in memory what it could not save.
+        for _ in ("load", "save"):
+            try:
+                return compile_for(signature)
+            except (OSError, EOFError, UnpicklingError):
+                shutil.rmtree(folder, ignore_errors=True)
+        return compile_for(signature)
+
+    return compile_despite_cache
 
 
 @cache
-def _library_digest() -> str:
-    files = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+def _folder(source: Path, users_folder: str) -> Path | None:
+    """A writable folder for this file's kernels, or None, as in a locked-down container."""
+    if not source.is_file():
+        return None
+    texts = [_text(file) for file in sorted(reachable(source))]
+    version = _digest(numba.__version__, *texts)
+    roots = [Path(users_folder)] if users_folder else []
+    roots += [source.parent / "__pycache__", platformdirs.user_cache_path("numba", False)]
+    for root in roots:
+        folder = root / f"bayesfilter-{source.stem}-{_digest(str(source))}" / version
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            outdated = set(folder.parent.iterdir()) - {folder}
+        except OSError:
+            continue
+        if os.access(folder, os.W_OK):
+            for each in outdated:
+                shutil.rmtree(each, ignore_errors=True)
+            return folder
+    return None
+
+
+@cache
+def _imported_by(source: Path) -> set[Path]:
+    files = set()
+    for module, names in _IMPORT.findall(_text(source)):
+        package, *parts = module.split(".")
+        for root in getattr(sys.modules.get(package), "__path__", ()):
+            path = Path(root, *parts)
+            files |= {path.with_suffix(".py"), path / "__init__.py"}
+            if path.is_dir():
+                for name in re.findall(r"\w+", names):
+                    files |= {path / f"{name}.py", path / name / "__init__.py"}
+    return set(filter(Path.is_file, files))
+
+
+@cache
+def _text(source: Path) -> str:
+    return source.read_text(encoding="utf-8")
+
+
+def _digest(*texts: str) -> str:
+    return hashlib.sha256(ascii(texts).encode()).hexdigest()[:12]

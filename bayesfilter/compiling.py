@@ -1,7 +1,7 @@
 """The one way that this project compiles a hot loop."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -9,7 +9,7 @@ import numpy as np
 from numba.extending import overload, register_jitable
 
 from bayesfilter import angles
-from bayesfilter._cache import Cache
+from bayesfilter._cache import cached
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,11 +31,7 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     """Compile on first use, cache on disk, and release the GIL. Options go to `numba.njit`."""
 
     def decorate(function: Function) -> Function:
-        compiled = numba.njit(**DEFAULTS | options)(function)
-        # With no writable folder anywhere, as in a locked-down container, compile in each process.
-        with suppress(RuntimeError):
-            compiled._cache = Cache(function)
-        return cast(Function, compiled)
+        return cast(Function, cached(partial(numba.njit, **DEFAULTS | options), function))
 
     return decorate
 

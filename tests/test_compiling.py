@@ -1,3 +1,4 @@
+import ast
 import os
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import bayesfilter
+from bayesfilter import _cache
 
 PROGRAM = """
 from bayesfilter.calling import outer
@@ -45,8 +47,43 @@ def test_a_cache_left_empty_by_a_power_cut_is_rebuilt(run, tmp_path, pattern):
     assert [run(), run()] == [["2", "0"], ["2", "1"]]
 
 
-def test_kernels_run_on_a_full_disk(run):
+@pytest.mark.parametrize("room", [9, 3000], ids=["for nothing", "for the index alone"])
+def test_an_upgrade_on_a_full_disk_never_runs_the_old_kernels(run, room):
     pytest.importorskip("resource")
-    assert (
-        run(before="import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9, 9))")[0] == "2"
-    )
+    full = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
+    run()
+    assert [run("x + 10", before=full), run("x + 10")] == [["11", "0"], ["11", "0"]]
+
+
+def test_an_edit_that_a_kernel_cannot_reach_does_not_renew_it(run, tmp_path):
+    run()
+    (tmp_path / "bayesfilter" / "timeline.py").write_text("", encoding="utf-8")
+    assert run() == ["2", "1"]
+
+
+def test_kernels_run_with_nowhere_to_write(run, tmp_path):
+    for blocked in tmp_path / "cache", tmp_path / "bayesfilter" / "__pycache__":
+        blocked.touch()
+    homeless = "import os; os.environ['XDG_CACHE_HOME'] = os.environ['NUMBA_CACHE_DIR']"
+    assert run(before=homeless) == ["2", "0"]
+
+
+def test_the_users_own_cache_setting_is_left_alone(run, tmp_path):
+    shown = run(before="import bayesfilter.calling, numba; print(numba.config.CACHE_DIR)")
+    assert " ".join(shown[:-2]) == str(tmp_path / "cache")
+
+
+def test_the_cache_sees_every_import_that_python_does():
+    root = Path(bayesfilter.__file__).parent
+    for source in root.rglob("*.py"):
+        modules = []
+        for node in ast.walk(ast.parse(source.read_bytes())):
+            if isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{source} has a relative import"
+                modules += [node.module, *(f"{node.module}.{name.name}" for name in node.names)]
+            elif isinstance(node, ast.Import):
+                modules += [name.name for name in node.names]
+        paths = [root.parent.joinpath(*module.split(".")) for module in modules]
+        files = [file for path in paths for file in (path.with_suffix(".py"), path / "__init__.py")]
+        ours = {file for file in files if file.is_file() and file.is_relative_to(root)}
+        assert ours <= _cache.reachable(source)
