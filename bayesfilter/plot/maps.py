@@ -13,7 +13,7 @@ from matplotlib.image import AxesImage
 from matplotlib.transforms import Affine2D
 
 from bayesfilter.plot.style import INK, fade
-from bayesfilter.robot.occupancy import OccupancyMap, require_map
+from bayesfilter.robot.maps.occupancy import OccupancyMap, require_map
 
 # Free, unknown, wall: each later kind wins when pixels are merged.
 SHADES = ListedColormap(["#ffffff", "#e3e5e8", INK])

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from bayesfilter.errors import BadFile
 from bayesfilter.robot import read_tum
-from bayesfilter.robot.tum import Trajectory, tum_line
+from bayesfilter.robot.logs.tum import Trajectory, tum_line
 from bayesfilter_sim.localizing.errors import compare
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import bayesfilter as bf
 from bayesfilter import robot
-from bayesfilter.robot.cloud import Cloud
+from bayesfilter.robot.beliefs.monte_carlo import MonteCarlo
 
 
 class Case(NamedTuple):
@@ -71,8 +71,8 @@ BUILDERS = {
     ),
     "Beta": lambda: Case(bf.Beta(1, 1), None, (), one_trial, 1, **TABLES),
     "PoseGrid": lambda: curved(robot.PoseGrid.from_belief(pose(), room()), robot.Odometry()),
-    "Cloud": lambda: curved(
-        Cloud.from_grid(robot.PoseGrid.from_belief(pose(), room()), None, 0), robot.Odometry()
+    "MonteCarlo": lambda: curved(
+        MonteCarlo.from_grid(robot.PoseGrid.from_belief(pose(), room()), None, 0), robot.Odometry()
     ),
 }
 ARRAYS = ("mean", "cov", "states", "weights", "probabilities", "log_probabilities")

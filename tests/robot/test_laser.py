@@ -5,6 +5,7 @@ import pytest
 from scipy.ndimage import distance_transform_edt
 
 from bayesfilter.robot import Laser, OccupancyMap, PoseGrid, field
+from bayesfilter.robot.maps import distance_field
 from robot.rooms import FLAT, draw, lidar
 
 FLOOR = draw(FLAT)
@@ -90,7 +91,7 @@ def test_misses_tell_clutter_from_walls_crossed():
 
 
 def test_the_tiled_distance_transform_equals_the_whole_one(monkeypatch):
-    monkeypatch.setattr(field, "TILE", 37)
+    monkeypatch.setattr(distance_field, "TILE", 37)
     walls = np.random.default_rng(0).random((150, 130)) < 0.001
     expected = distance_transform_edt(np.pad(~walls, 1))[1:-1, 1:-1] * 0.1
     assert field.clearance(OccupancyMap(100 * walls, 0.1)) == pytest.approx(expected.clip(max=2))

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import bayesfilter as bf
-from bayesfilter.robot import OccupancyMap, Odometry, PoseGrid, Region, lattice
+from bayesfilter.robot import OccupancyMap, Odometry, PoseGrid, Region
+from bayesfilter.robot.beliefs import lattice
 from bayesfilter.robot.poses import compose
 from robot.rooms import FLAT, TWINS, draw, lidar
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from bayesfilter.robot import Laser, read_map
-from bayesfilter.robot.tum import tum_line
+from bayesfilter.robot.logs.tum import tum_line
 from bayesfilter_sim import Run, load_scenario
 from logs.writers import Recording
 from running.helpers import parked

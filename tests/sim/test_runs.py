@@ -9,7 +9,7 @@ import pytest
 
 import bayesfilter as bf
 from bayesfilter.robot import Laser, read_map
-from bayesfilter.robot.tum import tum_line
+from bayesfilter.robot.logs.tum import tum_line
 from bayesfilter_sim import Run, Trace, bundled_scenarios, load_scenario, run_scenario
 from bayesfilter_sim.scenario import limits
 

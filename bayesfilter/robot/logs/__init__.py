@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
 from bayesfilter.robot.logs.options import BagOptions
-from bayesfilter.robot.scans import LoggedScan
+from bayesfilter.robot.logs.scans import LoggedScan
 
 BAG_SUFFIXES = (".bag", ".db3", ".mcap")
 

@@ -14,7 +14,7 @@ from rosbags.typesys.store import Typestore
 
 from bayesfilter.errors import BadFile
 from bayesfilter.robot.logs.limits import MAX_COORDINATE
-from bayesfilter.robot.transforms import Transform
+from bayesfilter.robot.logs.transforms import Transform
 
 SCAN = ("sensor_msgs/msg/LaserScan",)
 ODOMETRY = ("nav_msgs/msg/Odometry",)

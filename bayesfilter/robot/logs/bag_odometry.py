@@ -14,7 +14,7 @@ from bayesfilter.robot.logs.bag_files import (
 )
 from bayesfilter.robot.logs.frames import Frames, Link, shares_namespace
 from bayesfilter.robot.logs.interpolation import Sample
-from bayesfilter.robot.transforms import Transform
+from bayesfilter.robot.logs.transforms import Transform
 
 BASES = ("base_link", "base_footprint")
 

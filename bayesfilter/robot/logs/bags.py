@@ -14,11 +14,12 @@ from bayesfilter.robot.logs.bag_files import SCAN, Bag, frame_name, open_bag, st
 from bayesfilter.robot.logs.bag_odometry import BASES, Source, find_source, leaf, may_be_odometry
 from bayesfilter.robot.logs.frames import Frames
 from bayesfilter.robot.logs.interpolation import Interpolator
-from bayesfilter.robot.logs.limits import MAX_BEAMS, check_angles
+from bayesfilter.robot.logs.limits import check_angles
 from bayesfilter.robot.logs.options import BagOptions
+from bayesfilter.robot.logs.scans import LaserGeometry, LoggedScan
+from bayesfilter.robot.logs.transforms import Transform
+from bayesfilter.robot.models.laser import MAX_BEAMS
 from bayesfilter.robot.poses import Pose
-from bayesfilter.robot.scans import LaserGeometry, LoggedScan
-from bayesfilter.robot.transforms import Transform
 
 MAX_TILT_DEGREES = 20
 SPOOL_BYTES = 8_000_000

@@ -15,7 +15,7 @@ import numpy as np
 
 from bayesfilter.errors import BadFile
 from bayesfilter.robot.logs.carmen_messages import SICK_RANGE, Message, Parser
-from bayesfilter.robot.scans import LaserGeometry, LoggedScan
+from bayesfilter.robot.logs.scans import LaserGeometry, LoggedScan
 
 MAX_LINE = 1_000_000
 PROGRESS_LINES = 32

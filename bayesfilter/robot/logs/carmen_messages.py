@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot.logs.decimals import parse_numbers
-from bayesfilter.robot.logs.limits import MAX_BEAMS, MAX_COORDINATE, check_angles
+from bayesfilter.robot.logs.limits import MAX_COORDINATE, check_angles
+from bayesfilter.robot.models.laser import MAX_BEAMS
 from bayesfilter.robot.poses import Pose, relative
 
 # A SICK laser measures up to 80 m, and sends codes from 81.83 to 81.91 for no return.

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import IO
 
 from bayesfilter.robot.logs.bag_files import TF, Bag, frame_name, stamp_of, transform_of
+from bayesfilter.robot.logs.transforms import Transform
 from bayesfilter.robot.poses import relative
-from bayesfilter.robot.transforms import Transform
 
 # Metres and radians across the floor by which a joint may flex and still count as fixed.
 FLEX = 0.05

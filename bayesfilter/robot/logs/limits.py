@@ -2,7 +2,6 @@
 
 import math
 
-MAX_BEAMS = 100_000
 # Metres from the origin: beyond any map projection, and far from overflow.
 MAX_COORDINATE = 1e9
 

@@ -79,7 +79,7 @@ def command(
 
         require_display()
     from bayesfilter.robot import Localizer, Odometry, read_log, read_map
-    from bayesfilter.robot.map_files import image_of
+    from bayesfilter.robot.maps.files import image_of
     from bayesfilter_sim.localizing.console import describe, progress_bar
     from bayesfilter_sim.localizing.outputs import check_outputs, files_of
     from bayesfilter_sim.localizing.run import Job, localize

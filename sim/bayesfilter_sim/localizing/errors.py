@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from bayesfilter.angles import wrap
 from bayesfilter.protocols import Array
-from bayesfilter.robot.tum import Trajectory
+from bayesfilter.robot.logs.tum import Trajectory
 from bayesfilter_sim.metrics.result import RIGHT_METRES, RIGHT_RADIANS
 
 # Seconds between two stamps that count as the same time. This is evo's default too.

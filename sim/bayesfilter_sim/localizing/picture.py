@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from bayesfilter import plot
 from bayesfilter.plot.style import PALETTE
 from bayesfilter.robot import OccupancyMap, Status
-from bayesfilter.robot.tum import Trajectory
+from bayesfilter.robot.logs.tum import Trajectory
 
 BLUE, RED, GREEN, _, ORANGE, _ = PALETTE
 DOUBTS = {Status.AMBIGUOUS: (ORANGE, "o"), Status.LOST: (RED, "x")}

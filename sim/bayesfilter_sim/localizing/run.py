@@ -14,7 +14,7 @@ from typing import Any
 from bayesfilter.errors import BadFile
 from bayesfilter.output import blaming, replacing
 from bayesfilter.robot import Localizer, LoggedScan, OccupancyMap, Status, read_tum
-from bayesfilter.robot.tum import Trajectory
+from bayesfilter.robot.logs.tum import Trajectory
 from bayesfilter_sim.localizing.errors import SAME_TIME, Errors, compare
 from bayesfilter_sim.localizing.outputs import CSV, TUM
 from bayesfilter_sim.localizing.replay import KEPT_LASERS, Step, lasers_on, replay

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 
 from bayesfilter.robot import Status
-from bayesfilter.robot.tum import Trajectory
+from bayesfilter.robot.logs.tum import Trajectory
 from bayesfilter_sim.localizing.replay import Step
 
 # Corridors and corners of another building can fit for nearly this many metres.

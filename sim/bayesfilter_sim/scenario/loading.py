@@ -10,7 +10,7 @@ import tomli_w
 
 from bayesfilter import BadFile
 from bayesfilter.output import replacing
-from bayesfilter.robot.map_files import image_of
+from bayesfilter.robot.maps.files import image_of
 from bayesfilter_sim.faults import FAULTS
 from bayesfilter_sim.scenario import tables
 from bayesfilter_sim.scenario.catalog import find_scenario

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from bayesfilter.robot.lattice import MAX_POSITIONS
+from bayesfilter.robot.beliefs.lattice import MAX_POSITIONS
 from bayesfilter_sim.faults import ACTIONS, FAULTS
 from bayesfilter_sim.filters import FILTERS
 from bayesfilter_sim.scenario import limits

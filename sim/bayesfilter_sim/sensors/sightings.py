@@ -9,10 +9,10 @@ from pydantic import Field
 import bayesfilter as bf
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
-from bayesfilter.robot.field import field_of
-from bayesfilter.robot.laser import NO_DISCS
+from bayesfilter.robot.maps.distance_field import field_of
+from bayesfilter.robot.maps.rays import cast_fan
+from bayesfilter.robot.models.laser import NO_DISCS
 from bayesfilter.robot.poses import Pose, compose
-from bayesfilter.robot.rays import cast_fan
 from bayesfilter_sim.frames import Marks, Observation
 from bayesfilter_sim.scenario import limits
 from bayesfilter_sim.scenario.section import Point, Positive

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter.protocols import Array
-from bayesfilter.robot.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
+from bayesfilter.robot.maps.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
 from bayesfilter_sim.scenario import limits
 
 WALL, PLAIN, DOOR, OUTSIDE = "#", ".", "D", " "

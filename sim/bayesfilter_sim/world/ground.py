@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
-from bayesfilter.robot.field import FAR, clearance
-from bayesfilter.robot.occupancy import FREE, OCCUPIED, UNKNOWN
+from bayesfilter.robot.field import clearance
+from bayesfilter.robot.maps.distance_field import FAR
+from bayesfilter.robot.maps.occupancy import FREE, OCCUPIED, UNKNOWN
 from bayesfilter_sim.world.search import cheapest_path
 
 Spot = tuple[float, float]

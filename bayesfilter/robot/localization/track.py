@@ -6,24 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesfilter.protocols import Array, Reading
-from bayesfilter.robot import matching
-from bayesfilter.robot.estimate import Estimate, Hypothesis, Status
-from bayesfilter.robot.field import field_of
-from bayesfilter.robot.laser import Scan
-from bayesfilter.robot.odometry import Odometry
-from bayesfilter.robot.places import Places, find_places
+from bayesfilter.robot.beliefs.modes import Modes, find_modes
+from bayesfilter.robot.beliefs.pose_belief import PoseBelief
+from bayesfilter.robot.localization import matching
+from bayesfilter.robot.localization.estimate import Estimate, Hypothesis, Status
+from bayesfilter.robot.localization.rivals import Rivals, weigh_scan
+from bayesfilter.robot.localization.views import apart
+from bayesfilter.robot.localization.watch import Watch
+from bayesfilter.robot.localization.wheels import Wheels
+from bayesfilter.robot.maps.distance_field import field_of
+from bayesfilter.robot.models.laser import Scan
+from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
-from bayesfilter.robot.rivals import Rivals, weigh_scan
-from bayesfilter.robot.tracked import Tracked
-from bayesfilter.robot.views import apart
-from bayesfilter.robot.watch import Watch
-from bayesfilter.robot.wheels import Wheels
 
 # "Localized" needs a standard deviation this small, in metres and radians.
 TIGHT = (0.25, 0.13)
 # A reading other than a scan fits no known place if its log-evidence is below this.
 ABSURD = -100.0
-# Places below this probability are not reported, nor more than this many.
+# Modes below this probability are not reported, nor more than this many.
 WORTH_NAMING = 1e-3
 MOST_NAMED = 50
 # Where the scans are trusted less than this, fitting them closely would follow the clutter.
@@ -47,8 +47,8 @@ class Fix(NamedTuple):
 class Track(NamedTuple):
     """The belief as of the odometry pose `odometry`, and what follows from it."""
 
-    belief: Tracked
-    predicted: Tracked
+    belief: PoseBelief
+    predicted: PoseBelief
     odometry: Pose | None
     hypotheses: tuple[Hypothesis, ...]
     fix: Fix
@@ -62,8 +62,8 @@ class Track(NamedTuple):
     scans_fitted: int = 0
 
     @classmethod
-    def starting(cls, belief: Tracked) -> "Track":
-        places = find_places(belief.states, belief.weights, belief.cell)
+    def starting(cls, belief: PoseBelief) -> "Track":
+        places = find_modes(belief.states, belief.weights, belief.cell)
         hypotheses, fix = _summary(belief, places, STILL)
         return cls(belief, belief, None, hypotheses, fix, status=_status(hypotheses, Watch(), None))
 
@@ -91,7 +91,7 @@ class Track(NamedTuple):
             rivals = rivals and rivals.weighed(reading, evidence)
             absurd = evidence < ABSURD * len(others)
         if others or places is None:
-            places = find_places(belief.states, belief.weights, belief.cell)
+            places = find_modes(belief.states, belief.weights, belief.cell)
         hypotheses, fix = _summary(belief, places, here)
         fitted = bool(scans) and watch.recent.good
         if fitted and hypotheses and self.hypotheses:
@@ -106,7 +106,7 @@ class Track(NamedTuple):
         known = belief, predicted, here, hypotheses, fix
         return Track(*known, watch, wheels, status, matchable, rivals, *counts)
 
-    def _coasted(self, belief: Tracked, here: Pose, model: Odometry) -> "Track":
+    def _coasted(self, belief: PoseBelief, here: Pose, model: Odometry) -> "Track":
         """With nothing sensed, no place gains on another, however the belief spreads."""
         now = self.estimate(here, model)
         return self._replace(
@@ -167,7 +167,7 @@ def _status(hypotheses: tuple[Hypothesis, ...], watch: Watch, rivals: Rivals | N
     return Status.LOCALIZED if sure else Status.AMBIGUOUS
 
 
-def _summary(belief: Tracked, places: Places, here: Pose) -> tuple[tuple[Hypothesis, ...], Fix]:
+def _summary(belief: PoseBelief, places: Modes, here: Pose) -> tuple[tuple[Hypothesis, ...], Fix]:
     weights = places.weights.tolist()
     if belief.elsewhere > 0.5 or not weights:
         return (), Fix(here, tuple(belief.mean.tolist()), belief.cov)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
-from bayesfilter.robot.laser import Scan
+from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.poses import Pose
 
 # Motion is measured in metres, with a radian counting as this many.

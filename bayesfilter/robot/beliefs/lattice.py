@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from bayesfilter import arguments
 from bayesfilter.protocols import Array, Reading
-from bayesfilter.robot import cells, likelihood, sweep
-from bayesfilter.robot.cells import Keys
-from bayesfilter.robot.field import BORDER, FAR, field_of
-from bayesfilter.robot.laser import REACH, Scan
-from bayesfilter.robot.occupancy import OccupancyMap, require_map
+from bayesfilter.robot.beliefs import cells, sweep
+from bayesfilter.robot.beliefs.cells import Keys
+from bayesfilter.robot.maps.distance_field import BORDER, FAR, field_of
+from bayesfilter.robot.maps.occupancy import OccupancyMap, require_map
+from bayesfilter.robot.maps.region import Region
+from bayesfilter.robot.models import likelihood_field as likelihood
+from bayesfilter.robot.models.laser import REACH, Scan
 from bayesfilter.robot.poses import Pose
-from bayesfilter.robot.region import Region
 from bayesfilter.weighing import log_likelihoods
 
 MAX_POSITIONS = 50_000_000

@@ -8,14 +8,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayesfilter import arguments
 from bayesfilter.protocols import Array
-from bayesfilter.robot import likelihood, rays
-from bayesfilter.robot.field import FARTHEST, field_of
-from bayesfilter.robot.logs.limits import MAX_BEAMS
-from bayesfilter.robot.occupancy import OccupancyMap, require_map
+from bayesfilter.robot.maps import rays
+from bayesfilter.robot.maps.distance_field import FARTHEST, field_of
+from bayesfilter.robot.maps.occupancy import OccupancyMap, require_map
+from bayesfilter.robot.models import likelihood_field as likelihood
 from bayesfilter.robot.poses import as_pose, compose
 
 # Longer beams, in metres, are left to the match below the cell.
 REACH = 40.0
+MAX_BEAMS = 100_000
 NO_DISCS = np.empty((0, 3))
 
 
@@ -36,6 +37,7 @@ class Laser:
         range_max: float = 20.0,
         mount: ArrayLike = (0.0, 0.0, 0.0),
         upside_down: bool = False,
+        time_increment: float = 0.0,
         *,
         std: float = 0.03,
         beams: int | None = None,
@@ -54,6 +56,7 @@ class Laser:
         )
         self.mount = as_pose("mount", mount)
         self.upside_down = bool(upside_down)
+        self.time_increment = arguments.number("time_increment", time_increment, -1, 1)
         self.seat = repr((self.mount, self.upside_down))
         """What tells one of a robot's lasers from another. A string keeps its hash."""
         self.std = arguments.number("std", std, 0)

@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesfilter.protocols import Reading
-from bayesfilter.robot.judging import Judged, judged
-from bayesfilter.robot.laser import Scan
-from bayesfilter.robot.misses import Misses
-from bayesfilter.robot.odometry import OdometryStep
-from bayesfilter.robot.places import Places, find_places
-from bayesfilter.robot.pose_grid import PoseGrid
-from bayesfilter.robot.tracked import Tracked
-from bayesfilter.robot.views import apart
-from bayesfilter.robot.watch import SURE, Watch
+from bayesfilter.robot.beliefs.modes import Modes, find_modes
+from bayesfilter.robot.beliefs.pose_belief import PoseBelief
+from bayesfilter.robot.beliefs.pose_grid import PoseGrid
+from bayesfilter.robot.localization.judging import Judged, judged
+from bayesfilter.robot.localization.misses import Misses
+from bayesfilter.robot.localization.views import apart
+from bayesfilter.robot.localization.watch import SURE, Watch
+from bayesfilter.robot.models.laser import Scan
+from bayesfilter.robot.models.odometry import OdometryStep
 
 # The probability, before the scan that sets off a search, that the robot is somewhere else.
 DOUBT = 0.01
@@ -57,8 +57,8 @@ class Rivals(NamedTuple):
 
 
 def weigh_scan(
-    before: Tracked, rivals: Rivals | None, scan: Scan, watch: Watch, shoved: bool
-) -> tuple[Tracked, Rivals | None, Places, Watch]:
+    before: PoseBelief, rivals: Rivals | None, scan: Scan, watch: Watch, shoved: bool
+) -> tuple[PoseBelief, Rivals | None, Modes, Watch]:
     """Innovate with a scan, and search the whole floor if the best place has become suspect."""
     trusted = scan.tempered(watch.trust)
     ours = judged(before, before.innovate(trusted), trusted, watch.most_cost)
@@ -89,11 +89,11 @@ def weigh_scan(
         return ours.belief, rivals, ours.places, seen
     odds = math.exp(min(rivals.log_odds, math.log(STRONGEST)))
     belief = ours.belief.joined(rivals.belief, odds / (1 + odds))
-    places = find_places(belief.states, belief.weights, belief.cell)
+    places = find_modes(belief.states, belief.weights, belief.cell)
     return belief, None, places, seen.replaced(rivals.misses)
 
 
-def _lingers(rivals: Rivals, places: Places) -> bool:
+def _lingers(rivals: Rivals, places: Modes) -> bool:
     """Whether they have got far, and with a place other than the belief's own."""
     if rivals.log_odds < PROMISING or not len(places.weights):
         return False

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
 from bayesfilter.errors import BadFile
-from bayesfilter.robot.occupancy import FREE, MAX_PIXELS, OCCUPIED, UNKNOWN
+from bayesfilter.robot.maps.occupancy import FREE, MAX_PIXELS, OCCUPIED, UNKNOWN
 
 # Pillow's name for the PGM family is PPM.
 FORMATS = ("PPM", "PNG", "BMP", "JPEG", "TIFF", "GIF", "WEBP")

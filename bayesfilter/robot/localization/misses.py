@@ -14,7 +14,7 @@ from bayesfilter.protocols import Array
 COSTS = (2.0, 6.0)
 # The same, as cause to doubt one place on its own.
 ALARMS = (1.3, 6.0)
-# Places that differ by less than this, in nats a scan, differ by no more than the rounding of
+# Modes that differ by less than this, in nats a scan, differ by no more than the rounding of
 # cells. It counts for nothing, or two identical rooms would drift apart.
 ROUNDING = 2.5
 

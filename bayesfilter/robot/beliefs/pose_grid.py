@@ -7,15 +7,15 @@ import numpy as np
 
 from bayesfilter import roles
 from bayesfilter.protocols import Array, Reading
-from bayesfilter.robot import cells
-from bayesfilter.robot.cells import Keys
-from bayesfilter.robot.elsewhere import Elsewhere
-from bayesfilter.robot.lattice import CENTRED, MOST, Lattice, heaviest
-from bayesfilter.robot.occupancy import OccupancyMap
-from bayesfilter.robot.odometry import OdometryStep
+from bayesfilter.robot.beliefs import cells
+from bayesfilter.robot.beliefs.cells import Keys
+from bayesfilter.robot.beliefs.lattice import CENTRED, MOST, Lattice, heaviest
+from bayesfilter.robot.beliefs.pose_belief import PoseBelief
+from bayesfilter.robot.beliefs.unlisted import Elsewhere
+from bayesfilter.robot.maps.occupancy import OccupancyMap
+from bayesfilter.robot.maps.region import Region
+from bayesfilter.robot.models.odometry import OdometryStep
 from bayesfilter.robot.poses import Pose
-from bayesfilter.robot.region import Region
-from bayesfilter.robot.tracked import Tracked
 
 # A cell is forgotten below this share of the heaviest cell's probability.
 NEGLIGIBLE = 1e-9
@@ -24,7 +24,7 @@ FLOORS = np.array([1e-11, 5e-5])
 NO_KEYS = np.empty(0, np.int64)
 
 
-class PoseGrid(Tracked):
+class PoseGrid(PoseBelief):
     """A belief over every (x, y, heading) of a building.
 
     It lists the cells that matter (`states`, `weights`) and keeps one number, `elsewhere`, for all

@@ -7,7 +7,7 @@ it gets the benefit of the doubt, unless they come as a shock and pass through w
 import math
 from typing import NamedTuple
 
-from bayesfilter.robot.misses import COSTS, GOOD, Misses, beyond_rounding
+from bayesfilter.robot.localization.misses import COSTS, GOOD, Misses, beyond_rounding
 
 # Suspicion: alarm up to this much over the usual raises none. At SEARCH_AT nats of it, the whole
 # floor is searched, and each search waits twice as many scans as the last, up to LONGEST_WAIT.

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
-from bayesfilter.robot.field import BORDER, Frame, distance_at, in_pixels
-from bayesfilter.robot.likelihood import MISS, STEP
+from bayesfilter.robot.maps.distance_field import BORDER, Frame, distance_at, in_pixels
+from bayesfilter.robot.models.likelihood_field import MISS, STEP
 from bayesfilter.robot.poses import Pose
 
 # A ray is held to pass through a wall only if rays this far to each side do too, in radians, and

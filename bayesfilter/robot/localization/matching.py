@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bayesfilter.angles import wrap
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
-from bayesfilter.robot.field import FARTHEST, Frame, in_pixels
+from bayesfilter.robot.maps.distance_field import FARTHEST, Frame, in_pixels
 from bayesfilter.robot.poses import Pose
 
 # All of a scan's beams together count as this many independent ones.

@@ -14,6 +14,7 @@ class LaserGeometry(NamedTuple):
     range_max: float
     mount: tuple[float, float, float] = (0.0, 0.0, 0.0)
     upside_down: bool = False
+    time_increment: float = 0.0
 
 
 class LoggedScan(NamedTuple):

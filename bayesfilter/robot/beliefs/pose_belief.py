@@ -9,19 +9,19 @@ import numpy as np
 from bayesfilter import arguments, roles
 from bayesfilter.angles import wrapped
 from bayesfilter.protocols import Array, Reading
-from bayesfilter.robot.elsewhere import Elsewhere
-from bayesfilter.robot.laser import Scan
-from bayesfilter.robot.lattice import Lattice
-from bayesfilter.robot.occupancy import OccupancyMap
-from bayesfilter.robot.odometry import OdometryStep
+from bayesfilter.robot.beliefs.lattice import Lattice
+from bayesfilter.robot.beliefs.unlisted import Elsewhere
+from bayesfilter.robot.maps.occupancy import OccupancyMap
+from bayesfilter.robot.models.laser import Scan
+from bayesfilter.robot.models.odometry import OdometryStep
 
 if TYPE_CHECKING:
-    from bayesfilter.robot.pose_grid import PoseGrid
+    from bayesfilter.robot.beliefs.pose_grid import PoseGrid
 
 MAX_SAMPLES = 10_000_000
 
 
-class Tracked(ABC):
+class PoseBelief(ABC):
     """A belief over (x, y, heading) on a floor."""
 
     __slots__ = ("_log_evidence", "_rest")
@@ -119,7 +119,7 @@ class Tracked(ABC):
         return mean, (errors.T * weights) @ errors
 
 
-def usable(belief: Tracked, reading: Reading) -> Reading:
+def usable(belief: PoseBelief, reading: Reading) -> Reading:
     """A user's reading, checked, and told that the heading is an angle."""
     if not isinstance(reading, Scan):
         roles.require_reading(belief, reading, "log_likelihood")

@@ -13,8 +13,8 @@ from PIL import Image
 from bayesfilter import arguments
 from bayesfilter.errors import BadFile
 from bayesfilter.output import replacing
-from bayesfilter.robot.map_images import Shading, read_occupancy
-from bayesfilter.robot.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap, require_map
+from bayesfilter.robot.maps.images import Shading, read_occupancy
+from bayesfilter.robot.maps.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap, require_map
 
 MAX_YAML_CHARACTERS = 100_000
 MODES = ("trinary", "scale", "raw")

@@ -10,13 +10,13 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from bayesfilter.protocols import Array
-from bayesfilter.robot.laser import Scan
-from bayesfilter.robot.likelihood import MISS
-from bayesfilter.robot.misses import COSTS, Misses, beyond_rounding
-from bayesfilter.robot.places import Places, find_places
-from bayesfilter.robot.tracked import Tracked
+from bayesfilter.robot.beliefs.modes import Modes, find_modes
+from bayesfilter.robot.beliefs.pose_belief import PoseBelief
+from bayesfilter.robot.localization.misses import COSTS, Misses, beyond_rounding
+from bayesfilter.robot.models.laser import Scan
+from bayesfilter.robot.models.likelihood_field import MISS
 
-Kind = TypeVar("Kind", bound=Tracked)
+Kind = TypeVar("Kind", bound=PoseBelief)
 
 # A place that a sweep finds had about this many cells' worth of elsewhere's probability.
 CELLS_IN_A_PLACE = 8
@@ -29,7 +29,7 @@ class Judged(NamedTuple, Generic[Kind]):
     """A belief after a scan. The last four are of its best place."""
 
     belief: Kind
-    places: Places
+    places: Modes
     misses: Misses
     weight: float
     log_prior: float = 0.0
@@ -37,13 +37,13 @@ class Judged(NamedTuple, Generic[Kind]):
     """Whether another was the best before."""
 
 
-def judged(before: Tracked, after: Kind, scan: Scan, most: float = math.inf) -> Judged[Kind]:
+def judged(before: PoseBelief, after: Kind, scan: Scan, most: float = math.inf) -> Judged[Kind]:
     """`after`, which is `before` weighed by the field, with its places weighed anew.
 
     The misses of the place that was best cost it no more than `most`.
     """
     states, weights = after.states, after.weights
-    places = find_places(states, weights, after.cell)
+    places = find_modes(states, weights, after.cell)
     if len(places.weights) == 0:
         return Judged(after, places, Misses(0.0, 0.0), 0.0)
     if len(places.weights) == 1:
@@ -75,10 +75,10 @@ def judged(before: Tracked, after: Kind, scan: Scan, most: float = math.inf) -> 
     )
 
 
-def _with_prior(before: Tracked, states: Array, weights: Array) -> tuple[Places, Array]:
+def _with_prior(before: PoseBelief, states: Array, weights: Array) -> tuple[Modes, Array]:
     """The places of weighted states, and the log-probability that `before` gave to each."""
     earlier = before.weights
-    places = find_places(
+    places = find_modes(
         np.concatenate([states, before.states]),
         np.concatenate([weights, np.zeros(len(earlier))]),
         before.cell,
@@ -87,6 +87,6 @@ def _with_prior(before: Tracked, states: Array, weights: Array) -> tuple[Places,
     return places._replace(labels=places.labels[: len(states)]), np.log(tracked + _unlisted(before))
 
 
-def _unlisted(belief: Tracked) -> float:
+def _unlisted(belief: PoseBelief) -> float:
     """The probability of a place that is not being tracked."""
     return belief.elsewhere * min(CELLS_IN_A_PLACE / belief.lattice.everywhere.size, 1.0) + TINY

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from bayesfilter.angles import wrap
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
-from bayesfilter.robot.cells import new_table, pack, slot_of, unpack
+from bayesfilter.robot.beliefs.cells import new_table, pack, slot_of, unpack
 
 # Poses are counted in coarse bins, of this many metres and with this many headings.
 BIN = 0.4
 BIN_HEADINGS = 16
 
 
-class Places(NamedTuple):
-    """Places in no order, and the place of each pose (-1 for none)."""
+class Modes(NamedTuple):
+    """Modes in no order, and the place of each pose (-1 for none)."""
 
     labels: NDArray[np.int64]
     weights: Array
@@ -25,7 +25,7 @@ class Places(NamedTuple):
     covs: Array
 
 
-def find_places(states: Array, weights: Array, side: float) -> Places:
+def find_modes(states: Array, weights: Array, side: float) -> Modes:
     """Every bin belongs to the hill that it reaches by stepping to its heaviest neighbour.
 
     Poses of no weight join a place that they touch. Bins are at least 1.5 times `side` wide.
@@ -34,7 +34,7 @@ def find_places(states: Array, weights: Array, side: float) -> Places:
     count = len(peaks)
     sums = np.zeros(count), np.zeros((count, 3)), np.zeros((count, 3, 3))
     _moments(states, weights, labels, peaks, sums)
-    return Places(labels, *sums)
+    return Modes(labels, *sums)
 
 
 @kernel()

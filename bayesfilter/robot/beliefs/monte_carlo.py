@@ -10,11 +10,11 @@ from bayesfilter.beliefs.particles import Particles
 from bayesfilter.beliefs.resampling import KLD
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array, Reading
-from bayesfilter.robot.elsewhere import Elsewhere
-from bayesfilter.robot.lattice import CENTRED
-from bayesfilter.robot.odometry import OdometryStep
-from bayesfilter.robot.pose_grid import PoseGrid
-from bayesfilter.robot.tracked import Tracked
+from bayesfilter.robot.beliefs.lattice import CENTRED
+from bayesfilter.robot.beliefs.pose_belief import PoseBelief
+from bayesfilter.robot.beliefs.pose_grid import PoseGrid
+from bayesfilter.robot.beliefs.unlisted import Elsewhere
+from bayesfilter.robot.models.odometry import OdometryStep
 
 BINS = (0.2, 0.2, math.radians(6))
 FEWEST = 600
@@ -23,7 +23,7 @@ MOST = 20_000
 FEWEST_WIDE = 0.15
 
 
-class Cloud(Tracked):
+class MonteCarlo(PoseBelief):
     """`Particles` over poses, plus the probability that none of them is right."""
 
     __slots__ = ("particles",)

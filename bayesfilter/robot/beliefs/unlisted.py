@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Reading
-from bayesfilter.robot.laser import Scan
-from bayesfilter.robot.lattice import Lattice, Swept
-from bayesfilter.robot.likelihood import MISS
+from bayesfilter.robot.beliefs.lattice import Lattice, Swept
+from bayesfilter.robot.maps.region import Region
+from bayesfilter.robot.models.laser import Scan
+from bayesfilter.robot.models.likelihood_field import MISS
 from bayesfilter.robot.poses import Pose
-from bayesfilter.robot.region import Region
 from bayesfilter.weighing import log_likelihoods
 
 # The probability, at each move, that the robot is carried off.

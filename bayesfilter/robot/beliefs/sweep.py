@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
-from bayesfilter.robot.cells import Keys, pack, unpack
+from bayesfilter.robot.beliefs.cells import Keys, pack, unpack
 from bayesfilter.robot.poses import Pose
 
 Bytes = NDArray[np.uint8]

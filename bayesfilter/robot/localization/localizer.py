@@ -10,17 +10,17 @@ from bayesfilter import arguments
 from bayesfilter.beliefs.particles import Particles
 from bayesfilter.beliefs.resampling import MAX_PARTICLES
 from bayesfilter.protocols import Reading
-from bayesfilter.robot.cloud import Cloud
-from bayesfilter.robot.estimate import Estimate
-from bayesfilter.robot.laser import Laser, Scan
-from bayesfilter.robot.occupancy import OccupancyMap
-from bayesfilter.robot.odometry import Odometry
-from bayesfilter.robot.pose_grid import PoseGrid
+from bayesfilter.robot.beliefs.monte_carlo import MonteCarlo
+from bayesfilter.robot.beliefs.pose_belief import PoseBelief, usable
+from bayesfilter.robot.beliefs.pose_grid import PoseGrid
+from bayesfilter.robot.localization.estimate import Estimate
+from bayesfilter.robot.localization.track import Track
+from bayesfilter.robot.localization.views import NEW_VIEW, PARKED, Views, apart, sort_out
+from bayesfilter.robot.maps.occupancy import OccupancyMap
+from bayesfilter.robot.maps.region import Region
+from bayesfilter.robot.models.laser import Laser, Scan
+from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, as_pose
-from bayesfilter.robot.region import Region
-from bayesfilter.robot.track import Track
-from bayesfilter.robot.tracked import Tracked, usable
-from bayesfilter.robot.views import NEW_VIEW, PARKED, Views, apart, sort_out
 
 # With nothing sensed, the belief is still moved after this much motion, to follow bends.
 UNSEEN = 2 * NEW_VIEW
@@ -62,20 +62,20 @@ class Localizer:
         self.floor = floor
         self.odometry = odometry or Odometry()
         grid = _prior(floor, initial, cell, headings)
-        belief = grid if filter == "grid" else Cloud.from_grid(grid, particles, seed)
+        belief = grid if filter == "grid" else MonteCarlo.from_grid(grid, particles, seed)
         self._track = Track.starting(belief)
         self._estimate = self._track.estimate(STILL, self.odometry)
         self._views: Views = {}
         self._here = STILL
         self._lock = threading.Lock()
 
-    def update(self, odometry: Any, *readings: Reading) -> Estimate:
+    def update(self, odometry: Any, *readings: Reading, stamp: float | None = None) -> Estimate:
         """Take the odometry pose (x, y, heading) and whatever was sensed there.
 
         Call it for every scan: it decides by itself which ones are new evidence. A call that
         raises changes nothing.
         """
-        here = as_pose("odometry", odometry)
+        here = STILL if odometry is None else as_pose("odometry", odometry)
         checked = [usable(self._track.belief, reading) for reading in readings]
         scans = [each for each in checked if isinstance(each, Scan) and len(each.points)]
         others = [each for each in checked if not isinstance(each, Scan)]
@@ -108,6 +108,11 @@ class Localizer:
         return _public(self._track.predicted)
 
     @property
+    def problems(self) -> tuple[str, ...]:
+        """What seems wrong with the robot's sensors, as sentences."""
+        return ()
+
+    @property
     def updates(self) -> int:
         """How many filter steps have run."""
         return self._track.updates
@@ -125,8 +130,8 @@ class Localizer:
         x, y, _ = pose = lattice.probes[0].tolist()
         grid = PoseGrid.over(lattice, Region((x, x), (y, y)))
         spare = copy.copy(self)
-        is_cloud = isinstance(self._track.belief, Cloud)
-        spare._track = Track.starting(Cloud.from_grid(grid, 100, 0) if is_cloud else grid)
+        is_cloud = isinstance(self._track.belief, MonteCarlo)
+        spare._track = Track.starting(MonteCarlo.from_grid(grid, 100, 0) if is_cloud else grid)
         spare._views = {}
         scan = Laser(self.floor, 0.0, 1.0)(np.full(6, 0.5))
         for shift in (0.0, 2 * FOLLOW, 2 * NEW_VIEW):
@@ -151,8 +156,8 @@ def _prior(floor: OccupancyMap, initial: Any, cell: float, headings: int) -> Pos
     return PoseGrid.from_belief(initial, floor, cell, headings)
 
 
-def _public(belief: Tracked) -> PoseGrid | Particles:
-    if isinstance(belief, Cloud):
+def _public(belief: PoseBelief) -> PoseGrid | Particles:
+    if isinstance(belief, MonteCarlo):
         return belief.particles
     assert isinstance(belief, PoseGrid)
     return belief

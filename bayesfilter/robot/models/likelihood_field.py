@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
-from bayesfilter.robot.field import FAR, FARTHEST, Frame, in_pixels
+from bayesfilter.robot.maps.distance_field import FAR, FARTHEST, Frame, in_pixels
 from bayesfilter.robot.poses import Pose
 
 STRAY = 0.08

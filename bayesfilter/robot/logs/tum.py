@@ -10,8 +10,8 @@ import numpy as np
 
 from bayesfilter.errors import BadFile
 from bayesfilter.protocols import Array
+from bayesfilter.robot.logs.transforms import Transform
 from bayesfilter.robot.poses import Pose
-from bayesfilter.robot.transforms import Transform
 
 MAX_LINE = 10_000
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesfilter.robot.odometry import Odometry, OdometryStep
+from bayesfilter.robot.localization.views import apart
+from bayesfilter.robot.models.odometry import Odometry, OdometryStep
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
-from bayesfilter.robot.views import apart
 
 # Any step may be wrong by about its own size. The probability of that follows how often it has
 # happened, at this rate and within these limits. The spread is in units of the step's size, and

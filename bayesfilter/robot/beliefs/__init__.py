@@ -1,0 +1,1 @@
+"""Beliefs over (x, y, heading) on a floor."""

@@ -1,0 +1,1 @@
+"""Occupancy maps: their files, their distance fields, and rays through them."""

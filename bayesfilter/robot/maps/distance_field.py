@@ -1,0 +1,101 @@
+"""Distance fields of a map, computed once for each map."""
+
+import math
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter.compiling import kernel
+from bayesfilter.robot.maps.occupancy import OccupancyMap
+
+# Distances saturate here, in metres. That lets a large map be transformed a tile at a time.
+FAR = 2.0
+TILE = 1024
+# A wall up to twice this thick, in metres, is a blurred surface, as a laser maps it. A thicker one
+# is solid: only its outermost pixels are surface, so that a beam that ends inside is pushed out.
+SKIN = 0.1
+# Pixels around the map, so that a wall on its edge attracts beams from both sides.
+BORDER = 8
+# Kernels look up no point beyond this, in metres or pixels, so that none can overflow.
+FARTHEST = 1e12
+
+Frame = tuple[float, float, float, float, float]
+
+
+class Field(NamedTuple):
+    """A map as kernels read it, `BORDER` pixels larger all round."""
+
+    distance: NDArray[np.float32]
+    """Metres from each pixel's centre to the centre of the nearest pixel of a wall's surface."""
+    walls: NDArray[np.bool_]
+    frame: Frame
+    """(x, y) of the outer corner of the first pixel, cos and sin of the yaw, and the resolution."""
+
+
+_fields: WeakKeyDictionary[OccupancyMap, Field] = WeakKeyDictionary()
+
+
+def field_of(floor: OccupancyMap) -> Field:
+    """The map's field, shared by every laser and filter on it."""
+    if floor not in _fields:
+        from scipy.ndimage import maximum_filter, minimum_filter
+
+        walls = np.pad(floor.walls, BORDER)
+        skin = max(1, round(SKIN / floor.resolution))
+        surface = walls & ~maximum_filter(minimum_filter(walls, 2 * skin + 1), 2 * skin - 1)
+        x, y = floor.to_world(-BORDER - 0.5, -BORDER - 0.5)
+        yaw = floor.origin[2]
+        frame = (float(x), float(y), math.cos(yaw), math.sin(yaw), floor.resolution)
+        distance = distance_to(surface, floor.resolution)
+        # The outermost pixels stand for everything beyond them.
+        distance[[0, -1]] = distance[:, [0, -1]] = FAR
+        _fields[floor] = Field(distance, walls, frame)
+    return _fields[floor]
+
+
+def distance_to(targets: NDArray[np.bool_], resolution: float) -> NDArray[np.float32]:
+    """Metres from each pixel's centre to that of the nearest target, up to `FAR`."""
+    from scipy.ndimage import distance_transform_edt
+
+    reach = math.ceil(FAR / resolution)
+    result = np.full(targets.shape, FAR, np.float32)
+    for row in range(0, targets.shape[0], TILE):
+        for column in range(0, targets.shape[1], TILE):
+            low, left = max(row - reach, 0), max(column - reach, 0)
+            window = targets[low : row + TILE + reach, left : column + TILE + reach]
+            if window.any():
+                # Asked for the distances too, scipy takes twice as long.
+                nearest = distance_transform_edt(
+                    ~window, return_distances=False, return_indices=True
+                )
+                up, right = nearest[:, row - low :, column - left :][:, :TILE, :TILE]
+                up = up - np.arange(row - low, row - low + len(up), dtype=np.int32)[:, None]
+                right = right - np.arange(right.shape[1], dtype=np.int32) - (column - left)
+                tile = np.sqrt((up * up + right * right).astype(np.float32)) * resolution
+                result[row : row + TILE, column : column + TILE] = np.minimum(tile, FAR)
+    return result
+
+
+@kernel(forceinline=True)
+def in_pixels(
+    frame: Frame, x: float, y: float, heading: float
+) -> tuple[float, float, float, float]:
+    """A world pose as (column, row, cos, sin) in the field. Pixel k spans k to k + 1."""
+    x0, y0, c, s, resolution = frame
+    cos, sin = math.cos(heading), math.sin(heading)
+    return (
+        (c * (x - x0) + s * (y - y0)) / resolution,
+        (c * (y - y0) - s * (x - x0)) / resolution,
+        c * cos + s * sin,
+        c * sin - s * cos,
+    )
+
+
+@kernel(forceinline=True)
+def distance_at(distance: NDArray[np.float32], column: float, row: float) -> float:
+    """The field at the pixel that holds a point."""
+    if 0 <= row < distance.shape[0] and 0 <= column < distance.shape[1]:
+        return float(distance[np.uint32(row), np.uint32(column)])
+    return FAR

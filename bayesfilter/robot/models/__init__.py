@@ -1,0 +1,1 @@
+"""Motion and sensor models of a robot on a floor."""
