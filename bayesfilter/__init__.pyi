@@ -13,6 +13,7 @@ from .consistency import nees as nees
 from .consistency import nis as nis
 from .errors import BadFile as BadFile
 from .errors import ImpossibleReading as ImpossibleReading
+from .gating import Gated as Gated
 from .models.features import CategoricalFeature as CategoricalFeature
 from .models.features import GaussianFeature as GaussianFeature
 from .models.features import MultinomialFeature as MultinomialFeature

@@ -2,35 +2,32 @@
 
 import math
 import operator
+from datetime import date, timedelta
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesfilter import labelled
 from bayesfilter.protocols import Array
 
 _FLOAT = np.dtype(np.float64)
 REAL = {float, int, np.float64, np.float32}
 _PLAIN, _ROWS = {*REAL, np.ndarray}, {list, tuple}
+_SECOND = np.timedelta64(1, "s")
+_DATES = "dates have no natural zero; subtract a start, or take differences for time steps"
 
 
 def floats(name: str, value: ArrayLike) -> Array:
-    """A private float array of any shape, with masked entries as NaN."""
+    """A private float array of any shape, with durations in seconds and missing entries as NaN."""
     if type(value) is np.ndarray and value.dtype is _FLOAT:
         return value.copy()
     kind = type(value)
     try:
         if kind in REAL or (kind in _ROWS and REAL.issuperset(map(type, value))):  # type: ignore[arg-type]
             return np.array(value, _FLOAT)
-        if isinstance(value, list | tuple) and _holds_mask(value):
-            return np.array([floats(name, row) for row in value])
-        array = np.asanyarray(value)
-        if array.dtype.kind in "cV" or (array.dtype.kind == "O" and _holds_complex(array)):
-            raise TypeError("they must be real")
-        if type(array) is not np.ndarray and np.ma.isMaskedArray(array):
-            array = np.ma.filled(array.astype(np.float64), np.nan)
-        return np.array(array, dtype=np.float64, order="C")
+        return _converted(value)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be numbers: {error}") from None
 
@@ -90,9 +87,10 @@ def matrix(
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite number from `low` to `high`, inclusive."""
     try:
-        if type(value) is not float and (isinstance(value, np.complexfloating) or np.ndim(value)):
+        if type(value) not in REAL and (value is None or np.ndim(value)):
             raise TypeError
-        result = float(value) + 0.0  # numpy refuses -0.0 as a scale
+        real = value if type(value) in REAL else _converted(value)
+        result = float(real) + 0.0  # numpy refuses -0.0 as a scale
     except (TypeError, ValueError, OverflowError):
         raise ValueError(f"{name} must be a number, but is {value!r}") from None
     if not (math.isfinite(result) and low <= result <= high):
@@ -121,6 +119,41 @@ def count(name: str, value: Any, low: int, high: int) -> int:
     return result
 
 
+def _converted(value: Any) -> Array:
+    listed = isinstance(value, list | tuple)
+    if listed and _holds_mask(value):
+        return np.array([_converted(row) for row in value])
+    array = np.asanyarray(value)
+    kind = array.dtype.kind
+    if kind in "cV":
+        raise TypeError("they must be real")
+    if kind == "M":
+        raise TypeError(_DATES)
+    if listed and (kind == "m" or (kind == "O" and array.ndim > 1)):
+        # numpy gives the unit of a duration to the whole numbers beside it, or drops that unit.
+        return np.array([_converted(row) for row in value])
+    if kind == "m":
+        array = array / _SECOND
+    if type(array) is not np.ndarray and np.ma.isMaskedArray(array):
+        array = np.ma.filled(array if kind == "O" else array.astype(np.float64), np.nan)
+    if kind == "O":
+        return np.fromiter(map(_entry, array.flat), _FLOAT, array.size).reshape(array.shape)
+    return np.array(array, dtype=np.float64, order="C")
+
+
+def _entry(value: Any) -> float:
+    """One entry of an array of objects."""
+    if type(value) in REAL:
+        return float(value)
+    if labelled.is_missing(value):
+        return math.nan
+    if isinstance(value, date):
+        raise TypeError(_DATES)
+    if isinstance(value, timedelta):
+        return value / timedelta(seconds=1)
+    return float(_converted(value) if isinstance(value, np.generic) else value)
+
+
 def _holds_mask(rows: list[Any] | tuple[Any, ...]) -> bool:
     """numpy drops the masks of arrays inside a list, and would use the numbers under them."""
     kinds = set(map(type, rows))
@@ -132,10 +165,6 @@ def _holds_mask(rows: list[Any] | tuple[Any, ...]) -> bool:
         _holds_mask(row) if isinstance(row, list | tuple) else np.ma.isMaskedArray(row)
         for row in rows
     )
-
-
-def _holds_complex(array: Any) -> bool:
-    return any(isinstance(each, np.complexfloating) for each in array.flat)
 
 
 def _finite(array: Array) -> bool:

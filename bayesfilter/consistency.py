@@ -25,11 +25,17 @@ def innovation(belief: Any, reading: NoisyReading) -> tuple[Array, Array]:
 
     `belief` is the one before the reading.
     """
+    residual, spread, noise = projection(belief, reading)
+    return residual, spread @ spread.T + noise @ noise.T
+
+
+def projection(belief: Any, reading: NoisyReading) -> tuple[Array, Array, Array]:
+    """The residual, and roots of the belief's share of its covariance and of the noise's."""
     gaussian = _as_gaussian(belief)._prepare_reading(reading)[0]
     kind, expected, matrix, noise = gaussian._linearize(reading, len(reading.value))
     spread = matrix if kind == SLOPES else matrix @ gaussian._root().T
     angles = with_angles(reading, gaussian.angles).angles
-    return wrapped(reading.value - expected, angles), spread @ spread.T + noise @ noise.T
+    return wrapped(reading.value - expected, angles), spread, noise
 
 
 def nis(belief: Any, reading: NoisyReading) -> float:
@@ -59,7 +65,10 @@ def nees(belief: Any, truth: ArrayLike) -> float:
 
 
 def gate(belief: Any, reading: NoisyReading, probability: float = 0.99) -> bool:
-    """Whether to accept the reading: True for this share of those that the belief expects."""
+    """Whether to accept the reading: True for this share of those that the belief expects.
+
+    A belief that has gone wrong refuses every reading, so to filter with a gate use `Gated`.
+    """
     probability = arguments.number("probability", probability, low=0, high=1)
     score = nis(belief, reading)
     seen = sum(not math.isnan(component) for component in reading.value.tolist())

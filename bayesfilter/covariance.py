@@ -1,11 +1,12 @@
 """Checking and factoring covariance matrices, singular and badly scaled ones included."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments
+from bayesfilter import arguments, labelled
 from bayesfilter.compiling import REORDER, kernel
 from bayesfilter.protocols import Array
 
@@ -15,8 +16,14 @@ TOLERANCE = 1e-8
 MAX_SIZE = 4_000
 
 
-def covariance_root(name: str, cov: ArrayLike, size: int | None = None) -> Array:
-    """A square L with L L' = cov. A scalar or a flat list gives the diagonal."""
+def covariance_root(name: str, cov: ArrayLike, size: int | None = None, index: Any = None) -> Array:
+    """A square L with L L' = cov. A scalar or a flat list gives the diagonal.
+
+    If `cov` has the labels of the pandas `index`, it is put in their order.
+    """
+    if labelled.is_pandas(cov):
+        cov = labelled.aligned(name, cov, index)
+        cov = labelled.aligned(name, cov, labelled.index_of(cov), axes=[-1])
     cov = arguments.floats(name, cov)
     arguments.count(f"the size of {name}", size or max(cov.shape, default=1), 1, MAX_SIZE)
     if cov.ndim < 2:

@@ -22,26 +22,38 @@ NO_SPREAD = np.empty((0, 0))
 def differences(
     function: Callable[[Array], Array],
     state: Array,
+    image: Array,
     angles: tuple[int, ...],
     root: Array = NO_SPREAD,
     long: bool = False,
 ) -> tuple[Array, Array]:
     """df/dx (k, n) at `state` for a function of states (N, n), and each difference's span (n,).
 
-    The belief's covariance is root' root. `long` steps are as long as its spread allows.
+    `image` is f(state). The belief's covariance is root' root. `long` steps are as long as its
+    spread allows.
     """
     n = len(state)
     points, spans = np.empty((2 * n, n)), np.empty(n)
-    _straddle(np.array(state, np.float64), root, long, points, spans)
+    _straddle(
+        np.array(state, np.float64), np.array(image, np.float64).ravel(), root, long, points, spans
+    )
     means = function(points)
     return wrapped(means[:n] - means[n:], angles).T / spans, spans
 
 
 @kernel()
-def _straddle(state: Array, root: Array, long: bool, points: Array, spans: Array) -> None:
+def _straddle(
+    state: Array, image: Array, root: Array, long: bool, points: Array, spans: Array
+) -> None:
     n = len(state)
+    # Rounding grows with the function's value, so the balance moves by the cube root of that.
+    largest = 1.0
+    for value in image:
+        largest = max(largest, abs(value))
+    unit = largest ** (1 / 3)
     for j in range(n):
-        step, variance = RELATIVE_STEP * max(abs(state[j]), 1.0), 0.0
+        step = RELATIVE_STEP * max(abs(state[j]), unit)
+        variance = 0.0
         for i in range(len(root)):
             variance += root[i, j] * root[i, j]
         if variance > 0.0:

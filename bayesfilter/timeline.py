@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from bayesfilter import arguments, roles
+from bayesfilter.clock import Clock, is_date
 from bayesfilter.protocols import Belief
 
 Kind = TypeVar("Kind", bound=Belief)
@@ -20,7 +21,8 @@ TRIAL_STEP = 1e-3  # seconds
 
 
 class _Event(NamedTuple):
-    time: float
+    time: float  # seconds
+    stamp: Any  # the date that was given, or else `time`
     readings: tuple[Any, ...] = ()
     control: tuple[Any, ...] | None = None
 
@@ -42,14 +44,16 @@ class Timeline(Generic[Kind]):
     ``motion(*control, dt=seconds)`` must return the move over that many seconds. `prior` is the
     belief at `start`. Events up to `window` seconds older than the newest are put in their place,
     and what followed them is replayed. A failed call changes nothing.
+
+    Times are seconds, durations or dates, of the same kind as `start`.
     """
 
     def __init__(
         self,
         prior: Kind,
         motion: Callable[..., Any],
-        start: float,
-        window: float = 5.0,
+        start: Any,
+        window: Any = 5.0,
         control: Iterable[Any] = (),
     ) -> None:
         if not roles.is_belief(prior):
@@ -63,7 +67,8 @@ class Timeline(Generic[Kind]):
             ) from None
         self._motion = motion
         self._window = arguments.number("window", window, low=0)
-        first = _Event(arguments.number("start", start))
+        self._clock = Clock(start)
+        first = self._event("start", start)
         # With no control yet, `steer` may still give one before the first move.
         self._moments = [
             _Moment(first, prior, self._checked(held) if (held := _held(control)) else ())
@@ -71,9 +76,9 @@ class Timeline(Generic[Kind]):
         self._lock = threading.Lock()
 
     @property
-    def time(self) -> float:
-        """The time of the newest event."""
-        return self._moments[-1].event.time
+    def time(self) -> Any:
+        """The time of the newest event: its date, or seconds."""
+        return self._moments[-1].event.stamp
 
     @property
     def belief(self) -> Kind:
@@ -81,21 +86,30 @@ class Timeline(Generic[Kind]):
         belief: Kind = self._moments[-1].belief
         return belief
 
-    def innovate(self, time: float, *readings: Any) -> Kind:
+    def innovate(self, time: Any, *readings: Any) -> Kind:
         """Add readings that were taken at `time`. Returns the newest belief."""
-        return self._add(_Event(arguments.number("time", time), readings))
+        return self._add(self._event("time", time, readings))
 
-    def steer(self, time: float, *control: Any) -> Kind:
+    def steer(self, time: Any, *control: Any) -> Kind:
         """Use `control` from `time` until the next one. Returns the newest belief."""
-        return self._add(
-            _Event(arguments.number("time", time), control=self._checked(_held(control)))
-        )
+        return self._add(self._event("time", time, control=self._checked(_held(control))))
 
-    def at(self, time: float) -> Kind:
+    def at(self, time: Any) -> Kind:
         """The belief at `time`, past or future, given the readings up to then."""
-        event, moments = _Event(arguments.number("time", time)), self._moments
+        event = self._event("time", time)
+        moments = self._moments
         belief: Kind = self._after(moments[self._place(moments, event) - 1], event).belief
         return belief
+
+    def _event(
+        self,
+        name: str,
+        stamp: Any,
+        readings: tuple[Any, ...] = (),
+        control: tuple[Any, ...] | None = None,
+    ) -> _Event:
+        seconds = self._clock.seconds(name, stamp)
+        return _Event(seconds, stamp if is_date(stamp) else seconds, readings, control)
 
     def _checked(self, control: tuple[Any, ...]) -> tuple[Any, ...]:
         """Try the control now: a bad one that was kept would fail every later call."""
@@ -119,8 +133,9 @@ class Timeline(Generic[Kind]):
     def _place(self, moments: list[_Moment], event: _Event) -> int:
         oldest = max(moments[0].event.time, moments[-1].event.time - self._window)
         if event.time < oldest:
+            reach = f"{oldest:g} s after start" if is_date(event.stamp) else oldest
             raise ValueError(
-                f"time {event.time} is too old: the timeline reaches back only to {oldest},"
+                f"time {event.stamp} is too old: the timeline reaches back only to {reach},"
                 f" given its start and its window of {self._window:g} s or {MAX_EVENTS:,} events"
             )
         return bisect_right(moments, event.time, key=_time)
@@ -147,10 +162,10 @@ class Timeline(Generic[Kind]):
             return self.belief
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._motion, self._window, self._moments
+        return self._motion, self._window, self._clock, self._moments
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._motion, self._window, self._moments = state
+        self._motion, self._window, self._clock, self._moments = state
         self._lock = threading.Lock()
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from bayesfilter import arguments
+from bayesfilter import arguments, labelled
 from bayesfilter._grid.arithmetic import Values
 from bayesfilter._grid.mass import Mass
 from bayesfilter.spaces import Labels, Space, require_space
@@ -15,19 +15,22 @@ _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
 class Table:
-    """A checked private copy of an array or of a dictionary by label."""
+    """A checked private copy of an array, or of a dictionary or a Series by label."""
 
-    __slots__ = ("_labels", "_mass", "_shape", "_space")
+    __slots__ = ("_indexes", "_labels", "_mass", "_shape", "_space")
     # What messages call the numbers, and what checks and copies them.
     _reader: ClassVar[tuple[str, Callable[[str, Values], Mass]]] = "probabilities", Mass.of
 
     def __init__(self, values: ArrayLike | Mapping[Any, float], space: Space | None = None) -> None:
         name, read = self._reader
         self._labels, self._space = None, None if space is None else require_space(space)
+        self._indexes: list[Any] = []
         # float32 stays so, which halves the memory that a step moves.
         if type(values) is not np.ndarray or values.dtype not in _FLOATS:
             if isinstance(values, Mapping):
                 self._labels, values = tuple(values), list(values.values())
+            elif labelled.is_pandas(values):
+                self._indexes = values.axes  # type: ignore[union-attr]
             values = arguments.floats(name, values)
         self._shape, self._mass = values.shape, read(name, values)
 
@@ -36,16 +39,38 @@ class Table:
         mass, labels = self._mass, self._labels
         if labels is None:
             if self._shape == space.shape or self._shape in ((space.size,), (space.size, 1)):
-                return mass
+                return self._by_index(space) if self._indexes else mass
         elif not isinstance(space, Labels) or set(labels) != space.positions.keys():
             raise ValueError(f"{self._reader[0]} has the labels {list(labels)}, unlike {space}")
         elif self._shape == space.shape:
-            order = np.argsort([space.positions[label] for label in labels])
-            return Mass(mass.values.take(order, axis=-1), mass.least, mass.log_scale)
+            return self._taken(np.argsort([space.positions[label] for label in labels]))
         raise ValueError(
             f"{self._reader[0]} must have the shape {space.shape} of {space},"
             f" but has shape {self._shape}"
         )
+
+    def _by_index(self, space: Space | None) -> Mass:
+        name = self._reader[0]
+        for columns in self._indexes[1:]:
+            labelled.require_ascending(name, columns)
+        order = cell_order(name, self._indexes[0], space)
+        return self._mass if order is None else self._taken(order)
+
+    def _taken(self, order: NDArray[np.intp]) -> Mass:
+        mass = self._mass
+        return Mass(mass.values.take(order, axis=-1), mass.least, mass.log_scale)
+
+
+def cell_order(name: str, index: Any, space: Space | None) -> NDArray[np.intp] | None:
+    """Where each cell of the space is in a pandas index, or None if they go by position."""
+    if index is None:
+        return None
+    if isinstance(space, Labels):
+        return labelled.positions(name, index, space.names)
+    if space is None and index.dtype.kind not in "iuf":
+        raise ValueError(f"space must be given, to put the labels of {name} in order")
+    labelled.require_ascending(name, index)
+    return None
 
 
 class LogTable(Table):

@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments
+from bayesfilter import arguments, labelled
 from bayesfilter._kalman import single
 from bayesfilter._kalman.packing import (
     ANGLES,
@@ -78,9 +78,10 @@ class Gaussian:
     _move: Array
 
     def __init__(self, mean: ArrayLike, cov: ArrayLike, angles: Iterable[int] = ()) -> None:
+        index = labelled.index_of(mean)
         mean, angles = arguments.vector("mean", mean), axis_list("angles", angles)
         require_axes("angles", angles, len(mean))
-        root = covariance_root("cov", cov, len(mean))
+        root = covariance_root("cov", cov, len(mean), index)
         state = pack_belief(wrapped(mean, angles), root, angles)
         self._form = _Form(type(self), len(mean), angles)
         self._state: bytearray | None = state
@@ -193,6 +194,11 @@ class Gaussian:
     def _packed(self) -> Array:
         return np.frombuffer(self._state or self._settle()).reshape(BODY + self._form.size + 1, -1)
 
+    def _with_evidence(self, log_evidence: float) -> Self:
+        new = self._holding((self._state or self._settle()).copy(), self._form)
+        new._packed()[SCORES, EVIDENCE] = log_evidence
+        return new
+
     def _settle(self) -> bytearray:
         """Make the move that is waiting. Threads that race here compute the same thing."""
         done = self._advanced(NO_MODEL, NO_MODEL, b"")
@@ -269,7 +275,9 @@ class Gaussian:
         root = np.asarray(model.noise_root(mean), _FLOAT)
         image = np.asarray(model.mean(mean[None].copy())[0], _FLOAT)
         if getattr(model, "lacks_jacobian", False):
-            jacobian = differences(model.mean, mean, model.angles, self._packed()[BODY:-1])[0]
+            jacobian = differences(model.mean, mean, image, model.angles, self._packed()[BODY:-1])[
+                0
+            ]
         else:
             jacobian = np.asarray(model.jacobian(mean), _FLOAT)
         fits = image.shape == root.shape[:-1] == (outputs,)

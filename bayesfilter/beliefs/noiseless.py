@@ -62,7 +62,7 @@ def _tangent(
     model: Any, state: Array, image: Array, root: Array, long: bool
 ) -> tuple[Array, Array]:
     """J at a state whose image is given, and a bound on the rounding in each column of root J'."""
-    tangent, spans = differences(model.mean, state, tuple(model.angles), root, long)
+    tangent, spans = differences(model.mean, state, image, tuple(model.angles), root, long)
     sizes = np.abs(image) + np.abs(tangent) @ np.abs(state)
     stds = np.linalg.norm(root, axis=0)
     steps = (tangent != 0.0) @ (stds / spans)

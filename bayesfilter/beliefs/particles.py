@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments, roles
+from bayesfilter import arguments, labelled, roles
 from bayesfilter.angles import wrapped
 from bayesfilter.axes import axis_list, require_axes, require_no_rates
 from bayesfilter.beliefs.circles import Circles, cov_of, mean_of, wrap_column
@@ -72,7 +72,8 @@ class Particles:
         self._random: Any = np.random.SFC64(_seed(seed)).state
         self._weights = Weights.equal(len(rows))
         if weights is not None:
-            given = arguments.vector("weights", weights, len(rows))
+            matched = labelled.aligned("weights", weights, labelled.index_of(states))
+            given = arguments.vector("weights", matched, len(rows))
             if given.min() < 0 or given.max() == 0:
                 raise ValueError("weights must not be negative, nor all zero")
             with np.errstate(divide="ignore"):

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import gammaln, xlogy
 
-from bayesfilter import arguments
+from bayesfilter import arguments, labelled
 from bayesfilter.models.tables import LogLikelihood
 from bayesfilter.protocols import Array
 
@@ -24,7 +24,7 @@ class _Feature:
 
     def __init__(self, labels: Iterable[Hashable], examples: int) -> None:
         given = _names("labels", labels)
-        if len(given) != examples or any(map(_is_missing, given)):
+        if len(given) != examples or any(map(labelled.is_missing, given)):
             raise ValueError(f"labels must hold a label for each of the {examples} examples")
         self.labels = _distinct(given)
         position = {label: index for index, label in enumerate(self.labels)}
@@ -61,6 +61,7 @@ class GaussianFeature(_Feature):
     def __init__(
         self, values: ArrayLike, labels: Iterable[Hashable], smoothing: float = 1e-9
     ) -> None:
+        labels = _beside(labels, values)
         values = arguments.vector("values", values, missing=True)
         super().__init__(labels, len(values))
         seen = ~np.isnan(values)
@@ -97,8 +98,8 @@ class CategoricalFeature(_Feature):
         categories: Iterable[Hashable] = (),
     ) -> None:
         given = _names("values", values)
-        super().__init__(labels, len(given))
-        seen = [index for index, value in enumerate(given) if not _is_missing(value)]
+        super().__init__(_beside(labels, values), len(given))
+        seen = [index for index, value in enumerate(given) if not labelled.is_missing(value)]
         categories = list(categories) if isinstance(categories, Set | Mapping) else categories
         self.categories = _distinct([given[i] for i in seen] + _names("categories", categories))
         self._require_room(len(self.categories))
@@ -110,7 +111,7 @@ class CategoricalFeature(_Feature):
 
     def __call__(self, value: Hashable) -> LogLikelihood:
         [value] = _names("value", [value])
-        if _is_missing(value):
+        if labelled.is_missing(value):
             return self._reading(np.zeros(len(self.labels)))
         if value not in self._columns:
             raise ValueError(
@@ -129,18 +130,24 @@ class MultinomialFeature(_Feature):
     def __init__(self, counts: Any, labels: Iterable[Hashable], smoothing: float = 1.0) -> None:
         table = _counts(counts if sparse.issparse(counts) else arguments.matrix("counts", counts))
         examples, outcomes = table.shape
-        super().__init__(labels, examples)
+        super().__init__(_beside(labels, counts), examples)
+        self._outcomes = labelled.index_of(counts, -1)
         self._require_room(outcomes)
         members = sparse.csr_array((np.ones(examples), (self._classes, np.arange(examples))))
         self.probabilities = self._shares((members @ table).toarray(), smoothing)
 
     def __call__(self, counts: Any) -> LogLikelihood:
+        counts = labelled.aligned("counts", counts, self._outcomes, axes=[-1])
         dense = counts.toarray() if hasattr(counts, "toarray") else counts
         row = arguments.vector("counts", dense, self.probabilities.shape[1])
         arguments.number("counts", float(row.min()), low=0)
         present = row.nonzero()[0]
         orderings = gammaln(row.sum() + 1) - gammaln(row[present] + 1).sum()
         return self._reading(xlogy(row[present], self.probabilities[:, present]).sum(1) + orderings)
+
+
+def _beside(labels: Any, examples: Any) -> Any:
+    return labelled.aligned("labels", labels, labelled.index_of(examples))
 
 
 def _counts(counts: Any) -> Any:
@@ -157,10 +164,6 @@ def _names(name: str, values: Iterable[Hashable]) -> list[Hashable]:
     if not all(isinstance(value, Hashable) for value in names):
         raise ValueError(f"{name} must hold single values, such as strings or numbers")
     return names
-
-
-def _is_missing(value: Hashable) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def _distinct(values: list[Any]) -> tuple[Hashable, ...]:

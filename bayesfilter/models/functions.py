@@ -12,6 +12,7 @@ from bayesfilter import arguments
 from bayesfilter.axes import axis_list, require_axes
 from bayesfilter.covariance import covariance_root
 from bayesfilter.models.batching import all_at_once
+from bayesfilter.models.copies import snapshot
 from bayesfilter.models.noisy import Measured, Noisy
 from bayesfilter.protocols import Array
 from bayesfilter.roles import is_model, misfit
@@ -98,7 +99,7 @@ class _Applied(Noisy):
     def __init__(self, model: _UserModel, extra: tuple[Any, ...]) -> None:
         self._model, self.angles = model, model.angles
         self.lacks_jacobian = model.jacobian_function is None
-        self._extra = extra and tuple(map(_kept, extra))
+        self._extra = extra and tuple(map(snapshot, extra))
 
     def _size(self, state_size: int) -> int:
         raise NotImplementedError
@@ -166,13 +167,6 @@ class _Applied(Noisy):
 
     def noise_root(self, state: Array, /) -> Array:
         return self._model._root_for(self._size(len(state)))
-
-
-def _kept(given: Any) -> Any:
-    """A copy of a list or a writable array, since a loop may refill it before it is used."""
-    if isinstance(given, np.ndarray):
-        return given.copy() if given.flags.writeable else given
-    return list(map(_kept, given)) if type(given) is list else given
 
 
 class FunctionMove(_Applied):

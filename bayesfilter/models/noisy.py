@@ -36,7 +36,8 @@ class Noisy:
         raise NotImplementedError
 
     def jacobian(self, state: Array, /) -> Array:
-        return differences(self.mean, state, self.angles)[0]
+        image = self.mean(np.array([state], np.float64))[0]
+        return differences(self.mean, state, image, self.angles)[0]
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """One y for each of states (N, n), as (N, k)."""

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments
+from bayesfilter import arguments, labelled
 from bayesfilter.angles import wrap
 from bayesfilter.axes import axis_list
 from bayesfilter.compiling import kernel
@@ -106,7 +107,11 @@ class RangeOnly(_PointSensor):
 
     def __init__(self, beacons: ArrayLike, std: ArrayLike, mount: ArrayLike = (0, 0, 0)) -> None:
         points = _points("beacons", beacons)
-        super().__init__(points, arguments.deviations("std", std, len(points))[:, None], mount)
+        self.output_index = labelled.index_of(beacons)
+        super().__init__(points, _stds("std", std, points, self.output_index)[:, None], mount)
+
+    def __call__(self, z: ArrayLike) -> Sighting:
+        return super().__call__(labelled.aligned("z", z, self.output_index))
 
 
 class RangeBearing(_PointSensor):
@@ -124,18 +129,23 @@ class RangeBearing(_PointSensor):
         mount: ArrayLike = (0, 0, 0),
     ) -> None:
         points = _points("landmarks", landmarks)
-        ranges = arguments.deviations("range_std", range_std, len(points))
-        bearings = arguments.deviations("bearing_std", bearing_std, len(points))
+        self._index = labelled.index_of(landmarks)
+        ranges = _stds("range_std", range_std, points, self._index)
+        bearings = _stds("bearing_std", bearing_std, points, self._index)
         super().__init__(points, np.column_stack([ranges, bearings]), mount)
 
     def __call__(self, z: ArrayLike) -> Sighting:
-        value = arguments.floats("z", z)
+        value = arguments.floats("z", labelled.aligned("z", z, self._index))
         if value.shape not in (self.points.shape, (self.points.size,)):
             raise ValueError(
                 f"z must have shape {self.points.shape} or ({self.points.size},),"
                 f" but has shape {value.shape}"
             )
         return super().__call__(value.ravel())
+
+
+def _stds(name: str, std: ArrayLike, points: Array, index: Any) -> Array:
+    return arguments.deviations(name, labelled.aligned(name, std, index), len(points))
 
 
 def _points(name: str, value: ArrayLike) -> Array:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayesfilter import arguments
+from bayesfilter import arguments, labelled
 from bayesfilter._grid.mass import Mass, Spread
 from bayesfilter._grid.spreads import Matrix
-from bayesfilter._grid.table import Table
+from bayesfilter._grid.table import Table, cell_order
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Floor, Space, optional_space, positions_of
 
@@ -20,7 +20,7 @@ MAX_TRANSITION_CELLS = 10_000
 
 
 class Likelihood(Table):
-    """A reading, given as p(z | cell) in the shape of the space or as a dictionary by label.
+    """A reading, given as p(z | cell) in the shape of the space or by label.
 
     `space` finds the cell of each state, for particles that were not drawn from a grid.
     """
@@ -39,7 +39,10 @@ class Likelihood(Table):
             raise ValueError(
                 "space must be given to a likelihood with labels, to put them in order"
             )
-        mass = self.factor(self._space) if self._space else self._mass
+        if self._space:
+            mass = self.factor(self._space)
+        else:
+            mass = self._by_index(None) if self._indexes else self._mass
         return mass.logs()[_cells(self._space, self._shape, states)] + mass.log_scale
 
 
@@ -63,6 +66,7 @@ class TableSensor:
     `table` is a dictionary from each symbol to its probability in every cell, or an array
     (*shape, symbols) for the symbols 0, 1, 2 and so on, or for those in `symbols`. Each cell's
     probabilities sum to one. `space` lets `sample` and particles find the cell of each state.
+    A DataFrame has a row for each cell and a column for each symbol, both matched by label.
     """
 
     def __init__(
@@ -76,28 +80,41 @@ class TableSensor:
             if symbols is not None:
                 raise ValueError("symbols must be left out when the table's keys give them")
             symbols = list(table)
-            shares = np.moveaxis(arguments.floats("table", list(table.values())), 0, -1)
+            columns = labelled.frame(table)
+            if columns is None:
+                columns = np.moveaxis(arguments.floats("table", list(table.values())), 0, -1)
+            table = columns
+            names = None
         else:
-            shares = arguments.floats("table", table)
+            names = labelled.index_of(table, -1)
+        self._index = labelled.index_of(table)
+        shares = arguments.floats("table", table)
         if shares.ndim < 2 or shares.size == 0:
             raise ValueError(f"table must have shape (*cells, symbols), not {shares.shape}")
         count = shares.shape[-1]
-        self._numbers = positions_of("symbols", range(count) if symbols is None else symbols)
+        if symbols is None:
+            symbols = range(count) if names is None else names
+        self._numbers = positions_of("symbols", symbols)
         self.symbols: tuple[Hashable, ...] = tuple(self._numbers)
         if len(self.symbols) != count:
             raise ValueError(
                 f"symbols must number {count}, as in the table, but are {self.symbols}"
             )
+        if names is not None:
+            shares = shares[:, labelled.positions("table", names, self.symbols)]
         if isinstance(space, Floor) and shares[..., 0].shape in (space.shape, (space.size,)):
             shares[~space.free.reshape(shares.shape[:-1])] = 1 / count
         self.table = require_total("table", shares)
         self.table.flags.writeable = False
-        self._readings = [Likelihood(column, space) for column in np.moveaxis(self.table, -1, 0)]
+        self._readings = [
+            Likelihood(labelled.series(column, self._index), space)
+            for column in np.moveaxis(self.table, -1, 0)
+        ]
         if space:
             self._readings[0].factor(space)
 
     def __call__(self, symbol: Any) -> Likelihood | Missing:
-        """The reading of one symbol. None and NaN are missing."""
+        """The reading of one symbol. None, NaN and `pandas.NA` are missing."""
         number = self._number("symbol", symbol)
         return self._readings[number] if number >= 0 else Missing()
 
@@ -128,6 +145,8 @@ class TableSensor:
     def sample(self, states: Array, rng: np.random.Generator, /) -> NDArray[Any]:
         """One symbol for each of states (N, d), as (N, 1)."""
         cells = _cells(self.space, self.table.shape[:-1], states)
+        if (order := cell_order("table", self._index, self.space)) is not None:
+            cells = order[cells]
         drawn = _drawn(self.table.reshape(-1, len(self.symbols))[cells], rng)
         alike = len(set(map(type, self.symbols))) == 1 and np.isscalar(self.symbols[0])
         symbols = np.array(self.symbols) if alike else np.fromiter(self.symbols, object)
@@ -142,7 +161,7 @@ class TableSensor:
         with suppress(TypeError):
             if symbol in self._numbers:
                 return self._numbers[symbol]
-            if symbol is None or symbol != symbol:
+            if labelled.is_missing(symbol):
                 return -1
         raise ValueError(f"{name} must be one of {list(self.symbols[:20])}, but is {symbol!r}")
 
@@ -150,7 +169,8 @@ class TableSensor:
 class Transition:
     """A Markov chain: `matrix[i, j]` is p(next cell is j | cell is i), so each row sums to one.
 
-    Cells are counted in C order. `space` lets `sample` find the cell of each state.
+    Cells are counted in C order, or matched by label for a DataFrame. `space` lets `sample` find
+    the cell of each state.
     """
 
     def __init__(self, matrix: ArrayLike, space: Space | None = None) -> None:
@@ -162,27 +182,54 @@ class Transition:
         entries = arguments.matrix("matrix", matrix)
         if entries.shape[0] != entries.shape[1]:
             raise ValueError(f"matrix must be square, but has shape {entries.shape}")
-        self._move = TransitionMove(
-            Matrix(require_total("matrix's rows", entries)), optional_space(space)
-        )
+        index = labelled.index_of(matrix)
+        if index is not None:
+            columns = labelled.index_of(matrix, -1)
+            if labelled.is_default(index) and set(index) != set(columns):
+                index = columns
+            entries = entries[:, labelled.positions("matrix", columns, index.tolist())]
+        chain = _Chain(require_total("matrix's rows", entries), index)
+        self._move = TransitionMove(chain, optional_space(space))
 
     def __call__(self) -> "TransitionMove":
         return self._move
 
 
+class _Chain:
+    """A transition matrix, with the labels that its rows and columns share."""
+
+    def __init__(self, entries: Array, index: Any) -> None:
+        self.given = Matrix(entries)
+        self._index = index
+        self._latest: tuple[Space, Matrix] | None = None
+
+    def on(self, space: Space | None) -> Matrix:
+        """The matrix in the order of the space's cells."""
+        latest = self._latest
+        if latest and latest[0] is space:
+            return latest[1]
+        order = cell_order("matrix", self._index, space)
+        if order is None or space is None:
+            return self.given
+        matrix = Matrix(self.given.entries[np.ix_(order, order)])
+        self._latest = space, matrix
+        return matrix
+
+
 class TransitionMove:
     """One step of a `Transition`."""
 
-    def __init__(self, matrix: Matrix, space: Space | None) -> None:
-        self._matrix, self._space = matrix, space
+    def __init__(self, chain: _Chain, space: Space | None) -> None:
+        self._chain = chain
+        self._space = space
         if space:
             self.spread(space)
 
     def given_space(self, space: Space) -> "TransitionMove":
-        return self if self._space else TransitionMove(self._matrix, space)
+        return self if self._space else TransitionMove(self._chain, space)
 
     def spread(self, space: Space) -> Spread:
-        entries = self._matrix.entries
+        entries = self._chain.given.entries
         if len(entries) != space.size:
             raise ValueError(
                 f"matrix has shape {entries.shape}, but {space} has {space.size} cells"
@@ -192,11 +239,11 @@ class TransitionMove:
             and entries[np.ix_(space.free.ravel(), ~space.free.ravel())].any()
         ):
             raise ValueError(f"matrix must not move mass into the walls of {space}")
-        return self._matrix
+        return self._chain.on(space)
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """One next state for each of states (N, d)."""
-        entries = self._matrix.entries
+        entries = self._chain.on(self._space).entries
         drawn = _drawn(entries[_cells(self._space, entries.shape[:1], states)], rng)
         return self._space.to_states(drawn) if self._space else drawn[:, None].astype(np.float64)
 

@@ -14,6 +14,7 @@ from bayesfilter import arguments
 from bayesfilter.angles import wrap
 from bayesfilter.axes import axis_list, require_axes
 from bayesfilter.beliefs.beta import Beta
+from bayesfilter.clock import is_date
 from bayesfilter.plot.style import DRAWN, INK, PALETTE, next_color, plain
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Labels
@@ -41,7 +42,7 @@ def run(
     """
     probability = arguments.number("probability", probability, 0, 1 - 1e-12)
     means, source = _series(result, "mean", "means", 2, track)
-    steps = np.arange(len(means)) if times is None else arguments.vector("times", times, len(means))
+    steps = np.arange(len(means)) if times is None else _times(times, len(means))
     if isinstance(space := getattr(source, "space", None), Labels):
         panels = _panels(axes, 1)
         shares = _series(result, "probabilities", "probabilities", 2, track)[0]
@@ -71,14 +72,14 @@ def run(
 def _series(result: Any, one: str, many: str, ndim: int, track: int | None) -> tuple[Array, Any]:
     """An attribute over time, and an object that knows the space and the angles."""
     if hasattr(result, "means"):
-        values, source = np.asarray(getattr(result, many)), result
+        values, source = getattr(result, many), result
     elif isinstance(result, Sequence) and result and all(hasattr(each, one) for each in result):
         values, source = np.array([getattr(each, one) for each in result]), result[-1]
     else:
         raise ValueError("result must come from filter_sequence, or be a list of beliefs")
-    if values.ndim > ndim:
+    if isinstance(values, list) or np.ndim(values) > ndim:
         values = values[arguments.count("track", track, 0, len(values) - 1)]
-    return values, source
+    return np.asarray(values), source
 
 
 def _band(result: Any, means: Array, probability: float, track: int | None) -> tuple[Array, Array]:
@@ -98,6 +99,14 @@ def _shown(components: Any, names: Sequence[str] | None, size: int) -> tuple[int
     if names is not None and len(names) != len(shown):
         raise ValueError(f"names must hold one name for each of {len(shown)} panels")
     return shown
+
+
+def _times(times: Any, steps: int) -> Any:
+    """Dates as they are, for matplotlib to label, and anything else as numbers."""
+    given = np.asarray(times)
+    if given.shape == (steps,) and all(map(is_date, given)):
+        return given
+    return arguments.vector("times", times, steps)
 
 
 def _truth(truth: ArrayLike, means: Array) -> Array:

@@ -5,7 +5,8 @@ first reading.
 """
 
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,9 @@ from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.spreads import Matrix
 from bayesfilter.beliefs.grid import Grid
 from bayesfilter.protocols import Array
-from bayesfilter.sequences.grid_tracks import Track, tracks_of
+from bayesfilter.sequences import inputs
+from bayesfilter.sequences.batches import Batch, Result, gathered, split, steps_in
+from bayesfilter.sequences.grid_tracks import Track, require_room, shared_space, tracks_of
 from bayesfilter.spaces import Labels, Space
 
 
@@ -61,40 +64,95 @@ class GridSequence:
         )
 
 
+class GridSequences:
+    """As `GridSequence`, for tracks that ran in batches. Ragged results are lists of arrays."""
+
+    def __init__(self, batches: list[Batch], results: list[GridSequence]) -> None:
+        self.space = results[0].space
+        self.angles = self.space.angles
+        self._batches = batches
+        self._results = results
+        self.log_evidence = self._gathered("log_evidence")
+
+    @cached_property
+    def probabilities(self) -> Any:
+        return self._gathered("probabilities")
+
+    @cached_property
+    def log_probabilities(self) -> Any:
+        return self._gathered("log_probabilities")
+
+    @cached_property
+    def means(self) -> Any:
+        return self._gathered("means")
+
+    @cached_property
+    def covs(self) -> Any:
+        return self._gathered("covs")
+
+    def _gathered(self, name: str) -> Any:
+        return gathered(self._batches, (getattr(result, name) for result in self._results))
+
+    def __repr__(self) -> str:
+        return f"GridSequences(on {self.space}, log_evidence={self.log_evidence})"
+
+
 class Path(NamedTuple):
     """The flat index of each step's cell, and log p(those cells, every reading)."""
 
-    cells: Indices
+    cells: Any  # (T,), (tracks, T), or a list for tracks of different lengths
     log_probability: Any
     space: Space
 
     @property
-    def states(self) -> Array:
+    def states(self) -> Any:
         """The centres of the cells, with a last axis of d."""
+        if isinstance(self.cells, list):
+            return list(map(self.space.to_states, self.cells))
         return self.space.to_states(self.cells)
 
     @property
     def labels(self) -> list[Any]:
         if not isinstance(self.space, Labels):
             raise AttributeError(f"{self.space} has no labels; use states or cells")
-        return list(np.fromiter(self.space.names, object)[self.cells].tolist())
+        names = np.fromiter(self.space.names, object)
+        if isinstance(self.cells, list):
+            return [names[cells].tolist() for cells in self.cells]
+        return list(names[self.cells].tolist())
 
 
-def filter_grid(prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any) -> GridSequence:
-    """p(x_t | z_1..z_t) for each t."""
-    return _sequence(*tracks_of(prior, motion, sensor, zs, controls), smooth=False)
-
-
-def smooth_grid(prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any) -> GridSequence:
-    """p(x_t | z_1..z_T) for each t."""
-    return _sequence(*tracks_of(prior, motion, sensor, zs, controls), smooth=True)
+def grid_sequence(
+    batches: list[Batch], motion: Any, sensor: Any, smooth: bool
+) -> GridSequence | GridSequences:
+    """p(x_t | z_1..z_t) for each t or, to smooth, p(x_t | z_1..z_T)."""
+    results = _each(batches, partial(_sequence, smooth=smooth), motion, sensor)
+    return GridSequences(batches, results) if batches[0].tracks else results[0]
 
 
 def most_likely_path(
     prior: Grid | list[Grid], motion: Any, sensor: Any, zs: Any, controls: Any = None
 ) -> Path:
     """The x_1..x_T that maximize p(x_1..x_T | z_1..z_T). Arguments as for `filter_sequence`."""
-    tracks, shape = tracks_of(prior, motion, sensor, zs, controls)
+    batches = split(prior, motion, sensor, zs, controls)
+    paths = _each(batches, _path, motion, sensor)
+    if not batches[0].tracks:
+        return paths[0]
+    cells = gathered(batches, (path.cells for path in paths))
+    scores = gathered(batches, (path.log_probability for path in paths))
+    return Path(cells, scores, paths[0].space)
+
+
+def _each(
+    batches: list[Batch], function: Callable[..., Result], motion: Any, sensor: Any
+) -> list[Result]:
+    """``function(tracks, shape)`` for each batch."""
+    if batches[0].tracks:
+        priors = list(inputs.flattened([batch.prior for batch in batches]))
+        require_room(steps_in(batches), shared_space(priors).size)
+    return [function(*batch.run(tracks_of, motion, sensor)) for batch in batches]
+
+
+def _path(tracks: list[Track], shape: tuple[int, ...]) -> Path:
     cells, scores = zip(*map(_best_path, tracks), strict=True)
     if len(shape) == 1:
         return Path(cells[0], scores[0], tracks[0].prior.space)
@@ -108,13 +166,13 @@ def _sequence(tracks: list[Track], shape: tuple[int, ...], smooth: bool) -> Grid
 
 def _posteriors(track: Track, smooth: bool) -> Mass:
     spread = track.spread(0)
-    if isinstance(spread, Matrix) and track.controls is None:
+    if isinstance(spread, Matrix) and track.steady:
         return markov.posteriors(
             track.prior.mass.spread(spread), spread, *track.log_table(), smooth
         )
     mass, masses = track.prior.mass, []
     for step in range(len(track.zs)):
-        spread = spread if track.controls is None else track.spread(step)
+        spread = spread if track.steady else track.spread(step)
         factor = track.factor(step)
         if isinstance(spread, Blur) and factor is not None:
             mass = spread.step(mass, factor)
@@ -145,7 +203,7 @@ def _best_path(track: Track) -> tuple[Indices, float]:
     first = prior.mass if spread is None else prior.mass.spread(spread)
     if first.log_scale == -math.inf:
         raise markov.impossible(0)
-    if isinstance(spread, Matrix) and track.controls is None:
+    if isinstance(spread, Matrix) and track.steady:
         return markov.best_path(first, spread, *track.log_table())
     scores, choices = first.logs() + (first.log_scale - prior.log_evidence), []
     known, links = None, None

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.models.functions import Motion, Sensor
 from bayesfilter.models.linear import LinearMotion, LinearSensor
 from bayesfilter.models.scaled import ScaledModel
 from bayesfilter.protocols import Array
+from bayesfilter.sequences import batches, inputs
 from bayesfilter.sequences.free_cov import FreeCov, held_entries
 from bayesfilter.sequences.run import Tracks
 
@@ -21,6 +21,7 @@ JUMPS = (0.0, *(sign * size for size in (1, 2, 3.5, 5, 7, 9, 12, 16) for sign in
 # The gain in log-likelihood, for each number read, that is worth another round.
 WORTHWHILE = 1e-6
 MAX_PARAMETERS = 500
+WITH_COV = (LinearMotion, LinearSensor, Motion, Sensor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +40,8 @@ def fit_noise(
     prior: Any,
     motion: Any,
     sensor: Any,
-    zs: ArrayLike,
-    controls: ArrayLike | None = None,
+    zs: Any,
+    controls: Any = None,
     *,
     hold_motion: Any = None,
     hold_sensor: Any = None,
@@ -56,17 +57,29 @@ def fit_noise(
         "nothing"   none of it
         (k,)        booleans: these variances, and every entry off the diagonal
         (k, k)      booleans: these entries
+
+    A list of models is fitted as one if they have the same `cov`, and otherwise by one factor.
     """
-    tracks = Tracks(prior, zs, controls)
-    first, seen = tracks.priors[0], np.count_nonzero(~np.isnan(tracks.zs))
+    parts = batches.split(prior, motion, sensor, zs, controls)
+    groups = [Tracks(part.prior, part.zs, part.controls) for part in parts]
+    tracks = max(groups, key=lambda group: group.zs.size)
+    first = tracks.priors[0]
+    seen = sum(np.count_nonzero(~np.isnan(group.zs)) for group in groups)
     if not isinstance(first, Gaussian):
         raise ValueError(f"prior must be a Gaussian or an Unscented, not {type(first).__name__}")
-    if not (motion is None or callable(motion)):
+    if not all(each is None or callable(each) for each in inputs.flattened(motion)):
         raise ValueError("motion must be the model itself, and not a move from it")
     if not seen:
         raise ValueError("zs holds no readings to fit")
-    tracks.estimate(motion, sensor, smooth=False, keep=False)
 
+    def log_evidence(motion: Any, sensor: Any) -> float:
+        total = 0.0
+        for part, group in zip(parts, groups, strict=True):
+            own = part.models("motion", motion), part.models("sensor", sensor)
+            total += group.estimate(*own, smooth=False, keep=False).log_evidence.sum()
+        return float(total)
+
+    log_evidence(motion, sensor)  # Bad arguments raise here; the search would only avoid them.
     u = () if tracks.controls is None else (tracks.controls[0, 0].squeeze()[()],)
     moving = _Noise("hold_motion", hold_motion, motion, u, first.mean)
     sensing = _Noise(
@@ -81,15 +94,14 @@ def fit_noise(
 
     def cost(parameters: Array) -> float:
         try:
-            result = tracks.estimate(*models(parameters), smooth=False, keep=False)
+            return float(-log_evidence(*models(parameters)) / seen)
         except ValueError:
             return math.inf
-        return float(-result.log_evidence.sum() / seen)
 
     initial = np.concatenate([moving.initial, sensing.initial])
     best, converged = _minimize(cost, initial, np.concatenate([moving.is_scale, sensing.is_scale]))
     motion, sensor = models(best)
-    evidence = float(tracks.estimate(motion, sensor, smooth=False, keep=False).log_evidence.sum())
+    evidence = log_evidence(motion, sensor)
     return NoiseFit(motion, sensor, moving.cov(motion), sensing.cov(sensor), evidence, converged)
 
 
@@ -104,8 +116,8 @@ def _minimize(cost: Callable[[Array], float], start: Array, is_scale: Any) -> tu
     def fine_cost(fine: Array, around: Array, worst: float) -> float:
         parameters = around.copy()
         parameters[~is_scale] = fine
-        value = cost(parameters)
-        return value if value < math.inf else worst
+        # A variance near zero can cost 1e30, from which the line search would not come back.
+        return min(worst, cost(parameters))
 
     if not len(start):
         return start, True
@@ -131,39 +143,52 @@ def _minimize(cost: Callable[[Array], float], start: Array, is_scale: Any) -> tu
 
 
 class _Noise:
-    """One model as a function of the free parameters of its noise."""
+    """A model, or a list of them, as a function of the free parameters of its noise."""
 
     def __init__(
         self, name: str, hold: Any, model: Any, data: tuple[Any, ...], state: Array
     ) -> None:
         self._model, self._data, self._state = model, data, state
-        self._has_cov = isinstance(model, LinearMotion | LinearSensor | Motion | Sensor)
         self._start, self._free = self.cov(model), None
+        each = [one for one in inputs.flattened(model) if one is not None]
+        self._covs = {id(one): self.cov(one) for one in each if isinstance(one, WITH_COV)}
+        has_cov = bool(each) and all(
+            np.array_equal(self._covs.get(id(one), ()), self._start) for one in each
+        )
         if hold is None:
-            hold = "all" if model is None else "zeros" if self._has_cov else "shape"
+            hold = "all" if not each else "zeros" if has_cov else "shape"
         if isinstance(hold, str) and hold in ("all", "shape"):
-            self.initial = np.array([1.0, 0.0] if hold == "shape" and model is not None else [])
+            self.initial = np.array([1.0, 0.0] if hold == "shape" and each else [])
             self.is_scale = self.initial == 0
-        elif self._has_cov:
+        elif has_cov:
             self._free = FreeCov(self._start, held_entries(name, hold, self._start))
             self.initial, self.is_scale = self._free.initial, self._free.is_scale
         else:
-            raise ValueError(f'{name} must be "shape" or "all" for {type(model).__name__}')
+            kind = "models of different noise" if inputs.is_listed(model) else type(model).__name__
+            raise ValueError(f'{name} must be "shape" or "all" for {kind}')
 
     def cov(self, model: Any) -> Array:
+        model = inputs.first_of(model)
         if model is None:
             return np.zeros((len(self._state),) * 2)
         root: Array = model(*self._data).noise_root(self._state)
         return root @ root.T
 
     def model(self, parameters: Array) -> Any:
-        model = self._model
         if not len(parameters):
-            return model
-        factor = 1.0 if self._free else abs(parameters[0]) * math.exp(parameters[1])
-        if not self._has_cov:
-            return ScaledModel(model, factor)
-        cov = self._free(parameters) if self._free else self._start * factor**2
+            return self._model
+        if self._free:
+            return self._changed(self._model, 1.0, self._free(parameters))
+        return self._changed(self._model, abs(parameters[0]) * math.exp(parameters[1]), None)
+
+    def _changed(self, model: Any, factor: float, cov: Array | None) -> Any:
+        """The model with this `cov` or, given none, with its deviation times `factor`."""
+        if inputs.is_listed(model):
+            return [self._changed(each, factor, cov) for each in model]
+        if not isinstance(model, WITH_COV):
+            return None if model is None else ScaledModel(model, factor)
+        if cov is None:
+            cov = self._covs[id(model)] * factor**2
         if isinstance(model, LinearMotion | LinearSensor):
             return model.with_cov(cov)
         kind = Motion if isinstance(model, Motion) else Sensor

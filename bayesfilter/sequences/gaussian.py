@@ -21,7 +21,7 @@ from bayesfilter._kalman.step import NOT_FINITE, failure
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.models.linear import LinearMotion, LinearMove, LinearSensor
 from bayesfilter.protocols import Array
-from bayesfilter.sequences.inputs import move_of
+from bayesfilter.sequences.inputs import is_listed, move_of
 
 # Tracks that share a covariance run this many at a time, which keeps their rows in the cache.
 GROUP = 128
@@ -39,22 +39,33 @@ class Models(NamedTuple):
     angles: tuple[int, ...]
 
 
-def fixed_models(
+def linear_models(
     prior: Gaussian, motion: Any, sensor: Any, zs: Array, controls: Array | None
 ) -> Models | None:
-    """The models packed once for all steps, or None unless they are linear and never change."""
-    if type(sensor).__call__ is not LinearSensor.__call__:
+    """The models packed for all the tracks, or None unless they are linear."""
+    motions = motion if is_listed(motion) else [motion]
+    sensors = sensor if is_listed(sensor) else [sensor]
+    if any(type(each).__call__ is not LinearSensor.__call__ for each in sensors):
         return None
     pushes = np.zeros((1, 0, 0))
     if controls is not None:
-        if type(motion).__call__ is not LinearMotion.__call__:
+        if any(type(each).__call__ is not LinearMotion.__call__ for each in motions):
             return None
-        pushes = motion.pushes(controls)
-    move = _still(prior) if motion is None else move_of(motion)
-    if not hasattr(move, "packed_move"):
+        shares = np.split(controls, len(motions), axis=1)
+        pushes = np.concatenate(list(map(LinearMotion.pushes, motions, shares)), axis=1)
+    moves = [_still(prior) if each is None else move_of(each) for each in motions]
+    if not all(hasattr(move, "packed_move") for move in moves):
         return None
-    belief, packed, _ = prior._prepare_move(move)[0]._prepare_reading(sensor(np.zeros(zs.shape[2])))
-    return Models(move.packed_move[None], pushes, packed[None], zs, belief.angles)
+    belief = prior
+    for move in moves:
+        belief = belief._prepare_move(move)[0]
+    packed_sensors = []
+    z = np.zeros(zs.shape[2])
+    for each in sensors:
+        belief, packed, _ = belief._prepare_reading(each(z))
+        packed_sensors.append(packed)
+    packed_moves = [move.packed_move for move in moves]
+    return Models(_stacked(packed_moves), pushes, _stacked(packed_sensors), zs, belief.angles)
 
 
 def recorded_models(prior: Gaussian, steps: Iterator[tuple[Any, Any]]) -> Models:
@@ -134,6 +145,8 @@ def _groups(states: list[Array], zs: Array) -> list[list[int]]:
 
 def _stacked(arrays: list[Array]) -> Array:
     """Matrices padded with zeros to one shape."""
+    if len(arrays) == 1:
+        return arrays[0][None].copy()
     result = np.zeros((len(arrays), *np.max([array.shape for array in arrays], axis=0)))
     for target, array in zip(result, arrays, strict=True):
         target[: len(array), : array.shape[1]] = array

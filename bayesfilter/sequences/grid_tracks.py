@@ -15,6 +15,7 @@ from bayesfilter.beliefs.grid import Grid
 from bayesfilter.models.tables import Likelihood, LogLikelihood, TableSensor
 from bayesfilter.protocols import Array
 from bayesfilter.sequences import inputs
+from bayesfilter.spaces import Space
 
 MAX_ENTRIES = 250_000_000
 
@@ -28,6 +29,11 @@ class Track(NamedTuple):
     zs: NDArray[Any]
     controls: Array | None
 
+    @property
+    def steady(self) -> bool:
+        """Whether every step has the same move."""
+        return self.controls is None and not inputs.is_listed(self.motion)
+
     def spread(self, step: int) -> Spread | None:
         move = inputs.move_of(self.motion, self.controls, step)
         return None if move is None else spread_of(self.prior, self.prior.space, move)
@@ -36,17 +42,18 @@ class Track(NamedTuple):
         z = self.zs[step]
         if isinstance(self.sensor, TableSensor):
             return None if z < 0 else self._factor_of(self.sensor.symbols[z])
-        return None if np.isnan(z).all() else self._factor_of(z)
+        missing = z.dtype != object and np.isnan(z).all()
+        return None if missing else self._factor_of(z, step)
 
-    def _factor_of(self, z: Any) -> Mass | None:
-        reading = inputs.reading_of(self.sensor, z)
+    def _factor_of(self, z: Any, step: int = 0) -> Mass | None:
+        reading = inputs.reading_of(inputs.at_step(self.sensor, step), z)
         return None if reading is None else factor_of(self.prior, self.prior.space, reading)
 
     def require_agreement(self) -> None:
         """Refuse a sensor that takes one of the move's velocities for a heading."""
         if rates := getattr(inputs.move_of(self.motion, self.controls), "rates", ()):
             require_no_rates(self.prior.angles, rates)
-            require_no_rates(getattr(self.sensor, "state_angles", ()), rates)
+            require_no_rates(getattr(inputs.first_of(self.sensor), "state_angles", ()), rates)
 
     def log_table(self) -> tuple[Array, Indices]:
         """Rows of log-likelihoods, and the row of each step, which is -1 for a missing symbol."""
@@ -70,33 +77,43 @@ class Track(NamedTuple):
         return logs, numbers
 
 
+def shared_space(priors: list[Any]) -> Space:
+    if not all(isinstance(each, Grid) and each.space.same_as(priors[0].space) for each in priors):
+        raise ValueError("prior must be a Grid, or a list of them over the same space")
+    space: Space = priors[0].space
+    return space
+
+
+def require_room(steps: int, cells: int) -> None:
+    if steps * cells > MAX_ENTRIES:
+        raise ValueError(
+            f"zs has {steps:,} steps of {cells:,} cells, above the"
+            f" limit of {MAX_ENTRIES:,} in all; call predict and innovate step by step instead"
+        )
+
+
 def tracks_of(
     prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any
 ) -> tuple[list[Track], tuple[int, ...]]:
     """The tracks, and the leading shape of the results: (T,) or (tracks, T)."""
-    symbolic = isinstance(sensor, TableSensor)
+    symbolic = isinstance(inputs.first_of(sensor), TableSensor)
     if symbolic and not isinstance(zs, np.ndarray):
         zs = np.array(list(zs) if isinstance(zs, str) else zs, dtype=object)
     given = zs if symbolic else arguments.floats("zs", zs)
     rows = inputs.readings_of(given)
     count, steps, width = rows.shape
     priors, commands = inputs.priors_of(prior, count), inputs.controls_of(controls, count, steps)
-    inputs.require_models(motion, sensor, commands)
-    if not all(isinstance(each, Grid) and each.space.same_as(priors[0].space) for each in priors):
-        raise ValueError("prior must be a Grid, or a list of them over the same space")
+    inputs.require_models(motion, sensor, commands, steps)
+    space = shared_space(priors)
     if not rows.size:
         raise ValueError(f"zs must hold at least one step, but has shape {given.shape}")
-    if count * steps * priors[0].space.size > MAX_ENTRIES:
-        raise ValueError(
-            f"zs has {count * steps:,} steps of {priors[0].space.size:,} cells, above the"
-            f" limit of {MAX_ENTRIES:,} in all; call predict and innovate step by step instead"
-        )
+    require_room(count * steps, space.size)
     if symbolic:
         if width != 1:
             raise ValueError(
                 f"zs must have shape (T,), (T, 1) or (tracks, T, 1), not {given.shape}"
             )
-        rows = sensor.numbers(rows[..., 0])
+        rows = rows.astype(object) if inputs.is_listed(sensor) else sensor.numbers(rows[..., 0])
     parts = zip(cycle(priors), rows, cycle([None] if commands is None else commands), strict=False)
     tracks = [Track(start, motion, sensor, z, u) for start, z, u in parts]
     tracks[0].require_agreement()

@@ -1,5 +1,6 @@
 """The arguments that every sequence takes, whatever its belief."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from numpy.typing import NDArray
@@ -7,6 +8,31 @@ from numpy.typing import NDArray
 from bayesfilter import arguments
 from bayesfilter.protocols import Array
 from bayesfilter.roles import called, is_belief, is_reading
+
+
+def is_listed(given: Any) -> bool:
+    """Whether `given` is a plain list or tuple. A named tuple may be a move of the user's."""
+    return isinstance(given, list) or type(given) is tuple
+
+
+def first_of(given: Any) -> Any:
+    """The first of a list of beliefs or of models, however nested, or else the only one."""
+    if not is_listed(given):
+        return given
+    return next((each for each in flattened(given) if each is not None), None)
+
+
+def flattened(given: Any) -> Iterator[Any]:
+    if is_listed(given):
+        for each in given:
+            yield from flattened(each)
+    else:
+        yield given
+
+
+def at_step(models: Any, step: int) -> Any:
+    """The model of one step, from a list with one for each or from one for all."""
+    return models[step] if is_listed(models) else models
 
 
 def by_track(rows: NDArray[Any]) -> NDArray[Any]:
@@ -42,9 +68,34 @@ def controls_of(controls: Any, tracks: int, steps: int) -> Array | None:
     return by_track(given)
 
 
-def require_models(motion: Any, sensor: Any, controls: Array | None) -> None:
+def require_models(motion: Any, sensor: Any, controls: Array | None, steps: int) -> None:
+    """Each is one model for all the steps, or a list with one for each."""
+    require_steps("motion", motion, steps)
+    require_steps("sensor", sensor, steps)
+    for name, models in ("motion", motion), ("sensor", sensor):
+        if is_listed(models) and any(map(is_listed, models)):
+            raise ValueError(f"{name} must list one model for each step, and not lists of them")
+    require_each(motion, sensor, controls)
+
+
+def require_each(motion: Any, sensor: Any, controls: Any) -> None:
+    for each in flattened(sensor):
+        _require_sensor(each)
+    for each in flattened(motion):
+        _require_motion(each, controls)
+
+
+def require_steps(name: str, models: Any, steps: int) -> None:
+    if is_listed(models) and len(models) != steps:
+        raise ValueError(f"{name} must list a model for each of {steps} steps, not {len(models)}")
+
+
+def _require_sensor(sensor: Any) -> None:
     if not callable(sensor):
         raise ValueError(f"sensor must be a model to call with each row of zs, but is {sensor!r}")
+
+
+def _require_motion(motion: Any, controls: Array | None) -> None:
     if controls is not None and not callable(motion):
         raise ValueError("controls cannot be used unless motion is a model to call with each row")
     if not (motion is None or callable(motion) or _is_move(motion)):
@@ -53,6 +104,7 @@ def require_models(motion: Any, sensor: Any, controls: Array | None) -> None:
 
 def move_of(motion: Any, controls: Array | None = None, step: int = 0) -> Any:
     """One step's move, or None, for one track's controls (T, c). A lone control is a number."""
+    motion = at_step(motion, step)
     if not callable(motion):
         return motion
     if controls is None:

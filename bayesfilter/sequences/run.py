@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from bayesfilter import arguments
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.protocols import Array
 from bayesfilter.roles import is_belief
-from bayesfilter.sequences import gaussian, inputs
+from bayesfilter.sequences import batches, gaussian, inputs
 
 # The covariances of a result may hold this many numbers, which is 16 GB.
 MAX_NUMBERS = 2_000_000_000
@@ -22,33 +23,30 @@ class Estimates:
     """The belief at each step.
 
     With many tracks, the first three have one more axis, in front, and `covs` is read-only because
-    the tracks may share its memory.
+    the tracks may share its memory. For tracks of different lengths, `means` and `covs` are lists.
     """
 
-    means: Array  # (T, n)
-    covs: Array  # (T, n, n)
+    means: Any  # (T, n)
+    covs: Any  # (T, n, n)
     log_evidence: Any  # of the last belief: a float, or (tracks,)
     angles: tuple[int, ...]
 
 
-def filter_sequence(
-    prior: Any, motion: Any, sensor: Any, zs: ArrayLike, controls: ArrayLike | None = None
-) -> Any:
+def filter_sequence(prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any = None) -> Any:
     """The belief after each of ``predict(motion(controls[t])).innovate(sensor(zs[t]))``.
 
     `zs` is (T, m), or (T,) if m is 1, or (tracks, T, m); NaN or a masked entry is missing.
     `controls` is (T,), (T, c) or (tracks, T, c). With none, ``motion()`` is every step's move.
     `motion` may also be a ready move, or None if nothing moves. `prior` is one belief, or a list
-    with one for each track.
+    with one for each track. `motion` and `sensor` may be lists with a model for each step, or hold
+    such a list for each track. Tracks of different lengths are a list, and so are their controls.
 
     Returns `Estimates`. For a `Grid`, the result also has `probabilities`.
     """
     return _sequence(prior, motion, sensor, zs, controls, smooth=False)
 
 
-def smooth_sequence(
-    prior: Any, motion: Any, sensor: Any, zs: ArrayLike, controls: ArrayLike | None = None
-) -> Any:
+def smooth_sequence(prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any = None) -> Any:
     """As `filter_sequence`, but each step's belief is given all the readings, later ones too.
 
     The prior is a `Gaussian`, an `Unscented` or a `Grid`.
@@ -57,10 +55,32 @@ def smooth_sequence(
 
 
 def _sequence(prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any, smooth: bool) -> Any:
-    if hasattr(prior[0] if isinstance(prior, list | tuple) and prior else prior, "space"):
-        from bayesfilter.sequences.discrete import filter_grid, smooth_grid
+    parts = batches.split(prior, motion, sensor, zs, controls)
+    first = inputs.first_of(prior)
+    if hasattr(first, "space"):
+        from bayesfilter.sequences.discrete import grid_sequence
 
-        return (smooth_grid if smooth else filter_grid)(prior, motion, sensor, zs, controls)
+        return grid_sequence(parts, motion, sensor, smooth)
+    estimate = partial(_estimates, smooth=smooth)
+    if not parts[0].tracks:
+        return parts[0].run(estimate, motion, sensor)
+    _require_room(batches.steps_in(parts), np.size(getattr(first, "mean", 0)))
+    results = [part.run(estimate, motion, sensor) for part in parts]
+    return Estimates(
+        batches.gathered(parts, (result.means for result in results)),
+        batches.gathered(parts, (result.covs for result in results)),
+        batches.gathered(parts, (result.log_evidence for result in results)),
+        tuple(sorted({axis for result in results for axis in result.angles})),
+    )
+
+
+def _require_room(steps: int, size: int) -> None:
+    arguments.count("the size of the covariances for zs", steps * size * size, 0, MAX_NUMBERS)
+
+
+def _estimates(
+    prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any, smooth: bool
+) -> Estimates:
     tracks = Tracks(prior, zs, controls)
     result = tracks.estimate(motion, sensor, smooth)
     if tracks.many:
@@ -86,17 +106,17 @@ class Tracks:
 
     def estimate(self, motion: Any, sensor: Any, smooth: bool, keep: bool = True) -> Estimates:
         """Run every track. Without `keep`, the result holds only the evidence."""
-        inputs.require_models(motion, sensor, self.controls)
+        inputs.require_models(motion, sensor, self.controls, self.zs.shape[1])
         first, n = self.priors[0], self.size
         if smooth and not isinstance(first, Gaussian):
             raise ValueError(
                 f"prior must be a Gaussian, an Unscented or a Grid, not {type(first).__name__}"
             )
         count, steps = len(self.zs), self.zs.shape[1] if keep else 0
-        arguments.count("the size of the covariances for zs", count * steps * n * n, 0, MAX_NUMBERS)
+        _require_room(count * steps, n)
 
         if isinstance(first, Gaussian) and self.zs.size:
-            models = gaussian.fixed_models(first, motion, sensor, self.zs, self.controls)
+            models = gaussian.linear_models(first, motion, sensor, self.zs, self.controls)
             if models is not None:
                 if np.isinf(self.zs).any():
                     raise ValueError("zs must be finite, or NaN where a reading is missing")
@@ -119,12 +139,13 @@ class Tracks:
     def _steps(self, track: int, motion: Any, sensor: Any) -> Iterator[tuple[Any, Any]]:
         """Each step's move and reading. Either may be None."""
         controls = None if self.controls is None else self.controls[track % len(self.controls)]
-        move = inputs.move_of(motion) if controls is None else None
+        varies = controls is not None or inputs.is_listed(motion)
+        move = None if varies else inputs.move_of(motion)
         missing = np.isnan(self.zs[track]).all(axis=1).tolist()
         for t, z in enumerate(self.zs[track]):
-            if controls is not None:
+            if varies:
                 move = inputs.move_of(motion, controls, t)
-            yield move, None if missing[t] else inputs.reading_of(sensor, z)
+            yield move, None if missing[t] else inputs.reading_of(inputs.at_step(sensor, t), z)
 
 
 def _loop(belief: Any, steps: Iterator[tuple[Any, Any]], means: Array, covs: Array) -> Any:

@@ -111,8 +111,8 @@ ALLOWED = {
     "rng": {"None", "empty", "huge", "ragged"},
     "symbol": {"None", "nan"},
     "prior": {"belief"},
-    "motion": {"None", "model", "move"},
-    "zs": {"None list"},
+    "motion": {"None", "None list", "model", "move"},
+    "zs": {"None list", "ragged"},
     "controls": {"None", "None list"},
 }
 # Calls for which these are left out.

@@ -125,3 +125,12 @@ def test_a_fitted_ready_model_drives_particles_as_one_built_with_that_noise(plai
     particles = bf.Particles.from_belief(prior, 500).predict(fit.motion())
     got, wanted = (particles.innovate(sensor(zs[0])).weights for sensor in (fit.sensor, twin))
     assert_allclose(got, wanted)
+
+
+def test_a_first_step_to_no_noise_does_not_end_the_search():
+    """With a known state, the likeliest variance is the mean square of the readings."""
+    for seed in range(30):
+        zs = np.random.default_rng(seed).normal(0, 3, 17)
+        start = bf.LinearSensor(1, 1 + seed / 7)
+        fit = bf.fit_noise(bf.Gaussian([0], 0), None, start, zs, hold_sensor="shape")
+        assert fit.sensor_cov.item() == pytest.approx(np.mean(zs**2), rel=1e-3)

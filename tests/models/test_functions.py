@@ -221,3 +221,10 @@ def test_differences_hold_far_from_the_origin_and_in_any_unit(origin, unit):
     sensor = bf.Sensor(lambda x: np.hypot(*(x - beacon)), unit**2)
     belief = bf.Gaussian([origin, origin], unit**2).innovate(sensor(4 * unit))
     np.testing.assert_allclose((belief.mean - origin) / unit, [0.3, 0.4], atol=1e-4)
+
+
+def test_slopes_keep_their_digits_beside_a_large_value():
+    """A northing of 5,000 km, moved for a millisecond by a velocity of less than 1 m/s."""
+    F = np.array([[1, 1e-3], [0, 1]])
+    moved = bf.Gaussian([5e6, 0.3], 1).predict(bf.Motion(F.dot, 1e-9)())
+    assert moved.cov[0, 1] == pytest.approx(1e-3, rel=1e-3)

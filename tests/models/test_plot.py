@@ -170,3 +170,12 @@ def test_a_run_over_labels():
 def test_bad_arguments_are_named(draw, message):
     with pytest.raises(ValueError, match=message):
         draw()
+
+
+def test_one_of_several_ragged_tracks_is_drawn_over_dates():
+    prior, fix = bf.Gaussian([0], 1), bf.LinearSensor(1, 1)
+    result = bf.filter_sequence(prior, None, fix, [[1.0], [2.0, 4.0, 6.0]])
+    dates = np.arange("2024-01-01", "2024-01-04", dtype="datetime64[D]")
+    [panel] = bf.plot.run(result, times=dates, track=1)
+    np.testing.assert_array_equal(panel.lines[0].get_xdata(), dates)
+    np.testing.assert_allclose(panel.lines[0].get_ydata(), [1, 2, 3])

@@ -140,6 +140,7 @@ CASES = [
     case(bf.MultinomialFeature(ZS, ["a", "b"]), counts=PAIR),
     *(case(each, belief=BELIEF, reading=READING) for each in (bf.innovation, bf.nis)),
     case(bf.gate, belief=BELIEF, reading=READING, probability=0.5),
+    case(bf.Gated, belief=BELIEF, probability=0.5, patience=2),
     case(bf.nees, belief=BELIEF, truth=PAIR),
     *(case(each, **SEQUENCE) for each in (bf.filter_sequence, bf.smooth_sequence)),
     *(case(each, **OWN) for each in (bf.filter_sequence, bf.smooth_sequence)),

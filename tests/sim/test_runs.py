@@ -197,10 +197,14 @@ def test_the_estimate_is_at_one_of_two_like_doors_and_never_between(kind, error,
     assert sorted(int(place.state[0]) for place in state.hypotheses) == [2, 4]
 
 
-def test_a_gated_filter_says_that_it_is_lost_after_a_kidnap(scenario, field):
+def test_a_gated_filter_says_that_it_is_lost_after_a_kidnap_and_recovers(scenario, field):
     tables = {"faults": [{"type": "kidnap", "at": 1}], "duration": 2}
     loaded = scenario(**field, **tables, filters={"f": {"type": "kalman", "gate": 0.99}})
-    assert run_scenario(loaded).filters["f"].status[[8, -1]].tolist() == ["localized", "lost"]
+    result = run_scenario(loaded)
+    trace = result.filters["f"]
+    assert trace.status[[8, 12, -1]].tolist() == ["localized", "lost", "localized"]
+    assert trace.error[12] > 2
+    assert trace.error[-1] < 0.3
 
 
 def test_plug_ins_beside_the_file_run_and_travel_with_it(scenario, field, tmp_path):

@@ -1,12 +1,13 @@
 """Linear motion with Gaussian noise."""
 
+import copy
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments
+from bayesfilter import arguments, labelled
 from bayesfilter._kalman.packing import LINEAR, OFFSET, add_to_offset, pack_model
-from bayesfilter.covariance import covariance_root
-from bayesfilter.models.linear.vectors import affine, as_bytes
+from bayesfilter.models.linear.vectors import affine, as_bytes, step_matrix, step_root
 from bayesfilter.models.noisy import Noisy
 from bayesfilter.protocols import Array
 
@@ -66,7 +67,7 @@ class LinearMotion:
     `cov` is its diagonal.
     """
 
-    __slots__ = ("_control", "_move")
+    __slots__ = ("_control", "_index", "_move", "input_index")
 
     def __init__(
         self,
@@ -75,12 +76,18 @@ class LinearMotion:
         control: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> None:
-        n = len(arguments.matrix("F", F))
+        index = labelled.index_of(F)
+        F = labelled.aligned("F", F, index, axes=[-1])
+        offset = labelled.aligned("offset", offset, index)
+        control = labelled.aligned("control", control, index)
+        n = len(step_matrix("F", F))
         self._move = LinearMove(
             arguments.matrix("F", F, n, n),
-            covariance_root("cov", cov, n),
+            step_root(cov, n, index),
             None if offset is None else arguments.vector("offset", offset, n),
         )
+        self._index = index
+        self.input_index = labelled.index_of(control, -1)
         self._control = None
         if control is not None:
             given = arguments.floats("control", control)
@@ -92,6 +99,8 @@ class LinearMotion:
         if u is None:
             return self._move
         control = self._require_control("u")
+        if self.input_index is not None:
+            u = labelled.aligned("u", u, self.input_index)
         return self._move.pushed(control, as_bytes("u", u, control.shape[1]))
 
     def pushes(self, controls: Array) -> Array:
@@ -107,7 +116,10 @@ class LinearMotion:
     def with_cov(self, cov: ArrayLike) -> "LinearMotion":
         """The same model with other noise."""
         move = self._move
-        return LinearMotion(move._matrix, cov, self._control, move.packed_move[OFFSET, : move.size])
+        root = step_root(cov, move.size, self._index)
+        motion = copy.copy(self)
+        motion._move = LinearMove(move._matrix, root, move.packed_move[OFFSET, : move.size])
+        return motion
 
     def _require_control(self, name: str) -> Array:
         if self._control is None:

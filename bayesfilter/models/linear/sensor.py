@@ -8,11 +8,11 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments
+from bayesfilter import arguments, labelled
 from bayesfilter._kalman.packing import LINEAR, OFFSET, pack_model
 from bayesfilter.axes import axis_list, require_axes
-from bayesfilter.covariance import MAX_SIZE, covariance_root
-from bayesfilter.models.linear.vectors import affine, as_bytes
+from bayesfilter.covariance import MAX_SIZE
+from bayesfilter.models.linear.vectors import affine, as_bytes, step_matrix, step_root
 from bayesfilter.models.noisy import Measured
 from bayesfilter.protocols import Array
 
@@ -26,7 +26,17 @@ class LinearSensor:
     diagonal. `angles` lists the components of z that are angles in radians.
     """
 
-    __slots__ = ("_matrix", "_root", "_shape", "angles", "most", "packed", "size", "state_angles")
+    __slots__ = (
+        "_matrix",
+        "_root",
+        "_shape",
+        "angles",
+        "most",
+        "output_index",
+        "packed",
+        "size",
+        "state_angles",
+    )
 
     def __init__(
         self,
@@ -35,7 +45,9 @@ class LinearSensor:
         offset: ArrayLike | None = None,
         angles: Iterable[int] = (),
     ) -> None:
-        self._matrix = arguments.matrix("H", H)
+        self._matrix = step_matrix("H", H)
+        self.output_index = labelled.index_of(H)
+        offset = labelled.aligned("offset", offset, self.output_index)
         m, self.size = self._matrix.shape
         self.most, self._shape = self.size, (m,)
         self.angles = axis_list("angles", angles)
@@ -48,6 +60,8 @@ class LinearSensor:
         if type(z) is _ARRAY and z.dtype is _FLOAT and z.shape == self._shape:
             data = z.tobytes()
         else:
+            if self.output_index is not None:
+                z = labelled.aligned("z", z, self.output_index)
             data = as_bytes("z", z, self._shape[0])
         # Both infinities hold the byte 0xF0. Most readings lack it, and need no closer look.
         if 0xF0 in data and math.hypot(*memoryview(data).cast("d")) == math.inf:
@@ -68,7 +82,7 @@ class LinearSensor:
         return sensor
 
     def _pack(self, cov: ArrayLike, offset: Array) -> None:
-        self._root = covariance_root("cov", cov, len(offset))
+        self._root = step_root(cov, len(offset), self.output_index)
         self.packed = pack_model(LINEAR, offset, self._matrix, self._root, self.angles)
 
     def _require_size(self, size: int) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesfilter import arguments
 from bayesfilter._kalman.packing import OFFSET
+from bayesfilter.covariance import covariance_root
 from bayesfilter.protocols import Array
 
 _ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
@@ -19,6 +20,28 @@ def affine(states: Array, matrix: Array, packed: Array) -> Array:
     if any(offset.tolist()):
         result += offset
     return result
+
+
+def step_matrix(name: str, given: Any) -> Array:
+    """The F or the H of one step."""
+    return arguments.matrix(name, _one_step(name, given))
+
+
+def step_root(cov: Any, size: int, index: Any) -> Array:
+    """The root of the noise of one step."""
+    _one_step("cov", cov)
+    return covariance_root("cov", cov, size, index)
+
+
+def _one_step(name: str, given: Any) -> Array:
+    array = arguments.floats(name, given)
+    if array.ndim == 3:
+        raise ValueError(
+            f"{name} must be one matrix, but has shape {array.shape}; for a different one at each"
+            " step, give the sequence a list of models, as in"
+            " [LinearSensor(H, R) for H, R in zip(Hs, Rs)]"
+        )
+    return array
 
 
 def as_bytes(name: str, given: Any, size: int) -> bytes:

@@ -110,13 +110,15 @@ class FilterSpec(Section):
         innovations, misses = [], 0 if inputs.readings else previous.memory
         for name, reading in inputs.readings:
             innovation = self.judge(belief, name, reading)
-            innovations += [innovation] if innovation else []
             try:
                 if innovation is None or innovation.used:
                     belief = belief.innovate(reading)
+                if innovation and isinstance(belief, bf.Gated):
+                    innovation = innovation._replace(used=belief.accepted)
                 fits = innovation is None or innovation.plausible
             except bf.ImpossibleReading:
                 fits = False
+            innovations += [innovation] if innovation else []
             misses = misses if fits else previous.memory + 1
         frame = self.summary(belief, inputs.world)
         gained = getattr(belief, "log_evidence", 0.0) - getattr(predicted, "log_evidence", 0.0)

@@ -1,7 +1,7 @@
 """The Kalman filter, and its extended and unscented forms."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -9,8 +9,8 @@ from pydantic import Field
 import bayesfilter as bf
 from bayesfilter import consistency
 from bayesfilter.protocols import Array
-from bayesfilter_sim.filters.base import FilterSpec, Setup
-from bayesfilter_sim.frames import Innovation
+from bayesfilter_sim.filters.base import FilterSpec, Inputs, Setup
+from bayesfilter_sim.frames import FilterFrame, Innovation
 from bayesfilter_sim.scenario.section import Refusal
 from bayesfilter_sim.world.terrain import World
 
@@ -20,27 +20,52 @@ if TYPE_CHECKING:
 PLAUSIBLE = 0.999
 
 
+class _Gate(NamedTuple):
+    """What a gated filter remembers."""
+
+    misses: int
+    gated: "bf.Gated"
+
+
 class ExtendedSpec(FilterSpec):
     """The extended Kalman filter: one Gaussian, with the models linearized at its mean. A uniform
     prior becomes a Gaussian as wide as the world."""
 
     gate: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Refuse a reading outside the region that should hold this share of them, such as 0.99.
-    Default: use every reading."""
+    Five refused readings in a row that agree with one another overrule the filter. Default: use
+    every reading."""
 
     def initial(self, setup: Setup) -> Any:
         return bf.Gaussian(*_moments(setup), angles=setup.world.angles)
+
+    def step(self, previous: FilterFrame, inputs: Inputs) -> FilterFrame:
+        """A gated filter steps as a `Gated`, and its frames show the belief inside that."""
+        memory = previous.memory
+        misses, gated = memory if isinstance(memory, _Gate) else (memory, None)
+        if self.gate is None:
+            return super().step(previous._replace(memory=misses), inputs)
+        # The window can change the gate during a run.
+        if gated is None or gated.probability != self.gate:
+            gated = bf.Gated(previous.belief, self.gate)
+        frame = super().step(previous._replace(belief=gated, memory=misses), inputs)
+        return frame._replace(
+            prior=previous.belief,
+            predicted=frame.predicted.belief,
+            belief=frame.belief.belief,
+            memory=_Gate(frame.memory, frame.belief),
+        )
 
     def judge(self, belief: Any, name: str, reading: Any) -> Innovation | None:
         seen = ~np.isnan(reading.value)
         size = int(seen.sum())
         if not size:
             return None
+        belief = belief.belief if isinstance(belief, bf.Gated) else belief
         residual, cov = consistency.innovation(belief, reading)
         nis = float(residual[seen] @ np.linalg.solve(cov[seen][:, seen], residual[seen]))
-        used = self.gate is None or nis <= consistency.threshold(size, self.gate)
         plausible = nis <= consistency.threshold(size, PLAUSIBLE)
-        return Innovation(name, residual, cov, nis, size, used, plausible)
+        return Innovation(name, residual, cov, nis, size, used=True, plausible=plausible)
 
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)

@@ -1,0 +1,124 @@
+"""`Gated` against a filter that is told which readings are bad, and against the truth."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import bayesfilter as bf
+
+GPS, COMPASS, DRIVE = bf.PositionFix(0.3), bf.Compass(0.05), bf.Unicycle(0.05, 0.02, dt=0.1)
+BEACONS = np.array([[0, 20], [30, 0], [-10, -20]])
+SENSORS = {
+    "gps": [GPS],
+    "gps and compass": [GPS, COMPASS],
+    "camera": [bf.RangeBearing(BEACONS, 0.1, 0.02)],
+    "a radio for each beacon": [bf.RangeOnly([beacon], 0.1) for beacon in BEACONS],
+}
+
+
+def drive(belief, sensors, fault, steps=150, seed=0):
+    """Each step's error, and the share of readings refused. `fault` changes the true pose."""
+    rng = np.random.default_rng(seed)
+    pose, errors, refused = np.zeros((1, 3)), [], []
+    for step in range(steps):
+        pose = fault(step, pose, DRIVE(1.0, 0.05).sample(pose, rng))
+        belief = belief.predict(DRIVE(1.0, 0.05))
+        for sensor in sensors:
+            belief = belief.innovate(sensor(sensor.sample(pose, rng)[0]))
+            refused.append(not belief.accepted)
+        errors.append(np.hypot(*(belief.mean - pose[0])[:2]))
+    return np.array(errors), np.mean(refused)
+
+
+def wheel_spin(step, before, after):
+    return before if 40 <= step < 60 else after
+
+
+def kidnap(step, before, after):
+    return after + np.array([6, -8, 2]) * (step == 60)
+
+
+@pytest.mark.parametrize("kind", [bf.Gaussian, bf.Unscented])
+@pytest.mark.parametrize("sensors", SENSORS)
+@pytest.mark.parametrize("fault", [wheel_spin, kidnap])
+def test_a_sensor_is_not_locked_out(kind, sensors, fault):
+    errors, refused = drive(bf.Gated(kind([0, 0, 0], 0.01)), SENSORS[sensors], fault)
+    assert errors[100:].max() < 0.5
+    assert refused < 0.15
+
+
+@pytest.mark.parametrize("burst", [1, 30])
+def test_outliers_are_ignored_even_in_a_burst(burst):
+    rng = np.random.default_rng(0)
+    told = bf.Gaussian([0, 0, 0], 0.01)
+    gated = bf.Gated(told)
+    for step in range(200):
+        told, gated = (each.predict(DRIVE(1.0, 0.0)) for each in (told, gated))
+        fix = np.array([0.1 * (step + 1), 0]) + rng.uniform(-0.3, 0.3, 2)
+        bad = step % 50 >= 50 - burst
+        gated = gated.innovate(GPS(fix + bad * rng.normal(0, 100, 2)))
+        told = told if bad else told.innovate(GPS(fix))
+        assert gated.accepted != bad
+    np.testing.assert_allclose(gated.mean, told.mean)
+    assert gated.log_evidence == pytest.approx(told.log_evidence)
+
+
+def test_a_biased_sensor_stays_refused_beside_a_sound_one():
+    belief = bf.Gated(bf.Gaussian([0, 0], 0.1))
+    for _ in range(30):
+        belief = belief.innovate(GPS([9, 9]))
+        assert not belief.accepted
+        belief = belief.innovate(GPS([0, 0]))
+
+
+def test_a_fast_sensor_with_outliers_does_not_keep_a_slow_one_out():
+    belief = bf.Gated(bf.Gaussian([0, 0, 0], 0.01))
+    for _ in range(5):
+        for heading in [0.0] * 10 + [2.0] + [0.0] * 10:
+            belief = belief.predict(DRIVE(0, 0)).innovate(COMPASS(heading))
+        belief = belief.innovate(GPS([9, 9]))
+    np.testing.assert_allclose(belief.mean, [9, 9, 0], atol=0.02)
+
+
+START = bf.Gaussian([0, 0], 0.01)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda: START,
+        lambda: bf.Particles.from_belief(START, 5000),
+        lambda: bf.Grid.from_belief(START, bf.Box([-2, -2], [8, 8], [101, 101])),
+    ],
+    ids=["Gaussian", "Particles", "Grid"],
+)
+def test_after_its_patience_the_belief_is_that_of_the_refused_readings(start):
+    belief, accepted = bf.Gated(start(), patience=4), []
+    for _ in range(4):
+        belief = pickle.loads(pickle.dumps(belief.innovate(GPS([5, 6]))))
+        accepted.append(belief.accepted)
+    assert accepted == [False, False, False, True]
+    assert type(belief.belief) is type(start())
+    np.testing.assert_allclose(belief.mean, [5, 6], atol=0.02)
+    np.testing.assert_allclose(belief.cov.diagonal(), 0.3**2 / 4, rtol=0.15)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("z", [[1e300, 0], [1e100, np.nan]])
+def test_a_wild_reading_is_only_refused(z):
+    belief = bf.Gated(START).innovate(GPS(z))
+    assert not belief.accepted
+    assert belief.innovate(GPS([0, 0])).accepted
+
+
+def test_a_timeline_gates_late_readings_as_if_they_came_in_order():
+    fixes = [(t / 10, GPS([t / 10 + 5 * (t > 10), 0])) for t in range(1, 31)]
+    ends = []
+    for order in np.arange(30), np.random.default_rng(0).permutation(30):
+        line = bf.Timeline(bf.Gated(bf.Gaussian([0, 0, 0], 0.01)), DRIVE, 0, control=(1, 0))
+        for index in order:
+            line.innovate(*fixes[index])
+        ends.append(line.belief.mean)
+    np.testing.assert_array_equal(*ends)
+    np.testing.assert_allclose(ends[0], [8, 0, 0], atol=0.02)
