@@ -7,6 +7,7 @@ from .metrics.trace import Trace as Trace
 from .metrics.trace import run_scenario as run_scenario
 from .metrics.verdicts import Tally as Tally
 from .metrics.verdicts import Verdict as Verdict
+from .plugins import PluginError as PluginError
 from .runner import Run as Run
 from .running.checking import check_scenario as check_scenario
 from .running.summary import Summary as Summary

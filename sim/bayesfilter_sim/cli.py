@@ -9,21 +9,28 @@ import sys
 from bayesfilter_sim import machine
 from bayesfilter_sim.interrupts import INTERRUPTED, CtrlC
 
+FAILED = 1
 BAD_INPUT = 2
 
 
 def main() -> None:
     """Run the command line, turning bad input into a message."""
+    from bayesfilter_sim import plugins
     from bayesfilter_sim.commands import application
     from bayesfilter_sim.running.options import use_one_thread
 
     use_one_thread()
     try:
         application()(prog_name="bayesfilter")
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
-    except ValueError as error:
-        _fail(error)
+    except Exception as error:
+        if plugins.raised_by_plugin(error) and not isinstance(error, MemoryError):
+            print(plugins.traceback_text(error), file=sys.stderr)
+            sys.exit(FAILED)
+        if isinstance(error, OSError) and error.filename:
+            _fail(f"{error.filename}: {error.strerror}")
+        if isinstance(error, OSError | ValueError):
+            _fail(error)
+        raise
 
 
 def run() -> None:

@@ -38,7 +38,7 @@ class Observation(NamedTuple):
     values: Array
     """NaN marks a missing component."""
     ideal: Array | None
-    """What a perfect sensor would have read; None in a log."""
+    """What a perfect sensor would have read. None in a log, and NaN if the model cannot say."""
     spec: "SensorSpec"
     model: Any
     """The library model that the world sampled."""

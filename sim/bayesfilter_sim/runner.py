@@ -43,8 +43,12 @@ class Run:
         for feeder in self._feeders:
             try:
                 filters[feeder.name] = feeder.start(self._simulation.scene)
-            except ValueError as error:
-                raise self.scenario.blame(Refusal(("filters", feeder.name), str(error))) from error
+            except Refusal as refusal:
+                key = ("filters", feeder.name, *refusal.key)
+                raise self.scenario.blame(Refusal(key, refusal.cause)) from None
+            except Exception as error:
+                error.add_note(f"as the filter {feeder.name!r} started")
+                raise
         self.frame = self._simulation.first_frame()._replace(filters=filters)
 
     def __iter__(self) -> Iterator[Frame]:
@@ -72,9 +76,9 @@ class Run:
                 filters[name], self._histories[name] = feeder.step(
                     self.frame, self._histories[name], frame, self._simulation.scene
                 )
-            except ValueError as error:
-                cause = f"stopped at {frame.time:g} s with seed {self.seed}: {error}"
-                raise self.scenario.blame(Refusal(("filters", name), cause)) from error
+            except Exception as error:
+                error.add_note(f"in the filter {name!r} at {frame.time:g} s")
+                raise
         self.frame = frame._replace(filters=filters)
         return self.frame
 

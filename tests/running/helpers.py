@@ -27,7 +27,7 @@ def write(path, **table):
 
 def parked(path, name="off", top=None, **spec):
     """A robot that stands at x = 1.5 for five steps, and a filter that is 0.25 m off."""
-    spec = {"type": "stand_in.py:Off", "expect": {"rmse": 0.3}, **spec}
+    spec = {"type": "stand_in.py:Off", "prior": "start", "expect": {"rmse": 0.3}, **spec}
     table = {
         "duration": 0.5,
         "world": {"corridor": ".D..."},

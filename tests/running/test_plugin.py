@@ -63,6 +63,35 @@ def test_a_file_that_is_named_runs_on_the_seeds_asked_for(diary):
     assert len(diary.pids) == 2
 
 
+def test_nothing_is_collected_or_run_unless_the_project_opts_in(diary):
+    parked("scenarios/strangers.toml", diary=diary.folder)
+    write("scenarios/load.toml", users=5)
+    write("config/lint.toml", extends="base.toml")
+    write("config/level.toml", world={"size": 3})
+    Path("config/test_own.py").write_bytes(b"def test_own(): ...")
+    write("pyproject.toml", tool={"pytest": {"ini_options": {}}})
+    assert pytest_in_project() == {"test_own": ("passed", "")}
+    assert pytest_in_project("scenarios", "config") == {"test_own": ("passed", "")}
+    assert diary.pids == []
+    assert pytest_in_project("scenarios/strangers.toml") == {"strangers": ("passed", "")}
+
+
+def test_scenario_paths_are_run_even_outside_testpaths_and_nothing_else_is():
+    options = {"testpaths": ["tests"], "scenario_paths": ["checks"], "scenario_seeds": "2"}
+    write("pyproject.toml", tool={"pytest": {"ini_options": options}})
+    parked("checks/deep/good.toml")
+    write("checks/typo.toml", wrold={"corridor": "..."})
+    write("tests/data/level.toml", world={"size": 3})
+    found = {name: outcome for name, (outcome, _) in pytest_in_project().items()}
+    assert found == {"good": "passed", "typo": "failure"}
+
+
+def test_a_misspelt_scenario_path_is_refused():
+    write("pyproject.toml", tool={"pytest": {"ini_options": {"scenario_paths": ["cheks"]}}})
+    ran = subprocess.run([sys.executable, "-m", "pytest"], capture_output=True, text=True)
+    assert ran.returncode == 4 and "cheks does not exist" in ran.stderr
+
+
 def test_an_unrelated_project_imports_nothing_heavy(monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # Others may import numpy.
     unrelated_files()

@@ -209,7 +209,7 @@ def test_a_gated_filter_says_that_it_is_lost_after_a_kidnap_and_recovers(scenari
 
 def test_plug_ins_beside_the_file_run_and_travel_with_it(scenario, field, tmp_path):
     (tmp_path / "mine.py").write_text(PLUGINS, encoding="utf-8")
-    filters = {"mine": {"type": "mine:Mine"}, "ours": {"type": "extended"}}
+    filters = {"mine": {"type": "mine:Mine", "prior": "start"}, "ours": {"type": "extended"}}
     sensors = {"s": {"type": "mine.py:Easting", "gain": 2, "noise": {"bias": 0.01}}}
     loaded = scenario(**field, duration=2, sensors=sensors, filters=filters)
     result = run_scenario(loaded)

@@ -68,6 +68,17 @@ def test_converged_means_right_and_staying_so(judge):
         ([{"type": "kidnap", "at": t} for t in (1, 2)], [9, 9, 0, 0, 0, 0, 0, 0], 1),
         ([{"type": "slip", "at": 2, "until": 6}], [0, 9, 9, 9, 9, 9, 0, 0], 1),
         ([], [0] * 8, None),
+        ([{"type": "slip", "at": 5, "until": 99}], [0, 0, 0, 0, 9, 0, 0, 0], 1),
+        (
+            [{"type": "kidnap", "at": 1}, {"type": "slip", "at": 5, "until": 99}],
+            [9, 0, 0, 0, 9, 9, 9, 9],
+            None,
+        ),
+        (
+            [{"type": "kidnap", "at": 1}, {"type": "denied", "at": 4, "region": {"x": [0, 12]}}],
+            [9, 0, 0, 9, 9, 9, 0, 0],
+            3,
+        ),
     ],
 )
 def test_recovery_is_the_slowest_after_any_fault(faults, errors, seconds, judge):
@@ -88,6 +99,50 @@ def test_recovery_is_the_slowest_after_any_fault(faults, errors, seconds, judge)
 def test_only_what_later_steps_cannot_change_is_settled(errors, settled, judge):
     limits = {"converge_within": 2, "recover_within": 2, "max_error": 1, "final_error": 1}
     assert judge(errors, [{"type": "kidnap", "at": 3}], early=True, rmse=1, **limits) == settled
+
+
+def test_recovery_is_open_while_a_fault_may_yet_end(judge):
+    faults = [{"type": "slip", "at": 1, "until": 99}]
+    assert not judge([9] * 6, faults, early=True, recover_within=2)
+
+
+def test_recovery_needs_true_poses_after_each_fault(scenario, room):
+    expect = {"converge_within": 2, "recover_within": 2}
+    filters = {"f": {"type": "extended", "expect": expect}}
+    faults = [{"type": "outage", "at": 4, "until": 5}, {"type": "outage", "at": 8}]
+    run = Run(scenario(world=room, sensors={}, filters=filters, faults=faults, rate=1, duration=9))
+    trace = Trace(run)
+    for frame in run:
+        state = {"f": FilterFrame(frame.truth, np.eye(3), Status.LOCALIZED)}
+        trace.add(frame._replace(filters=state, truth=frame.truth if 3 <= frame.time < 8 else None))
+    converge, recover = trace.result().verdicts
+    assert (converge.value, converge.passed) == (3, False)
+    assert (recover.measured, recover.passed) == ("no true pose after the fault at 8 s", False)
+
+
+LENIENT = {
+    **dict.fromkeys(["rmse", "max_error", "final_error", "converge_within", "recover_within"], 99),
+    **dict.fromkeys(["lost", "falsely_localized", "heading_error", "places"], 1),
+    "localized": 0,
+}
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("fails", [[], list(LENIENT)])
+@pytest.mark.parametrize(("error", "heading"), [(np.nan, 0), (np.inf, 0), (0, np.nan)])
+def test_a_filter_that_ends_as_nan_passes_nothing(judge, error, heading, fails):
+    faults = [{"type": "kidnap", "at": 2}]
+    assert all(verdict.passed for verdict in judge([0, 0, 0], faults, **LENIENT).values())
+    found = judge([0, error, error], faults, [0, heading, heading], fails=fails, **LENIENT)
+    assert {(verdict.measured, verdict.passed) for verdict in found.values()} == {
+        ("not a number, first at 2 s", False)
+    }
+
+
+def test_a_step_of_nan_is_wrong_and_lost(judge):
+    limits = {"converge_within": 9, "localized": 1, "lost": 0, "falsely_localized": 0}
+    found = judge([0, np.nan, 0, 0], **limits)
+    assert [found[key].value for key in limits] == [3, 0.75, 0.25, 0.25]
 
 
 def test_converging_is_open_until_its_time_is_up(judge):

@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 import bayesfilter as bf
 from bayesfilter.protocols import Array
@@ -28,7 +28,7 @@ from bayesfilter_sim.world.terrain import STATES, World
 if TYPE_CHECKING:
     from bayesfilter_sim.scenario.settings import Settings
 
-Prior = Annotated[Literal["uniform", "start"], ANY_CASE] | Place
+Prior = Annotated[Literal["uniform", "wide", "start"], ANY_CASE] | Place
 PRIOR_STD = (0.1, 0.1, 0.05)
 # "Localized" is one place with this share of the probability, and at most this spread in metres.
 SURE, NARROW = 0.99, 0.5
@@ -73,13 +73,14 @@ class FilterSpec(Section):
 
     type: str
     """One of the types below, or a subclass of `FilterSpec` as `"module:Class"`."""
-    prior: Prior = "start"
-    """`"uniform"`: anywhere. `"start"`: a Gaussian around the true start. A state such as
-    `[x, y, heading]`: a Gaussian around that. Default: `"uniform"` for `grid` and `particles`,
-    otherwise `"start"`."""
+    prior: Prior = "wide"
+    """`"uniform"`: anywhere. `"wide"`: a Gaussian as wide as the world. `"start"`: a Gaussian
+    around the true start. A state such as `[x, y, heading]`: a Gaussian around that. Default:
+    `"uniform"` for `grid` and `particles`, and `"start"` for the three Gaussian filters. For a
+    plug-in it is `"wide"`, or `"start"` if `prior_std` is given."""
     prior_std: Positive | Annotated[list[Positive], Field(min_length=1, max_length=3)] | None = None
-    """That Gaussian's standard deviation: one for position, or one for each component. Default:
-    0.1 m and 0.05 rad."""
+    """The standard deviation around the start or a state: one for position, or one for each
+    component. Default: 0.1 m and 0.05 rad."""
     sensors: Names | None = None
     """The sensors that it uses; `[]` is dead reckoning. Default: all of them."""
     assumed: dict[str, dict[str, float]] = Field(default={})
@@ -91,9 +92,15 @@ class FilterSpec(Section):
     expect: Expect = Field(default_factory=Expect)
     """What must hold for the scenario to pass."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_prior(cls, table: Any) -> Any:
+        wide = cls.model_fields["prior"].default == "wide"
+        return {"prior": "start", **table} if wide and "prior_std" in table else table
+
     def initial(self, setup: Setup) -> Any:
         """The first belief: anything immutable with `predict`, `innovate`, `mean` and `cov`."""
-        raise ValueError(f"{type(self).__name__} must define initial(setup), or start and step")
+        raise NotImplementedError
 
     def start(self, setup: Setup) -> FilterFrame:
         """Step 0. With `step`, override this to run a filter that is not a belief."""
@@ -108,6 +115,7 @@ class FilterSpec(Section):
         """Predict, then innovate with each reading. `previous` must stay usable."""
         predicted = belief = self.predict(previous.belief, inputs)
         innovations, misses = [], 0 if inputs.readings else previous.memory
+        log_evidence = previous.log_evidence
         for name, reading in inputs.readings:
             innovation = self.judge(belief, name, reading)
             try:
@@ -118,13 +126,14 @@ class FilterSpec(Section):
                 fits = innovation is None or innovation.plausible
             except bf.ImpossibleReading:
                 fits = False
+                log_evidence = -math.inf
             innovations += [innovation] if innovation else []
             misses = misses if fits else previous.memory + 1
         frame = self.summary(belief, inputs.world)
         gained = getattr(belief, "log_evidence", 0.0) - getattr(predicted, "log_evidence", 0.0)
         return frame._replace(
             status=Status.LOST if misses >= MISSES else frame.status,
-            log_evidence=previous.log_evidence + gained,
+            log_evidence=log_evidence + gained,
             prior=previous.belief,
             predicted=predicted,
             belief=belief,
@@ -162,6 +171,8 @@ class FilterSpec(Section):
         """The prior as a Gaussian, or None if it is uniform."""
         if self.prior == "uniform":
             return None
+        if self.prior == "wide":
+            return wide_prior(world)
         std = self.prior_std or PRIOR_STD[0]
         stds = std if isinstance(std, list) else [std, std, PRIOR_STD[2]][: world.dimensions]
         mean = start if self.prior == "start" else self.prior
@@ -169,6 +180,9 @@ class FilterSpec(Section):
 
     def check(self, settings: "Settings", world: World) -> None:
         """Raise `Refusal` if the filter does not suit the world or its sensors."""
+        kind = type(self)
+        if kind.initial is FilterSpec.initial and kind.start is FilterSpec.start:
+            raise Refusal("type", f"{kind.__name__} must define initial(setup), or start and step")
         require_names("sensors", self.sensors or (), settings.sensors, "sensor")
         require_names("assumed", self.assumed, ["odometry", *settings.sensors], "sensor")
         for source in self.assumed:
@@ -177,10 +191,20 @@ class FilterSpec(Section):
         for key, value in (("prior", self.prior), ("prior_std", self.prior_std)):
             if isinstance(value, list) and len(value) != world.dimensions:
                 raise Refusal(key, f"must have one entry for each of {STATES[world.dimensions]}")
-        if self.prior == "uniform" and self.prior_std:
-            raise Refusal("prior_std", 'does not apply to a uniform prior; set prior = "start"')
+        if self.prior in ("uniform", "wide") and self.prior_std:
+            cause = f'does not apply to a {self.prior} prior; set prior = "start"'
+            raise Refusal("prior_std", cause)
         if self.prior == "start" and world.log and not world.log.truths:
             raise Refusal("prior", 'is "start", which needs world.reference; or give a pose')
+
+
+def wide_prior(world: World) -> "bf.Gaussian":
+    """The Gaussian with the mean and covariance of a uniform prior over the world's bounds."""
+    low, high = world.bounds
+    if world.angles:
+        low = np.append(low, -math.pi)
+        high = np.append(high, math.pi)
+    return bf.Gaussian((low + high) / 2, np.diag((high - low) ** 2 / 12), angles=world.angles)
 
 
 def status_of(weight: float, spread: float) -> Status:

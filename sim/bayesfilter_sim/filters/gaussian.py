@@ -1,6 +1,5 @@
 """The Kalman filter, and its extended and unscented forms."""
 
-import math
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from pydantic import Field
 import bayesfilter as bf
 from bayesfilter import consistency
 from bayesfilter.protocols import Array
-from bayesfilter_sim.filters.base import FilterSpec, Inputs, Setup
+from bayesfilter_sim.filters.base import FilterSpec, Inputs, Prior, Setup, wide_prior
 from bayesfilter_sim.frames import FilterFrame, Innovation
 from bayesfilter_sim.scenario.section import Refusal
 from bayesfilter_sim.world.terrain import World
@@ -31,6 +30,7 @@ class ExtendedSpec(FilterSpec):
     """The extended Kalman filter: one Gaussian, with the models linearized at its mean. A uniform
     prior becomes a Gaussian as wide as the world."""
 
+    prior: Prior = "start"
     gate: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Refuse a reading outside the region that should hold this share of them, such as 0.99.
     Five refused readings in a row that agree with one another overrule the filter. Default: use
@@ -105,9 +105,5 @@ class KalmanSpec(ExtendedSpec):
 
 
 def _moments(setup: Setup) -> tuple[Array, Array]:
-    if setup.prior is not None:
-        return setup.prior.mean, setup.prior.cov
-    low, high = setup.world.bounds
-    if setup.world.angles:
-        low, high = np.append(low, -math.pi), np.append(high, math.pi)
-    return (low + high) / 2, np.diag((high - low) ** 2 / 12)
+    prior = setup.prior or wide_prior(setup.world)
+    return prior.mean, prior.cov

@@ -44,7 +44,7 @@ def of_nees(whitened: Array) -> Band | None:
 
     An error lasts for many steps, so a run holds fewer independent ones than it has steps.
     """
-    if not len(whitened):
+    if not len(whitened) or not np.isfinite(whitened).all():
         return None
     independent = max(len(whitened) / (MARGIN * _memory(whitened)), 1)
     return _band(float(np.mean(whitened**2)), whitened.shape[1] * independent)

@@ -42,7 +42,8 @@ class By(NamedTuple):
 
 class Expect(Section):
     """What must hold of one filter. Right means within 0.5 m and 15 degrees of the truth. An
-    expectation that a run gives no way to measure fails."""
+    expectation that a run gives no way to measure fails. A step at which the estimate is NaN or
+    infinite counts as wrong and lost, and a filter that ends so fails every expectation."""
 
     rmse: Annotated[Amount | None, By(measures.rmse)] = None
     """The most root-mean-square position error, in metres."""
@@ -60,7 +61,8 @@ class Expect(Section):
         Seconds | None, By(measures.recover_within, settles=measures.once_missed)
     ] = None
     """Seconds after each fault by which it is right, and stays so until the next one. A fault
-    that ends counts from its end; a kidnap, or a fault that never ends, from its start."""
+    that ends counts from its end; a kidnap, or a fault that is still on when the run ends, from
+    its start."""
     status: Annotated[StatusName | None, By(measures.status, needs_truth=False)] = None
     """The status at the last step."""
     localized: Annotated[Probability | None, By(measures.localized, needs_truth=False)] = None
@@ -82,10 +84,12 @@ class Expect(Section):
     99.9% chi-squared band for this run's number of independent errors, or within a factor of 1.2
     of 1. Or give the band as `[low, high]`."""
     nis: Annotated[BandLimits, By(measures.nis, needs_truth=False)] = False
-    """The same for each sensor's innovations, in a Gaussian filter."""
+    """The same for each sensor's innovations, in a Gaussian filter. Readings that a gate refused
+    count too, except real outliers: those further from the truth than the sensor's `std` explains,
+    and than the filter's prediction was."""
     log_evidence: Annotated[float | None, By(measures.log_evidence, needs_truth=False)] = None
     """The least log p(all the readings of the run): how well it foresaw them. It is tempered for
-    laser scans."""
+    laser scans. Refused readings count as for `nis`."""
     beats: Annotated[str | None, By(measures.beats)] = None
     """The name of a filter whose RMSE must be higher over the same steps."""
     after: Seconds = 0.0
@@ -131,8 +135,13 @@ class Expect(Section):
     def judge(self, name: str, run: Result) -> list[Verdict]:
         """The verdicts on the filter `name`."""
         subject, verdicts = measures.Subject.of(run, name), []
+        defined = subject.filter.defined
         for key, mark in self.stated.items():
             expected, measured, value, held = mark.measure(subject, getattr(self, key))
+            if len(defined) and not defined[-1]:
+                since = run.time[defined.argmin()]
+                measured = f"not a number, first at {since:.3g} s"
+                value = held = None
             expected = f"to fail: {expected}" if key in self.fails else expected
             verdicts.append(Verdict(name, key, expected, measured, value, held, key in self.fails))
         return verdicts

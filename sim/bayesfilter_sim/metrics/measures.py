@@ -88,7 +88,8 @@ def _settling(subject: Subject, start: float) -> float | None:
         return None
     wrong = np.flatnonzero(subject.filter.wrong[steps])
     if not len(wrong):
-        return 0.0
+        # In a log, the first reference pose may come well after `start`.
+        return float(run.time[steps[0]] - start)
     if wrong[-1] < len(steps) - 1:
         return float(run.time[steps[wrong[-1] + 1]] - start)
     return math.inf if subject.ended or end < math.inf else float(run.time[steps[-1]] - start)
@@ -100,16 +101,32 @@ def converge_within(subject: Subject, limit: float) -> Outcome:
     return _at_most(None if seconds is None else float(seconds + first), limit, " s")
 
 
+def _recovery_starts(subject: Subject) -> list[float]:
+    """When each fault ended, or when it began if it did not end within the run."""
+    starts = set()
+    still_on: dict[int, float] = {}
+    for at, event in subject.run.events:
+        if event.began and event.passing:
+            still_on[event.fault] = at
+        else:
+            still_on.pop(event.fault, None)
+            starts.add(at)
+    if subject.ended:
+        starts.update(still_on.values())
+    return sorted(starts)
+
+
 def recover_within(subject: Subject, limit: float) -> Outcome:
-    run, times = subject.run, []
-    starts = sorted({at for at, event in run.events if event.began != event.passing})
-    for start in starts:
+    times = []
+    for start in _recovery_starts(subject):
         seconds = _settling(subject, start)
         # A fault that strikes before the time is up starts the clock again.
-        restarts = start < starts[-1] or not subject.ended
-        cut_short = restarts and _next_fault(run, start) <= start + limit
-        if seconds is not None and not (seconds == math.inf and cut_short):
-            times.append(float(seconds))
+        if seconds in (None, math.inf) and _next_fault(subject.run, start) <= start + limit:
+            continue
+        if seconds is None:
+            measured = f"no true pose after the fault at {start:.3g} s"
+            return _at_most(None, limit, " s")._replace(measured=measured)
+        times.append(seconds)
     outcome = _at_most(max(times, default=None), limit, " s")
     return outcome if times else outcome._replace(measured="no fault to recover from")
 
@@ -125,7 +142,7 @@ def localized(subject: Subject, least: float) -> Outcome:
     expected, seen = f"at least {least:.1%}", subject.filter.status[subject.counted]
     if not len(seen):
         return Outcome(expected)
-    share = float(np.mean(seen == "localized"))
+    share = float(np.mean((seen == "localized") & subject.filter.defined[subject.counted]))
     return Outcome(expected, f"{share:.1%}", share, share >= least - 1e-12)
 
 
@@ -138,7 +155,8 @@ def _share_at_most(marked: NDArray[np.bool_], most: float) -> Outcome:
 
 
 def lost(subject: Subject, most: float) -> Outcome:
-    return _share_at_most(subject.filter.status[subject.counted] == "lost", most)
+    each = subject.filter
+    return _share_at_most(((each.status == "lost") | ~each.defined)[subject.counted], most)
 
 
 def falsely_localized(subject: Subject, most: float) -> Outcome:
@@ -194,12 +212,13 @@ def nis(subject: Subject, wanted: bool | list[float]) -> Outcome:
 
 def log_evidence(subject: Subject, least: float) -> Outcome:
     expected, values = f"at least {least:g}", subject.filter.log_evidence
-    if not len(values):
+    # It stays at 0 in a filter that takes no readings, or that does not keep their evidence.
+    if not values.any():
         return Outcome(expected)
     value = float(values[-1])
-    return Outcome(
-        expected, f"{value:.4g}", value if math.isfinite(value) else None, value >= least
-    )
+    if not math.isfinite(value):
+        return Outcome(expected, str(value), None, False)
+    return Outcome(expected, f"{value:.4g}", value, value >= least)
 
 
 def beats(subject: Subject, other: str) -> Outcome:

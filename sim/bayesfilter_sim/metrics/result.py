@@ -24,7 +24,7 @@ RIGHT_METRES, RIGHT_RADIANS = 0.5, math.radians(15)
 class Innovations(NamedTuple):
     """One sensor's normalized innovation squared at each step, and its number of components.
 
-    Both are 0 in steps with no reading, or with one that the gate refused.
+    Both are 0 in steps with no reading, or with an outlier that the gate rightly refused.
     """
 
     nis: Array
@@ -56,6 +56,7 @@ class FilterResult:
     status: NDArray[np.str_]
     entropy: Array
     log_evidence: Array
+    """Of every reading so far, except outliers that the gate rightly refused."""
     places: Array
     """How many hypotheses hold a tenth or more of the probability."""
     nearest_place: Array
@@ -71,6 +72,12 @@ class FilterResult:
         return (*self.sensor_fits, *self.fit_odometry())
 
     @cached_property
+    def defined(self) -> NDArray[np.bool_]:
+        """Whether the estimate is finite, and its covariance holds no NaN."""
+        finite = np.isfinite(self.estimate).all(axis=1)
+        return np.asarray(finite & ~np.isnan(self.cov).any(axis=(1, 2)))
+
+    @cached_property
     def error(self) -> Array:
         """The distance from the truth, in metres."""
         return np.asarray(np.linalg.norm(self.offset[:, :2], axis=1))
@@ -78,22 +85,23 @@ class FilterResult:
     @cached_property
     def heading_error(self) -> Array:
         """In radians; 0 where the state has no heading."""
-        return np.asarray(abs(self.offset[:, 2:]).sum(axis=1) + 0 * self.error)
+        return np.where(np.isfinite(self.error), abs(self.offset[:, 2:]).sum(axis=1), np.nan)
 
     @cached_property
     def bound(self) -> Array:
         """The error that the filter claims to stay within: three of its widest deviations."""
-        return np.asarray(3 * np.sqrt(np.linalg.eigvalsh(self.cov[:, :2, :2])[:, -1].clip(0)))
+        variances, _ = _principal_axes(self.cov[:, :2, :2])
+        return np.asarray(3 * np.sqrt(variances[:, -1].clip(0)))
 
     @cached_property
     def wrong(self) -> NDArray[np.bool_]:
-        """More than 0.5 m or 15 degrees off."""
-        return (self.error > RIGHT_METRES) | (self.heading_error > RIGHT_RADIANS)
+        """More than 0.5 m or 15 degrees off, or not `defined`."""
+        return (self.error > RIGHT_METRES) | (self.heading_error > RIGHT_RADIANS) | ~self.defined
 
     @cached_property
     def whitened(self) -> Array:
         """cov^(-1/2) offset, (T, n): standard normal for a filter that is honest."""
-        variances, axes = np.linalg.eigh(self.cov)
+        variances, axes = _principal_axes(self.cov)
         along = np.einsum("tij,ti->tj", axes, self.offset) / np.sqrt(variances.clip(1e-18))
         return np.asarray(np.einsum("tij,tj->ti", axes, along))
 
@@ -101,6 +109,15 @@ class FilterResult:
     def nees(self) -> Array:
         """offset' inv(cov) offset, which averages n for a filter that is honest."""
         return np.asarray((self.whitened**2).sum(axis=1))
+
+
+def _principal_axes(covs: Array) -> tuple[Array, Array]:
+    """Eigenvalues (T, n) and eigenvectors (T, n, n). NaN for a covariance that is not finite."""
+    finite = np.isfinite(covs).all(axis=(1, 2))
+    variances = np.full(covs.shape[:2], np.nan)
+    axes = np.full(covs.shape, np.nan)
+    variances[finite], axes[finite] = np.linalg.eigh(covs[finite])
+    return variances, axes
 
 
 @dataclass(frozen=True)

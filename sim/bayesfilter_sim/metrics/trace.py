@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Status
 from bayesfilter_sim.frames import Event, FilterFrame, Frame
-from bayesfilter_sim.metrics import fitting
+from bayesfilter_sim.metrics import fitting, gating
 from bayesfilter_sim.metrics.result import FilterResult, Innovations, NoiseFit, Result
 from bayesfilter_sim.runner import Run
 from bayesfilter_sim.scenario.loading import Scenario
@@ -59,6 +59,7 @@ class Trace:
                 self._sum(("errors", observation.sensor, key), errors @ errors, len(errors))
         for name, state in frame.filters.items():
             self._add_filter(name, state, frame.truth)
+            self._add_innovations(name, frame)
         self._events += [(frame.step, frame.time, event) for event in frame.events]
         if not self._settings or self._settings[-1][1] is not frame.settings:
             self._settings.append((frame.step, frame.settings))
@@ -81,9 +82,13 @@ class Trace:
         self._put(("cov", name), state.cov.ravel())
         numbers = STATUSES.index(state.status), self._entropies[name], state.log_evidence
         self._put(("numbers", name), (*numbers, *self._places(state, truth)))
-        for innovation in state.innovations:
-            kind = "nis" if innovation.used else "refused"
+
+    def _add_innovations(self, name: str, frame: Frame) -> None:
+        for innovation, outlier in gating.judged(frame, name):
+            kind = "outliers" if outlier else "nis"
             self._sum((kind, name, innovation.sensor), innovation.nis, innovation.size)
+            if not (innovation.used or outlier):
+                self._sum(("refused evidence", name), gating.log_density(innovation), 1)
 
     def _places(self, state: FilterFrame, truth: Array | None) -> tuple[int, float]:
         places = [place[:2].tolist() for place, weight in state.hypotheses if weight >= LIKELY]
@@ -101,6 +106,7 @@ class Trace:
             sensor: Innovations(*self._get(("nis", name, sensor), 2).T)
             for _, sensor in self._keys("nis", name)
         }
+        refused_evidence = self._get(("refused evidence", name), 2)[:, 0].cumsum()
         fitted = self.steps and not self._world.log
         return FilterResult(
             spec.type,
@@ -110,7 +116,7 @@ class Trace:
             self._world.difference(estimate, truth),
             np.array(STATUSES)[status.astype(np.intp)],
             entropy,
-            log_evidence,
+            log_evidence + refused_evidence,
             places,
             nearest_place,
             innovations,
@@ -122,7 +128,7 @@ class Trace:
         settings, fits = self._settings[-1][1], []
         spec = settings.filters[name]
         for sensor, key in self._keys("errors"):
-            used = self._get(("refused", name, sensor), 2)[:, 1] == 0
+            used = self._get(("outliers", name, sensor), 2)[:, 1] == 0
             used[: self._unchanged_from(name, sensor)] = False
             squares, count = self._get(("errors", sensor, key), 2)[used].sum(axis=0)
             if count and sensor in spec.uses(settings):

@@ -3,6 +3,7 @@
 import io
 import math
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
@@ -17,7 +18,7 @@ from bayesfilter_sim.running.summary import Finding, Summary
 WIDTH = 80
 GOOD, BAD, WARY = "green", "bold red", "yellow"
 
-# A plain string is a command to copy, which is never wrapped.
+# A plain string is a command to copy or a traceback, which is never wrapped.
 Lines = Iterable[RenderableType]
 
 
@@ -88,6 +89,8 @@ def describe(summary: Summary) -> Iterator[RenderableType]:
         yield indented(plain(sentence(finding, summary), WARY))
     for seed, reason in summary.failures:
         yield indented(plain(f"seed {seed}: {reason}", WARY if summary.passed else "red"))
+        if seed in summary.tracebacks:
+            yield textwrap.indent(summary.tracebacks[seed], "    ")
         yield f"    {summary.replay(seed)}"
     yield ""
 

@@ -13,8 +13,10 @@ def junit_xml(summaries: Sequence[Summary], seconds: Sequence[float]) -> str:
     for summary, time in zip(summaries, seconds, strict=True):
         scenario, text = printable(summary.case.name), as_text(summary)
         suite = SubElement(root, "testsuite", name=scenario)
-        for name in summary.filters:
-            share = f"{time / len(summary.filters):.3f}"
+        # A scenario that did not load has no filters, and is a test case by itself.
+        names = list(summary.filters) or [summary.case.name]
+        for name in names:
+            share = f"{time / len(names):.3f}"
             case = SubElement(
                 suite, "testcase", classname=scenario, name=printable(name), time=share
             )

@@ -87,7 +87,7 @@ def _document(summaries: Sequence[Summary], ledger: Ledger, timing: Timing) -> d
             {
                 "name": summary.case.name,
                 "source": summary.source,
-                "description": summary.case.scenario.settings.description,
+                "description": summary.case.scenario.description,
                 **results.outcome(summary, ledger),
             }
             for summary in summaries

@@ -61,7 +61,7 @@ def outcome(summary: Summary, ledger: Ledger) -> dict[str, Any]:
 def _filter(summary: Summary, name: str) -> dict[str, Any]:
     tally, expectations, median, worst = summary.filters[name]
     return {
-        "type": summary.case.scenario.settings.filters[name].type.rpartition(":")[2],
+        "type": summary.case.filters[name].type.rpartition(":")[2],
         "passed": summary.holds(name),
         "pass_rate": tally.rate,
         "required_pass_rate": tally.required,
@@ -77,6 +77,7 @@ def _run(record: Record) -> dict[str, Any]:
         "seed": record.seed,
         "passed": record.passed,
         "error": record.error,
+        "traceback": record.traceback,
         "verdicts": [{**each._asdict(), "passed": each.passed} for each in record.verdicts],
         "scores": {name: scores._asdict() for name, scores in record.scores.items()},
         "diagnoses": [_diagnosis(diagnosis) for diagnosis in record.diagnoses],

@@ -4,25 +4,51 @@ import os
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from bayesfilter import BadFile, arguments
+from bayesfilter_sim.filters.base import FilterSpec
+from bayesfilter_sim.plugins import PluginError
 from bayesfilter_sim.running.options import MAX_SEEDS
+from bayesfilter_sim.running.records import Record
 from bayesfilter_sim.scenario.catalog import bundled_scenarios
 from bayesfilter_sim.scenario.loading import Scenario, load_scenario
 from bayesfilter_sim.scenario.settings import MAX_SEED
+
+
+class Unloaded(NamedTuple):
+    """A scenario whose plug-in raised an exception as it loaded. `record` is its one result."""
+
+    path: Path
+    inputs: tuple[Path, ...]
+    record: Record
+    description: str = ""
+    steps: int = 0
 
 
 class Case(NamedTuple):
     """`key` is what its records are kept under. If not `on_disk`, it may differ from its file."""
 
     name: str
-    scenario: Scenario
+    scenario: Scenario | Unloaded
     seeds: range
     key: str
     on_disk: bool = True
+
+    @property
+    def filters(self) -> Mapping[str, FilterSpec]:
+        return {} if isinstance(self.scenario, Unloaded) else self.scenario.settings.filters
+
+    @classmethod
+    def load(cls, name: str, file: Path, seeds: int, key: str) -> "Case":
+        """The case of a file. An exception in a plug-in is one failed seed."""
+        try:
+            return cls.of(name, load_scenario(file), seeds, key)
+        except PluginError as error:
+            unloaded = Unloaded(file, error.inputs, Record.of_error(0, error))
+            return cls(name, unloaded, range(1), key)
 
     @classmethod
     def of(cls, name: str, scenario: Scenario, seeds: int, key: str) -> "Case":
@@ -40,7 +66,7 @@ def load_cases(files: Sequence[Path], seeds: int) -> list[Case]:
     for file in files:
         try:
             name = file.stem if stems[file.stem] == 1 else file.as_posix()
-            cases.append(Case.of(name, load_scenario(file), seeds, str(len(cases))))
+            cases.append(Case.load(name, file, seeds, str(len(cases))))
         except BadFile as fault:
             faults.append(str(fault))
     if faults:

@@ -8,7 +8,8 @@ from bayesfilter_sim.running.ledger import open_ledger
 from bayesfilter_sim.running.summary import Summary, summarize
 from bayesfilter_sim.running.tasks import Task
 from bayesfilter_sim.running.workers import workers
-from bayesfilter_sim.scenario.loading import Scenario, load_scenario
+from bayesfilter_sim.scenario.catalog import find_scenario
+from bayesfilter_sim.scenario.loading import Scenario
 
 
 def check_scenario(
@@ -18,10 +19,13 @@ def check_scenario(
 
     The summary has `passed`, and prints as expected against measured.
     """
-    on_disk, scenario = not isinstance(scenario, Scenario), load_scenario(scenario)
-    case = Case.of(scenario.name, scenario, seeds, "only")._replace(on_disk=on_disk)
+    if isinstance(scenario, Scenario):
+        case = Case.of(scenario.name, scenario, seeds, "only")._replace(on_disk=False)
+    else:
+        file = find_scenario(scenario)
+        case = Case.load(file.stem, file, seeds, "only")
     jobs = min(arguments.count("jobs", jobs, 1, 1_000_000), len(case.seeds))
-    with open_ledger() as ledger, workers([scenario], jobs, scheduler) as perform:
+    with open_ledger() as ledger, workers([case.scenario], jobs, scheduler) as perform:
         for product in perform(Task(0, seed) for seed in case.seeds):
             ledger.add(case.key, product.record)
         return summarize(case, ledger)

@@ -1,12 +1,9 @@
 """What is kept of one run: a few hundred bytes, however long it was."""
 
 import math
-import traceback
-from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
+from bayesfilter_sim import plugins
 from bayesfilter_sim.metrics import measures
 from bayesfilter_sim.metrics.diagnosis import Diagnosis
 from bayesfilter_sim.metrics.result import Result
@@ -27,7 +24,7 @@ class Scores(NamedTuple):
     @classmethod
     def of(cls, result: Result, name: str) -> "Scores":
         subject = measures.Subject.of(result, name)
-        wrong = subject.known(subject.filter.wrong | np.isnan(subject.filter.error))
+        wrong = subject.known(subject.filter.wrong)
         return cls(
             measures.rmse(subject, math.inf).value,
             measures.max_error(subject, math.inf).value,
@@ -37,13 +34,14 @@ class Scores(NamedTuple):
 
 
 class Record(NamedTuple):
-    """One seed. If the run raised an exception, `error` says which, and the rest is empty."""
+    """One seed. If the run raised an exception, it has only `error` and `traceback`."""
 
     seed: int
     verdicts: list[Verdict]
     scores: dict[str, Scores]
     diagnoses: list[Diagnosis]
     error: str | None = None
+    traceback: str | None = None
 
     @classmethod
     def of(cls, result: Result) -> "Record":
@@ -52,9 +50,7 @@ class Record(NamedTuple):
 
     @classmethod
     def of_error(cls, seed: int, error: BaseException) -> "Record":
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{Path(place.filename).name}, line {place.lineno}"
-        return cls(seed, [], {}, [], f"{type(error).__name__}: {error} ({where})")
+        return cls(seed, [], {}, [], plugins.in_words(error), plugins.traceback_text(error))
 
     @property
     def passed(self) -> bool:

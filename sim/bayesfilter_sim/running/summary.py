@@ -1,13 +1,14 @@
 """One scenario over all its seeds. Records are read one at a time, and only numbers are kept."""
 
 import math
+import re
 import statistics
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,6 +61,8 @@ class Summary:
     failures: list[Failure]
     findings: list[Finding]
     errors: int
+    tracebacks: dict[int, str]
+    """By seed. Of the seeds that raised at the same lines, only the first is here."""
 
     def __repr__(self) -> str:
         from bayesfilter_sim.reports.console import as_text
@@ -68,7 +71,7 @@ class Summary:
 
     @property
     def passed(self) -> bool:
-        return all(map(self.holds, self.filters))
+        return not self.errors and all(map(self.holds, self.filters))
 
     def holds(self, name: str) -> bool:
         """Whether this filter passed on enough seeds."""
@@ -100,16 +103,23 @@ def summarize(case: Case, ledger: Ledger) -> Summary:
         return Expectation(median, totals.missed[name, key] + totals.errors)
 
     filters = {}
-    for name, spec in case.scenario.settings.filters.items():
+    for name, spec in case.filters.items():
         failing = tuple(sorted(totals.failing[name] + totals.failing[None]))
         scores = [totals.scores[name, field] for field in Scores._fields]
         filters[name] = FilterSummary(
             Tally(name, len(case.seeds), failing, spec.expect.pass_rate),
             [expectation(name, key) for owner, key in totals.ranks if owner == name],
-            Scores(*(float(np.median(values)) if values else None for values in scores)),
-            Scores(*(max(values, default=None) for values in scores)),
+            Scores(*(_statistic(np.median, values) for values in scores)),
+            Scores(*(_statistic(np.max, values) for values in scores)),
         )
-    return Summary(case, filters, totals.failures, list(totals.findings()), totals.errors)
+    findings = list(totals.findings())
+    tracebacks = dict(totals.tracebacks.values())
+    return Summary(case, filters, totals.failures, findings, totals.errors, tracebacks)
+
+
+def _statistic(function: Callable[[Sequence[float]], Any], values: Sequence[float]) -> float | None:
+    value = float(function(values)) if values else math.nan
+    return value if math.isfinite(value) else None
 
 
 def in_words(verdict: Verdict) -> str:
@@ -121,6 +131,8 @@ class _Totals:
         self.finished = array("q")
         self.errors = 0
         self.failures: list[Failure] = []
+        # The first seed and its traceback, by the files and lines that it names.
+        self.tracebacks: dict[tuple[str, ...], tuple[int, str]] = {}
         # By filter; None has the seeds that raised, which count against every filter.
         self.failing: dict[str | None, list[int]] = defaultdict(list)
         self.missed: Counter[tuple[str, str]] = Counter()
@@ -134,12 +146,18 @@ class _Totals:
             self.errors += 1
             self.failing[None].append(record.seed)
             self.failures.append(Failure(record.seed, record.error))
+            if record.traceback:
+                lines = tuple(re.findall(r"^  File .*", record.traceback, re.MULTILINE))
+                self.tracebacks.setdefault(lines, (record.seed, record.traceback))
             return
         self.finished.append(record.seed)
         self._add_verdicts(record)
         for name, scores in record.scores.items():
+            if scores.wrong is None:  # No step had a truth to compare with.
+                continue
             for field, value in scores._asdict().items():
-                self.scores[name, field].extend([] if value is None else [value])
+                # An error that is not a number ranks as the worst.
+                self.scores[name, field].append(math.inf if value is None else value)
         for diagnosis in record.diagnoses:
             fit = diagnosis.fit
             kind = diagnosis._replace(fit=fit and fit._replace(fitted=0.0, samples=0))

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from bayesfilter import BadFile
 from bayesfilter_sim.machine import causes
+from bayesfilter_sim.plugins import raised_by_plugin
 from bayesfilter_sim.running.fingerprint import code_fingerprint
 
 if TYPE_CHECKING:
+    from bayesfilter_sim.running.cases import Unloaded
     from bayesfilter_sim.running.records import Record
     from bayesfilter_sim.scenario.loading import Scenario
 
@@ -33,17 +35,18 @@ class Product(NamedTuple):
     figures: dict[str, str] | None = None
 
 
-def perform(scenario: "Scenario", task: Task) -> Product:
+def perform(scenario: "Scenario | Unloaded", task: Task) -> Product:
     """Run it. A filter that raises fails its seed; a scenario that cannot start is bad input."""
     from bayesfilter_sim.metrics.trace import run_scenario
+    from bayesfilter_sim.running.cases import Unloaded
     from bayesfilter_sim.running.records import Record
 
+    if isinstance(scenario, Unloaded):
+        return Product(task, scenario.record, 0.0)
     start = time.perf_counter()
     try:
         result = run_scenario(scenario, task.seed)
         record = Record.of(result)
-    except BadFile:
-        raise
     except (Exception, SystemExit) as error:  # a user's plug-in may raise anything
         _pass_on(error)
         return Product(task, Record.of_error(task.seed, error), time.perf_counter() - start)
@@ -77,5 +80,7 @@ def _pass_on(error: BaseException) -> None:
     for cause in causes(error):
         if isinstance(cause, KeyboardInterrupt):
             raise KeyboardInterrupt from None
-    if isinstance(error, MemoryError | ImportError):
+    if isinstance(error, MemoryError):
+        raise error
+    if isinstance(error, BadFile | ImportError) and not raised_by_plugin(error):
         raise error

@@ -18,6 +18,7 @@ from bayesfilter_sim.running.options import ONE_THREAD
 from bayesfilter_sim.running.tasks import Product, Task, perform, perform_packed
 
 if TYPE_CHECKING:
+    from bayesfilter_sim.running.cases import Unloaded
     from bayesfilter_sim.scenario.loading import Scenario
 
 # Tasks handed out for each worker, so that none waits for its next.
@@ -35,7 +36,9 @@ class Pool(NamedTuple):
 
 
 @contextmanager
-def workers(scenarios: "Sequence[Scenario]", jobs: int, scheduler: str | None) -> Iterator[Perform]:
+def workers(
+    scenarios: "Sequence[Scenario | Unloaded]", jobs: int, scheduler: str | None
+) -> Iterator[Perform]:
     """Give a function that performs tasks, and yields their products as they finish."""
     if scheduler is not None:
         from bayesfilter_sim.running.cluster import cluster
@@ -50,7 +53,7 @@ def workers(scenarios: "Sequence[Scenario]", jobs: int, scheduler: str | None) -
 
 
 def _spread(
-    pool: Pool, scenarios: "Sequence[Scenario]", tasks: Iterable[Task]
+    pool: Pool, scenarios: "Sequence[Scenario | Unloaded]", tasks: Iterable[Task]
 ) -> Iterator[Product]:
     shared = lru_cache(maxsize=1)(lambda case: pool.share(pickle.dumps(scenarios[case])))
     waiting = iter(tasks)

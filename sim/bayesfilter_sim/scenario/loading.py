@@ -1,8 +1,8 @@
 """A checked scenario together with its world: loading it, varying it and writing it back."""
 
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import tomli_w
 from bayesfilter import BadFile
 from bayesfilter.output import replacing
 from bayesfilter.robot.maps.files import image_of
+from bayesfilter_sim import plugins
 from bayesfilter_sim.faults import FAULTS
 from bayesfilter_sim.scenario import tables
 from bayesfilter_sim.scenario.catalog import find_scenario
@@ -34,20 +35,40 @@ class Scenario:
         self.name = self.path.stem
         world = written.table.get("world")
         context = {"files": self._files, "recorded": isinstance(world, dict) and "log" in world}
-        try:
+        with self._blaming():
             self.settings = validated(Settings, written.table, context)
             with within("world"):
                 self.world = self.settings.world.build(self.settings.robot, self._files)
             self.settings.check(self.world)
-        except Refusal as refusal:
-            raise written.blame(refusal) from None
         self.steps, self.duration = self.settings.steps(self.world), self.settings.end(self.world)
+
+    @contextmanager
+    def _blaming(self) -> Iterator[None]:
+        """Turn what loading raises into a fault of a plug-in, or of the file that wrote a key."""
+        try:
+            yield
+        except plugins.PluginError as error:
+            error.inputs = (*self.files, *self._files.paths)
+            raise
+        except (Exception, SystemExit) as error:
+            cause = plugins.plugin_cause(error)
+            if cause is not None and not isinstance(cause, Refusal):
+                failure = plugins.PluginError(plugins.in_words(cause))
+                failure.inputs = (*self.files, *self._files.paths)
+                raise failure from cause
+            if isinstance(error, Refusal):
+                raise self.blame(error) from None
+            raise
 
     def __repr__(self) -> str:
         return f"Scenario({str(self.path)!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scenario, (self._written, self._files)
+
+    @property
+    def description(self) -> str:
+        return self.settings.description
 
     @property
     def inputs(self) -> list[Path]:
@@ -113,5 +134,8 @@ class Scenario:
 
 
 def load_scenario(source: "str | Path | Scenario") -> Scenario:
-    """A scenario from a path or a bundled name. `BadFile` names the file, the key and a fix."""
+    """A scenario from a path or a bundled name.
+
+    `BadFile` names the file, the key and a fix. `PluginError` is an exception in a plug-in.
+    """
     return source if isinstance(source, Scenario) else Scenario(read(find_scenario(source)))

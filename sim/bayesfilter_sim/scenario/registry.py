@@ -1,15 +1,12 @@
 """Tables whose `type` chooses their class: one of ours by name, or a user's by import path."""
 
-import hashlib
-import importlib
-import linecache
-import sys
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
 from pydantic import ValidationInfo
 
-from bayesfilter_sim.scenario.section import Refusal, Section, suggest
+from bayesfilter_sim.plugins import import_installed, import_source
+from bayesfilter_sim.scenario.section import Refusal, Section, suggest, within
 from bayesfilter_sim.scenario.validation import validated
 
 Kind = TypeVar("Kind", bound=Section)
@@ -44,30 +41,18 @@ class Registry(Generic[Kind]):
 
     def _plugged(self, name: str, source_of: Any) -> type[Kind]:
         where, _, attribute = name.rpartition(":")
-        try:
-            if where.endswith(".py"):
-                module = _module(where, source_of(where))
-            else:
-                module = importlib.import_module(where)
-            kind = getattr(module, attribute)
-        except Exception as error:  # a user's module may raise anything
-            cause = f"cannot import {name!r} ({type(error).__name__}: {error})"
-            raise Refusal("type", cause) from None
+        if where.endswith(".py"):
+            with within("type"):
+                source = source_of(where)
+            module: ModuleType | None = import_source(where, source)
+        else:
+            module = import_installed(where)
+        if module is None:
+            cause = f"there is no module {where!r}, beside the scenario or installed"
+            raise Refusal("type", f"cannot import {name!r}: {cause}")
+        kind = getattr(module, attribute, None)
+        if kind is None:
+            raise Refusal("type", f"cannot import {name!r}: the module has no {attribute!r}")
         if not (isinstance(kind, type) and issubclass(kind, self.base)):
             raise Refusal("type", f"{name!r} must be a subclass of {self.base.__name__}")
         return kind
-
-
-def _module(path: str, source: str) -> ModuleType:
-    """Run a plug-in that travels with its scenario, once for each version of its text."""
-    name = f"bayesfilter_plugin_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
-    if name not in sys.modules:
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = path
-        linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
-        try:
-            exec(compile(source, path, "exec"), module.__dict__)
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]

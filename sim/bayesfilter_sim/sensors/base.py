@@ -50,10 +50,26 @@ class SensorSpec(Source):
         raise Refusal("type", f"{type(self).__name__} must define model(world, noise)")
 
     def measure(self, model: Any, scene: Scene, rng: np.random.Generator) -> tuple[Array, Array]:
-        """The values with the model's own noise, and without any."""
+        """The values with the model's own noise, and without any.
+
+        The second is NaN for a reading with no `mean(states)`, which only Gaussian ones need.
+        """
+        if not hasattr(model, "sample"):
+            raise TypeError(
+                f"the model of {type(self).__name__} has no sample(states, rng); add it, or"
+                " override measure(model, scene, rng)"
+            )
         states = scene.state[None]
-        values = model.sample(states, rng)[0]
-        return values, model(values).mean(states)[0]
+        values = np.array(model.sample(states, rng)[0], dtype=float, ndmin=1)
+        reading = model(values)
+        if hasattr(reading, "mean"):
+            return values, reading.mean(states)[0]
+        if getattr(self.noise, "tails", None):
+            raise TypeError(
+                f"noise.tails needs the noise-free reading of {type(self).__name__}; give its"
+                " readings mean(states), or override measure(model, scene, rng)"
+            )
+        return values, np.full(values.shape, np.nan)
 
     def residuals(self, observation: Observation) -> dict[str, Array]:
         """The errors of a reading, under the key of `assumed` that is their standard deviation."""

@@ -66,7 +66,7 @@ class Outcome(NamedTuple):
 
     def remark(self, name: str) -> str:
         """A filter that is meant to fail holds by failing, which would mislead if left unsaid."""
-        specs = (cell.point.case.scenario.settings.filters.get(name) for cell in self.cells)
+        specs = (cell.point.case.filters.get(name) for cell in self.cells)
         fails = dict.fromkeys(key for spec in specs if spec for key in spec.expect.fails)
         return f" (meant to fail {', '.join(fails)})" if fails else ""
 

@@ -88,5 +88,6 @@ def _replay(folder: Path, cell: Cell, seed: int) -> str:
     case = cell.point.case
     # The underscore keeps `test` and pytest from taking it for a scenario that should pass.
     path = folder / f"_break-{case.key[:8]}.toml"
+    assert isinstance(case.scenario, Scenario)
     case.scenario.save(path)
     return watch_command(typed_name(path), seed)

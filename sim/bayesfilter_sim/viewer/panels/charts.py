@@ -37,7 +37,9 @@ def _decades(lengths: Array) -> Array:
 
 
 def _gains(moment: "Moment", name: str) -> Array:
-    gains = np.diff(moment.result.filters[name].log_evidence, prepend=0.0)
+    # After an impossible reading the total stays at -inf, and there is nothing to draw.
+    totals = moment.result.filters[name].log_evidence
+    gains = np.diff(np.where(np.isfinite(totals), totals, np.nan), prepend=0.0)
     return np.where(gains == 0, np.nan, gains)
 
 

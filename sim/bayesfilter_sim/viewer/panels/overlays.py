@@ -6,6 +6,8 @@ from pathlib import Path
 
 from pygame import FRect
 
+from bayesfilter import BadFile
+from bayesfilter_sim import plugins
 from bayesfilter_sim.scenario.catalog import bundled_scenarios, description_of
 from bayesfilter_sim.viewer.drawing import theme
 from bayesfilter_sim.viewer.drawing.canvas import Canvas
@@ -141,13 +143,16 @@ def activity(player: Player) -> str:
     return "Working" if worker.seconds > PATIENCE else ""
 
 
+def _error_text(error: BaseException) -> str:
+    bad_input = isinstance(error, BadFile | OSError) and not plugins.raised_by_plugin(error)
+    return str(error) if bad_input else plugins.in_words(error)
+
+
 def draw_messages(canvas: Canvas, player: Player, stage: FRect) -> None:
     """An error, which stays until it is mended, and below it a passing notice."""
     top = stage.top + 34
-    error = player.error
-    known = isinstance(error, ValueError | OSError)
     messages = [
-        (error and f"{'' if known else f'{type(error).__name__}: '}{error}", theme.BAD),
+        (player.error and _error_text(player.error), theme.BAD),
         (activity(player) or player.notice, theme.ACCENT),
     ]
     for text, colour in messages:
