@@ -113,6 +113,14 @@ def test_a_fault_of_the_simulator_is_not_blamed_on_the_file(monkeypatch, method)
     assert not isinstance(raised.value, BadFile)
 
 
+@pytest.mark.parametrize("kind", ["grid", "particles"])
+def test_a_prior_off_the_map_is_a_mistake_in_the_file(kind):
+    spec = {"type": kind, "prior": [900.0, 900.0, 0.0]}
+    with pytest.raises(BadFile, match=r"filters\.grid\.prior: "):
+        run_scenario(load_scenario("twin-rooms").with_values({"filters.grid": spec}))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_a_filter_that_turns_to_nan_fails_and_every_output_is_written(run, monkeypatch):
     source = PLUGINS.format(**dict.fromkeys(PLACES, "pass")) + textwrap.dedent("""
         class Diverged(Mine):
@@ -126,7 +134,7 @@ def test_a_filter_that_turns_to_nan_fails_and_every_output_is_written(run, monke
     scores = strict_json("out.json")["scenarios"][0]["filters"]["f"]["worst"]
     assert (scores["rmse"], scores["wrong"]) == (None, 1)
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
-    assert run("watch", path, "--frames", 3).status == 0
+    assert "'f' is not a number at 0.1 s" in run("watch", path, "--frames", 3).err
 
 
 LAPLACE = """

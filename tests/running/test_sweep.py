@@ -100,9 +100,10 @@ def test_only_new_values_and_seeds_are_run(run, diary):
         return len(diary.pids) - before
 
     assert runs("0.1,0.2", "--seeds", 2) == 4
-    assert runs("0.2,0.1", "--seeds", 2) == 0
-    assert runs("0.1:0.3:3", "--seeds", 3) == 5
-    assert runs("0.3", "--seeds", 1) == 0 and [row["seeds"] for row in table()] == ["1"]
+    # With a plug-in, one saved run of each value is repeated as a check.
+    assert runs("0.2,0.1", "--seeds", 2) == 2
+    assert runs("0.1:0.3:3", "--seeds", 3) == 2 + 5
+    assert runs("0.3", "--seeds", 1) == 1 and [row["seeds"] for row in table()] == ["1"]
     assert runs("0.3", "--seeds", 2, "--fresh") == 2
 
 
@@ -110,18 +111,21 @@ def test_only_new_values_and_seeds_are_run(run, diary):
 def test_a_run_that_raised_is_tried_again(run, diary):
     path = parked("a.toml", diary=diary.folder)
     for _ in range(2):
-        out = run("sweep", path, "--vary", "filters.off.crash=false,true", "--seeds", 1).out
-    assert "holds at false; breaks at true" in out and len(diary.pids) == 3
+        out = run("sweep", path, "--vary", "filters.off.crash=false,true", "--seeds", 2).out
+    # The second sweep checks one run that passed, and repeats both that raised.
+    assert "holds at false; breaks at true" in out and len(diary.pids) == 4 + 1 + 2
 
 
 @pytest.mark.usefixtures("no_picture")
-@pytest.mark.parametrize("changed", ["comment", "scenario", "base", "map", "plug-in", "code"])
+@pytest.mark.parametrize(
+    "changed", ["comment", "scenario", "base", "map", "plug-in", "code", "numpy"]
+)
 def test_results_of_what_has_changed_are_never_reused(run, diary, monkeypatch, changed):
     room("room.yaml")
     robot = {"start": [1.5, 1.5], "route": "still", "drive": "point"}
     parked("base.toml", top={"world": {"map": "room.yaml"}, "robot": robot}, diary=diary.folder)
     Path("a.toml").write_bytes(b'extends = "base.toml"\n')
-    sweep = "sweep", "a.toml", "--vary", f"{BY}=0.1", "--seeds", 1
+    sweep = "sweep", "a.toml", "--vary", f"{BY}=0.1", "--seeds", 2
     assert run(*sweep).status == 0
     additions = {
         "comment": ("a.toml", b"# Nothing new.\n"),
@@ -133,11 +137,35 @@ def test_results_of_what_has_changed_are_never_reused(run, diary, monkeypatch, c
         room("room.yaml", columns=41)
     elif changed == "code":
         monkeypatch.setattr(fingerprint, "code_fingerprint", lambda: "another")
+    elif changed == "numpy":
+        monkeypatch.setattr(fingerprint, "_library_versions", lambda: ["another"])
     else:
         file, text = additions[changed]
         Path(file).write_bytes(Path(file).read_bytes() + text)
     assert run(*sweep).status == 0
-    assert len(diary.pids) == (1 if changed == "comment" else 2)
+    assert len(diary.pids) == (3 if changed == "comment" else 4)
+
+
+@pytest.mark.usefixtures("no_picture")
+def test_results_are_not_reused_after_a_plug_ins_data_has_changed(run):
+    path = parked("a.toml")
+    source = Path("stand_in.py").read_text(encoding="utf-8")
+    source = source.replace("+ self.by", "+ self.by + float(Path('offset').read_bytes())")
+    Path("stand_in.py").write_text(source, encoding="utf-8")
+    for offset in 0.0, 1.0:
+        Path("offset").write_text(str(offset), encoding="utf-8")
+        assert run("sweep", path, "--vary", f"{BY}=0.1", "--seeds", 3).status == 0
+        (point,) = strict_json("sweep-a/sweep.json")["points"]
+        errors = [each["scores"]["off"]["rmse"] for each in point["runs"]]
+        assert errors == pytest.approx([0.1 + offset] * 3)
+
+
+@pytest.mark.usefixtures("no_picture")
+def test_with_no_plug_in_no_saved_run_is_repeated(run, monkeypatch):
+    sweep = "sweep", noisy("a.toml"), "--vary", "robot.speed=0.5,1", "--seeds", 2
+    assert run(*sweep).status == 0
+    monkeypatch.delattr("bayesfilter_sim.running.workers.perform")
+    assert run(*sweep).status == 0
 
 
 def test_an_installed_plug_in_counts_as_part_of_the_scenario(monkeypatch):
@@ -174,7 +202,8 @@ def test_a_killed_sweep_keeps_what_it_finished_and_its_workers_end(run, diary):
     before = len(diary.pids)
     resumed = run(*sweep)
     # Of the 25 that began, at most the four that were handed out at the time are lost.
-    assert 16 <= len(diary.pids) - before <= 40 - 25 + 4 and "already done" in resumed.err
+    # One run of each of the five values is repeated as a check on the plug-in.
+    assert 16 <= len(diary.pids) - before - 5 <= 40 - 25 + 4 and "already done" in resumed.err
     whole = run(*sweep, "--out", "whole")
     assert whole.status == resumed.status == 0
     assert strict_json("whole/sweep.json") == strict_json("sweep-a/sweep.json")

@@ -1,6 +1,7 @@
 """The filters that can hold several places at once: a grid, and particles."""
 
 import math
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -43,9 +44,11 @@ class SampledSpec(FilterSpec):
         return {"cell": self.cell, "headings": self.headings}
 
     def start(self, setup: Setup) -> FilterFrame:
-        if setup.world.angles:
-            return localizing.start(setup, **self.options())
-        return super().start(setup)
+        # The library refuses a Gaussian prior that it cannot place on this world's cells.
+        with within("prior") if setup.prior else nullcontext():
+            if setup.world.angles:
+                return localizing.start(setup, **self.options())
+            return super().start(setup)
 
     def step(self, previous: FilterFrame, inputs: Inputs) -> FilterFrame:
         if inputs.world.angles:

@@ -5,6 +5,7 @@ import io
 import pickle
 import sys
 from functools import cache
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,13 +26,20 @@ def scenario_fingerprint(scenario: "Scenario") -> str:
     packages = {type(spec).__module__.partition(".")[0] for spec in specs}
     # A plug-in that is a file travels inside the scenario, and has no import spec.
     installed = sorted(name for name in packages if sys.modules[name].__spec__)
-    pickler.dump((scenario, code_fingerprint(), [_package_fingerprint(name) for name in installed]))
+    plugins = [_package_fingerprint(name) for name in installed]
+    pickler.dump((scenario, code_fingerprint(), plugins, _library_versions()))
     return hashlib.sha256(content.getbuffer()).hexdigest()
 
 
 def code_fingerprint() -> str:
     """Of the library and the simulator. A version number would miss edits to a checkout."""
     return _package_fingerprint("bayesfilter") + _package_fingerprint("bayesfilter_sim")
+
+
+@cache
+def _library_versions() -> list[str]:
+    """Of the libraries whose rounding and random numbers decide a run."""
+    return [version(name) for name in ("numba", "numpy", "scipy")]
 
 
 @cache

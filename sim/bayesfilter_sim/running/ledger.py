@@ -23,9 +23,20 @@ class Ledger:
         self._database = database
 
     def add(self, key: str, record: Record) -> None:
-        text = json.dumps(record, default=lambda scalar: scalar.item())
-        row = key, record.seed, record.error is not None, text
+        row = key, record.seed, record.error is not None, _text(record)
         self._database.execute("REPLACE INTO runs VALUES (?, ?, ?, ?)", row)
+
+    def holds(self, key: str, record: Record) -> bool:
+        """Whether exactly this record is saved."""
+        query = f"SELECT 1 {_SOME} AND record = ?"
+        rows = self._database.execute(query, (key, record.seed, record.seed, _text(record)))
+        return rows.fetchone() is not None
+
+    def first_seed(self, key: str, seeds: range) -> int | None:
+        """The lowest of `seeds` that has a record."""
+        rows = self._database.execute(f"SELECT min(seed) {_SOME}", (key, seeds[0], seeds[-1]))
+        seed: int | None = rows.fetchone()[0]
+        return seed
 
     def count(self, key: str, seeds: range) -> int:
         rows = self._database.execute(f"SELECT count(*) {_SOME}", (key, seeds[0], seeds[-1]))
@@ -41,6 +52,10 @@ class Ledger:
         """Drop all of its runs, or only those that raised, whose cause may have passed."""
         query = "DELETE FROM runs WHERE scenario = ? AND (raised OR ?)"
         self._database.execute(query, (key, everything))
+
+
+def _text(record: Record) -> str:
+    return json.dumps(record, default=lambda scalar: scalar.item())
 
 
 @contextmanager

@@ -71,6 +71,13 @@ class Scenario:
         return self.settings.description
 
     @property
+    def has_plugins(self) -> bool:
+        """Whether it names a sensor or a filter as ``module:Class``."""
+        types = [sensor.type for sensor in self.settings.sensors.values()]
+        types += [spec.type for spec in self.settings.filters.values()]
+        return any(":" in name for name in types)
+
+    @property
     def inputs(self) -> list[Path]:
         """Every file that it was made from: `files`, then maps, logs and plug-ins."""
         paths, floor = self._files.paths, self.settings.world.map

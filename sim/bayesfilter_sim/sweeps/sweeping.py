@@ -1,6 +1,6 @@
 """The work of ``bayesfilter sweep``: run what the ledger lacks, then write the outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -69,18 +69,37 @@ def _complete(cases: Sequence[Case], ledger: Ledger, jobs: int, scheduler: str |
     total, done = sum(len(case.seeds) for case in cases), _finished(cases, ledger)
     kept = f", of which {done:,} are already done" if done else ""
     note(f"Sweeping {counted(len(cases), 'combination')}, {counted(total, 'run')}{kept}")
-    if done == total:
+    checks = list(_spot_checks(cases, ledger))
+    if done == total and not checks:
         return
-    tasks = (
-        Task(index, seed)
-        for index, seed in in_order(cases)
-        if not ledger.count(cases[index].key, range(seed, seed + 1))
-    )
-    scenarios, jobs = [case.scenario for case in cases], min(jobs, total - done)
-    with workers(scenarios, jobs, scheduler) as perform, Progress(total, done) as progress:
-        for product in perform(tasks):
-            ledger.add(cases[product.task.case].key, product.record)
-            progress.advance()
+    scenarios = [case.scenario for case in cases]
+    with workers(scenarios, min(jobs, total - done + len(checks)), scheduler) as perform:
+        for product in perform(checks):
+            case = cases[product.task.case]
+            if not ledger.holds(case.key, product.record):
+                note(f"A plug-in now gives other results with {case.name}, so its runs are redone")
+                ledger.forget(case.key, everything=True)
+                ledger.add(case.key, product.record)
+        tasks = (
+            Task(index, seed)
+            for index, seed in in_order(cases)
+            if not ledger.count(cases[index].key, range(seed, seed + 1))
+        )
+        with Progress(total, _finished(cases, ledger)) as progress:
+            for product in perform(tasks):
+                ledger.add(cases[product.task.case].key, product.record)
+                progress.advance()
+
+
+def _spot_checks(cases: Sequence[Case], ledger: Ledger) -> Iterator[Task]:
+    """One saved run to repeat, of each case with a plug-in.
+
+    A plug-in can depend on data files and packages that no fingerprint covers.
+    """
+    for index, case in enumerate(cases):
+        seed = ledger.first_seed(case.key, case.seeds)
+        if seed is not None and isinstance(case.scenario, Scenario) and case.scenario.has_plugins:
+            yield Task(index, seed)
 
 
 def _replay(folder: Path, cell: Cell, seed: int) -> str:

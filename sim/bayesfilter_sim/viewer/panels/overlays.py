@@ -6,7 +6,6 @@ from pathlib import Path
 
 from pygame import FRect
 
-from bayesfilter import BadFile
 from bayesfilter_sim import plugins
 from bayesfilter_sim.scenario.catalog import bundled_scenarios, description_of
 from bayesfilter_sim.viewer.drawing import theme
@@ -144,7 +143,9 @@ def activity(player: Player) -> str:
 
 
 def _error_text(error: BaseException) -> str:
-    bad_input = isinstance(error, BadFile | OSError) and not plugins.raised_by_plugin(error)
+    # A note says in which filter an exception was raised.
+    from_filter = hasattr(error, "__notes__") or plugins.raised_by_plugin(error)
+    bad_input = isinstance(error, ValueError | OSError) and not from_filter
     return str(error) if bad_input else plugins.in_words(error)
 
 

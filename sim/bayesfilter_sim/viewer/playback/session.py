@@ -77,6 +77,7 @@ class Session:
     """Going back restores a checkpoint and steps forward, which repeats the run exactly."""
 
     def __init__(self, run: Run) -> None:
+        _require_drawable(run.frame)
         self.run, self.trace = run, Trace(run)
         self.recent = Recent({}, {}, ()).after(run.frame)
         self.checkpoints: dict[int, tuple[Snapshot, Recent]] = {0: (run.snapshot(), self.recent)}
@@ -139,6 +140,7 @@ class Session:
         # A step that raises leaves the world ahead of its filters.
         self._torn = True
         frame = self.run.step()
+        _require_drawable(frame)
         self._torn = False
         self.recent = self.recent.after(frame)
         if frame.step > self.trace.steps:
@@ -150,6 +152,14 @@ class Session:
                 self._spacing *= 2
                 kept = self.checkpoints.items()
                 self.checkpoints = {at: each for at, each in kept if at % self._spacing == 0}
+
+
+def _require_drawable(frame: Frame) -> None:
+    for name, state in frame.filters.items():
+        if not (np.isfinite(state.estimate).all() and np.isfinite(state.cov).all()):
+            raise ValueError(
+                f"the estimate or covariance of {name!r} is not a number at {frame.time:g} s"
+            )
 
 
 def _bytes(frame: Frame) -> int:
