@@ -78,6 +78,13 @@ class Innovation(NamedTuple):
     plausible: bool
     """False if a right filter would see so large a residual less than once in 1,000 times."""
 
+    @property
+    def log_density(self) -> float:
+        """log N(residual; 0, cov): the log evidence of this reading."""
+        seen = ~np.isnan(self.residual)
+        log_volume = np.linalg.slogdet(math.tau * self.cov[seen][:, seen]).logabsdet
+        return -0.5 * float(self.nis + log_volume)
+
 
 class Peak(NamedTuple):
     """One place where the robot may be, and its probability."""
@@ -96,7 +103,7 @@ class FilterFrame(NamedTuple):
     hypotheses: tuple[Peak, ...] = ()
     """The most probable first."""
     log_evidence: float = 0.0
-    """log p(every reading so far)."""
+    """log p(every reading that it has used so far)."""
     prior: Any = None
     """The belief before the step."""
     predicted: Any = None

@@ -43,13 +43,14 @@ def gated(scenario, field):
 
 @pytest.mark.parametrize("noise", [{}, {"bias": 1.0}, {"latency": 0.3}, {"outliers": 0.05}])
 def test_refusing_good_readings_after_a_kidnap_fails(gated, noise):
-    kidnap = {"type": "kidnap", "at": 15}
+    kidnap = {"type": "kidnap", "at": 19.7 - noise.get("latency", 0)}
     result = run_scenario(gated(noise, [kidnap], prior="uniform"))
+    assert result.filters["f"].error[-1] > 4
     assert [verdict.held for verdict in result.verdicts] == [False, False]
 
 
 def test_refused_readings_are_scored_as_the_textbook_scores_any(gated):
-    loaded = gated({}, [{"type": "kidnap", "at": 19.9}], gate=0.9)
+    loaded = gated({}, [{"type": "kidnap", "at": 19}], gate=0.9)
     squares = []
     evidence = 0.0
     for frame in Run(loaded):

@@ -5,7 +5,6 @@ fits. Every other refused reading counts. Otherwise a filter that is far off, an
 everything, would be scored only on the steps at which it was right.
 """
 
-import math
 from collections import defaultdict, deque
 from collections.abc import Iterator
 
@@ -36,13 +35,6 @@ def judged(frame: Frame, name: str) -> Iterator[tuple[Innovation, bool]]:
             yield innovation, False
         else:
             yield innovation, _is_outlier(reading) and _prediction_is_nearer(innovation, reading)
-
-
-def log_density(innovation: Innovation) -> float:
-    """log N(residual; 0, S), which the reading would have added to the log evidence."""
-    seen = ~np.isnan(innovation.residual)
-    log_volume = np.linalg.slogdet(math.tau * innovation.cov[seen][:, seen]).logabsdet
-    return -0.5 * float(innovation.nis + log_volume)
 
 
 def _is_outlier(reading: Observation) -> bool:

@@ -88,7 +88,7 @@ class Trace:
             kind = "outliers" if outlier else "nis"
             self._sum((kind, name, innovation.sensor), innovation.nis, innovation.size)
             if not (innovation.used or outlier):
-                self._sum(("refused evidence", name), gating.log_density(innovation), 1)
+                self._sum(("refused evidence", name), innovation.log_density, 1)
 
     def _places(self, state: FilterFrame, truth: Array | None) -> tuple[int, float]:
         places = [place[:2].tolist() for place, weight in state.hypotheses if weight >= LIKELY]
