@@ -1,6 +1,7 @@
 """Checks on lists of components, such as `angles`."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -31,4 +32,15 @@ def require_no_rates(angles: tuple[int, ...], rates: tuple[int, ...]) -> None:
             f"component {min(clash)} of the state is a velocity or an acceleration to the move, but"
             " an angle to the belief or to a sensor that needs a heading; use a motion with a"
             " heading there, such as Unicycle, or write the sensor as a Sensor"
+        )
+
+
+def require_positions(reading: Any, rates: tuple[int, ...]) -> None:
+    """Raise if a component that a move keeps a velocity in is taken as a position."""
+    positions = getattr(reading, "state_positions", ())
+    if positions and (clash := set(positions).intersection(rates)):
+        raise ValueError(
+            f"component {min(clash)} of the state is a velocity or an acceleration to the move, but"
+            " a position to the sensor; start the state with (x, y), or write the sensor as a"
+            " Sensor"
         )

@@ -21,6 +21,14 @@ def is_model(given: Any) -> bool:
     return callable(given) and any(c.__module__.startswith("bayesfilter.") for c in kind.__mro__)
 
 
+def allows_smoothing(given: Any) -> bool:
+    """Whether a belief may look between its cells or particles for this move or reading.
+
+    Not for a localizer's odometry and scans: it tempers those, and adds fresh particles itself.
+    """
+    return not type(given).__module__.startswith("bayesfilter.robot.")
+
+
 def called(wanted: str, function: Callable[..., Any], /, *data: Any, **named: Any) -> Any:
     """The function's result, or the error `wanted` if it does not take such arguments."""
     try:

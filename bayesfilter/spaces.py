@@ -1,5 +1,6 @@
 """The sets of cells that a `Grid` spreads its probability over."""
 
+import copy
 import math
 from collections.abc import Hashable, Iterable
 from functools import cached_property
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayesfilter import arguments
 from bayesfilter._grid.edges import CLAMP, DROP, EDGES, WALLS, WRAP
 from bayesfilter._grid.landing import land, walk
+from bayesfilter.angles import wrap
 from bayesfilter.axes import axis_list, require_axes
 from bayesfilter.protocols import Array
 
@@ -25,6 +27,11 @@ class Space:
     Component i of a state runs along array axis `axes[i]`, from `low[i]` in steps of `step[i]`.
     It repeats after `periods[i]`, which is 0 where it does not wrap.
     """
+
+    # The components that a model has shown to be angles, on axes that were not told to wrap.
+    adopted: tuple[int, ...] = ()
+    # The other components that do not wrap, and yet span one turn in radians.
+    unmarked_turns: tuple[int, ...] = ()
 
     def __init__(
         self,
@@ -78,8 +85,32 @@ class Space:
 
     @cached_property
     def angles(self) -> tuple[int, ...]:
-        """The components that repeat after a full turn in radians."""
-        return tuple(np.flatnonzero(np.isclose(self.periods, math.tau, rtol=1e-6)).tolist())
+        """The components that are angles in radians."""
+        turns = np.flatnonzero(np.isclose(self.periods, math.tau, rtol=1e-6)).tolist()
+        return tuple(sorted({*turns, *self.adopted}))
+
+    def with_angles(self, components: tuple[int, ...]) -> "Space":
+        """The same cells, given that these components are angles. Only a `Box` has use for that."""
+        return self
+
+    @property
+    def closed(self) -> "Space":
+        """The space that moves are made on, where adopted angles that span a turn wrap."""
+        return self
+
+    def facing(self, states: Array, angles: tuple[int, ...]) -> Array:
+        """Turns the angles of states (N, d), in place, by whole turns to the range of the space."""
+        for angle in angles:
+            if angle in self.adopted or not self.periods[angle]:
+                middle = self.centres(angle).mean()
+                states[:, angle] = middle + wrap(states[:, angle] - middle)
+            elif angle not in self.angles:
+                raise ValueError(
+                    f"component {angle} is an angle, but {self} repeats it after"
+                    f" {self.periods[angle]:.6g}; leave out the last cell, so that high is one cell"
+                    " short of low + 2 pi"
+                )
+        return states
 
     @cached_property
     def loops(self) -> tuple[tuple[int, float, float], ...]:
@@ -108,7 +139,8 @@ class Space:
 
     def index(self, states: ArrayLike) -> NDArray[np.intp]:
         """The flat index of the nearest cell to each of states (N, d)."""
-        cells = np.floor(self.to_cells(arguments.matrix("states", states)) + 0.5).astype(np.intp)
+        states = self.facing(arguments.matrix("states", states), self.adopted)
+        cells = np.floor(self.to_cells(states) + 0.5).astype(np.intp)
         modes: Any = tuple("wrap" if edge == WRAP else "clip" for edge in self.edges)
         return np.asarray(np.ravel_multi_index(tuple(cells.T), self.shape, mode=modes))
 
@@ -125,16 +157,22 @@ class Space:
         """The flat cell where each move from a flat cell towards goals (N, d) ends, or -1."""
         return land(np.ascontiguousarray(goals), np.array(self.shape), np.array(self.edges))
 
-    def moved(self, states: Array, steps: Array) -> Array:
-        """States (N, d) after steps (N, d), wrapped or clamped as the edges say."""
-        result = states + steps
+    def confined(self, states: Array, goals: Array) -> tuple[Array, NDArray[np.bool_]]:
+        """Where moves from states (N, d) towards goals (N, d) end, and which are not dropped."""
+        ends = self.facing(goals.copy(), self.adopted)
+        kept = np.ones(len(ends), np.bool_)
         for component, axis in enumerate(self.axes):
-            low, values = self.low[component], result[:, component]
+            values = ends[:, component]
+            step = self.step[component]
+            low = self.low[component]
+            high = low + step * (self.shape[axis] - 1)
             if self.edges[axis] == WRAP:
                 values[:] = low + (values - low) % self.periods[component]
-            elif self.edges[axis] == CLAMP:
-                values[:] = values.clip(low, low + self.step[component] * (self.shape[axis] - 1))
-        return result
+            elif self.closed.edges[axis] == CLAMP:
+                values[:] = values.clip(low, high)
+            elif self.closed.edges[axis] == DROP:
+                kept &= (low - step / 2 <= values) & (values < high + step / 2)
+        return ends, kept
 
 
 class Labels(Space):
@@ -201,6 +239,52 @@ class Box(Space):
         self.edge, rule = edge, _choice("edge", edge, EDGES)
         edges = tuple(WRAP if axis in self.wrap else rule for axis in range(len(low)))
         super().__init__(shape, low, np.where(gaps, (self.high - low) / gaps.clip(1), 1.0), edges)
+        self.unmarked_turns = tuple(
+            axis
+            for axis, size in enumerate(shape)
+            if edges[axis] != WRAP and size > 2 and 0 <= size - self._cells_per_turn(axis) <= 1
+        )
+        self._with_angles: dict[tuple[int, ...], Space] = {}
+
+    def with_angles(self, components: tuple[int, ...]) -> Space:
+        new = tuple(
+            axis
+            for axis, edge in enumerate(self.edges)
+            if axis in components and edge != WRAP and axis not in self.adopted
+        )
+        if not new:
+            return self
+        if new not in self._with_angles:
+            box = copy.copy(self)
+            for cached in "angles", "loops", "closed":
+                vars(box).pop(cached, None)
+            box._with_angles = {}
+            box.adopted = tuple(sorted(self.adopted + new))
+            box.unmarked_turns = tuple(axis for axis in self.unmarked_turns if axis not in new)
+            box.periods = self.periods.copy()
+            for axis in new:
+                # Within half a turn, the short way between two cells never leaves the box.
+                if self.high[axis] - self.low[axis] > math.pi:
+                    box.periods[axis] = self.step[axis] * self._cells_per_turn(axis)
+            self._with_angles[new] = box
+        return self._with_angles[new]
+
+    @cached_property
+    def closed(self) -> Space:
+        shape = list(self.shape)
+        edges = list(self.edges)
+        for axis in self.adopted:
+            if self.periods[axis] and shape[axis] >= self._cells_per_turn(axis):
+                shape[axis] = int(self._cells_per_turn(axis))
+                edges[axis] = WRAP
+        if tuple(edges) == self.edges:
+            return self
+        space = Space(tuple(shape), self.low, self.step, tuple(edges))
+        space.adopted = self.adopted
+        return space
+
+    def _cells_per_turn(self, axis: int) -> float:
+        return max(round(math.tau / float(self.step[axis]), 0), 1.0)
 
     def __repr__(self) -> str:
         wrap = f", wrap={self.wrap}" if self.wrap else ""
@@ -246,14 +330,15 @@ class Floor(Space):
     def reached(self, sources: NDArray[np.int32], goals: NDArray[np.int64]) -> NDArray[np.int32]:
         return walk(self.free, self._rule, sources, np.ascontiguousarray(goals))
 
-    def moved(self, states: Array, steps: Array) -> Array:
+    def confined(self, states: Array, goals: Array) -> tuple[Array, NDArray[np.bool_]]:
         """A blocked state ends on the centre of a tile; under `wall="drop"`, of its own."""
         sources = self.index(states).astype(np.int32)
-        goal = np.floor(self.to_cells(states + steps) + 0.5).astype(np.int64)
+        goal = np.floor(self.to_cells(goals).clip(-1e15, 1e15) + 0.5).astype(np.int64)
         targets = self.reached(sources, goal)
-        targets = np.where(targets < 0, sources, targets)
+        kept = targets >= 0
+        targets = np.where(kept, targets, sources)
         arrived = (np.stack(np.unravel_index(targets, self.shape), axis=1) == goal).all(axis=1)
-        return np.where(arrived[:, None], states + steps, self.to_states(targets))
+        return np.where(arrived[:, None], goals, self.to_states(targets)), kept
 
 
 def positions_of(name: str, labels: Iterable[Hashable]) -> dict[Any, int]:

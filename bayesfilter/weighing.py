@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from bayesfilter import arguments
 from bayesfilter.protocols import Array, Reading
 
@@ -18,3 +20,18 @@ def log_likelihoods(reading: Reading, states: Array) -> Array:
     if count and not logs[logs.argmax()] < math.inf:
         raise ValueError("reading gave a log-likelihood of NaN or +inf")
     return logs
+
+
+def where_defined(reading: Reading, states: Array) -> Array:
+    """As `log_likelihoods`, for states that the library made up: -inf where the model fails.
+
+    Such a state may lie beyond the edge of a user's map, or under a square root's zero.
+    """
+    try:
+        with np.errstate(all="ignore"):
+            logs = np.array(reading.log_likelihood(states), np.float64).reshape(len(states))
+    except (ArithmeticError, LookupError, ValueError):
+        if len(states) <= 1:
+            return np.full(len(states), -np.inf)
+        return np.concatenate([where_defined(reading, half) for half in np.array_split(states, 2)])
+    return np.where(logs < np.inf, logs, -np.inf)

@@ -6,7 +6,8 @@ import numpy as np
 
 from bayesfilter._grid.edges import DROP, WRAP
 from bayesfilter._grid.mass import Mass
-from bayesfilter._grid.noise import Gaussians, carried, facing
+from bayesfilter._grid.noise import Gaussians, carried
+from bayesfilter._grid.turns import folds
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Space
 
@@ -19,12 +20,13 @@ def mass_of(belief: Any, space: Space) -> Mass:
     if np.size(belief.mean) != d:
         raise ValueError(f"belief has {np.size(belief.mean)} components, but {space} has {d}")
     if hasattr(belief, "weights"):
-        return _placed(space, belief.states, np.zeros((d, d)), belief.weights)
+        states = space.facing(np.array(belief.states), space.adopted)
+        return _placed(space, states, np.zeros((d, d)), belief.weights)
     if hasattr(belief, "angles"):
         # Samples of a Gaussian's density have its moments only if it is wider than a cell.
         narrowest = np.linalg.eigvalsh(belief.cov / space.step / space.step[:, None])[0]
         if narrowest < 1 or space.periods.any():
-            centred = facing(space, belief.mean[None].copy(), belief.angles)
+            centred = space.facing(belief.mean[None].copy(), belief.angles)
             return _placed(space, centred, belief.cov, np.ones(1))
     logs = belief.log_density(space.states)
     if np.isposinf(logs).any():
@@ -36,6 +38,8 @@ def mass_of(belief: Any, space: Space) -> Mass:
 
 
 def _placed(space: Space, means: Array, cov: Array, weights: Array) -> Mass:
+    if space.closed is not space:
+        return _placed(space.closed, means, cov, weights).spread(folds(space)[1])
     edges = tuple(WRAP if edge == WRAP else DROP for edge in space.edges)
     open_space = Space(space.shape, space.low, space.step, edges, space.axes)
     sources = np.arange(len(means), dtype=np.int32)

@@ -9,7 +9,7 @@ from bayesfilter._grid.arithmetic import Values
 from bayesfilter.angles import wrap
 from bayesfilter.compiling import REORDER, kernel
 from bayesfilter.protocols import Array
-from bayesfilter.spaces import Space
+from bayesfilter.spaces import Box, Space
 
 
 def marginal(space: Space, probabilities: Values, *components: int) -> Array:
@@ -28,8 +28,17 @@ def means(space: Space, probabilities: Values) -> Array:
     """(N, d) for rows (N, cells)."""
     cells = np.empty((len(space.axes), len(probabilities)))
     for component, period in enumerate(space.periods.tolist()):
-        _mean_cells(marginal(space, probabilities, component), period > 0, cells[component])
+        weights = marginal(space, probabilities, component)
+        if period and component in space.adopted:
+            weights = _one_turn(weights, round(period / space.step[component]))
+        _mean_cells(weights, period > 0, cells[component])
     return np.ascontiguousarray(space.low + space.step * cells.T)
+
+
+def _one_turn(weights: Array, cells: int) -> Array:
+    """Rows of weights along an axis that is longer or shorter than a turn of so many cells."""
+    padded = np.pad(weights, [(0, 0), (0, -weights.shape[1] % cells)])
+    return np.asarray(padded.reshape(len(weights), -1, cells).sum(axis=1))
 
 
 def covariances(space: Space, probabilities: Values) -> Array:
@@ -45,6 +54,29 @@ def covariances(space: Space, probabilities: Values) -> Array:
             entries = np.vecdot(offsets[i], np.vecdot(joint, offsets[j][:, None]))
         result[:, i, j] = result[:, j, i] = entries
     return result
+
+
+def intervals(space: Space, probabilities: Values, component: int, probability: float) -> Array:
+    """(2, N): the ends of each row's equal-tailed interval, with mass even within each cell."""
+    weights = marginal(space, probabilities, component)
+    centres = np.broadcast_to(space.centres(component), weights.shape)
+    if period := space.periods[component]:
+        mean = means(space, probabilities)[:, component, None]
+        centres = mean + short_way(centres - mean, period)
+        order = np.argsort(centres, axis=1)
+        centres, weights = (np.take_along_axis(each, order, 1) for each in (centres, weights))
+    tail = (1 - probability) / 2
+    rows = np.arange(len(weights))
+    ends = np.empty((2, len(weights)))
+    for end, direction in zip(ends, (1, -1), strict=True):
+        shares = weights[:, ::direction]
+        passed = shares.cumsum(axis=1)
+        cell = rows, ((passed >= tail) & (shares > 0)).argmax(axis=1)
+        within = 0.5 - (passed[cell] - tail) / shares[cell]
+        end[:] = centres[:, ::direction][cell] + direction * space.step[component] * within
+    if isinstance(space, Box) and not period:
+        return np.asarray(ends.clip(centres[0, 0], centres[0, -1]))
+    return ends
 
 
 def short_way(offsets: Array, period: float) -> Array:

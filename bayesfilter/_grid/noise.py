@@ -21,7 +21,6 @@ from bayesfilter._grid.mass import Spread
 from bayesfilter._grid.slants import Slant, slants_of
 from bayesfilter._grid.spreads import CHUNK_LINKS, Chain, Chunk, Links, linked, without_dropped
 from bayesfilter._grid.taps import Pairs, taps
-from bayesfilter.angles import wrap
 from bayesfilter.protocols import Array, NoisyFunction
 from bayesfilter.spaces import Floor, Space
 
@@ -213,22 +212,7 @@ def _means(move: NoisyFunction, space: Space) -> Array:
     if not np.isfinite(means).all():
         state = space.states[~np.isfinite(means).all(axis=1)][0]
         raise ValueError(f"move must give a finite state for every cell, but does not at {state}")
-    return facing(space, means, getattr(move, "angles", ()))
-
-
-def facing(space: Space, states: Array, angles: tuple[int, ...]) -> Array:
-    """Turns the angles of states (N, d), in place, by whole turns to the range of the space."""
-    for angle in angles:
-        if not space.periods[angle]:
-            middle = space.centres(angle).mean()
-            states[:, angle] = middle + wrap(states[:, angle] - middle)
-        elif angle not in space.angles:
-            raise ValueError(
-                f"component {angle} is an angle, but {space} repeats it after"
-                f" {space.periods[angle]:.6g}; leave out the last cell, so that high is one cell"
-                " short of low + 2 pi"
-            )
-    return states
+    return space.facing(means, (*getattr(move, "angles", ()), *space.adopted))
 
 
 def _noise(move: NoisyFunction, space: Space) -> tuple[Array, NDArray[np.intp]]:

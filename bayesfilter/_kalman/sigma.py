@@ -22,24 +22,28 @@ LAST_BITS = 2.0**-50
 
 
 @kernel()
-def sigma_points(state: Array, points: Array) -> float:
-    """Fill points (2n + 1, n), and return c.
+def sigma_points(state: Array, points: Array) -> tuple[float, bool]:
+    """Fill points (2n + 1, n), and return c and whether an angle is too wide for sigma points.
 
     c^2 = 3 matches a Gaussian's fourth moment. It shrinks to keep every point within a quarter
     turn of the mean, since an angle that went round the circle would come back as a small one.
     """
     n = points.shape[1]
     reach = math.sqrt(min(n, 3))
+    wide = False
     for j in range(n):
         if state[ANGLES, j]:
+            variance = 0.0
             for i in range(n):
-                reach = min(reach, 0.5 * math.pi / abs(state[BODY + i, j]))
+                variance += state[BODY + i, j] ** 2
+            wide |= 3 * variance > (0.5 * math.pi) ** 2
+            reach = min(reach, 0.5 * math.pi / math.sqrt(variance))
     for j in range(n):
         mean = points[0, j] = state[BODY + n, j]
         for i in range(n):
             points[1 + i, j] = mean + reach * state[BODY + i, j]
             points[1 + n + i, j] = mean - reach * state[BODY + i, j]
-    return reach
+    return reach, wide
 
 
 @kernel()
@@ -63,3 +67,28 @@ def moments(
         for i in range(sources):
             noise[j, i] = root[j, i]
         noise[j, sources + n] = math.sqrt(2.0 - reach * reach / n) * shift
+
+
+@kernel()
+def discount_repeats(
+    z: Array, expected: Array, circular: Array, slopes: Array, noise: Array
+) -> None:
+    """Clear the slopes of each output that the belief already matches to within its bend.
+
+    The bend counts as noise, but is the same at every reading. Where it outweighs the real noise,
+    repeats would average it away, and pass for news.
+    """
+    n = slopes.shape[1]
+    sources = noise.shape[1] - n - 1
+    for j in range(len(z)):
+        real, bend, linear = 0.0, 0.0, 0.0
+        for i in range(sources):
+            real += noise[j, i] ** 2
+        for i in range(sources, noise.shape[1]):
+            bend += noise[j, i] ** 2
+        for i in range(n):
+            linear += slopes[j, i] ** 2
+        residual = wrap(z[j] - expected[j]) if circular[j] else z[j] - expected[j]
+        if residual**2 < bend and real + linear < bend:
+            for i in range(n):
+                slopes[j, i] = 0.0

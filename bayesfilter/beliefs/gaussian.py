@@ -35,7 +35,8 @@ from bayesfilter._kalman.packing import (
     padded,
 )
 from bayesfilter.angles import wrapped
-from bayesfilter.axes import axis_list, require_axes, require_no_rates
+from bayesfilter.axes import axis_list, require_axes, require_no_rates, require_positions
+from bayesfilter.beliefs.iterated import iterated, sharpness_test
 from bayesfilter.beliefs.noiseless import pack_noiseless
 from bayesfilter.covariance import covariance_root, is_regular
 from bayesfilter.differences import differences
@@ -239,6 +240,8 @@ class Gaussian:
             return self._adopting(sensor.state_angles, reading), sensor.packed, reading.data
         require_reading(self, reading, "value" if hasattr(reading, "noise_root") else "noise_root")
         belief = self._adopting(reading.state_angles, reading) if reading.state_angles else self
+        if self._form.rates:
+            require_positions(reading, self._form.rates)
         packed = belief._pack(reading, np.asarray(reading.value, _FLOAT))
         return belief, packed, packed[VALUE].tobytes()
 
@@ -257,6 +260,8 @@ class Gaussian:
         """A move, or a reading of z, packed for this belief alone."""
         n, angles = self._form.size, tuple(model.angles)
         kind, offset, matrix, root = self._linearize(model, n if z is None else len(z))
+        if z is not None:
+            offset, matrix = self._refined(model, z, offset, matrix, root)
         packed = alone = pack_model(kind, offset, matrix, root, angles, z)
         if kind == SLOPES:
             alone = pack_model(kind, offset, matrix, root[:, : -1 - n], angles, z)
@@ -284,6 +289,14 @@ class Gaussian:
         if not fits or jacobian.shape != (outputs, len(mean)):
             raise self._mismatch(outputs, mean=image, jacobian=jacobian, noise_root=root)
         return EXTENDED, image, jacobian, root
+
+    def _refined(
+        self, model: NoisyFunction, z: Array, offset: Array, matrix: Array, root: Array
+    ) -> tuple[Array, Array]:
+        """A reading's offset and matrix, mended where its noise is smaller than its bend."""
+        if sharpness_test()(self._state or self._settle(), matrix, root):
+            return iterated(self, model, z, offset, matrix, root)
+        return offset, matrix
 
     def _mismatch(self, outputs: int, **results: Array) -> ValueError:
         """The kernels check no index, so whatever a model returns is checked first."""

@@ -11,9 +11,11 @@ from bayesfilter import arguments
 from bayesfilter._grid import moments
 from bayesfilter._grid.blur import Blur
 from bayesfilter._grid.capabilities import factor_of, spread_of
+from bayesfilter._grid.edges import WRAP
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.table import LogTable, Table
-from bayesfilter.axes import axis_list, require_axes, require_no_rates
+from bayesfilter._grid.turns import adopting
+from bayesfilter.axes import axis_list, require_axes, require_no_rates, require_positions
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Box, Floor, Labels, Ring, Space, require_space
@@ -53,7 +55,8 @@ class Grid:
         """A belief with a density, or particles, given that the state lies in `space`."""
         from bayesfilter._grid.conversion import mass_of
 
-        weights = mass_of(belief, require_space(space))
+        space = require_space(space).with_angles(getattr(belief, "angles", ()))
+        weights = mass_of(belief, space)
         return cls._of(space, _normalized("belief", weights, space, belief.log_evidence))
 
     @classmethod
@@ -65,9 +68,10 @@ class Grid:
 
     def predict(self, move: Any, /) -> Self:
         """Total probability: p(x') = sum over x of p(x' | x) p(x)."""
-        mass, spread = self._mass or self.mass, spread_of(self, self._space, move)
+        space = adopting(self._space, move) if hasattr(move, "angles") else self._space
+        mass, spread = self._mass or self.mass, spread_of(self, space, move)
         grid = _new(type(self))
-        grid._space, grid._rates = self._space, self._rates
+        grid._space, grid._rates = space, self._rates
         if rates := getattr(move, "rates", ()):
             require_no_rates(self.angles, rates)
             grid._rates = rates
@@ -82,16 +86,18 @@ class Grid:
 
     def innovate(self, reading: Any, /) -> Self:
         """Bayes' theorem: p(x | z) = p(z | x) p(x) / p(z)."""
-        factor, moving = factor_of(self, self._space, reading), self._moving
+        space = adopting(self._space, reading) if hasattr(reading, "angles") else self._space
+        factor, moving = factor_of(self, space, reading), self._moving
         if self._rates:
             require_no_rates(getattr(reading, "state_angles", ()), self._rates)
+            require_positions(reading, self._rates)
         if factor is None:
             return self
         # The same route whether or not the prediction was looked at, so the same rounding too.
         mass = self.mass.weighed(factor) if moving is None else moving[0].step(moving[1], factor)
         if mass.log_scale == -math.inf:
             raise ImpossibleReading("reading has zero likelihood in every cell that is possible")
-        return self._of(self._space, mass, self._rates)
+        return self._of(space, mass, self._rates)
 
     @property
     def mass(self) -> Mass:
@@ -134,7 +140,7 @@ class Grid:
 
     @property
     def angles(self) -> tuple[int, ...]:
-        """The components that wrap after a full turn in radians."""
+        """The components that wrap after a full turn in radians, or that a model calls angles."""
         return self._space.angles
 
     @property
@@ -165,8 +171,8 @@ class Grid:
             [space.centres(component)[-1] for component in kept],
             [space.shape[axis] for axis in axes],
             space.edge if isinstance(space, Box) else "clamp",
-            np.flatnonzero(space.periods[kept]),
-        )
+            [index for index, axis in enumerate(axes) if space.edges[axis] == WRAP],
+        ).with_angles(tuple(kept.index(axis) for axis in space.adopted if axis in kept))
         logs = np.moveaxis(self.log_probabilities, axes, range(len(axes))).reshape(part.size, -1)
         top = np.nan_to_num(logs.max(axis=1), neginf=0.0)
         with np.errstate(divide="ignore", under="ignore"):
@@ -178,26 +184,10 @@ class Grid:
 
         On an axis that wraps it lies around `mean`, and may pass either end of the axis.
         """
-        tail = (1 - arguments.number("probability", probability, 0, 1)) / 2
-        space = self._space
-        component = arguments.count("component", component, 0, len(space.shape) - 1)
-        weights = moments.marginal(space, self.mass.plain(), component)[0]
-        centres, step = space.centres(component), space.step[component]
-        if period := space.periods[component]:
-            mean = self.mean[component]
-            centres = mean + moments.short_way(centres - mean, period)
-        order = np.argsort(centres)
-        order = order[weights[order] > 0]
-        ends = []
-        for cells, direction in ((order, step), (order[::-1], -step)):
-            passed = np.cumsum(weights[cells])
-            i = np.searchsorted(passed, tail)
-            ends.append(
-                centres[cells[i]] + direction * (0.5 - (passed[i] - tail) / weights[cells[i]])
-            )
-        if isinstance(space, Box) and not period:
-            ends = list(np.clip(ends, centres[0], centres[-1]))
-        return float(ends[0]), float(ends[1])
+        probability = arguments.number("probability", probability, 0, 1)
+        component = arguments.count("component", component, 0, len(self._space.shape) - 1)
+        low, high = moments.intervals(self._space, self.mass.plain()[None], component, probability)
+        return float(low[0]), float(high[0])
 
     def sample(self, count: int, rng: np.random.Generator | int | None = None) -> Array:
         """The centres (count, d) of cells drawn by their probability."""

@@ -10,10 +10,13 @@ from numpy.typing import ArrayLike
 
 from bayesfilter import arguments, labelled, roles
 from bayesfilter.angles import wrapped
-from bayesfilter.axes import axis_list, require_axes, require_no_rates
+from bayesfilter.axes import axis_list, require_axes, require_no_rates, require_positions
 from bayesfilter.beliefs.circles import Circles, cov_of, mean_of, wrap_column
+from bayesfilter.beliefs.correction import corrected, has_collapsed
 from bayesfilter.beliefs.resampling import KLD, MAX_PARTICLES, most_particles, resample
+from bayesfilter.beliefs.smoothing import is_impoverished, regularized
 from bayesfilter.beliefs.weights import Weights, total
+from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array, Reading, SampledMove
 from bayesfilter.spaces import Space, require_coordinates
 from bayesfilter.weighing import log_likelihoods
@@ -43,6 +46,7 @@ class Particles:
     __slots__ = (
         "_adapt",
         "_angles",
+        "_listed",
         "_log_evidence",
         "_random",
         "_rates",
@@ -65,6 +69,8 @@ class Particles:
         if not (adapt is None or (isinstance(adapt, KLD) and len(adapt.bins) == rows.shape[1])):
             raise ValueError(f"adapt must be a KLD with {rows.shape[1]} bins, one per component")
         self._states = wrapped(rows, self._angles)
+        # States that are given with repeats list the only values that there are.
+        self._listed = _has_repeats(rows)
         self._adapt = adapt
         self._space: Space | None = None
         self._rates: tuple[int, ...] = ()
@@ -92,35 +98,67 @@ class Particles:
         result._log_evidence = belief.log_evidence
         if isinstance(space := getattr(belief, "space", None), Space):
             result._space = space
+            result._listed = True
         return result
 
     def predict(self, move: SampledMove, /) -> Self:
-        """Resample if the weights are uneven, then draw each particle's next state."""
+        """Resample if the weights are uneven, then draw each particle's next state.
+
+        Particles that were drawn from a grid meet its walls and edges as the grid does.
+        """
         roles.require_move(self, move, "sample")
         result, rng = self._adopting(move), _scratch.rng
-        move = roles.with_space(move, self._space)
+        move = roles.with_space(move, result._space)
         rng.bit_generator.state = self._random
 
         def redrawn(count: int) -> Array:
-            return result._moved(
-                move, resample(self._states, self._weights, count, rng.random()), rng
-            )
+            drawn = resample(self._states, self._weights, count, rng.random())
+            states, survival = result._moved(move, drawn, rng)
+            result._log_evidence = self._log_evidence
+            if survival is None:
+                return states
+            survivors, gain = Weights.equal(count).times(survival)
+            result._log_evidence += gain
+            return resample(states, survivors, count, rng.random())
 
         if self._adapt is None and self.effective_size >= RESAMPLE_BELOW * len(self):
-            result._states = result._moved(move, self.states, rng)
+            result._states, survival = result._moved(move, self.states, rng)
+            if survival is not None:
+                result._weights, gain = self._weights.times(survival)
+                result._log_evidence += gain
         else:
             adapt, count = self._adapt, len(self)
             result._states = adapt.draw(redrawn, count, rng) if adapt else redrawn(count)
             result._weights = Weights.equal(len(result))
+            if (
+                not self._listed
+                and is_impoverished(result._states)
+                and roles.allows_smoothing(move)
+            ):
+                result._states = regularized(result._states, result._circles(), rng)
         result._random = rng.bit_generator.state
         return result
 
     def innovate(self, reading: Reading, /) -> Self:
-        """Multiply each weight by p(z | x), in logarithms."""
+        """Multiply each weight by p(z | x), in logarithms.
+
+        If that leaves only a few particles with weight, draw new ones by progressive correction.
+        """
         roles.require_reading(self, reading, "log_likelihood")
         result = self._adopting(reading)
+        if self._rates:
+            require_positions(reading, self._rates)
         reading = roles.with_space(roles.with_angles(reading, result._angles), self._space)
         result._weights, gain = self._weights.times(log_likelihoods(reading, self.states))
+        if has_collapsed(result._weights, self._space) and roles.allows_smoothing(reading):
+            # Not the shared generator: a user's reading may itself step other particles.
+            rng = np.random.Generator(np.random.SFC64(0))
+            rng.bit_generator.state = self._random
+            circles = result._circles()
+            if drawn := corrected(self.states, self._weights, reading, circles, result._space, rng):
+                result._states, gain = drawn
+                result._weights = Weights.equal(len(self))
+                result._random = rng.bit_generator.state
         result._log_evidence += gain
         return result
 
@@ -198,7 +236,7 @@ class Particles:
 
     @property
     def log_evidence(self) -> float:
-        """The log of an unbiased estimate of p(every reading so far)."""
+        """The log of an estimate of p(every reading so far)."""
         return self._log_evidence
 
     @property
@@ -224,12 +262,14 @@ class Particles:
         result._states, result._angles, result._adapt = self._states, self._angles, self._adapt
         result._weights, result._log_evidence = self._weights, self._log_evidence
         result._random, result._space = self._random, self._space
+        result._listed = self._listed
         if self._space is not None:
             require_coordinates(self._space, model)
         known = getattr(model, "state_angles", ())
         if known and known != self._angles:
             require_axes("the model", known, self._states.shape[1])
             result._angles = tuple(sorted({*self._angles, *known}))
+            result._space = self._space and self._space.with_angles(known)
         result._rates = getattr(model, "rates", ()) or self._rates
         if result._rates and result._angles:
             require_no_rates(result._angles, result._rates)
@@ -240,19 +280,40 @@ class Particles:
             return []
         return [*self.loops, *[(axis, 0.0, math.tau) for axis in self._angles]]
 
-    def _moved(self, move: SampledMove, states: Array, rng: np.random.Generator) -> Array:
-        moved = arguments.floats("move's result", move.sample(states, rng))
+    def _moved(
+        self, move: Any, states: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array | None]:
+        """The next states and, if the space drops any, the log of each one's survival."""
+        if hasattr(move, "sample_kept"):
+            moved, kept = move.sample_kept(states, rng)
+        else:
+            moved = arguments.floats("move's result", move.sample(states, rng))
+            kept = None
         if moved.shape != states.shape:
             raise ValueError(f"move turned states of shape {states.shape} into {moved.shape}")
         if not math.isfinite(total(moved.reshape(-1))):
             raise ValueError("move gave a state that is not finite")
+        if self._space is not None and kept is None and not hasattr(move, "jumps"):
+            moved, kept = self._space.confined(states, moved)
         for axis, middle, period in self._circles():
             wrap_column(moved, axis, middle, period)
-        return moved
+        if kept is None or kept.all():
+            return moved, None
+        if not kept.any():
+            raise ImpossibleReading("move takes every particle out of the space")
+        return moved, np.where(kept, 0.0, -np.inf)
 
 
 def _seed(seed: int) -> int:
     return arguments.count("seed", seed, 0, 2**128)
+
+
+def _has_repeats(rows: Array) -> bool:
+    """Whether a component varies and yet repeats a value, judged on a few hundred of the rows."""
+    ordered = np.sort(rows[:: len(rows) // 256 + 1], axis=0)
+    repeats = (ordered[1:] == ordered[:-1]).any(axis=0) & (ordered[0] != ordered[-1])
+    # Whole numbers are never smoothed, so they need not stop the other components from it.
+    return bool((repeats & (ordered != np.rint(ordered)).any(axis=0)).any())
 
 
 def _rows(states: ArrayLike) -> Array:

@@ -12,10 +12,11 @@ from bayesfilter.protocols import Array
 class Weights:
     """The largest of `logs` is 0, `plain` is their exp, and `total` is its sum. Never changed."""
 
-    __slots__ = ("logs", "plain", "total")
+    __slots__ = ("_size", "logs", "plain", "total")
 
     def __init__(self, logs: Array, plain: Array, total: float) -> None:
         self.logs, self.plain, self.total = logs, plain, total
+        self._size = 0.0
 
     @classmethod
     def equal(cls, count: int) -> "Weights":
@@ -44,7 +45,9 @@ class Weights:
         return self.logs - math.log(self.total)
 
     def effective_size(self) -> float:
-        return self.total**2 / float(self.plain.dot(self.plain))
+        if not self._size:
+            self._size = self.total**2 / float(self.plain.dot(self.plain))
+        return self._size
 
 
 @kernel()

@@ -4,12 +4,14 @@ Handing such a function a 2-D array is not safe: ``x / np.linalg.norm(x)`` runs,
 shape, and mixes the states. So the function still gets a vector of n numbers, but each number is
 a `Column`, which holds that component of every state and allows only arithmetic that treats each
 state alone. Whatever needs one concrete value (``if``, ``math.atan2``, ``float``) raises, and the
-caller falls back on a loop.
+caller falls back on a loop. It does so too if the function catches that error itself.
 """
 
 import operator
+import sys
 from collections.abc import Callable
 from functools import partial, partialmethod
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -103,6 +105,44 @@ def _elementwise(function: Callable[..., Any], *inputs: Any) -> Any:
     if function is np.add and result.dtype.kind == "b":
         raise TypeError("`a + b` of flags is their or, but `np.sum([a, b])` counts them")
     return Column(result) if batched else result
+
+
+class Traced:
+    """A function that fails if anything raises inside it, even where it handles the exception.
+
+    A handler cannot tell a stand-in's error from one of its own, and would answer for every state.
+    Such errors also come from within numpy, so only Python's tracing sees them all.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._raised = False
+        # Whether any of the code that ran has a `try` or a `with`.
+        self.has_handlers = False
+
+    def __call__(self, *given: Any) -> Any:
+        previous = sys.gettrace()
+        sys.settrace(self._on_call)
+        try:
+            result = self._function(*given)
+        finally:
+            sys.settrace(previous)
+        if self._raised:
+            raise TypeError("the function handled an exception")
+        return result
+
+    def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+        module = str(frame.f_globals.get("__name__"))
+        if not frame.f_code.co_exceptiontable or module.startswith(("numpy.", "importlib.")):
+            return None
+        self.has_handlers = True
+        frame.f_trace_lines = False
+        return self._on_event
+
+    def _on_event(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "exception" and argument[0] not in (StopIteration, GeneratorExit):
+            self._raised = True
+        return self._on_event
 
 
 def all_at_once(

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from bayesfilter import arguments
 from bayesfilter.axes import axis_list, require_axes
 from bayesfilter.covariance import covariance_root
-from bayesfilter.models.batching import all_at_once
+from bayesfilter.models.batching import Traced, all_at_once
 from bayesfilter.models.copies import snapshot
 from bayesfilter.models.noisy import Measured, Noisy
 from bayesfilter.protocols import Array
@@ -41,6 +41,8 @@ class _UserModel:
         self.angles = axis_list("angles", angles)
         self._root = covariance_root("cov", cov)
         self._size = len(self._root) if np.ndim(cov) else None
+        # The size of state for which the function is known to run no exception handler.
+        self._unguarded_size = 0
 
     def _root_for(self, size: int) -> Array:
         """A scalar `cov` is the variance of every component, however many there are."""
@@ -128,10 +130,18 @@ class _Applied(Noisy):
         return f"{name} must take a state and the {len(self._extra)} more that the model was given"
 
     def _all_at_once(self, states: Array) -> Array | None:
-        means = all_at_once(self._model.function, states, self._extra)
+        model = self._model
+        # Stand-ins offer nothing to branch on, so only further arguments can change what code runs.
+        if not self._extra and model._unguarded_size == states.shape[1]:
+            means = all_at_once(model.function, states)
+        else:
+            traced = Traced(model.function)
+            means = all_at_once(traced, states, self._extra)
+            if means is not None and not (self._extra or traced.has_handlers):
+                model._unguarded_size = states.shape[1]
         if means is None:
             return None
-        # A function that catches errors or looks at types could have taken another branch.
+        # A function that looks at types could have taken another branch.
         alone, batched = self._in_turn(states[-1:])[0].tolist(), means[-1].tolist()
         same = alone == batched or (len(alone) == len(batched) and all(map(_close, alone, batched)))
         return means if same else None

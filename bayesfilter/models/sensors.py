@@ -41,6 +41,8 @@ class Compass(ComponentSensor):
 class _PointSensor:
     """Sees known points from `mount` on a robot whose state starts (x, y, heading)."""
 
+    state_positions = (0, 1)
+
     def __init__(self, points: Array, stds: Array, mount: ArrayLike) -> None:
         self.points, self.mount = points, arguments.vector("mount", mount, 3)
         self._root, self._width = np.diag(stds.reshape(-1)), stds.shape[1]
@@ -59,6 +61,8 @@ class Sighting(Measured):
     """What calling a `RangeOnly` or a `RangeBearing` returns."""
 
     __slots__ = ("angles", "sensor", "state_angles", "value")
+
+    state_positions = _PointSensor.state_positions
 
     def __init__(self, sensor: _PointSensor, value: Array) -> None:
         self.sensor, self.value = sensor, value

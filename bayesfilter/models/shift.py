@@ -80,6 +80,10 @@ class ShiftMove:
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """One next state for each of states (N, d)."""
+        return self.sample_kept(states, rng)[0]
+
+    def sample_kept(self, states: Array, rng: np.random.Generator, /) -> tuple[Array, Any]:
+        """As `sample`, and which of them the space does not drop; None if there is no space."""
         states, rng = arguments.matrix("states", states), arguments.generator(rng)
         cells, slips = self._slips.by_axis(self._cells, states.shape[1])
         draws = []
@@ -88,9 +92,9 @@ class ShiftMove:
             draws.append(rng.choice(options, len(states), p=shares))
         steps: Array = np.hstack(draws) + cells
         if self._space is None:
-            return states + steps
+            return states + steps, None
         self._space.to_cells(states)
-        return self._space.moved(states, steps * self._space.step)
+        return self._space.confined(states, states + steps * self._space.step)
 
     def given_space(self, space: Space) -> "ShiftMove":
         return self if self._space else ShiftMove(self._slips, self._cells, space)

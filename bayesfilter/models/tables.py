@@ -219,6 +219,9 @@ class _Chain:
 class TransitionMove:
     """One step of a `Transition`."""
 
+    # It goes from cell to cell, and not along a line that an edge or a wall could stop.
+    jumps = True
+
     def __init__(self, chain: _Chain, space: Space | None) -> None:
         self._chain = chain
         self._space = space

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import betaln, xlog1py, xlogy
 
 from bayesfilter import arguments
+from bayesfilter._grid.quadrature import cell_log_likelihoods
 from bayesfilter.models.tables import LogLikelihood
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Labels, Space
@@ -53,12 +54,11 @@ class Trials:
 
     def _on(self, space: Space) -> LogLikelihood:
         """The likelihood on cells. On `Labels`, the labels themselves are the chances."""
-        states = space.states
-        if isinstance(space, Labels):
-            if not all(isinstance(name, Real) and 0 <= float(name) <= 1 for name in space.names):
-                raise ValueError(f"Trials needs labels that are chances from 0 to 1, not {space}")
-            states = np.array(space.names, dtype=np.float64)[:, None]
-        return LogLikelihood(self.log_likelihood(states), space)
+        if not isinstance(space, Labels):
+            return LogLikelihood(cell_log_likelihoods(self, space), space)
+        if not all(isinstance(name, Real) and 0 <= float(name) <= 1 for name in space.names):
+            raise ValueError(f"Trials needs labels that are chances from 0 to 1, not {space}")
+        return LogLikelihood(self.log_likelihood(np.array(space.names, np.float64)[:, None]), space)
 
 
 def _whole(name: str, value: int) -> int:

@@ -13,6 +13,12 @@ from bayesfilter.models.noisy import Noisy
 from bayesfilter.models.normals import with_noise
 from bayesfilter.protocols import Array
 
+# The heading error, in radians, up to which a step's noise is Gaussian around the arc's end. That
+# overstates the mean travel by a quarter of its square, or 2%. Longer steps are sampled in pieces.
+STRAIGHT = 0.3
+PIECE = 0.15
+MAX_PIECES = 100
+
 
 class Unicycle:
     """The state is (x, y, heading). ``unicycle(speed, turn_rate, dt)`` is a move along an arc.
@@ -47,26 +53,38 @@ class Unicycle:
         speed = arguments.number("speed", given[0])
         turn_rate = arguments.number("turn_rate", given[1])
         step = arguments.number("dt", given[2], low=0)
-        return Arc(_arc(speed, turn_rate, step, self.speed_noise, self.slip_noise, self.turn_noise))
+        noise = self.speed_noise, self.slip_noise, self.turn_noise
+        arc = _arc(speed, turn_rate, step, *noise)
+        variance = self.turn_noise * self.turn_noise * step
+        if variance <= STRAIGHT**2 or not speed:
+            return Arc(arc)
+        count = math.ceil(min(variance / PIECE**2, MAX_PIECES))
+        return Arc(arc, [_arc(speed, turn_rate, step / count, *noise)] * count)
 
 
 class Arc(Noisy):
-    """x' = x + R(heading) (step + L e), for a step and a noise root L in the vehicle's frame."""
+    """x' = x + R(heading) (step + L e), for a step and a noise root L in the vehicle's frame.
 
-    __slots__ = ("_packed",)
+    Where the heading strays far within the move, `sample` drives it in shorter `pieces`.
+    """
+
+    __slots__ = ("_packed", "_pieces")
 
     angles = state_angles = noise_axes = (2,)
 
-    def __init__(self, packed: Array) -> None:
+    def __init__(self, packed: Array, pieces: list[Array] | None = None) -> None:
         self._packed = packed  # (4, 3): L, then the step
+        self._pieces = pieces
 
     def mean(self, states: Array, /) -> Array:
         return _drive(_poses(states), self._packed[3:])
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
-        states = arguments.states(states)
-        steps = with_noise(self._packed[3:].repeat(len(states), axis=0), self._packed[:3], rng)
-        return _drive(_poses(states), steps)
+        poses = _poses(arguments.states(states))
+        rng = arguments.generator(rng)
+        for piece in self._pieces or [self._packed]:
+            _drive(poses, with_noise(piece[3:].repeat(len(poses), axis=0), piece[:3], rng))
+        return poses
 
     def jacobian(self, state: Array, /) -> Array:
         return _jacobian(_heading(state), self._packed)
@@ -75,7 +93,9 @@ class Arc(Noisy):
         return _turned(_heading(state), self._packed)
 
     def scaled(self, factor: float) -> "Arc":
-        return Arc(self._packed * [[factor], [factor], [factor], [1.0]])
+        factors = [[factor], [factor], [factor], [1.0]]
+        pieces = self._pieces and [piece * factors for piece in self._pieces]
+        return Arc(self._packed * factors, pieces)
 
 
 def _poses(states: Array) -> Array:

@@ -11,13 +11,15 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
-from bayesfilter.angles import wrap
+from bayesfilter._grid.moments import intervals
+from bayesfilter.angles import wrap, wrapped
 from bayesfilter.axes import axis_list, require_axes
 from bayesfilter.beliefs.beta import Beta
+from bayesfilter.beliefs.particles import Particles
 from bayesfilter.clock import is_date
 from bayesfilter.plot.style import DRAWN, INK, PALETTE, next_color, plain
 from bayesfilter.protocols import Array
-from bayesfilter.spaces import Labels
+from bayesfilter.spaces import Labels, Space
 
 MAX_PANELS = 12
 
@@ -50,7 +52,7 @@ def run(
     else:
         shown = _shown(components, names, means.shape[1])
         true = None if truth is None else _truth(truth, means)
-        below, above = _band(result, means, probability, track)
+        below, above = _band(result, source, means, probability, track)
         panels = _panels(axes, len(shown))
         for index, (ax, axis) in enumerate(zip(panels, shown, strict=True)):
             period = _period(source, axis)
@@ -82,14 +84,34 @@ def _series(result: Any, one: str, many: str, ndim: int, track: int | None) -> t
     return np.asarray(values), source
 
 
-def _band(result: Any, means: Array, probability: float, track: int | None) -> tuple[Array, Array]:
-    """How far the band reaches below and above the means."""
+def _band(
+    result: Any, source: Any, means: Array, probability: float, track: int | None
+) -> tuple[Array, Array]:
+    """How far the band reaches below and above the means: equal tails, where they are known."""
     if isinstance(result, Sequence) and all(isinstance(each, Beta) for each in result):
         ends = np.array([each.interval(probability) for each in result])
         return means - ends[:, :1], ends[:, 1:] - means
+    if isinstance(result, Sequence) and all(isinstance(each, Particles) for each in result):
+        ends = np.array([_particle_offsets(each, probability) for each in result])
+        return -ends[:, 0], ends[:, 1]
+    if isinstance(space := getattr(source, "space", None), Space):
+        shares = _series(result, "probabilities", "probabilities", 1 + len(space.shape), track)[0]
+        rows = shares.reshape(len(means), -1)
+        each = [intervals(space, rows, axis, probability) for axis in range(means.shape[1])]
+        low, high = np.stack(each, axis=-1)
+        return means - low, high - means
     variances = _series(result, "cov", "covs", 3, track)[0].diagonal(axis1=1, axis2=2)
     reach = NormalDist().inv_cdf((1 + probability) / 2) * np.sqrt(variances)
     return reach, reach
+
+
+def _particle_offsets(belief: Particles, probability: float) -> Array:
+    """(2, n): the ends of the equal-tailed intervals, less the mean."""
+    offsets = wrapped(belief.states - belief.mean, belief.angles)
+    for axis, _, period in belief.loops:
+        offsets[:, axis] = wrap(offsets[:, axis], period)
+    tails = [(1 - probability) / 2, (1 + probability) / 2]
+    return np.asarray(np.quantile(offsets, tails, 0, method="inverted_cdf", weights=belief.weights))
 
 
 def _shown(components: Any, names: Sequence[str] | None, size: int) -> tuple[int, ...]:

@@ -10,12 +10,13 @@ from bayesfilter import arguments
 from bayesfilter._grid.capabilities import factor_of, spread_of
 from bayesfilter._grid.convolution import Indices
 from bayesfilter._grid.mass import Mass, Spread
-from bayesfilter.axes import require_no_rates
+from bayesfilter._grid.turns import adopting
+from bayesfilter.axes import require_no_rates, require_positions
 from bayesfilter.beliefs.grid import Grid
 from bayesfilter.models.tables import Likelihood, LogLikelihood, TableSensor
 from bayesfilter.protocols import Array
 from bayesfilter.sequences import inputs
-from bayesfilter.spaces import Space
+from bayesfilter.spaces import Box, Space
 
 MAX_ENTRIES = 250_000_000
 
@@ -49,11 +50,22 @@ class Track(NamedTuple):
         reading = inputs.reading_of(inputs.at_step(self.sensor, step), z)
         return None if reading is None else factor_of(self.prior, self.prior.space, reading)
 
+    def with_angles(self) -> "Track":
+        """This track, on a space that knows which components its models treat as angles."""
+        space = adopting(self.prior.space, inputs.move_of(self.motion, self.controls))
+        if isinstance(space, Box) and not isinstance(inputs.first_of(self.sensor), TableSensor):
+            seen = np.flatnonzero(~np.isnan(self.zs).all(axis=1))
+            for step in seen if inputs.is_listed(self.sensor) else seen[:1]:
+                reading = inputs.reading_of(inputs.at_step(self.sensor, step), self.zs[step])
+                space = adopting(space, reading)
+        return self._replace(prior=Grid._of(space, self.prior.mass, self.prior._rates))
+
     def require_agreement(self) -> None:
         """Refuse a sensor that takes one of the move's velocities for a heading."""
         if rates := getattr(inputs.move_of(self.motion, self.controls), "rates", ()):
             require_no_rates(self.prior.angles, rates)
             require_no_rates(getattr(inputs.first_of(self.sensor), "state_angles", ()), rates)
+            require_positions(inputs.first_of(self.sensor), rates)
 
     def log_table(self) -> tuple[Array, Indices]:
         """Rows of log-likelihoods, and the row of each step, which is -1 for a missing symbol."""
@@ -115,6 +127,6 @@ def tracks_of(
             )
         rows = rows.astype(object) if inputs.is_listed(sensor) else sensor.numbers(rows[..., 0])
     parts = zip(cycle(priors), rows, cycle([None] if commands is None else commands), strict=False)
-    tracks = [Track(start, motion, sensor, z, u) for start, z, u in parts]
+    tracks = [Track(start, motion, sensor, z, u).with_angles() for start, z, u in parts]
     tracks[0].require_agreement()
     return tracks, (count, steps) if given.ndim == 3 else (steps,)

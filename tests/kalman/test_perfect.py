@@ -128,7 +128,9 @@ def test_unscented_closes_in_on_a_curved_reading_and_then_stays():
     assert_is(belief.mean, belief.cov, *conditioned([0, 0], root, [[1, 0]], [math.log(1.2)]))
 
 
-def test_a_curved_perfect_reading_takes_the_textbook_extended_step():
+def test_a_curved_perfect_reading_is_met_exactly():
     reading = bf.Sensor(lambda x: math.sqrt(x[0] + x[1]), 0)(0.1)
-    belief = bf.Gaussian([0.5, 0.5], 1).innovate(reading)  # It lands where the root is undefined.
-    assert_is(belief.mean, belief.cov, *conditioned([0.5, 0.5], np.eye(2), [[1, 1]], [-0.8]))
+    belief = bf.Gaussian([0.5, 0.5], 1).innovate(
+        reading
+    )  # One extended step would leave its domain.
+    assert_is(belief.mean, belief.cov, *conditioned([0.5, 0.5], np.eye(2), [[1, 1]], [0.01]))

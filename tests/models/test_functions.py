@@ -228,3 +228,37 @@ def test_slopes_keep_their_digits_beside_a_large_value():
     F = np.array([[1, 1e-3], [0, 1]])
     moved = bf.Gaussian([5e6, 0.3], 1).predict(bf.Motion(F.dot, 1e-9)())
     assert moved.cov[0, 1] == pytest.approx(1e-3, rel=1e-3)
+
+
+CHART = np.arange(20.0).reshape(4, 5)
+
+
+def looks_up(x):
+    try:
+        return CHART[int(x[1]), int(x[0])]
+    except Exception:
+        return -1.0
+
+
+def checks_first(x):
+    """numpy refuses this array of stand-ins without touching any of them."""
+    with contextlib.suppress(BaseException):
+        if np.isfinite(x).all() and x[0] < 5:
+            return x[0]
+    return -1.0
+
+
+@pytest.mark.parametrize("function", [looks_up, checks_first, lambda x: 2 * looks_up(x)])
+def test_a_handler_that_also_answers_for_the_last_cell_does_not_answer_for_all(function):
+    box, sensor = bf.Box([0, 0], [5, 4], [6, 5]), bf.Sensor(function, 4.0)
+    likelihood = stats.norm.pdf(3, [function(state) for state in box.states], 2)
+    for _ in range(2):
+        belief = bf.Grid.uniform(box).innovate(sensor(3))
+        np.testing.assert_allclose(belief.probabilities.ravel(), likelihood / likelihood.sum())
+
+
+def test_a_handler_is_found_when_later_arguments_lead_to_it():
+    motion = bf.Motion(lambda x, rough: [looks_up(x) if rough else 0.0, x[1]], 1.0)
+    states = bf.Box([0, 0], [5, 4], [6, 5]).states
+    assert not motion(False).mean(states)[:, 0].any()
+    assert motion(True).mean(states)[:, 0].tolist() == list(map(looks_up, states))

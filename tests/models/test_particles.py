@@ -182,3 +182,63 @@ def test_a_long_run_stays_finite_in_constant_memory():
 def test_bad_arguments_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("adapt", [None, bf.KLD([1, 1], minimum=20_000)])
+@pytest.mark.parametrize(
+    "space",
+    [
+        *(bf.Floor([[1, 1, 1, 0, 1, 1]] * 3, wall=wall) for wall in ("stop", "stay", "drop")),
+        *(bf.Box([0.5, 0.5], [2.5, 2.5], 3, edge) for edge in ("clamp", "drop")),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize(
+    "move",
+    [
+        bf.Shift({0: 0.6, 1: 0.4})((2, 0)),
+        bf.LinearMotion(np.eye(2), 0, offset=[2, 0])(),
+        bf.Motion(lambda x: [x[0] + 2, x[1]], 0)(),
+    ],
+)
+def test_particles_meet_walls_and_edges_as_their_grid_does(adapt, space, move):
+    grid = bf.Grid(space, space.states[:, 0] < 3)
+    belief = bf.Particles.from_belief(grid, 20_000, adapt=adapt).predict(move)
+    grid = grid.predict(move)
+    shares = np.bincount(space.index(belief.states), belief.weights, space.size)
+    np.testing.assert_allclose(shares, grid.probabilities.ravel(), atol=0.03)
+    np.testing.assert_allclose(belief.mean, grid.mean, atol=0.03)
+    assert belief.log_evidence == pytest.approx(grid.log_evidence, abs=0.05)
+
+
+def test_noise_does_not_carry_particles_through_a_wall():
+    grid = bf.Grid(bf.Floor([[1, 0, 1]]), [1, 0, 0])
+    belief = bf.Particles.from_belief(grid, 1_000).predict(bf.LinearMotion(np.eye(2), 4)())
+    assert ((belief.states >= 0) & (belief.states <= 1)).all()
+
+
+def test_a_move_that_drops_every_particle_is_impossible():
+    shift = bf.Shift(space=bf.Box([0], [3], 4, edge="drop"))
+    with pytest.raises(bf.ImpossibleReading, match="out of the space"):
+        bf.Particles([2, 3]).predict(shift(2))
+
+
+@pytest.mark.parametrize("drift", [0.0, 0.5])
+def test_a_constant_keeps_its_spread_over_a_long_run(drift):
+    """The state is a position and a speed, which no move adds noise to."""
+    move, gps = bf.LinearMotion([[1, 1], [0, 1]], [drift, 0])(), bf.PositionFix(1.0, [0])
+    exact, truth, rng = bf.Gaussian([0, 0], 4.0), [[1.0, 0.7]], np.random.default_rng(0)
+    belief = bf.Particles.from_belief(exact, 2_000)
+    for _ in range(400):
+        truth = move.sample(truth, rng)
+        fix = gps(gps.sample(truth, rng)[0])
+        exact, belief = (each.predict(move).innovate(fix) for each in (exact, belief))
+    deviation = exact.cov[1, 1] ** 0.5
+    assert belief.mean[1] == pytest.approx(exact.mean[1], abs=deviation)
+    assert belief.cov[1, 1] ** 0.5 == pytest.approx(deviation, rel=0.3)
+
+
+def test_states_that_are_given_with_repeats_stay_the_only_ones():
+    belief = bf.Particles(np.repeat([0.1, 0.2, 0.3, 0.4, 0.5, 0.6], 100))
+    belief = belief.innovate(bf.Trials(5, 45)).predict(STAY)
+    assert set(belief.states.ravel()) <= {0.1, 0.2, 0.3}

@@ -179,3 +179,16 @@ def test_one_of_several_ragged_tracks_is_drawn_over_dates():
     [panel] = bf.plot.run(result, times=dates, track=1)
     np.testing.assert_array_equal(panel.lines[0].get_xdata(), dates)
     np.testing.assert_allclose(panel.lines[0].get_ydata(), [1, 2, 3])
+
+
+@pytest.mark.parametrize("form", ["sequence", "grids", "particles"])
+def test_the_band_of_a_skewed_belief_holds_what_it_says(form):
+    box = bf.Box([0.005], [14.995], 1_500)
+    grid = bf.Grid(box, np.exp(-box.centres()))
+    result = {
+        "sequence": lambda: bf.filter_sequence(grid, None, bf.PositionFix(1, [0]), [np.nan] * 2),
+        "grids": lambda: [grid] * 2,
+        "particles": lambda: [bf.Particles(box.centres(), grid.probabilities)] * 2,
+    }[form]()
+    heights = bf.plot.run(result)[0].collections[0].get_paths()[0].vertices[:, 1]
+    np.testing.assert_allclose([heights.min(), heights.max()], -np.log([0.975, 0.025]), atol=0.01)

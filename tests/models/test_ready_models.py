@@ -170,3 +170,35 @@ def test_standing_on_a_beacon():
 def test_bad_arguments_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_a_long_unicycle_step_curls_as_its_heading_strays():
+    ends = bf.Unicycle(0.0, 1.0)(1.0, 0.0, 2.0).sample(np.zeros((20_000, 3)), 0)
+    # The mean speed along x is exp(-t / 2), and no path is longer than 2 m.
+    assert ends[:, 0].mean() == pytest.approx(2 * (1 - np.exp(-1)), abs=0.03)
+    assert np.hypot(ends[:, 0], ends[:, 1]).max() < 2.05
+
+
+STEP = [[1, 0.1], [0, 1]]
+
+
+@pytest.mark.parametrize("kind", [bf.Gaussian, bf.Unscented, bf.Particles])
+@pytest.mark.parametrize(
+    ("matrix", "sensor", "z"),
+    [
+        (np.kron(STEP, np.eye(2)), bf.Compass(0.1), 0),
+        (np.kron(STEP, np.eye(2)), bf.RangeBearing([[3, 4]], 0.1, 0.1), [5, 1]),
+        (np.kron(np.eye(2), STEP), bf.RangeBearing([[3, 4]], 0.1, 0.1), [5, 1]),
+        (np.kron(np.eye(2), STEP), bf.RangeOnly([[3, 4]], 0.1), 5),
+    ],
+)
+def test_a_velocity_in_a_matrix_of_ones_own_is_no_heading_or_position(kind, matrix, sensor, z):
+    prior = bf.Particles(np.zeros((10, 4))) if kind is bf.Particles else kind(np.zeros(4), 1)
+    with pytest.raises(ValueError, match="is a velocity"):
+        prior.predict(bf.LinearMotion(matrix, 0.1)()).innovate(sensor(z))
+
+
+def test_a_matrix_of_ones_own_may_hold_a_heading():
+    move = bf.LinearMotion(np.kron(STEP, np.eye(3)), 0)()
+    belief = bf.Gaussian(np.zeros(6), [1, 1, 1, 0, 0, 0]).predict(move).innovate(bf.Compass(1)(1))
+    assert belief.mean[2] == pytest.approx(0.5)

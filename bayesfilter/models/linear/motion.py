@@ -12,6 +12,8 @@ from bayesfilter.models.noisy import Noisy
 from bayesfilter.protocols import Array
 
 _new = object.__new__
+# The largest matrix that is searched for velocities: four derivatives of a pose in space.
+MAX_KINEMATIC = 24
 
 
 class LinearMove(Noisy):
@@ -81,10 +83,12 @@ class LinearMotion:
         offset = labelled.aligned("offset", offset, index)
         control = labelled.aligned("control", control, index)
         n = len(step_matrix("F", F))
+        matrix = arguments.matrix("F", F, n, n)
         self._move = LinearMove(
-            arguments.matrix("F", F, n, n),
+            matrix,
             step_root(cov, n, index),
             None if offset is None else arguments.vector("offset", offset, n),
+            _velocities(matrix),
         )
         self._index = index
         self.input_index = labelled.index_of(control, -1)
@@ -125,3 +129,22 @@ class LinearMotion:
         if self._control is None:
             raise ValueError(f"{name} cannot be used: this LinearMotion has no `control` matrix")
         return self._control
+
+
+def _velocities(matrix: Array) -> tuple[int, ...]:
+    """The velocities, if F moves two or more positions, each by its own and over one time step.
+
+    One such pair alone could as well be a small heading and the sideways drift that it causes.
+    """
+    if not 4 <= len(matrix) <= MAX_KINEMATIC:
+        return ()
+    rows, columns = (indices.tolist() for indices in matrix.nonzero())
+    links = [(row, column) for row, column in zip(rows, columns, strict=True) if row != column]
+    feeding = {column for _, column in links}
+    # A position feeds no other component, and its velocity is the first that feeds it.
+    velocities = {row: column for row, column in reversed(links) if row not in feeding}
+    steps = {matrix.item(link) for link in velocities.items()}
+    kept = all(matrix.item(row, row) == 1 for row in velocities)
+    if kept and len(steps) == 1 and 2 <= len(velocities) == len(set(velocities.values())):
+        return tuple(sorted(velocities.values()))
+    return ()

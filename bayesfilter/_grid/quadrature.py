@@ -1,0 +1,174 @@
+"""The mean likelihood over each cell, where a reading is too sharp to be sampled at the centres.
+
+Samples of a peak sum to its integral as long as its deviation is over half their spacing. Cells
+under a sharper peak are integrated by adaptive quadrature: each box is cut in three along the axis
+on which the log-likelihood is most curved, until it is smooth there or negligible.
+
+Curvature is minus the second derivative of the log-likelihood, in units of a box's width. For a
+Gaussian it is (width / deviation)².
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter.compiling import kernel
+from bayesfilter.protocols import Array, Reading
+from bayesfilter.roles import allows_smoothing
+from bayesfilter.spaces import Box, Labels, Space
+from bayesfilter.weighing import log_likelihoods, where_defined
+
+# Up to this curvature, the centres give a Gaussian's integral to 0.3%.
+SHARP = 3.0
+# Up to this curvature and this slope, a three-point rule integrates a box.
+SMOOTH, STEEP = 1.0, 1.5
+# A box is not cut if its log-likelihood is everywhere this far below the highest.
+NEGLIGIBLE = 20.0
+# The likeliest cells, on which the sharpness of the peak is measured.
+PROBES = 9
+MAX_BOXES = 10_000_000
+
+Function = Callable[[Array], Array]
+
+
+def cell_log_likelihoods(reading: Reading, space: Space) -> Array:
+    """log p(z | cell) for every cell, with the state uniform within a cell."""
+    logs = log_likelihoods(reading, space.states)
+    if isinstance(space, Labels) or not allows_smoothing(reading):
+        return logs
+    with np.errstate(all="ignore"):
+        cells = _sharp_cells(logs.reshape(space.shape))
+        if not len(cells):
+            return logs
+        function = partial(where_defined, reading)
+        centres, widths = _boxes(function, space, cells)
+        best = np.argsort(-logs[cells], kind="stable")[:PROBES]
+        if sharpness := _sharpness(function, centres[best], widths[best]):
+            # A jump in the likelihood is never smooth, so cuts stop well below the peak's width.
+            logs[cells] = _quadrature(function, centres, widths, finest=1 / (8 * sharpness))
+    return logs
+
+
+def _boxes(function: Function, space: Space, cells: NDArray[np.intp]) -> tuple[Array, Array]:
+    """The cells' centres and widths. A `Box`'s bounds halve a cell if the model ends there too."""
+    half = np.where(np.take(space.shape, space.axes) > 1, space.step / 2, 0.0)
+    low = space.states[cells] - half
+    high = space.states[cells] + half
+    if isinstance(space, Box):
+        for corners in low, high:
+            inside = corners.clip(space.low, space.high)
+            beyond = np.flatnonzero((inside != corners).any(axis=1))
+            if len(beyond):
+                undefined = beyond[np.isinf(function(corners[beyond]))]
+                corners[undefined] = inside[undefined]
+    return (low + high) / 2, high - low
+
+
+def _sharp_cells(logs: Array) -> NDArray[np.intp]:
+    """The flat cells that may hold part of a peak that is sharper than a cell."""
+    sharp = np.zeros(logs.shape, np.bool_)
+    for axis, size in enumerate(logs.shape):
+        shape = math.prod(logs.shape[:axis]), size, -1
+        _mark_sharp(logs.reshape(shape), sharp.reshape(shape))
+    if not sharp.any():
+        return np.empty(0, np.intp)
+    # A concave function lies under its tangent, which is no steeper than the steeper difference.
+    ceiling = logs.copy()
+    for axis in np.flatnonzero(np.array(logs.shape) > 1).tolist():
+        steps = np.abs(np.diff(logs.swapaxes(0, axis), axis=0))
+        steps = np.concatenate([steps[:1], steps, steps[-1:]])
+        ceiling.swapaxes(0, axis)[:] += np.fmax(steps[1:], steps[:-1]) / 2
+    # NaN marks a cell on the edge whose centre is impossible, although the rest of it may not be.
+    return np.flatnonzero(sharp & ~(ceiling <= logs.max() - NEGLIGIBLE))
+
+
+@kernel()
+def _mark_sharp(logs: Array, sharp: NDArray[np.bool_]) -> None:
+    """Mark the cells that are sharp along the middle of three axes. Their neighbours count too."""
+    size = logs.shape[1]
+    for i in range(logs.shape[0] if size > 1 else 0):
+        for j in range(size):
+            ahead = min(max(j, 1) + 1, size - 1)
+            for k in range(logs.shape[2]):
+                curvature = 2 * logs[i, ahead - 1, k] - logs[i, ahead, k] - logs[i, ahead - 2, k]
+                # Two cells show no curvature, so either may be sharp.
+                if size == 2 or curvature > SHARP:
+                    sharp[i, max(j - 1, 0) : j + 2, k] = True
+
+
+def _rises(function: Function, centres: Array, logs: Array, steps: Array) -> Array:
+    """(2, d, N): the change in the log-likelihood one step back and ahead along each axis.
+
+    It is zero on an axis where either side is level or impossible, as at the jumps of a table.
+    """
+    d = centres.shape[1]
+    rises = np.empty((2, d, len(centres)))
+    for axis in range(d):
+        points = np.stack([centres, centres])
+        points[0, :, axis] -= steps[:, axis]
+        points[1, :, axis] += steps[:, axis]
+        rises[:, axis] = function(points.reshape(-1, d)).reshape(2, -1) - logs
+    return np.where((np.isfinite(rises) & (rises != 0)).all(axis=0), rises, 0.0)
+
+
+def _sharpness(function: Function, centres: Array, widths: Array) -> float:
+    """About how many times the log-likelihood changes by 1 across the sharpest of these boxes.
+
+    It is measured on the gentler side of each centre, so a jump does not count, and a table has 0.
+    """
+    logs = function(centres)
+    sharpness = 0.0
+    for parts in 4, 16:
+        rise = float(np.abs(_rises(function, centres, logs, widths / parts)).min(axis=0).max())
+        sharpness = max(sharpness, parts * rise, parts * math.sqrt(2 * rise))
+    return sharpness
+
+
+def _quadrature(function: Function, centres: Array, widths: Array, finest: float) -> Array:
+    """The log of the mean likelihood over each box. No side is cut below `finest` of its length."""
+    totals = np.full(len(centres), -np.inf)
+    owners = np.arange(len(centres))
+    sides = np.ones(centres.shape)
+    logs = function(centres)
+    top = -math.inf
+    boxes = 0
+    while len(owners):
+        boxes += len(owners)
+        if boxes > MAX_BOXES:
+            raise ValueError(
+                "reading is too much sharper than a cell to be integrated over the grid; use"
+                " smaller cells over a smaller space, more noise, or Particles"
+            )
+        steps = sides * widths[owners] / 3
+        rises = _rises(function, centres, logs, steps)
+        top = max(top, logs.max())
+        slopes = 3 * np.abs(rises).max(axis=0)
+        ceilings = logs + slopes.sum(axis=0) / 2
+        # A kink may hide beyond the three points, where only a steep slope gives it away.
+        steep = slopes / STEEP * (ceilings > top - NEGLIGIBLE / 3)
+        roughness = np.maximum(9 * np.abs(rises.sum(axis=0)) / SMOOTH, steep).T * (sides > finest)
+        cut = (roughness.max(axis=1) > 1) & (ceilings > top - NEGLIGIBLE)
+
+        means = logs[~cut] + _log_mean_rise(rises[:, :, ~cut])
+        np.logaddexp.at(totals, owners[~cut], means + np.log(sides[~cut].prod(axis=1)))
+
+        parents = np.flatnonzero(cut)
+        axes = roughness[parents].argmax(axis=1)
+        chosen = np.eye(centres.shape[1])[axes]
+        offsets = chosen * steps[parents]
+        centres = np.concatenate([centres[parents] + side * offsets for side in (0, -1, 1)])
+        logs = np.concatenate([logs[parents], *(logs[parents] + rises[:, axes, parents])])
+        sides = np.tile(sides[parents] / (1 + 2 * chosen), (3, 1))
+        owners = np.tile(owners[parents], 3)
+    return totals
+
+
+def _log_mean_rise(rises: Array) -> Array:
+    """log(mean / centre's value) of each box, by weights 3/8, 1/4, 3/8 along each axis."""
+    outer = np.logaddexp(rises[0], rises[1]) + math.log(3 / 8)
+    product = np.logaddexp(outer, math.log(1 / 4)).sum(axis=0)
+    # Jumps along two axes do not multiply.
+    return np.asarray(np.minimum(product, rises.max(axis=(0, 1)).clip(0)))

@@ -1,0 +1,50 @@
+"""Angles along the axes of a `Box` that was not told to wrap."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from bayesfilter._grid.mass import Spread
+from bayesfilter._grid.spreads import Chain, Links
+from bayesfilter.angles import wrapped
+from bayesfilter.spaces import Space
+
+
+def adopting(space: Space, model: Any) -> Space:
+    """The space, with the components that a move or a reading treats as angles marked so."""
+    if known := getattr(model, "state_angles", ()):
+        space = space.with_angles(known)
+    if space.unmarked_turns and getattr(model, "angles", ()) and hasattr(model, "mean"):
+        periodic = [axis for axis in space.unmarked_turns if _is_periodic(model, space, axis)]
+        space = space.with_angles(tuple(periodic))
+    return space
+
+
+def _is_periodic(model: Any, space: Space, component: int) -> bool:
+    """Whether the model depends on this component, and gives the same again after a full turn."""
+    states = space.to_states([space.size // 2] * 3)
+    states[:, component] = space.low[component] + np.array([0.0, 1.0, math.tau])
+    means = np.asarray(model.mean(states), np.float64)
+    same = np.abs(wrapped(means[1:] - means[0], tuple(model.angles))).max(axis=1) < 1e-9
+    return bool(same[1] and not same[0])
+
+
+def around(space: Space, spread: Spread) -> Spread:
+    """A move on `space.closed`, as a move on the space itself."""
+    fold, unfold = folds(space)
+    return Chain(Chain(fold, spread), unfold)
+
+
+@lru_cache(maxsize=4)
+def folds(space: Space) -> tuple[Spread, Spread]:
+    """The maps to `space.closed`, and back. Cells that are a turn apart share mass equally."""
+    closed = space.closed
+    cells = space.open_cells()
+    indices = np.unravel_index(cells, space.shape)
+    images = np.ravel_multi_index(indices, closed.shape, mode="wrap").astype(np.int32)
+    shares = 1 / np.bincount(images)[images]
+    fold = Links([(cells, images, np.ones(space.size))], space.size, closed.size, True)
+    unfold = Links([(images, cells, shares)], closed.size, space.size, True)
+    return fold, unfold

@@ -1,0 +1,215 @@
+"""A density from weighted states: one Gaussian kernel for each, shaped by its neighbours.
+
+The states are cut into groups by a k-d tree, which is pruned by the Bayesian information criterion.
+So a Gaussian cloud stays whole, while separate peaks and the arcs of a ring get a covariance each.
+Kernels shrink towards their group's mean, to keep its covariance (Liu and West, 2001).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter.angles import wrap
+from bayesfilter.beliefs.circles import Circles, mean_of, wrap_column
+from bayesfilter.beliefs.resampling import resample
+from bayesfilter.beliefs.weights import Weights
+from bayesfilter.compiling import kernel
+from bayesfilter.protocols import Array
+from bayesfilter.spaces import Space
+
+Indices = NDArray[np.intp]
+
+# The most states that a density is fitted to, and the least weight beside the largest.
+MAX_FITTED = 50_000
+FAINTEST = 1e-100
+MAX_DEPTH = 7
+# The least effective size of a group, for each dimension and one more.
+GROUP_SIZE = 8
+# The share of draws that come from a group's own Gaussian, which has truer tails than its kernels.
+TAILS = 0.25
+# Added to each group's variances, in units of the whole cloud's, so that it has an inverse.
+RIDGE = 1e-14
+
+
+@kernel()
+def is_impoverished(states: Array) -> bool:
+    """Whether resampling has left a component with fewer values than a tenth of the states.
+
+    Copies lie side by side. A component of one value, or of whole numbers, is meant to repeat.
+    """
+    most = len(states) // 10
+    for axis in range(states.shape[1]):
+        changes, whole, i = 0, True, 1
+        while i < len(states) and changes < most:
+            changes += states[i, axis] != states[i - 1, axis]
+            i += 1
+        for i in range(len(states) if 0 < changes < most else 0):
+            whole &= states[i, axis] == np.rint(states[i, axis])
+        if not whole:
+            return True
+    return False
+
+
+def regularized(states: Array, circles: Circles, rng: np.random.Generator) -> Array:
+    """As many distinct draws from the density of equally weighted states, with the same moments."""
+    cloud = Cloud(states, Weights.equal(len(states)), circles, None, rng)
+    if not cloud.points.size:
+        return states
+    density = KernelDensity(cloud.points, cloud.weights)
+    shares = Weights.from_logs(np.log(cloud.weights))
+    rows = chosen(shares, len(states), rng)
+    return cloud.states(rows, density.sample(density.kernels(rows, False, rng), rng))[0]
+
+
+def chosen(weights: Weights, count: int, rng: np.random.Generator) -> Indices:
+    """The indices that low-variance resampling picks."""
+    every = np.arange(len(weights.logs), dtype=np.float64)
+    return resample(every, weights, count, rng.random()).astype(np.intp)
+
+
+class Cloud:
+    """The distinct particles, as `points` of unit covariance over the directions that vary.
+
+    A component that holds only whole numbers is a label or a count, and is left as it is.
+    """
+
+    def __init__(
+        self,
+        states: Array,
+        weights: Weights,
+        circles: Circles,
+        space: Space | None,
+        rng: np.random.Generator,
+    ) -> None:
+        if len(states) > MAX_FITTED:
+            states = resample(states, weights, MAX_FITTED, rng.random())
+            weights = Weights.equal(MAX_FITTED)
+        self._circles = circles
+        self._space = space
+        alive = weights.plain > FAINTEST
+        self._states, copies = np.unique(states[alive], axis=0, return_inverse=True)
+        self.weights = np.bincount(copies.ravel(), weights.shares()[alive]).astype(np.float64)
+        offsets = self._states - mean_of(states, weights, circles)
+        for axis, _, period in circles:
+            offsets[:, axis] = wrap(offsets[:, axis], period)
+        offsets -= self.weights @ offsets
+        varies = np.ptp(self._states, axis=0) > 0
+        whole = (self._states == np.rint(self._states)).all(axis=0)
+        self.has_labels = bool((varies & whole).any())
+        free = varies & ~whole
+        deviations = np.sqrt(self.weights @ offsets[:, free] ** 2) + 1e-300
+        scaled = offsets[:, free] / deviations
+        variances, axes = np.linalg.eigh((scaled.T * self.weights) @ scaled)
+        kept = variances > 1e-14
+        self.points = scaled @ (axes[:, kept] / np.sqrt(variances[kept]))
+        self._basis = np.zeros((kept.sum(), len(free)))
+        self._basis[:, free] = (axes[:, kept] * np.sqrt(variances[kept])).T * deviations
+
+    def states(self, rows: Indices, points: Array) -> tuple[Array, Array]:
+        """Particles `rows` moved to `points`, and 0 for each, or -inf if a wall is in its way."""
+        origins = self._states[rows]
+        states = origins + (points - self.points[rows]) @ self._basis
+        logs = np.zeros(len(states))
+        if self._space is not None:
+            ends, kept = self._space.confined(origins, states)
+            gaps = ends - states
+            for axis, _, period in self._circles:
+                gaps[:, axis] = wrap(gaps[:, axis], period)
+            logs[~kept | (np.abs(gaps) > 1e-9 * self._space.step).any(axis=1)] = -np.inf
+            states = ends
+        for axis, middle, period in self._circles:
+            wrap_column(states, axis, middle, period)
+        return states, logs
+
+
+class Kernels(NamedTuple):
+    """Kernel i is N(centres[i], bandwidths[i]² C), where C is the covariance of groups[i]."""
+
+    centres: Array
+    bandwidths: Array
+    groups: Indices
+
+    def take(self, rows: Indices) -> "Kernels":
+        return Kernels(self.centres[rows], self.bandwidths[rows], self.groups[rows])
+
+
+class _Group(NamedTuple):
+    members: Indices
+    mean: Array
+    root: Array
+    size: float  # effective
+
+
+class KernelDensity:
+    """For distinct points (N, d) of about unit covariance, with weights that sum to one."""
+
+    def __init__(self, points: Array, weights: Array) -> None:
+        self._points = points
+        self._weights = weights
+        self._size = 1 / float(weights @ weights)
+        groups = self._partition(np.arange(len(points)), MAX_DEPTH)[0]
+        self._labels = np.empty(len(points), np.intp)
+        for label, group in enumerate(groups):
+            self._labels[group.members] = label
+        d = points.shape[1]
+        sizes = np.array([group.size for group in groups])
+        # Silverman's rule.
+        self._bandwidths = np.minimum((4 / (d + 2) / sizes) ** (1 / (d + 4)), 1.0)
+        self._means = np.array([group.mean for group in groups])
+        self._roots = np.array([group.root for group in groups])
+        self._whiteners = np.linalg.inv(self._roots)
+
+    def kernels(self, rows: Indices, tails: bool, rng: np.random.Generator) -> Kernels:
+        """The kernels of these points. With `tails`, some are as wide as their group."""
+        groups = self._labels[rows]
+        bandwidths = np.where(rng.random(len(rows)) < tails * TAILS, 1.0, self._bandwidths[groups])
+        means = self._means[groups]
+        centres = means + np.sqrt(1 - bandwidths**2)[:, None] * (self._points[rows] - means)
+        return Kernels(centres, bandwidths, groups)
+
+    def sample(self, kernels: Kernels, rng: np.random.Generator) -> Array:
+        """One point from each kernel."""
+        noise = _by_group(self._roots, kernels.groups, rng.standard_normal(kernels.centres.shape))
+        return kernels.centres + kernels.bandwidths[:, None] * noise
+
+    def log_density(self, kernels: Kernels, points: Array) -> Array:
+        """Of each point under its own kernel, up to a constant for each kernel."""
+        white = _by_group(self._whiteners, kernels.groups, points - kernels.centres)
+        return np.asarray(-0.5 * np.einsum("ij,ij->i", white, white) / kernels.bandwidths**2)
+
+    def _partition(self, members: Indices, depth: int) -> tuple[list[_Group], float]:
+        """The best groups for these points, and their penalized log-likelihood per point."""
+        points = self._points[members]
+        d = points.shape[1]
+        share = float(self._weights[members].sum())
+        weights = self._weights[members] / share
+        mean = weights @ points
+        offsets = points - mean
+        variances, axes = np.linalg.eigh((offsets.T * weights) @ offsets)
+        deviations = np.sqrt(variances.clip(0) + RIDGE)
+        whole = _Group(members, mean, axes * deviations, 1 / float(weights @ weights))
+        penalty = (d + 1) * (d + 2) / 4 * math.log(self._size) / self._size
+        score = share * (math.log(share) - float(np.log(deviations).sum())) - penalty
+
+        beyond = offsets @ axes[:, -1] > 0
+        least = GROUP_SIZE * (d + 1)
+        halves = weights[beyond], weights[~beyond]
+        if not depth or not all(half.sum() ** 2 > least * (half @ half) > 0 for half in halves):
+            return [whole], score
+        first, first_score = self._partition(members[beyond], depth - 1)
+        second, second_score = self._partition(members[~beyond], depth - 1)
+        if first_score + second_score > score:
+            return first + second, first_score + second_score
+        return [whole], score
+
+
+def _by_group(matrices: Array, groups: Indices, vectors: Array) -> Array:
+    """matrices[groups[i]] @ vectors[i] for each i."""
+    if len(matrices) == 1:
+        return np.asarray(vectors @ matrices[0].T)
+    result = np.empty_like(vectors)
+    for row in range(vectors.shape[1]):
+        result[:, row] = np.einsum("ij,ij->i", matrices[:, row].take(groups, axis=0), vectors)
+    return result

@@ -1,0 +1,63 @@
+"""Statistical linearization over an angle that is too uncertain for sigma points.
+
+Three points along a direction fit a parabola, but over more than a quarter turn a sine is none.
+So the model is regressed on thousands of quasi-random points instead.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from bayesfilter.angles import wrapped
+from bayesfilter.protocols import Array, NoisyFunction
+
+# Pairs of opposite points, at least.
+PAIRS = 2_048
+# The points over which noise that depends on the state is averaged.
+NOISE_POINTS = 32
+# A residual this small beside the model's values is rounding.
+ROUNDING = 2.0**-44
+
+
+def regression(
+    model: NoisyFunction, mean: Array, root: Array, angles: tuple[int, ...], guess: Array
+) -> tuple[Array, Array, Array]:
+    """The mean (k,), the slopes (k, n) along the rows of `root`, and a root of the noise.
+
+    The belief is N(mean, root' root). Outputs that are angles are unwrapped about the slopes
+    `guess`. The noise ends with n + 1 columns for the residuals, as that of sigma points does.
+    """
+    n = len(mean)
+    # Sobol's first coordinates are the most even, so they are turned to lie along the angles.
+    widest = sorted(angles, key=lambda axis: -np.linalg.norm(root[:, axis]))
+    normals = _normals(n) @ np.linalg.qr(root[:, widest], mode="complete")[0].T
+    points = mean + normals @ root
+    line = model.mean(mean[None].copy()) + normals @ guess.T
+    images = line + wrapped(model.mean(points.copy()) - line, tuple(model.angles))
+
+    centre = images.mean(axis=0)
+    slopes = (images - centre).T @ normals / len(normals)
+    residuals = images - centre - normals @ slopes.T
+    residuals[:, np.abs(residuals).max(axis=0) <= ROUNDING * np.abs(images).max(axis=0)] = 0.0
+    bends = np.asarray(np.linalg.qr(residuals / math.sqrt(len(normals)), mode="r"))[::-1].T
+    padding = np.zeros((len(centre), max(n + 1 - len(centre), 0)))
+
+    samples = points[:1] if getattr(model, "noise_axes", None) == () else points[:NOISE_POINTS]
+    noise = np.hstack([model.noise_root(point) for point in samples]) / math.sqrt(len(samples))
+    return centre, slopes, np.hstack([noise, padding, bends])
+
+
+@lru_cache(maxsize=4)
+def _normals(size: int) -> Array:
+    """Quasi-random standard normal points whose mean and covariance are exact."""
+    from scipy.special import ndtri
+    from scipy.stats.qmc import Sobol
+
+    count = max(PAIRS, 2 ** math.ceil(math.log2(2 * size)))
+    half = ndtri(Sobol(size, scramble=False).random(count) + 0.25 / count)
+    # The points that are far out on every axis at once would skew the rest.
+    half[0, 1:] = 0.0
+    half = np.roll(half, -NOISE_POINTS, axis=0)
+    white = half @ np.linalg.inv(np.linalg.cholesky(half.T @ half / count)).T
+    return np.vstack([white, -white])

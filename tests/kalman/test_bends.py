@@ -1,0 +1,52 @@
+"""Models that bend across the belief: wide headings, and sensors sharper than their bend."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import bayesfilter as bf
+
+
+@pytest.mark.parametrize("variance", [1, 3, 10, 100, 1e4])
+@pytest.mark.parametrize("correlation", [0, 0.6])
+def test_unscented_drives_along_a_wide_heading(variance, correlation):
+    linked = correlation * 0.1 * variance**0.5
+    cov = [[0.01, 0, linked], [0, 0.01, linked], [linked, linked, variance]]
+    belief = bf.Unscented([0, 0, 0], cov).predict(bf.Unicycle(0, 0)(1, 0, 1))
+    # E cos(k heading) = exp(-k² variance / 2), and Stein's lemma gives the covariances.
+    cos, double = math.exp(-variance / 2), math.exp(-2 * variance)
+    spreads = [0.01 + (1 + double) / 2 - cos**2, 0.01 + (1 - double) / 2 + 2 * linked * cos]
+    assert_allclose(belief.mean, [cos, 0, 0], atol=0.02)
+    assert_allclose(belief.cov.diagonal()[:2], spreads, atol=0.02)
+    assert belief.cov[2, 2] == pytest.approx(variance)
+
+
+def test_noise_ahead_points_every_way_under_a_wide_heading():
+    belief = bf.Unscented([0, 0, 0], [0, 0, 100]).predict(bf.Unicycle(1, 0)(0, 0, 1))
+    assert_allclose(belief.cov[:2, :2], np.eye(2) / 2, atol=0.1)
+
+
+def test_a_reading_of_a_wide_heading_expects_its_true_mean():
+    belief = bf.Unscented([0.3], 10, angles=[0])
+    residual, cov = bf.innovation(belief, bf.Sensor(lambda x: np.cos(x[0]), 0.01)(0.0))
+    assert_allclose([residual[0], cov[0, 0]], [-math.cos(0.3) * math.exp(-5), 0.51], atol=0.005)
+
+
+@pytest.mark.parametrize("kind", [bf.Gaussian, bf.Unscented])
+@pytest.mark.parametrize("std", [0, 1e-3])
+@pytest.mark.parametrize("ready", [True, False])
+def test_a_sharp_range_that_repeats_says_nothing_along_its_circle(kind, std, ready):
+    sensor = bf.RangeOnly([[0, 0]], std) if ready else bf.Sensor(np.linalg.norm, std**2)
+    prior = kind([4, 3], [[0.5, 0.1], [0.1, 0.2]])
+    angles = np.linspace(-math.pi, math.pi, 20_000)
+    circle = 5.3 * np.c_[np.cos(angles), np.sin(angles)]
+    exact = bf.Particles(circle, np.exp(prior.log_density(circle)))
+    belief = prior
+    for _ in range(60):
+        belief = belief.innovate(sensor(5.3))
+        assert_allclose(belief.mean, exact.mean, atol=0.06)
+        assert belief.cov.trace() == pytest.approx(exact.cov.trace(), rel=0.15)
+    smoothed = bf.smooth_sequence(prior, None, sensor, [5.3] * 5)
+    assert smoothed.covs[0].trace() == pytest.approx(exact.cov.trace(), rel=0.15)

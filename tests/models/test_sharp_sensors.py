@@ -1,0 +1,179 @@
+"""Readings that are sharper than a grid's cells, or than the gaps between particles."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import bayesfilter as bf
+from bayesfilter.angles import wrap
+
+BEACONS = np.array([[0.0, 0.0], [6.0, 0.0], [0.0, 7.0]])
+
+
+def own_fix(z, std):
+    return SimpleNamespace(log_likelihood=lambda states: stats.norm.logpdf(z, states, std).sum(1))
+
+
+def ready_fix(z, std):
+    return bf.PositionFix(std, range(np.size(z)))(z)
+
+
+fixes = pytest.mark.parametrize("fix", [ready_fix, own_fix])
+
+
+@fixes
+@pytest.mark.parametrize("std", [0.25, 0.05, 1e-3, 1e-7])
+@pytest.mark.parametrize("z", [[0.0], [0.13], [0.25], [-5.1], [0.24, -1.3]])
+def test_a_cell_gets_the_integral_of_the_likelihood(fix, std, z):
+    box = bf.Box([-5] * len(z), [5] * len(z), 21)
+    shares = np.ones(())
+    for value in z:
+        edges = stats.norm.cdf(np.linspace(-5.25, 5.25, 22), value, std)
+        shares = np.multiply.outer(shares, np.diff(edges))
+    belief = bf.Grid.uniform(box).innovate(fix(z, std))
+    assert_allclose(belief.probabilities, shares / shares.sum(), atol=0.003)
+    assert belief.log_evidence == pytest.approx(math.log(shares.sum() / 10.5 ** len(z)), abs=0.005)
+
+
+@pytest.mark.parametrize("family", [stats.laplace, stats.cauchy])
+@pytest.mark.parametrize("z", [0.0, 0.13, 0.21])
+def test_a_peak_need_not_be_gaussian(family, z):
+    reading = SimpleNamespace(log_likelihood=lambda states: family.logpdf(z, states[:, 0], 0.01))
+    shares = np.diff(family.cdf(np.linspace(-5.25, 5.25, 22), z, 0.01))
+    belief = bf.Grid.uniform(bf.Box([-5], [5], 21)).innovate(reading)
+    assert_allclose(belief.probabilities, shares, atol=0.03)
+    assert belief.log_evidence == pytest.approx(-math.log(10.5), abs=0.03)
+
+
+def test_a_thin_ring_on_a_floor_has_its_length_for_evidence():
+    floor = bf.Floor(np.ones((20, 20)), 0.5, origin=(-5, -5))
+    belief = bf.Grid.uniform(floor).innovate(bf.RangeOnly([[0.1, 0.2]], 0.01)(3.0))
+    assert belief.log_evidence == pytest.approx(math.log(math.tau * 3 / 100), abs=0.005)
+    angles = np.linspace(0, math.tau, 10_000)
+    ring = [0.1, 0.2] + 3 * np.c_[np.cos(angles), np.sin(angles)]
+    shares = np.bincount(floor.index(ring), minlength=400) / len(ring)
+    assert_allclose(belief.probabilities.ravel(), shares, atol=0.004)
+
+
+def test_many_trials_on_a_coarse_grid_have_the_evidence_of_a_beta():
+    trials = bf.Trials(33_000, 67_000)
+    belief = bf.Grid.uniform(bf.Box([0.05], [0.95], 10)).innovate(trials)
+    assert belief.log_evidence == pytest.approx(-math.log(100_001), abs=0.005)
+
+
+def test_a_peak_in_an_edge_cell_whose_centre_is_impossible():
+    belief = bf.Grid.uniform(bf.Box([0], [1], 101)).innovate(bf.Trials(3, 10_000))
+    assert belief.probabilities[0] == pytest.approx(1)
+
+
+def test_a_model_need_not_be_defined_beyond_the_box():
+    sensor = bf.Sensor(lambda x: math.sqrt(x[0]), 1e-4)
+    belief = bf.Grid.uniform(bf.Box([0], [4], 9)).innovate(sensor(0.3))
+    assert belief.probabilities[0] == pytest.approx(1)
+
+
+def test_a_lookup_table_keeps_its_value_at_the_centres():
+    chart = np.random.default_rng(0).normal(size=8)
+    sensor = bf.Sensor(lambda x: chart[int(x[0])], 0.01)
+    belief = bf.Grid.uniform(bf.Box([0], [7], 8)).innovate(sensor(0.2))
+    assert belief.log_evidence == pytest.approx(math.log(stats.norm.pdf(0.2, chart, 0.1).mean()))
+
+
+def test_a_ridge_too_thin_to_integrate_names_the_remedy(monkeypatch):
+    monkeypatch.setattr("bayesfilter._grid.quadrature.MAX_BOXES", 10_000)
+    with pytest.raises(ValueError, match="smaller cells"):
+        bf.Grid.uniform(bf.Box([-5, -5], [5, 5], 21)).innovate(bf.RangeOnly([[0, 0]], 1e-6)(3.0))
+
+
+def assert_close(belief, exact, evidence=0.5):
+    assert bf.nees(exact, belief.mean) < 0.3**2 * len(exact.mean)
+    assert_allclose(belief.cov.diagonal() ** 0.5, exact.cov.diagonal() ** 0.5, rtol=0.25)
+    assert belief.log_evidence == pytest.approx(exact.log_evidence, abs=evidence)
+
+
+@fixes
+@pytest.mark.parametrize("count", [200, 5_000])
+def test_particles_close_in_on_a_sharp_fix(fix, count):
+    prior = bf.Gaussian([0, 0], 100**2)
+    belief = bf.Particles.from_belief(prior, count).innovate(fix([30, -50], 0.01))
+    assert len(belief) == count
+    assert_close(belief, prior.innovate(ready_fix([30, -50], 0.01)), evidence=1.0)
+
+
+def test_what_a_sharp_fix_does_not_see_keeps_its_spread_through_a_run():
+    move, gps = bf.ConstantVelocity(1.0, 2)(1.0), bf.PositionFix(0.01)
+    exact = bf.Gaussian(np.zeros(4), [100, 100, 4, 4])
+    belief, rng, truth = bf.Particles.from_belief(exact, 2_000), np.random.default_rng(1), [[0] * 4]
+    for _ in range(6):
+        truth = move.sample(truth, rng)
+        reading = gps(gps.sample(truth, rng)[0])
+        exact, belief = (each.predict(move).innovate(reading) for each in (exact, belief))
+        assert_close(belief, exact, evidence=1.5)
+
+
+def test_sharp_ranges_keep_both_crossings_until_a_third_decides():
+    truth, radio = np.array([2.0, 3.0]), bf.RangeOnly(BEACONS, 0.01)
+    ranges = np.linalg.norm(BEACONS - truth, axis=1)
+    states = np.random.default_rng(0).uniform(-20, 20, (4_000, 2))
+    two = bf.Particles(states).innovate(radio([*ranges[:2], np.nan]))
+    assert two.weights[two.states[:, 1] > 0].sum() == pytest.approx(0.5, abs=0.2)
+    assert_allclose(abs(two.states).mean(axis=0), truth, atol=0.005)
+    together = bf.Particles(states).innovate(radio(ranges))
+    in_turn = bf.Particles(states)
+    for heard in np.eye(3, dtype=bool):
+        in_turn = in_turn.innovate(radio(np.where(heard, ranges, np.nan)))
+    for belief in together, in_turn:
+        assert_allclose(belief.mean, truth, atol=0.01)
+        assert belief.cov.trace() ** 0.5 == pytest.approx(0.012, rel=0.4)
+
+
+def test_separate_peaks_keep_their_own_shapes():
+    rng, near = np.random.default_rng(0), bf.Gaussian([0, 0], [[1, -0.8], [-0.8, 1]])
+    states = np.vstack([near.sample(2_000, rng), rng.normal(100, 1, (2_000, 2))])
+    reading = bf.PositionFix(1e-4, [0])(0.5)
+    belief, exact = bf.Particles(states).innovate(reading), near.innovate(reading)
+    assert_close(belief, exact, evidence=math.inf)
+    assert belief.log_evidence == pytest.approx(exact.log_evidence - math.log(2), abs=0.4)
+
+
+def test_a_reading_beyond_the_last_particle_is_reached():
+    prior, reading = bf.Gaussian([0], 1), bf.PositionFix(0.5, [0])(7.0)
+    belief = bf.Particles.from_belief(prior, 5_000).innovate(reading)
+    assert_allclose([belief.mean[0], belief.cov[0, 0] ** 0.5], [5.6, 0.2**0.5], atol=0.15)
+
+
+def test_a_sharp_compass_at_the_seam():
+    prior = bf.Gaussian([3.0], 0.25, angles=[0])
+    belief = bf.Particles.from_belief(prior, 1_000).innovate(bf.Compass(1e-5, axis=0)(math.pi))
+    assert wrap(belief.mean[0] - math.pi) == pytest.approx(0, abs=3e-6)
+    assert belief.cov[0, 0] ** 0.5 == pytest.approx(1e-5, rel=0.2)
+
+
+def test_particles_from_a_floor_fill_their_tiles_and_stay_out_of_walls():
+    grid = bf.Grid.uniform(bf.Floor([[1, 1, 0, 1]] * 3))
+    belief = bf.Particles.from_belief(grid, 3_000).predict(bf.LinearMotion(np.eye(2), 0.01)())
+    belief = belief.innovate(bf.PositionFix(0.005)([2.0, 1.3]))
+    assert belief.states[:, 0].max() <= 2
+    assert_allclose(belief.mean, [2 - 0.005 * (2 / math.pi) ** 0.5, 1.3], atol=0.001)
+    centred = bf.Particles.from_belief(grid, 3_000).innovate(bf.PositionFix(0.005)([0.8, 1.3]))
+    assert_allclose(centred.mean, [0.8, 1.3], atol=0.001)
+    assert centred.log_evidence == pytest.approx(-math.log(9), abs=0.4)
+
+
+def test_whole_numbers_stay_whole():
+    rng = np.random.default_rng(0)
+    modes = rng.integers(2, size=2_000)
+    states = np.c_[rng.normal(10 * modes), modes]
+    belief = bf.Particles(states).innovate(bf.PositionFix(1e-4, [0])(9.5))
+    assert set(belief.states[:, 1]) == {1}
+    assert belief.mean[0] == pytest.approx(9.5, abs=3e-5)
+
+
+def test_a_reading_that_cannot_be_reached_names_the_remedy(monkeypatch):
+    monkeypatch.setattr("bayesfilter.beliefs.correction.MAX_STAGES", 10)
+    with pytest.raises(bf.ImpossibleReading, match="mixed"):
+        bf.Particles.from_belief(bf.Gaussian([0], 1), 200).innovate(bf.PositionFix(1, [0])(1e6))
