@@ -9,6 +9,9 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 
+# These scenarios are run by sim/test_conditions.py, which checks more than their expectations.
+collect_ignore = ["conditions"]
+
 
 @pytest.fixture(scope="session")
 def data():

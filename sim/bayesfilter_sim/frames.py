@@ -14,6 +14,7 @@ from bayesfilter.robot.poses import Pose
 if TYPE_CHECKING:
     from bayesfilter_sim.scenario.settings import Settings
     from bayesfilter_sim.sensors.base import SensorSpec
+    from bayesfilter_sim.world.layout import Layout
 
 
 class Marks(NamedTuple):
@@ -117,6 +118,8 @@ class FilterFrame(NamedTuple):
     """False where a `Localizer` waited for more motion. The three beliefs are then its last."""
     memory: Any = None
     """Whatever else the filter needs for its next step. It must not be changed afterwards."""
+    problems: tuple[str, ...] = ()
+    """What the filter thinks is wrong with the robot's sensors, as sentences."""
 
     @property
     def entropy(self) -> float:
@@ -164,3 +167,5 @@ class Frame(NamedTuple):
     settings: "Settings"
     """The scenario's keys as `set` actions have left them."""
     filters: Mapping[str, FilterFrame]
+    layout: "Layout | None" = None
+    """The building, once a fault has made it differ from its map."""

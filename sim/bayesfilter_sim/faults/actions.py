@@ -100,6 +100,19 @@ class Set(Action):
         scene.settings = _changed(scene.settings, tables.split(self.key), self.value)
 
 
+class Relocalize(Action):
+    """Ask each `grid` and `particles` filter to search for the robot again."""
+
+    simulated: ClassVar[bool] = False
+
+    def check(self, settings: "Settings", world: World) -> None:
+        if not world.angles:
+            raise Refusal("type", "relocalize needs a robot with a heading")
+
+    def apply(self, scene: Scene) -> None:
+        scene.search_step = scene.step
+
+
 def _matches(key: Key, pattern: str) -> bool:
     parts = pattern.split(".")
     return len(key) == len(parts) and all(map(fnmatchcase, map(str, key), parts))

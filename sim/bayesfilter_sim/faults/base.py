@@ -5,36 +5,13 @@ from typing import TYPE_CHECKING, ClassVar, Self
 from pydantic import model_validator
 
 from bayesfilter.robot.poses import Pose
-from bayesfilter_sim.scenario.section import Point, Refusal, Seconds, Section
+from bayesfilter_sim.scenario.section import Refusal, Seconds, Section, within
+from bayesfilter_sim.scenario.zone import Zone
 from bayesfilter_sim.world.scene import Scene
 from bayesfilter_sim.world.terrain import STATES, World
 
 if TYPE_CHECKING:
     from bayesfilter_sim.scenario.settings import Settings
-
-
-class Zone(Section):
-    """A rectangle, such as `{ x = [2, 5], y = [0, 3] }`."""
-
-    x: Point | None = None
-    """`[low, high]`. Default: any x."""
-    y: Point | None = None
-    """`[low, high]`. Default: any y."""
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        for key, limits in self:
-            if limits and limits[0] >= limits[1]:
-                raise Refusal(key, f"must be [low, high], but is {limits}")
-        if not (self.x or self.y):
-            raise ValueError("needs x = [low, high], y = [low, high] or both")
-        return self
-
-    def holds(self, x: float, y: float) -> bool:
-        """Whether a point is inside."""
-        return (not self.x or self.x[0] <= x <= self.x[1]) and (
-            not self.y or self.y[0] <= y <= self.y[1]
-        )
 
 
 class Entry(Section):
@@ -89,12 +66,9 @@ class Fault(Entry):
             raise Refusal("until", "leaves no step in which the fault holds; raise it, or rate")
         if self.region and world.log and not world.log.truths:
             raise Refusal("region", "needs world.reference, to know where the robot is")
-        for axis, (key, limits) in enumerate(self.region or ()):
-            if limits and axis not in world.axes:
-                raise Refusal(("region", key), "does not apply in a corridor")
-            if limits and (limits[1] < world.bounds[0, axis] or limits[0] > world.bounds[1, axis]):
-                low, high = world.bounds[:, axis]
-                raise Refusal(("region", key), f"is off the map, which spans {low:g} to {high:g}")
+        if self.region:
+            with within("region"):
+                self.region.check(world.bounds)
 
     @property
     def passing(self) -> bool:

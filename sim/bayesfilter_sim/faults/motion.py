@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
+from bayesfilter.robot.poses import STILL
 from bayesfilter_sim.faults.base import Fault
 from bayesfilter_sim.scenario.section import Place, Refusal, within
 from bayesfilter_sim.world.scene import Scene
@@ -38,9 +39,10 @@ class Kidnap(Fault):
         world, rng = scene.world, scene.rng(f"fault {index}")
         if self.to is not None:
             x, y, heading = world.pose(self.to)
+            x, y = scene.ground.nearest((x, y))
             scene.pose = x, y, heading if len(self.to) == 3 else scene.pose[2]
         else:
-            spots = np.array([world.ground.random(rng, scene.pose[:2]) for _ in range(TRIES)])
+            spots = np.array([scene.ground.random(rng, scene.pose[:2]) for _ in range(TRIES)])
             offsets = world.difference(
                 np.pad(spots, ((0, 0), (0, 1)))[:, : world.dimensions], scene.state
             )
@@ -63,6 +65,8 @@ class Slip(Fault):
 
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)
+        if settings.odometry.source != "wheels":
+            raise Refusal("type", 'slip needs odometry.source = "wheels"')
         if self.pull and not world.angles:
             raise Refusal("pull", "needs a robot with a heading")
 
@@ -70,3 +74,25 @@ class Slip(Fault):
         ahead, left, turn = scene.counted
         turn += self.pull * math.hypot(ahead, left)
         scene.counted = ahead * self.factor, left * self.factor, turn
+
+
+class Stalled(Fault):
+    """Odometry repeats its last pose while the robot drives on."""
+
+    simulated: ClassVar[bool] = False
+
+    catch_up: bool = False
+    """When the fault ends, odometry jumps by all the motion that it missed, as when only its
+    messages were lost. Otherwise that motion is never counted."""
+
+    def check(self, settings: "Settings", world: World) -> None:
+        super().check(settings, world)
+        if settings.odometry.source == "none":
+            raise Refusal("type", 'stalled needs odometry, but odometry.source is "none"')
+
+    def during(self, scene: Scene, index: int, seconds: float) -> None:
+        scene.stalled = True
+
+    def end(self, scene: Scene, index: int) -> None:
+        if not self.catch_up:
+            scene.withheld = STILL

@@ -25,7 +25,7 @@ COURTESY = 0.15
 
 
 def _ground(scene: Scene) -> Ground:
-    ground = scene.world.ground
+    ground = scene.ground
     assert isinstance(ground, Ground)
     return ground
 

@@ -1,7 +1,7 @@
 """What every filter of a scenario has, and the step that any belief takes."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -48,6 +48,8 @@ class Setup(NamedTuple):
     """For a filter that draws random numbers."""
     drive: str
     assumed: OdometryAssumed
+    source: str = "wheels"
+    """Of the odometry: "wheels", "gyro" or "none"."""
 
 
 class Inputs(NamedTuple):
@@ -61,6 +63,12 @@ class Inputs(NamedTuple):
     assumed: OdometryAssumed
     readings: tuple[tuple[str, Any], ...]
     """The sensor's name and the library reading, under the noise that this filter assumes."""
+    source: str = "wheels"
+    """Of the odometry: "wheels", "gyro" or "none"."""
+    stamp: float | None = None
+    """The time of the odometry and the readings; None in a log whose stamps do not say."""
+    relocalize: bool = False
+    """Whether the filter is asked to search for the robot again."""
 
     @property
     def move(self) -> Any:
@@ -70,6 +78,9 @@ class Inputs(NamedTuple):
 
 class FilterSpec(Section):
     """Keys of every filter."""
+
+    needs_wheels: ClassVar[bool] = True
+    """False for a filter that can follow a robot with a gyro alone, or with no odometry."""
 
     type: str
     """One of the types below, or a subclass of `FilterSpec` as `"module:Class"`."""
@@ -183,6 +194,8 @@ class FilterSpec(Section):
         kind = type(self)
         if kind.initial is FilterSpec.initial and kind.start is FilterSpec.start:
             raise Refusal("type", f"{kind.__name__} must define initial(setup), or start and step")
+        if self.needs_wheels and settings.odometry.source != "wheels":
+            raise Refusal("type", f'{self.type} needs odometry.source = "wheels"')
         require_names("sensors", self.sensors or (), settings.sensors, "sensor")
         require_names("assumed", self.assumed, ["odometry", *settings.sensors], "sensor")
         for source in self.assumed:

@@ -34,7 +34,8 @@ class Feeder:
         self._adopt(scene.settings)
         seed = int(stream(scene.seed, f"filter {self.name}").integers(2**62))
         prior = self._spec.gaussian_prior(scene.world, scene.state)
-        setup = Setup(scene.world, prior, scene.odometry, seed, self._drive, self._odometry)
+        source = scene.settings.odometry.source
+        setup = Setup(scene.world, prior, scene.odometry, seed, self._drive, self._odometry, source)
         return self._spec.start(setup)
 
     def step(
@@ -44,7 +45,16 @@ class Feeder:
         self._adopt(frame.settings)
         seconds, state = frame.time - previous.time, previous.filters[self.name]
         inputs = Inputs(
-            scene.world, seconds, frame.odometry, frame.motion, self._drive, self._odometry, ()
+            scene.world,
+            seconds,
+            frame.odometry,
+            frame.motion,
+            self._drive,
+            self._odometry,
+            (),
+            source=frame.settings.odometry.source,
+            stamp=None if scene.world.log else frame.time,
+            relocalize=scene.search_step == frame.step,
         )
         steps, replays = [*history, Taken(frame.step, state, inputs)], self._spec.late == "replay"
         first = len(history)

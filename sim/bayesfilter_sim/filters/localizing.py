@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesfilter.robot import Localizer
 from bayesfilter.robot.beliefs.lattice import LARGEST_CELL, MAX_POSITIONS, SMALLEST_CELL, shape_of
+from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.filters.base import Inputs, Setup
 from bayesfilter_sim.frames import FilterFrame, Peak
 from bayesfilter_sim.scenario import limits
@@ -16,12 +17,12 @@ from bayesfilter_sim.world.terrain import World
 
 def check_size(world: World, cell: float, headings: int) -> None:
     """Refuse a grid that cannot be built, or that would take minutes to search."""
-    assert world.floor is not None
+    assert world.assumed_floor is not None
     if not SMALLEST_CELL <= cell <= LARGEST_CELL:
         raise ValueError(
             f"must be {SMALLEST_CELL:g} to {LARGEST_CELL:g} with a heading, but is {cell:g}"
         )
-    positions = math.prod(shape_of(world.floor, cell))
+    positions = math.prod(shape_of(world.assumed_floor, cell))
     if positions > MAX_POSITIONS:
         raise ValueError(
             f"makes {positions:,} positions, and the limit is {MAX_POSITIONS:,}; raise it"
@@ -35,11 +36,12 @@ def check_size(world: World, cell: float, headings: int) -> None:
 
 def start(setup: Setup, **options: Any) -> FilterFrame:
     """Step 0. `options` go to `Localizer`."""
-    assert setup.world.floor is not None
+    floor = setup.world.assumed_floor
+    assert floor is not None
     odometry = setup.assumed.model(setup.drive)
-    localizer = Localizer(setup.world.floor, setup.prior, odometry, seed=setup.seed, **options)
+    localizer = Localizer(floor, setup.prior, odometry, seed=setup.seed, **options)
     if not setup.world.log:
-        localizer.update(setup.odometry)
+        localizer.update(_given(setup.odometry, setup.source), stamp=0.0)
     return _frame(localizer, localizer.belief, (), updated=True)
 
 
@@ -47,10 +49,20 @@ def step(previous: FilterFrame, inputs: Inputs) -> FilterFrame:
     """One update, of a copy so that the previous frame stays as it was."""
     localizer = copy.copy(previous.memory)
     localizer.odometry = inputs.assumed.model(inputs.drive)
-    localizer.update(inputs.odometry, *[reading for _, reading in inputs.readings])
+    if inputs.relocalize:
+        localizer.relocalize()
+    readings = [reading for _, reading in inputs.readings]
+    localizer.update(_given(inputs.odometry, inputs.source), *readings, stamp=inputs.stamp)
     updated = localizer.updates > previous.memory.updates
     prior = previous.belief if updated else previous.prior
     return _frame(localizer, prior, inputs.readings, updated)
+
+
+def _given(odometry: Pose, source: str) -> Pose | None:
+    """Odometry as `Localizer` takes it."""
+    if source == "none":
+        return None
+    return (0.0, 0.0, odometry[2]) if source == "gyro" else odometry
 
 
 def _frame(
@@ -71,4 +83,5 @@ def _frame(
         (),
         updated,
         localizer,
+        problems=localizer.problems,
     )

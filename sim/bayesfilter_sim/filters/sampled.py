@@ -3,7 +3,7 @@
 import math
 from contextlib import nullcontext
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -15,8 +15,9 @@ from bayesfilter_sim.filters import cells, localizing, places
 from bayesfilter_sim.filters.base import FilterSpec, Inputs, Prior, Setup
 from bayesfilter_sim.frames import FilterFrame
 from bayesfilter_sim.scenario import limits
-from bayesfilter_sim.scenario.section import WHOLE, Refusal, within
-from bayesfilter_sim.world.terrain import World
+from bayesfilter_sim.scenario.section import ANY_CASE, WHOLE, Refusal, within
+from bayesfilter_sim.scenario.zone import Zone
+from bayesfilter_sim.world.terrain import World, bounds_of
 
 if TYPE_CHECKING:
     from bayesfilter_sim.scenario.settings import Settings
@@ -29,6 +30,8 @@ FRESH = 0.05
 class SampledSpec(FilterSpec):
     """What the grid and the particles share. With a heading, `Localizer` runs them."""
 
+    needs_wheels: ClassVar[bool] = False
+
     prior: Prior = "uniform"
     cell: Annotated[float, Field(ge=1e-4, le=1000)] = 0.1
     """The side of a cell, in metres: 0.02 to 1 where the state has a heading. Particles are
@@ -38,16 +41,24 @@ class SampledSpec(FilterSpec):
     jump: Annotated[float, Field(ge=0, le=10)] = 1e-3
     """How many kidnaps a second it allows for, where the state has no heading; 0 is the textbook
     filter. With a heading, `Localizer` looks after kidnaps."""
+    relocalize: Annotated[Literal["anywhere", "on request"], ANY_CASE] | Zone = "anywhere"
+    """Where a robot with a heading is searched for once it is lost. `"on request"` waits for a
+    `relocalize` action. A rectangle, written like a fault's `region`, limits the search."""
 
-    def options(self) -> dict[str, Any]:
+    def options(self, world: World) -> dict[str, Any]:
         """Keywords for `Localizer`."""
-        return {"cell": self.cell, "headings": self.headings}
+        options: dict[str, Any] = {"cell": self.cell, "headings": self.headings}
+        if isinstance(self.relocalize, Zone):
+            options["relocalize"] = self.relocalize.region(_mapped(world))
+        elif self.relocalize != "anywhere":
+            options["relocalize"] = self.relocalize
+        return options
 
     def start(self, setup: Setup) -> FilterFrame:
         # The library refuses a Gaussian prior that it cannot place on this world's cells.
         with within("prior") if setup.prior else nullcontext():
             if setup.world.angles:
-                return localizing.start(setup, **self.options())
+                return localizing.start(setup, **self.options(setup.world))
             return super().start(setup)
 
     def step(self, previous: FilterFrame, inputs: Inputs) -> FilterFrame:
@@ -57,9 +68,12 @@ class SampledSpec(FilterSpec):
 
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)
-        unused = "jump" if world.angles else "headings"
-        if unused in self.model_fields_set:
-            raise Refusal(unused, f"does not apply with{'' if world.angles else 'out'} a heading")
+        unused = {"jump"} if world.angles else {"headings", "relocalize"}
+        for key in sorted(unused & self.model_fields_set):
+            raise Refusal(key, f"does not apply with{'' if world.angles else 'out'} a heading")
+        if isinstance(self.relocalize, Zone):
+            with within("relocalize"):
+                self.relocalize.check(_mapped(world))
         with within("cell"):
             if world.angles:
                 localizing.check_size(world, self.cell, self.headings)
@@ -68,6 +82,12 @@ class SampledSpec(FilterSpec):
 
     def _jumped(self, inputs: Inputs) -> float:
         return -math.expm1(-self.jump * inputs.seconds)
+
+
+def _mapped(world: World) -> Array:
+    """The bounds of the map that filters are given."""
+    assert world.assumed_floor is not None
+    return bounds_of(world.assumed_floor)
 
 
 class GridSpec(SampledSpec):
@@ -101,8 +121,8 @@ class ParticlesSpec(SampledSpec):
     """How many. Default: 2,000. With a heading this is the most that `Localizer` may use, and
     by default it chooses."""
 
-    def options(self) -> dict[str, Any]:
-        return {**super().options(), "filter": "particles", "particles": self.particles}
+    def options(self, world: World) -> dict[str, Any]:
+        return {**super().options(world), "filter": "particles", "particles": self.particles}
 
     def initial(self, setup: Setup) -> Any:
         count, rng = self.particles or PARTICLES, np.random.default_rng(setup.seed)

@@ -65,6 +65,8 @@ class FilterResult:
     """By sensor; only for Gaussian filters."""
     sensor_fits: tuple[NoiseFit, ...]
     fit_odometry: Callable[[], list[NoiseFit]]
+    problems: tuple[str, ...] = ()
+    """Each thing that it said, at any step, was wrong with the robot's sensors."""
 
     @cached_property
     def fits(self) -> tuple[NoiseFit, ...]:

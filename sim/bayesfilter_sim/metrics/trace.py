@@ -33,6 +33,7 @@ class Trace:
         self._columns: dict[Hashable, Array] = {}
         self._events: list[tuple[int, float, Event]] = []
         self._settings: list[tuple[int, Settings]] = []
+        self._problems: dict[str, dict[str, int]] = {name: {} for name in self._filters}
         self._entropies: dict[str, float] = {}
 
     def add(self, frame: Frame) -> None:
@@ -82,6 +83,8 @@ class Trace:
         self._put(("cov", name), state.cov.ravel())
         numbers = STATUSES.index(state.status), self._entropies[name], state.log_evidence
         self._put(("numbers", name), (*numbers, *self._places(state, truth)))
+        for problem in state.problems:
+            self._problems[name].setdefault(problem, self.steps)
 
     def _add_innovations(self, name: str, frame: Frame) -> None:
         for innovation, outlier in gating.judged(frame, name):
@@ -122,6 +125,7 @@ class Trace:
             innovations,
             tuple(self._sensor_fits(name)) if fitted else (),
             self._odometry_fit(name) if fitted else list,
+            problems=tuple(self._problems[name]),
         )
 
     def _sensor_fits(self, name: str) -> list[NoiseFit]:
@@ -182,6 +186,8 @@ class Trace:
         for column in self._columns.values():
             column[steps : self.steps] = 0
         self._events = [entry for entry in self._events if entry[0] <= steps]
+        for name, first_rows in self._problems.items():
+            self._problems[name] = {text: row for text, row in first_rows.items() if row < steps}
         self._settings = [entry for entry in self._settings if entry[0] <= steps]
         self.steps, self._entropies = steps, {}
 

@@ -80,8 +80,8 @@ class Scenario:
     @property
     def inputs(self) -> list[Path]:
         """Every file that it was made from: `files`, then maps, logs and plug-ins."""
-        paths, floor = self._files.paths, self.settings.world.map
-        return [*self.files, *paths, *([image_of(floor)] if floor else [])]
+        maps = self.settings.world.map, self.settings.world.assumed_map
+        return [*self.files, *self._files.paths, *(image_of(each) for each in maps if each)]
 
     def blame(self, refusal: Refusal) -> BadFile:
         """The refusal as an error that names the file which wrote its key."""

@@ -98,6 +98,8 @@ class Settings(Section):
         """Refuse what is well formed but does not fit this world or the other tables."""
         with within("robot"):
             self.robot.check(world)
+        with within(ODOMETRY):
+            self.odometry.check(world)
         for name, sensor in self.sensors.items():
             with within("sensors", name):
                 sensor.check(self, world)

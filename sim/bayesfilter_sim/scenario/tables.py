@@ -69,7 +69,7 @@ def with_paths(table: Table, file: Callable[[str], str], plugin: Callable[[str],
     for key, value in list(leaves(table)):
         if not isinstance(value, str):
             continue
-        if key in (("world", "map"), ("world", "log"), ("world", "reference")):
+        if key in [("world", name) for name in ("map", "assumed_map", "log", "reference")]:
             table = replaced(table, key, file(value))
         elif key[0] in ("sensors", "filters") and key[2:] == ("type",) and ":" in value:
             module, _, name = value.rpartition(":")

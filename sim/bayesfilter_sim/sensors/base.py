@@ -49,6 +49,15 @@ class SensorSpec(Source):
         """
         raise Refusal("type", f"{type(self).__name__} must define model(world, noise)")
 
+    def assumed_model(self, world: World, assumed: Any) -> Any:
+        """The model that a filter gets."""
+        return self.model(world, assumed)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """When a reading begins and ends, in seconds from the time that it is stamped with."""
+        return 0.0, 0.0
+
     def measure(self, model: Any, scene: Scene, rng: np.random.Generator) -> tuple[Array, Array]:
         """The values with the model's own noise, and without any.
 
@@ -70,6 +79,10 @@ class SensorSpec(Source):
                 " readings mean(states), or override measure(model, scene, rng)"
             )
         return values, np.full(values.shape, np.nan)
+
+    def encoded(self, values: Array) -> Array:
+        """The values, with all their noise, as the sensor's driver sends them."""
+        return values
 
     def residuals(self, observation: Observation) -> dict[str, Array]:
         """The errors of a reading, under the key of `assumed` that is their standard deviation."""
@@ -95,7 +108,7 @@ class SensorSpec(Source):
         if world.log:
             self.logged_model(world, self.assumed, world.log.scans[0].geometry)
         else:
-            self.model(world, self.assumed)
+            self.assumed_model(world, self.assumed)
         if not world.log and (self.rate or 0) > settings.rate:
             cause = f"is above the scenario's rate of {settings.rate:g}; raise that, or lower this"
             raise Refusal("rate", cause)
@@ -106,9 +119,11 @@ class SensorSpec(Source):
         """Take a reading. Noise is drawn even for a lost one, so later readings do not change."""
         noise = self.noise
         model = models.of(None, name, self, noise, scene.step)
+        scene.measuring = name
         values, ideal = self.measure(model, scene, scene.rng(f"sensor {name}"))
         if isinstance(noise, Noise):
             values = noise.spoil(values, ideal, model, name, scene)
+        values = self.encoded(values)
         if name in scene.frozen:
             values = scene.last.get(name, values)
         scene.last[name] = values

@@ -1,19 +1,20 @@
 """Sensors that measure the distance to walls along beams."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from bayesfilter.protocols import Array
-from bayesfilter.robot import Laser, LaserGeometry
-from bayesfilter.robot.poses import STILL, Pose, compose, relative
+from bayesfilter.robot import Laser, LaserGeometry, OccupancyMap
+from bayesfilter.robot.poses import Pose, compose
 from bayesfilter_sim.frames import Marks, Observation
 from bayesfilter_sim.scenario import limits
-from bayesfilter_sim.scenario.section import WHOLE, Amount, Mount, Refusal, radians
+from bayesfilter_sim.scenario.section import ANY_CASE, WHOLE, Amount, Mount, Refusal, radians
 from bayesfilter_sim.sensors.base import SensorSpec
-from bayesfilter_sim.world.scene import Scene
+from bayesfilter_sim.world.optics import NO_MIRRORS, trace
+from bayesfilter_sim.world.scene import Flaws, Scene
 from bayesfilter_sim.world.terrain import World
 
 if TYPE_CHECKING:
@@ -24,8 +25,11 @@ Range = Annotated[float, Field(gt=0, le=1000)]
 # A full turn may be typed as 6.28 or 6.2832.
 FULL_TURN = 0.005
 Fov = Annotated[float, Field(gt=0, le=math.tau + FULL_TURN), radians(math.tau + FULL_TURN)]
+Visible = Annotated[Literal["walls", "furniture", "people"], ANY_CASE]
 # The beam model expects some ranges to be wild, so errors above this many metres are not noise.
 WILD = 1.0
+# What a sensor that sees no walls casts its beams through.
+NO_WALLS = OccupancyMap([[0]], 1.0)
 
 
 class LaserSpec(SensorSpec):
@@ -46,6 +50,21 @@ class LaserSpec(SensorSpec):
     """Beyond this there is no return."""
     mount: Mount = Field(default=[0.0, 0.0, 0.0])
     """Its pose on the robot: `[ahead, left, turn]`."""
+    sees: Annotated[list[Visible], Field(min_length=1)] = Field(
+        default=["walls", "furniture", "people"]
+    )
+    """Any of `"walls"`, which is all that is on the map, `"furniture"` and `"people"`. A low laser
+    may see little but furniture, and a high one none. Default: all three."""
+    sweep: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """Seconds from the first beam to the last. The robot moves meanwhile, which skews the scan.
+    Filters are told, as `time_increment`."""
+    clock_offset: Annotated[float, Field(ge=-1, le=1)] = 0.0
+    """Seconds by which a scan's stamp is later than its first beam. Filters are not told. For a
+    driver that stamps the last beam, give the same as `sweep`."""
+    no_return: Annotated[Literal["inf", "range_max"], ANY_CASE] = "inf"
+    """What a beam reads when it meets nothing."""
+    float32: bool = False
+    """Ranges have single precision, as in a ROS message."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -59,29 +78,78 @@ class LaserSpec(SensorSpec):
             for key in sorted(self.model_fields_set - set(SensorSpec.model_fields)):
                 raise Refusal(key, "does not apply: the log says how its laser is built")
 
+    @property
+    def span(self) -> tuple[float, float]:
+        return -self.clock_offset, self.sweep - self.clock_offset
+
     def model(self, world: World, noise: Any) -> Laser:
-        assert world.floor is not None
+        return self._laser(world.floor, noise)
+
+    def assumed_model(self, world: World, assumed: Any) -> Laser:
+        return self._laser(world.assumed_floor, assumed)
+
+    def _laser(self, floor: OccupancyMap | None, noise: Any) -> Laser:
+        assert floor is not None
         gaps = self.beams if self.fov > math.tau - FULL_TURN else self.beams - 1
         first, increment = (-self.fov / 2, self.fov / gaps) if self.beams > 1 else (0.0, 0.0)
-        reach = self.range_min, self.range_max
         return Laser(
-            world.floor, first, increment, *reach, self.mount, std=noise.std, beams=self.beams
+            floor,
+            first,
+            increment,
+            self.range_min,
+            self.range_max,
+            self.mount,
+            time_increment=self.sweep / max(self.beams - 1, 1),
+            std=noise.std,
+            beams=self.beams,
         )
 
     def logged_model(self, world: World, noise: Any, geometry: LaserGeometry) -> Laser:
-        assert world.floor is not None
-        return Laser(world.floor, *geometry, std=noise.std)
+        assert world.assumed_floor is not None
+        return Laser(world.assumed_floor, *geometry, std=noise.std)
 
     def measure(self, model: Laser, scene: Scene, rng: np.random.Generator) -> tuple[Array, Array]:
         if log := scene.world.log:
             ideal = log.scans[scene.step - 1].ranges
             hits = (ideal > model.range_min) & (ideal < model.range_max)
             return ideal + hits * rng.normal(0.0, model.std, len(ideal)), ideal
-        ideal = self._ranges(model, scene.pose, scene.discs(scene.furniture, scene.people))
+        flaws = scene.flaws.get(scene.measuring) or Flaws()
+        directions = model.directions(self.beams)
+        if flaws.mirrored:
+            directions = directions * (1, -1)
+        x, y, facing = model.mount
+        ideal = self._ranges(scene, self._poses(scene, (x, y, facing + flaws.turn)), directions)
+        for first, width, distance in flaws.blocked:
+            angles = model.angle_min + model.angle_increment * np.arange(self.beams)
+            inside = (angles - first) % math.tau <= width
+            ideal[inside] = ideal[inside].clip(max=distance)
         return ideal + rng.normal(0.0, model.std, len(ideal)), ideal
 
-    def _ranges(self, model: Laser, pose: Pose, discs: Array) -> Array:
-        return model.ranges(pose, discs)
+    def _poses(self, scene: Scene, mount: Pose) -> Array:
+        """Where the sensor is at each beam (beams, 3), or (1, 3) if they are all taken now."""
+        if not any(self.span):
+            return np.array([compose(scene.pose, mount)])
+        seconds, *components = scene.trajectory.T
+        times = np.linspace(*self.span, self.beams)
+        robot = np.transpose([np.interp(times, seconds, each) for each in components])
+        return np.array([compose(pose, mount) for pose in robot.tolist()])
+
+    def _ranges(self, scene: Scene, poses: Array, directions: Array) -> Array:
+        floor, mirrors = self._surfaces(scene) if "walls" in self.sees else (NO_WALLS, NO_MIRRORS)
+        assert floor is not None
+        groups = {"furniture": scene.furniture, "people": scene.people}
+        discs = scene.discs(*[group for kind, group in groups.items() if kind in self.sees])
+        return trace(floor, poses, directions, self.range_max, discs.copy(), mirrors)
+
+    def _surfaces(self, scene: Scene) -> tuple[OccupancyMap | None, Array]:
+        """The walls that stop its beams, and the mirrors that turn them."""
+        layout = scene.layout
+        return (layout.opaque, layout.mirrors) if layout else (scene.world.floor, NO_MIRRORS)
+
+    def encoded(self, values: Array) -> Array:
+        if self.no_return == "range_max":
+            values = values.clip(max=self.range_max)
+        return cast(Array, values.astype(np.float32)) if self.float32 else values
 
     def residuals(self, observation: Observation) -> dict[str, Array]:
         errors = observation.errors
@@ -110,9 +178,12 @@ class SonarSpec(LaserSpec):
     def logged_model(self, world: World, noise: Any, geometry: LaserGeometry) -> Any:
         return SensorSpec.logged_model(self, world, noise, geometry)
 
-    def _ranges(self, model: Laser, pose: Pose, discs: Array) -> Array:
-        x, y, facing = compose(pose, model.mount)
-        back = relative(model.mount, STILL)
-        turns = np.linspace(-self.cone / 2, self.cone / 2, 5).tolist()
-        fans = [model.ranges(compose((x, y, facing + turn), back), discs) for turn in turns]
-        return np.asarray(np.min(fans, axis=0))
+    def _ranges(self, scene: Scene, poses: Array, directions: Array) -> Array:
+        along_axis = super()._ranges
+        turns = np.outer(np.linspace(-self.cone / 2, self.cone / 2, 5), (0, 0, 1))
+        return np.asarray(
+            np.min([along_axis(scene, poses + turn, directions) for turn in turns], 0)
+        )
+
+    def _surfaces(self, scene: Scene) -> tuple[OccupancyMap | None, Array]:
+        return scene.layout.solid if scene.layout else scene.world.floor, NO_MIRRORS

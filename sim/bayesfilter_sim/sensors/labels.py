@@ -72,6 +72,11 @@ class LabelSpec(MountedSpec):
     assumed: LabelAssumed  # type: ignore[assignment]
     """What filters believe about them."""
 
+    def assumed_model(self, world: World, assumed: Any) -> Any:
+        if world.assumed_floor is not world.floor:
+            raise Refusal("type", f"{self.type} cannot be used when filters have another map")
+        return super().assumed_model(world, assumed)
+
     def measure(self, model: Any, scene: Scene, rng: np.random.Generator) -> tuple[Array, Array]:
         ideal = self._sensed(model, scene)
         return model.confused(ideal, rng), ideal
@@ -138,5 +143,7 @@ class BumperSpec(LabelSpec):
     def _sensed(self, model: LabelSensor, scene: Scene) -> Array:
         discs = scene.discs(scene.furniture, scene.people)
         gaps = np.hypot(*(discs[:, :2] - self.positions(scene.state[None])).T) - discs[:, 2]
-        touches = (gaps < scene.world.radius + self.reach).any()
-        return np.asarray(np.maximum(super()._sensed(model, scene), touches))
+        assert isinstance(scene.ground, Ground)
+        room = scene.ground.room_at(self.positions(scene.state[None]))
+        reach = scene.world.radius + self.reach
+        return np.asarray((room < reach) | (gaps < reach).any(), dtype=float)

@@ -23,10 +23,11 @@ class Models:
         geometry = log.scans[step - 1].geometry if log else None
         kept = self._kept.get((user, name))
         if kept is None or (kept[0] is not noise and kept[0] != noise) or kept[1] != geometry:
-            model = (
-                spec.logged_model(self._world, noise, geometry)
-                if geometry
-                else spec.model(self._world, noise)
-            )
+            if geometry:
+                model = spec.logged_model(self._world, noise, geometry)
+            elif user is None:
+                model = spec.model(self._world, noise)
+            else:
+                model = spec.assumed_model(self._world, noise)
             kept = self._kept[user, name] = noise, geometry, model
         return kept[2]

@@ -2,15 +2,15 @@
 
 import math
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from bayesfilter.models.linear import LinearMove
 from bayesfilter.robot import Odometry
-from bayesfilter.robot.poses import Pose
-from bayesfilter_sim.scenario.section import Section
+from bayesfilter.robot.poses import STILL, Pose
+from bayesfilter_sim.scenario.section import ANY_CASE, Refusal, Section
 from bayesfilter_sim.sensors.noise import Source
 from bayesfilter_sim.world.scene import Scene
 from bayesfilter_sim.world.terrain import World
@@ -50,6 +50,8 @@ class OdometryNoise(OdometryAssumed):
     """The share by which every distance reads too long, as with a wrong wheel radius."""
     pull: Annotated[float, Field(ge=-10, le=10)] = 0.0
     """Radians to the left that it reads in every metre, as with unequal wheels."""
+    drift: Annotated[float, Field(ge=-10, le=10)] = 0.0
+    """Radians to the left that it reads in every second, as with a gyro's bias."""
 
 
 class OdometrySpec(Source):
@@ -63,21 +65,35 @@ class OdometrySpec(Source):
     }
     least_assumed: ClassVar[float] = 0.0
 
+    source: Annotated[Literal["wheels", "gyro", "none"], ANY_CASE] = "wheels"
+    """A `"gyro"` measures only turns. With that or `"none"`, `grid` and `particles` follow the
+    robot by its scans, and other filters cannot be used."""
     noise: OdometryNoise
     """What the world does."""
     assumed: OdometryAssumed
     """What filters believe. Default: as in `noise`."""
 
-    def measure(self, scene: Scene) -> Pose:
-        """This step's reading."""
+    def check(self, world: World) -> None:
+        """Raise `Refusal` if it does not fit the world."""
+        if self.source != "wheels" and not world.angles:
+            raise Refusal("source", "needs a robot with a heading")
+
+    def sensed(self, motion: Pose) -> Pose:
+        """The part of a motion that the source can measure."""
+        if self.source == "wheels":
+            return motion
+        return (0.0, 0.0, motion[2]) if self.source == "gyro" else STILL
+
+    def measure(self, scene: Scene, seconds: float) -> Pose:
+        """The reading for this step, which took `seconds`."""
         noise, world, (ahead, left, turn) = self.noise, scene.world, scene.counted
         if world.angles:
-            turn += noise.pull * math.hypot(ahead, left)
+            turn += noise.pull * math.hypot(ahead, left) + noise.drift * seconds
         scale = 1 + noise.scale_error
         move = noise.move(world, scene.settings.robot.drive, (ahead * scale, left * scale, turn))
         drawn = move.sample(np.zeros((1, world.dimensions)), scene.rng("odometry"))
         ahead, left, turn = (*drawn[0].tolist(), 0.0, 0.0)[:3]
-        return ahead, left, turn
+        return self.sensed((ahead, left, turn))
 
 
 _odometry = lru_cache(maxsize=64)(Odometry)

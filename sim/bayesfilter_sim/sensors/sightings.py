@@ -72,11 +72,12 @@ class LandmarksSpec(BeaconsSpec):
         return bf.RangeBearing(self.points, noise.std, noise.bearing_std, mount=self.mount)
 
     def _seen(self, ideal: Array, scene: Scene) -> Any:
-        assert scene.world.floor is not None
+        floor = scene.layout.opaque if scene.layout else scene.world.floor
+        assert floor is not None
         seen = (ideal[::2] <= self.range_max) & (abs(ideal[1::2]) <= self.fov / 2 + FULL_TURN)
         origin = self.positions(scene.state[None])[0]
         for index in np.flatnonzero(seen):
-            seen[index] = _in_sight(scene.world.floor, origin, np.array(self.points[index]))
+            seen[index] = _in_sight(floor, origin, np.array(self.points[index]))
         return seen.repeat(2)
 
     def residuals(self, observation: Observation) -> dict[str, Array]:

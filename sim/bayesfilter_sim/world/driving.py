@@ -69,7 +69,7 @@ class Driver:
         return scene.pose if self.path is None else self._follow(scene, self.path, seconds)
 
     def _plan(self, scene: "Scene") -> None:
-        ground, here = scene.world.ground, scene.pose[:2]
+        ground, here = scene.ground, scene.pose[:2]
         for _ in range(TRIES):
             goal = self._destination(scene)
             if goal is None:
@@ -82,7 +82,7 @@ class Driver:
         self.waits_until = scene.time + PATIENCE
 
     def _destination(self, scene: "Scene") -> Spot | None:
-        ground, robot, here = scene.world.ground, scene.settings.robot, scene.pose[:2]
+        ground, robot, here = scene.ground, scene.settings.robot, scene.pose[:2]
         if self.goal is not None:
             return ground.nearest(self.goal, here)
         if robot.route == "wander":
@@ -123,7 +123,7 @@ def _steered(scene: "Scene", velocity: Pose, seconds: float) -> Pose:
             math.dist((x, y), spot) < min(radius + world.radius, math.dist(pose[:2], spot))
             for *spot, radius in furniture
         )
-        if bumps or not (world.period or world.ground.allows((x, y))):
+        if bumps or not (world.period or scene.ground.allows((x, y))):
             x, y = pose[:2]
         pose = x, y, heading
     return pose

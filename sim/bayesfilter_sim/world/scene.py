@@ -1,17 +1,22 @@
 """Everything about a world that changes during a run."""
 
-from dataclasses import dataclass, field
+import copy
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter.protocols import Array
-from bayesfilter.robot.poses import Pose
+from bayesfilter.robot.poses import STILL, Pose
 from bayesfilter_sim.world.driving import Driver
+from bayesfilter_sim.world.ground import Ground, Line
+from bayesfilter_sim.world.layout import Layout
 from bayesfilter_sim.world.terrain import World
 
 if TYPE_CHECKING:
+    from bayesfilter_sim.faults.building import Alteration
     from bayesfilter_sim.frames import Observation
     from bayesfilter_sim.scenario.settings import Settings
 
@@ -22,6 +27,17 @@ NO_DISCS.flags.writeable = False
 def stream(seed: int, name: str) -> np.random.Generator:
     """Random numbers of one's own, which nothing else in the run draws from."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(name.encode())))
+
+
+@dataclass
+class Flaws:
+    """What faults do to one laser or sonar."""
+
+    turn: float = 0.0
+    """Radians to the left of where it should face."""
+    mirrored: bool = False
+    blocked: list[tuple[float, float, float]] = field(default_factory=list)
+    """The first angle, the width and the range of each sector in which beams end early."""
 
 
 @dataclass
@@ -43,6 +59,24 @@ class Scene:
     """Discs (k, 3) of x, y and radius, by the fault that put them there."""
     people: dict[int, Array] = field(default_factory=dict)
     """The same, with a fourth column for each one's course."""
+    alterations: dict[int, "Alteration"] = field(default_factory=dict)
+    """The faults in force that change the building."""
+    layout: Layout | None = None
+    """What they have made of it; None until the first of them."""
+    recent_motions: tuple[Pose, ...] = ()
+    """The true motions of the last steps, oldest first, as far back as a sensor needs them."""
+    trajectory: Array = field(default_factory=lambda: np.empty((0, 4)))
+    """Rows of (seconds from now, x, y, unwrapped heading), over the times that sensors need."""
+    stalled: bool = False
+    """Whether odometry reports no motion in this step."""
+    withheld: Pose = STILL
+    """The motion that odometry has measured and not yet reported."""
+    search_step: int | None = None
+    """The last step in which filters were asked to relocalize."""
+    flaws: defaultdict[str, Flaws] = field(default_factory=lambda: defaultdict(Flaws))
+    """In this step, by sensor."""
+    measuring: str = ""
+    """The name of the sensor that is taking its reading."""
     counted: Pose = (0.0, 0.0, 0.0)
     """This step's motion as the wheels count it, before noise."""
     muted: set[str] = field(default_factory=set)
@@ -60,11 +94,21 @@ class Scene:
         """The truth as a state of this world."""
         return np.array(self.pose[: self.world.dimensions])
 
+    @property
+    def ground(self) -> Ground | Line:
+        """Where the robot can drive now."""
+        return self.layout.ground if self.layout else self.world.ground
+
     def rng(self, name: str) -> np.random.Generator:
         """The random stream of this name."""
         if name not in self._streams:
             self._streams[name] = stream(self.seed, name)
         return self._streams[name]
+
+    def for_looking_ahead(self) -> "Scene":
+        """A copy in which the robot can be driven on without changing this scene."""
+        streams = {"route": copy.deepcopy(self.rng("route"))}
+        return replace(self, driver=copy.copy(self.driver), _streams=streams)
 
     def discs(self, *groups: dict[int, Array]) -> Array:
         """The x, y and radius (k, 3) of everything in `furniture`, `people` or both."""

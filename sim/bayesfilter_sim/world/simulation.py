@@ -4,6 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+import numpy as np
+
+from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
 from bayesfilter_sim.faults.base import Action, Fault
 from bayesfilter_sim.frames import Event, Frame, Observation
@@ -28,6 +31,10 @@ class Simulation:
             self.scene.odometry = world.log.scans[0].odometry
         else:
             self.scene.pose = self.scene.odometry = self._start()
+        spans = [spec.span for spec in settings.sensors.values()]
+        self._steps_back = settings.steps_in(-min([0.0, *(first for first, _ in spans)]))
+        self._steps_ahead = settings.steps_in(max([0.0, *(last for _, last in spans)]))
+        self.scene.recent_motions = (STILL,) * self._steps_back
         self.schedule([])
 
     def schedule(self, added: list[Fault | Action]) -> None:
@@ -60,9 +67,13 @@ class Simulation:
         before, scene.time = scene.time, self.time_of(scene.step)
         for action in self._actions.get(scene.step, ()):
             action.apply(scene)
-        true_motion = scene.counted = self._replay() if world.log else self._drive()
+        driven = self._replay() if world.log else self._drive(scene)
+        true_motion = scene.counted = scene.settings.odometry.sensed(driven)
         events = tuple(self._apply_faults(scene.time - before)) if self._faults else ()
-        motion = scene.settings.odometry.measure(scene)
+        if self._steps_back or self._steps_ahead:
+            scene.recent_motions = (*scene.recent_motions, driven)[1:]
+            scene.trajectory = self._trajectory()
+        motion = self._reported(scene.settings.odometry.measure(scene, scene.time - before))
         x, y, heading = compose(scene.odometry, motion)
         scene.odometry = x % world.period if world.period else x, y, heading
         return self._frame(motion, true_motion, self._sense(before), events)
@@ -75,8 +86,33 @@ class Simulation:
         x, y = self.world.ground.random(rng, beside)
         return x, y, rng.uniform(-math.pi, math.pi) if self.world.angles else 0.0
 
-    def _drive(self) -> Pose:
-        scene, period = self.scene, self.world.period
+    def _reported(self, motion: Pose) -> Pose:
+        """What odometry passes on of the motion that it has measured."""
+        scene = self.scene
+        if scene.withheld != STILL:
+            motion = compose(scene.withheld, motion)
+        scene.withheld = motion if scene.stalled else STILL
+        return STILL if scene.stalled else motion
+
+    def _trajectory(self) -> Array:
+        """The way by which the robot came here and will go on, leaving out any kidnap."""
+        poses = [self.scene.pose]
+        for motion in reversed(self.scene.recent_motions):
+            poses.insert(0, compose(poses[0], relative(motion, STILL)))
+        future = self.scene.for_looking_ahead()
+        for _ in range(self._steps_ahead):
+            future.step += 1
+            future.time = self.time_of(future.step)
+            for action in self._actions.get(future.step, ()):
+                action.apply(future)
+            self._drive(future)
+            poses.append(future.pose)
+        x, y, heading = np.transpose(poses)
+        seconds = np.arange(-self._steps_back, self._steps_ahead + 1) / self._settings.rate
+        return np.column_stack([seconds, x, y, np.unwrap(heading)])
+
+    def _drive(self, scene: Scene) -> Pose:
+        period = self.world.period
         pose = scene.driver.move(scene, 1 / self._settings.rate)
         ahead, left, turn = relative(scene.pose, pose)
         if period:
@@ -98,6 +134,8 @@ class Simulation:
         scene = self.scene
         scene.muted.clear()
         scene.frozen.clear()
+        scene.flaws.clear()
+        scene.stalled = False
         for index, fault in enumerate(self._faults):
             holds = fault.holds(scene.time + SLACK, scene.pose)
             if holds != (index in scene.active):
@@ -144,4 +182,5 @@ class Simulation:
             scene.driver.path.points if scene.driver.path else None,
             scene.settings,
             {},
+            scene.layout,
         )

@@ -2,14 +2,17 @@
 
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
-from bayesfilter.robot import read_map
+from bayesfilter.robot import OccupancyMap, read_map
+from bayesfilter.robot.maps.occupancy import UNKNOWN
 from bayesfilter_sim.scenario import limits
 from bayesfilter_sim.scenario.files import Files
 from bayesfilter_sim.scenario.section import ANY_CASE, Place, Refusal, Section, within
+from bayesfilter_sim.scenario.zone import Zone
 from bayesfilter_sim.world import drawing, recording
-from bayesfilter_sim.world.terrain import World, shared_world
+from bayesfilter_sim.world.terrain import World, bounds_of, shared_world
 
 Waypoints = Annotated[list[Place], Field(min_length=1, max_length=limits.WAYPOINTS)]
 
@@ -76,6 +79,13 @@ class WorldSpec(Section):
     """The laser's topic, for a bag with several."""
     odom: str | None = None
     """The odometry topic or `"parent:child"` transform, for a bag that leaves a choice."""
+    assumed_map: str | None = None
+    """The YAML file of the map that filters are given in place of the true one, such as an old
+    map or another building's. The robot must have a heading."""
+    assumed_floor: str | None = None
+    """The same, drawn like `floor`."""
+    mapped: Zone | None = None
+    """Filters are given only this rectangle of their map, written like a fault's `region`."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -88,26 +98,57 @@ class WorldSpec(Section):
         for key, needed in needs.items():
             if getattr(self, key) and getattr(self, needed) is None:
                 raise Refusal(key, f"applies only together with world.{needed}")
-        if self.map and "tile" in self.model_fields_set:
+        if self.assumed_map is not None and self.assumed_floor is not None:
+            raise Refusal("assumed_floor", "cannot be given together with world.assumed_map")
+        if self.map and not self.assumed_floor and "tile" in self.model_fields_set:
             raise Refusal("tile", "applies only to a drawing; a map has its own resolution")
         return self
 
     def build(self, robot: RobotSpec, files: Files) -> World:
         """Read or draw the world."""
         dimensions = 2 if robot.drive == "point" else 3
+        for key in ("assumed_map", "assumed_floor", "mapped"):
+            if getattr(self, key) is not None and (self.corridor is not None or dimensions < 3):
+                raise Refusal(key, "needs a robot with a heading")
         if self.corridor is not None:
             with within("corridor"):
-                tiles = drawing.read_corridor(self.corridor, self.tile)
-            return shared_world(1, None, tiles, robot.radius, self.ring, None)
-        if self.floor is not None:
-            with within("floor"):
-                tiles = drawing.read_floor(self.floor, self.tile)
-                return shared_world(dimensions, tiles.floor, tiles, robot.radius, False, None)
-        with within("map"):
-            floor = files.read(str(self.map), read_map)
-            if self.log is None:
-                return shared_world(dimensions, floor, None, robot.radius, False, None)
-        if dimensions < 3:
-            raise Refusal("log", 'needs a robot with a heading, not drive = "point"')
-        log = recording.load(self.log, self.reference, self.scan_topic, self.odom, files)
-        return shared_world(dimensions, floor, None, robot.radius, False, log)
+                corridor = drawing.read_corridor(self.corridor, self.tile)
+            return shared_world(1, None, corridor, robot.radius, self.ring, None)
+        kind = "map" if self.floor is None else "floor"
+        with within(kind):
+            tiles = None if self.floor is None else drawing.read_floor(self.floor, self.tile)
+            floor = tiles.floor if tiles else files.read(str(self.map), read_map)
+        assumed = self._assumed(floor, files)
+        log = None
+        if self.log is not None:
+            if dimensions < 3:
+                raise Refusal("log", 'needs a robot with a heading, not drive = "point"')
+            log = recording.load(self.log, self.reference, self.scan_topic, self.odom, files)
+        with within(kind):
+            return shared_world(dimensions, floor, tiles, robot.radius, False, log, assumed)
+
+    def _assumed(self, floor: OccupancyMap, files: Files) -> OccupancyMap:
+        """The map that filters are given."""
+        if self.assumed_map is not None:
+            with within("assumed_map"):
+                floor = files.read(self.assumed_map, read_map)
+        if self.assumed_floor is not None:
+            with within("assumed_floor"):
+                floor = drawing.read_floor(self.assumed_floor, self.tile).floor
+        if self.mapped is not None:
+            with within("mapped"):
+                floor = _cropped(floor, self.mapped)
+        return floor
+
+
+def _cropped(floor: OccupancyMap, zone: Zone) -> OccupancyMap:
+    zone.check(bounds_of(floor))
+    inside = zone.cells(floor)
+    if not (inside & floor.free).any():
+        raise ValueError("holds no free floor")
+    rows = np.flatnonzero(inside.any(axis=1))
+    columns = np.flatnonzero(inside.any(axis=0))
+    # The rectangle of a turned map has corners outside the zone.
+    cells = np.where(inside, floor.occupancy, UNKNOWN)[np.ix_(rows, columns)]
+    x, y = floor.to_world(rows[0] - 0.5, columns[0] - 0.5)
+    return OccupancyMap(cells, floor.resolution, (float(x), float(y), floor.origin[2]))

@@ -23,6 +23,7 @@ class World:
     A state has `dimensions` components: x; (x, y); or (x, y, heading). `floor` is the map, which a
     corridor lacks, and `tiles` the drawing, which a ROS map lacks. `period` is the length of a
     corridor whose ends are joined, and otherwise 0. `log` is set if the robot is a recorded one.
+    `assumed_floor` is the map that filters are given, which is `floor` unless it is passed.
     """
 
     def __init__(
@@ -33,8 +34,10 @@ class World:
         radius: float,
         ring: bool,
         log: Recording | None,
+        assumed_floor: OccupancyMap | None = None,
     ) -> None:
         self.dimensions, self.floor, self.tiles = dimensions, floor, tiles
+        self.assumed_floor = assumed_floor or floor
         self.radius, self.log = radius, log
         self.axes = tuple(range(min(dimensions, 2)))
         self.angles = (2,) if dimensions == 3 else ()
@@ -51,9 +54,7 @@ class World:
         if self.floor is None:
             assert self.tiles is not None
             return np.array([[0.0], [self.tiles.marks.size * self.tiles.size]])
-        rows, columns = self.floor.occupancy.shape
-        corners = self.floor.to_world(*np.meshgrid([-0.5, rows - 0.5], [-0.5, columns - 0.5]))
-        return np.array([np.min(corners, axis=(1, 2)), np.max(corners, axis=(1, 2))])
+        return bounds_of(self.floor)
 
     @cached_property
     def ground(self) -> Ground | Line:
@@ -83,6 +84,13 @@ class World:
     def joins(self, one: Spot, other: Spot) -> bool:
         """Whether the robot can drive from one spot to the other."""
         return self.ground.area(one) == self.ground.area(other)
+
+
+def bounds_of(floor: OccupancyMap) -> Array:
+    """The lowest and the highest position (2, 2) on a map."""
+    rows, columns = floor.occupancy.shape
+    corners = floor.to_world(*np.meshgrid([-0.5, rows - 0.5], [-0.5, columns - 0.5]))
+    return np.array([np.min(corners, axis=(1, 2)), np.max(corners, axis=(1, 2))])
 
 
 # Variants of a scenario share their world, and so the work of preparing it.

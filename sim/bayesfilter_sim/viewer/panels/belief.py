@@ -26,6 +26,8 @@ def rows_of(ui: Context, width: float) -> Iterator[Row]:
     yield from split_switch(ui)
     if (headings := moment.portraits[moment.focus].headings) is not None:
         yield Row(2 * ROSE + 18, partial(_pose, ui, headings))
+    for problem in moment.frame.filters[moment.focus].problems:
+        yield from rows.prose(ui, problem, width, theme.BAD)
     verdicts = [each for each in moment.result.verdicts if each.filter == moment.focus]
     yield rows.heading(ui, "Expectations", _tally(ui, verdicts))
     for verdict in verdicts:

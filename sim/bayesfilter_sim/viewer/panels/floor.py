@@ -10,7 +10,7 @@ from bayesfilter.protocols import Array
 from bayesfilter_sim.viewer.drawing import raster, theme
 from bayesfilter_sim.viewer.drawing.camera import Camera
 from bayesfilter_sim.viewer.drawing.theme import Colour
-from bayesfilter_sim.viewer.panels import scenery, trails
+from bayesfilter_sim.viewer.panels import alterations, scenery, trails
 from bayesfilter_sim.viewer.panels.context import Context
 from bayesfilter_sim.viewer.wording import percent
 
@@ -31,8 +31,14 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
     portrait = ui.moment.portraits[top]
     field = portrait.field if "heat" in layers else None
     ground = raster.floor_under(field, ui.colour(top))
-    key = camera.sheet, camera.centre, camera.zoom, ground
-    canvas.cached(("map", top), key, camera.rect, lambda: raster.draw_map(canvas, camera, ground))
+    layout = ui.moment.frame.layout
+
+    def draw_building() -> None:
+        raster.draw_map(canvas, camera, ground)
+        alterations.draw(canvas, camera, layout)
+
+    key = camera.sheet, camera.centre, camera.zoom, ground, layout
+    canvas.cached(("map", top), key, camera.rect, draw_building)
     scenery.draw_zones(ui, camera)
     marks = portrait.marks if "readings" in layers else []
     for each in marks:

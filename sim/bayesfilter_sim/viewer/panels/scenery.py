@@ -12,7 +12,7 @@ def draw_zones(ui: Context, camera: Camera) -> None:
     bounds = ui.moment.scenario.world.bounds
     for fault in ui.moment.scenario.settings.faults:
         if zone := fault.region:
-            corners = np.transpose([zone.x or bounds[:, 0], zone.y or bounds[:, 1]]).clip(*bounds)
+            corners = zone.corners(bounds)
             outline = camera.show(corners[[(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)], (0, 1)])
             ui.canvas.wash(outline, theme.BAD, 0.07)
             ui.canvas.dashes(outline, theme.mix(theme.FLOOR, theme.BAD, 0.6))

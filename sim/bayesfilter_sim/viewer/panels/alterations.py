@@ -1,0 +1,65 @@
+"""Where the building is not as the filters' map shows it."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from bayesfilter.protocols import Array
+from bayesfilter.robot import OccupancyMap
+from bayesfilter_sim.viewer.drawing import theme
+from bayesfilter_sim.viewer.drawing.camera import Camera
+from bayesfilter_sim.viewer.drawing.canvas import Canvas
+from bayesfilter_sim.viewer.drawing.theme import Colour
+from bayesfilter_sim.world.layout import Cells, Layout
+from bayesfilter_sim.world.terrain import World
+
+# The most dots in one outline. A longer one is thinned.
+DOTS = 20_000
+GONE = theme.mix(theme.FLOOR, theme.READING, 0.6)
+
+
+def draw(canvas: Canvas, camera: Camera, layout: Layout | None) -> None:
+    """Outlines over the map, and their key in the bottom left corner."""
+    world = camera.sheet.world
+    assert world.floor is not None
+    radius = min(max(0.6 * world.floor.resolution * camera.zoom, 0.8), 3)
+    key = []
+    for name, colour, points in _outlines(world, layout):
+        shown = camera.show(points)
+        in_view = ((shown >= camera.rect.topleft) & (shown <= camera.rect.bottomright)).all(axis=1)
+        canvas.dots(shown[in_view], radius, colour)
+        key.append((name, colour))
+    if layout and len(layout.mirrors):
+        for ends in layout.mirrors:
+            canvas.line(camera.show(ends), theme.TRUTH, 3)
+        key.append(("mirror", theme.TRUTH))
+    left, y = camera.rect.left + 14, camera.rect.bottom - 40
+    for name, colour in key:
+        canvas.disc((left, y), 3, colour)
+        left += canvas.text(name, (left + 8, y), theme.SMALL, colour) + 24
+
+
+@lru_cache(maxsize=4)
+def _outlines(world: World, layout: Layout | None) -> list[tuple[str, Colour, Array]]:
+    floor, assumed = world.floor, world.assumed_floor
+    assert floor is not None
+    assert assumed is not None
+    outlines = []
+    if assumed is not floor:
+        outlines.append(("the filters' map", theme.GOOD, _outline(assumed, assumed.walls)))
+    if layout:
+        walls = layout.solid.walls
+        outlines += [
+            ("gone", GONE, _outline(floor, floor.walls & ~walls)),
+            ("not on the map", theme.BAD, _outline(floor, walls & ~floor.walls)),
+            ("glass", theme.ACCENT, _outline(floor, layout.glass)),
+        ]
+    return [outline for outline in outlines if len(outline[2])]
+
+
+def _outline(floor: OccupancyMap, cells: Cells) -> Array:
+    """The centres (N, 2) of the outermost of `cells`."""
+    from scipy.ndimage import binary_erosion
+
+    points = np.column_stack(floor.to_world(*np.nonzero(cells & ~binary_erosion(cells))))
+    return points[:: len(points) // DOTS + 1]
