@@ -23,8 +23,10 @@ from bayesfilter.weighing import log_likelihoods, where_defined
 
 # Up to this curvature, the centres give a Gaussian's integral to 0.3%.
 SHARP = 3.0
-# Up to this curvature and this slope, a three-point rule integrates a box.
-SMOOTH, STEEP = 1.0, 1.5
+# Up to this curvature, a three-point rule integrates a box.
+SMOOTH = 1.0
+# The same for the slope, where the noise is not Gaussian and so its peak may be a kink.
+STEEP = 1.5
 # A box is not cut if its log-likelihood is everywhere this far below the highest.
 NEGLIGIBLE = 20.0
 # The likeliest cells, on which the sharpness of the peak is measured.
@@ -48,7 +50,9 @@ def cell_log_likelihoods(reading: Reading, space: Space) -> Array:
         best = np.argsort(-logs[cells], kind="stable")[:PROBES]
         if sharpness := _sharpness(function, centres[best], widths[best]):
             # A jump in the likelihood is never smooth, so cuts stop well below the peak's width.
-            logs[cells] = _quadrature(function, centres, widths, finest=1 / (8 * sharpness))
+            finest = 1 / (8 * sharpness)
+            steepest = math.inf if hasattr(reading, "noise_root") else STEEP
+            logs[cells] = _quadrature(function, centres, widths, finest, steepest)
     return logs
 
 
@@ -71,8 +75,11 @@ def _sharp_cells(logs: Array) -> NDArray[np.intp]:
     """The flat cells that may hold part of a peak that is sharper than a cell."""
     sharp = np.zeros(logs.shape, np.bool_)
     for axis, size in enumerate(logs.shape):
-        shape = math.prod(logs.shape[:axis]), size, -1
-        _mark_sharp(logs.reshape(shape), sharp.reshape(shape))
+        stride = math.prod(logs.shape[axis + 1 :])
+        if size == 2:
+            # Two cells show no curvature, so either may be sharp.
+            sharp[:] = True
+        _mark_sharp(logs.reshape(-1, size * stride), stride, sharp.reshape(-1, size * stride))
     if not sharp.any():
         return np.empty(0, np.intp)
     # A concave function lies under its tangent, which is no steeper than the steeper difference.
@@ -86,17 +93,13 @@ def _sharp_cells(logs: Array) -> NDArray[np.intp]:
 
 
 @kernel()
-def _mark_sharp(logs: Array, sharp: NDArray[np.bool_]) -> None:
-    """Mark the cells that are sharp along the middle of three axes. Their neighbours count too."""
-    size = logs.shape[1]
-    for i in range(logs.shape[0] if size > 1 else 0):
-        for j in range(size):
-            ahead = min(max(j, 1) + 1, size - 1)
-            for k in range(logs.shape[2]):
-                curvature = 2 * logs[i, ahead - 1, k] - logs[i, ahead, k] - logs[i, ahead - 2, k]
-                # Two cells show no curvature, so either may be sharp.
-                if size == 2 or curvature > SHARP:
-                    sharp[i, max(j - 1, 0) : j + 2, k] = True
+def _mark_sharp(logs: Array, stride: int, sharp: NDArray[np.bool_]) -> None:
+    """Mark each three cells of a row, `stride` apart, whose curvature is sharp."""
+    for row in range(len(logs)):
+        behind, here, ahead = logs[row], logs[row, stride:], logs[row, 2 * stride :]
+        for i in range(len(ahead)):
+            if 2 * here[i] - behind[i] - ahead[i] > SHARP:
+                sharp[row, i] = sharp[row, i + stride] = sharp[row, i + 2 * stride] = True
 
 
 def _rises(function: Function, centres: Array, logs: Array, steps: Array) -> Array:
@@ -127,7 +130,9 @@ def _sharpness(function: Function, centres: Array, widths: Array) -> float:
     return sharpness
 
 
-def _quadrature(function: Function, centres: Array, widths: Array, finest: float) -> Array:
+def _quadrature(
+    function: Function, centres: Array, widths: Array, finest: float, steepest: float
+) -> Array:
     """The log of the mean likelihood over each box. No side is cut below `finest` of its length."""
     totals = np.full(len(centres), -np.inf)
     owners = np.arange(len(centres))
@@ -148,7 +153,7 @@ def _quadrature(function: Function, centres: Array, widths: Array, finest: float
         slopes = 3 * np.abs(rises).max(axis=0)
         ceilings = logs + slopes.sum(axis=0) / 2
         # A kink may hide beyond the three points, where only a steep slope gives it away.
-        steep = slopes / STEEP * (ceilings > top - NEGLIGIBLE / 3)
+        steep = slopes / steepest * (ceilings > top - NEGLIGIBLE / 3)
         roughness = np.maximum(9 * np.abs(rises.sum(axis=0)) / SMOOTH, steep).T * (sides > finest)
         cut = (roughness.max(axis=1) > 1) & (ceilings > top - NEGLIGIBLE)
 

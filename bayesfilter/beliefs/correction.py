@@ -31,12 +31,12 @@ STEPS, ACCEPTANCE = 5, 0.3
 
 
 def has_collapsed(weights: Weights, space: Space | None) -> bool:
-    """Whether too few particles have weight to stand for a belief: 2%, but from 2 to 100.
+    """Whether too few particles have weight to stand for a belief: 1%, but from 2 to 30.
 
     Draws from a grid may be many copies of each cell, of which one then has most of the weight.
     """
     size = weights.effective_size()
-    if size < 100 and size < max(len(weights.logs) / 50, 2):
+    if size < 30 and size < max(len(weights.logs) / 100, 2):
         return True
     if space is None:
         return False
