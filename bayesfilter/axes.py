@@ -37,8 +37,7 @@ def require_no_rates(angles: tuple[int, ...], rates: tuple[int, ...]) -> None:
 
 def require_positions(reading: Any, rates: tuple[int, ...]) -> None:
     """Raise if a component that a move keeps a velocity in is taken as a position."""
-    positions = getattr(reading, "state_positions", ())
-    if positions and (clash := set(positions).intersection(rates)):
+    if clash := set(getattr(reading, "state_positions", ())).intersection(rates):
         raise ValueError(
             f"component {min(clash)} of the state is a velocity or an acceleration to the move, but"
             " a position to the sensor; start the state with (x, y), or write the sensor as a"

@@ -240,7 +240,7 @@ class Gaussian:
             return self._adopting(sensor.state_angles, reading), sensor.packed, reading.data
         require_reading(self, reading, "value" if hasattr(reading, "noise_root") else "noise_root")
         belief = self._adopting(reading.state_angles, reading) if reading.state_angles else self
-        if self._form.rates:
+        if self._form.rates and hasattr(reading, "state_positions"):
             require_positions(reading, self._form.rates)
         packed = belief._pack(reading, np.asarray(reading.value, _FLOAT))
         return belief, packed, packed[VALUE].tobytes()

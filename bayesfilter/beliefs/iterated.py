@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numba import typeof, types
 
+from bayesfilter._kalman.matrices import at, from_bytes
 from bayesfilter._kalman.packing import BODY
 from bayesfilter.angles import wrapped
 from bayesfilter.compiling import kernel
@@ -40,18 +41,17 @@ def sharpness_test() -> Callable[[bytearray, Array, Array], bool]:
     return compiled
 
 
-@kernel(nogil=False)
+@kernel(nogil=False, _nrt=False)
 def _is_sharp(state: bytearray, jacobian: Array, noise: Array) -> bool:
     """Whether any output is sharp, for a packed belief."""
-    numbers = np.frombuffer(state, np.float64)
     n = jacobian.shape[1]
-    width = len(numbers) // (BODY + n + 1)
+    packed = from_bytes(state, BODY + n + 1)
     for j in range(len(jacobian)):
         spread, variance = 0.0, 0.0
         for row in range(BODY, BODY + n):
             slope = 0.0
             for i in range(n):
-                slope += numbers[row * width + i] * jacobian[j, i]
+                slope += at(packed, row, i) * jacobian[j, i]
             spread += slope * slope
         for i in range(noise.shape[1]):
             variance += noise[j, i] ** 2

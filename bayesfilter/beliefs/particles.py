@@ -146,7 +146,7 @@ class Particles:
         """
         roles.require_reading(self, reading, "log_likelihood")
         result = self._adopting(reading)
-        if self._rates:
+        if self._rates and hasattr(reading, "state_positions"):
             require_positions(reading, self._rates)
         reading = roles.with_space(roles.with_angles(reading, result._angles), self._space)
         result._weights, gain = self._weights.times(log_likelihoods(reading, self.states))
