@@ -53,7 +53,7 @@ def test_a_scan_with_odometry_at_its_headers_stamp(bag, source):
     assert scan.stamp == 1700000000.25
     assert scan.odometry == pytest.approx((2, 1.5, 3 + (math.tau - 6) / 4))
     assert np.array_equal(scan.ranges, ranges, equal_nan=True)
-    assert scan.geometry == (1, -0.25, 0.125, 10, (0.25, 0, 0), False)
+    assert scan.geometry == (1, -0.25, 0.125, 10, (0.25, 0, 0), False, 0)
 
 
 @pytest.mark.parametrize("bag", ["db3", "mcap"], indirect=True)
@@ -87,7 +87,7 @@ def test_a_chain_of_transforms_puts_each_beam_where_it_is(bag, topic, flip):
     bag.tf(99, "plate", "laser", (0.1, 0.2, 0.7), topic, **flip)
     bag.tf(99, "chassis", "plate", (0.3, 0, 1.0), topic, z=0.4)
     bag.tf(99, "chassis", "base_link", (-0.1, 0.05, 0.2), topic)  # joined from below
-    *_, (x, y, yaw), upside_down = read(bag.save())[0].geometry
+    *_, (x, y, yaw), upside_down, _ = read(bag.save())[0].geometry
 
     def turn(yaw, pitch=0.0, roll=0.0):
         return Rotation.from_euler("ZYX", [yaw, pitch, roll])
@@ -169,7 +169,7 @@ def test_an_unknown_mount_is_asked_for(bag):
     path = bag.save()
     with pytest.raises(BadFile, match=r"frame 'laser'.* --mount X Y HEADING"):
         read(path)
-    assert read(path, mount=(1, 2, 3), upside_down=True)[0].geometry[4:] == ((1, 2, 3), True)
+    assert read(path, mount=(1, 2, 3), upside_down=True)[0].geometry[4:] == ((1, 2, 3), True, 0)
 
 
 def test_scans_outside_the_odometrys_span_have_poses(bag):
@@ -216,11 +216,99 @@ def test_no_scans_says_what_is_there(bag):
 
 
 @every_container
-def test_no_odometry_says_what_is_there(bag):
-    bag.static("base_link", "laser")
+def test_a_bag_with_no_odometry_gives_its_scans_and_a_warning(bag):
+    bag.static("base_link", "laser", (0.25, 0, 0))
+    drive(bag, "world")
+    bag.scan(10.5)
+    said = []
+    [scan] = read(bag.save(), warn=said.append)
+    assert (scan.odometry, scan.geometry.mount) == (None, (0.25, 0, 0))
+    [warning] = said
+    assert "holds no odometry, so the frame 'base_link' is followed by scans alone" in warning
+    assert "world -> base_link (moving)" in warning
+
+
+def test_a_laser_with_no_transforms_is_its_own_base(bag):
     bag.scan(1)
-    with pytest.raises(BadFile, match=r"no odometry.* /scan \(1 sensor.* base_link -> laser"):
+    path, said = bag.save(), []
+    assert read(path, warn=said.append)[0].geometry.mount == (0, 0, 0)
+    assert "the frame 'laser'" in said[0]
+    assert read(path, odom="none", mount=(1, 0, 0))[0].geometry.mount == (1, 0, 0)
+
+
+def speed_up(bag, axis=(0, 0, 1), **more):
+    """The rate of turn is t - 10 at time t, so the heading is (t - 10)^2 / 2."""
+    for seconds in np.arange(301) / 100:
+        bag.imu(10 + seconds, seconds * np.array(axis), **more)
+
+
+@every_container
+@pytest.mark.parametrize(
+    ("roll", "axis"), [(0, (0, 0, 1)), (math.pi, (0, 0, -1)), (math.pi / 2, (0, 1, 0))]
+)
+def test_a_gyro_gives_the_heading_however_it_is_mounted(bag, roll, axis):
+    bag.static("base_link", "laser")
+    bag.static("base_link", "imu", (0.3, 0.1, 1.0), roll=roll, z=0.5)
+    bag.imu(9.99, (0, 0, math.nan))
+    speed_up(bag, axis)
+    bag.scan(11)
+    bag.scan(13)
+    said = []
+    poses = [scan.odometry for scan in read(bag.save(), warn=said.append)]
+    assert np.array(poses) == pytest.approx(np.array([(0, 0, 0.5), (0, 0, 4.5 - math.tau)]))
+    assert "by scans and the gyro /imu" in said[0]
+
+
+def test_wheels_come_before_a_gyro_unless_they_are_declined(bag):
+    bag.static("base_link", "imu")
+    speed_up(simple(bag))
+    path = bag.save()
+    assert read(path)[0].odometry == (0.5, 0, 0)
+    for odom in ("none", "imu"):
+        assert read(path, odom=odom)[0].odometry == pytest.approx((0, 0, 0.125))
+    assert read(path, odom="scans")[0].odometry is None
+
+
+def test_an_imu_that_cannot_be_trusted_is_used_only_if_it_is_named(bag):
+    bag.static("base_link", "laser")
+    speed_up(bag, frame="nowhere")
+    speed_up(bag, topic="/tilt", frame="base_link", variance=-1.0)
+    bag.scan(11)
+    path, said = bag.save(), []
+    assert read(path, warn=said.append)[0].odometry is None
+    assert "give --odom /imu" in said[0]
+    assert read(path, odom="/imu")[0].odometry == pytest.approx((0, 0, 0.5))
+    with pytest.raises(BadFile, match="/tilt does not measure angular velocity"):
+        read(path, odom="/tilt")
+
+
+def test_a_choice_of_gyros_is_listed(bag):
+    for topic in ("/imu/data", "/imu/raw"):
+        speed_up(bag, topic=topic, frame="laser")
+    bag.scan(11)
+    with pytest.raises(BadFile, match="choose with --odom: /imu/data, /imu/raw"):
         read(bag.save())
+
+
+@pytest.mark.parametrize(
+    ("period", "tick", "wanted"),
+    [
+        (0.1, 0.00098765, 0.000988),
+        (0.1, -0.001, -0.001),
+        (0.1, 0.0019, 0.0019),
+        (0.1, 0.0021, 0),
+        (0.1, math.nan, 0),
+        (0.9, 0.011, 0),
+    ],
+)
+def test_time_increment_is_rounded_and_must_be_credible(bag, period, tick, wanted):
+    drive(bag)
+    for index in range(3):
+        bag.scan(10 + index * period, [1] * 101, "/scan", "base_link", 0, 0.01, tick + index * 1e-8)
+    said = []
+    scans = read(bag.save(), warn=said.append)
+    assert {scan.geometry.time_increment for scan in scans} == {wanted}
+    assert ["time_increment" in warning for warning in said] == [True] * (wanted == 0)
 
 
 def test_odometry_on_another_clock(bag):
@@ -292,6 +380,7 @@ def test_a_folder_that_is_no_bag(tmp_path):
 )
 def test_real_bags_need_no_options(data, name, count, mount):
     scans = read(data / "bags" / name)
-    (geometry,) = {scan.geometry for scan in scans}
+    assert len({scan.geometry for scan in scans}) < 10
+    (geometry,) = {scan.geometry._replace(time_increment=0) for scan in scans}
     assert len(scans) == count
     assert geometry.mount == pytest.approx(mount, abs=1e-3)

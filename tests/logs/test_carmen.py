@@ -155,7 +155,9 @@ def test_cut_and_damaged_compressed_logs(read, module):
     [
         ("", "no messages at all"),
         ("PARAM a 1\n" + ODOM * 3 + "RAWLASER1 0\n", "no scans .*3 ODOM, 1 PARAM, 1 RAWLASER1"),
-        ("FLASER 2 1.0 2.0 5.0 host 5.0\n", "line 1: FLASER .* no odometry"),
+        (LOG + "FLASER 2 1.0 2.0 5.0 host 5.0\n", "line 9: FLASER has no poses .* unlike"),
+        ("FLASER 2 1.0 2.0 5.0 host 5.0\n" + flaser(6, RANGES), "line 2: FLASER has poses, unlike"),
+        ("FLASER 2 1.0 2.0 5.0 6.0 0.5", "cut off in line 1"),
         (LOG.replace(" 1.02 ", " "), "line 4: FLASER with 180 ranges needs 190 fields.* has 189"),
         (LOG.replace(" 1.02 ", " 1,02 "), "line 4: FLASER has a word .*1,02"),
         (LOG[:-400] + "\n" + LOG, "line 8: FLASER"),
@@ -166,7 +168,7 @@ def test_cut_and_damaged_compressed_logs(read, module):
         (robotlaser(1, RANGES, top=0), "maximum range of 0"),
         ("x" * 1_100_000, "line 1: over 1,000,000 characters"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_what_is_wrong_is_said(read, content, message):
     with pytest.raises(BadFile, match=rf"run\.clf.*{message}"):
@@ -207,6 +209,19 @@ def test_numbers_are_exactly_pythons(words):
             parse_numbers(text)
     else:
         assert parse_numbers(text).tobytes() == np.array(expected).tobytes()
+
+
+def test_scans_with_no_poses_have_no_odometry(read):
+    said = []
+    scans = read("FLASER 2 1.0 2.0 5.0 host 5.0\nFLASER 2 1.5 2.5 6.0 host 6.0\n", warn=said.append)
+    found = [(scan.stamp, scan.odometry, scan.ranges.tolist()) for scan in scans]
+    assert found == [(5, None, [1, 2]), (6, None, [1.5, 2.5])]
+    assert len(said) == 1 and "by scans alone" in said[0]
+
+
+def test_odometry_can_be_declined(read):
+    [scan] = read(flaser(1, RANGES, (1, 2, 0), (0.25, 0, 0)), odom="none")
+    assert (scan.odometry, scan.geometry.mount) == (None, (0.25, 0, 0))
 
 
 def damaged(rng):

@@ -3,15 +3,22 @@ import gzip
 import json
 import math
 import sys
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from bayesfilter.robot import LaserGeometry, LoggedScan, OccupancyMap, Status, write_map
-from bayesfilter_sim import cli
-from bayesfilter_sim.localizing.replay import replay
+from bayesfilter.robot import (
+    Localizer,
+    OccupancyMap,
+    Region,
+    Status,
+    write_map,
+)
+from bayesfilter_sim import cli, run_scenario
+from bayesfilter_sim.localizing.replay import Step
 from bayesfilter_sim.localizing.tally import Tally
 from logs.writers import CONTAINERS, Recording, flaser
 
@@ -157,15 +164,85 @@ def test_a_bag_with_a_blind_laser_and_one_that_is_backwards_and_upside_down(
     assert done.code == 2 and "one of the inputs" in done.err and contents(tmp_path) == before
 
 
-def test_scans_taken_together_reach_the_localizer_together():
-    calls = []
-    localizer = SimpleNamespace(update=lambda pose, *readings: calls.append((pose[0], readings)))
-    scans = [
-        LoggedScan(0, (x, 0, 0), np.array([k]), LaserGeometry(0, 1, 0, 9, (mount, 0, 0)))
-        for k, (x, mount) in enumerate([(0, 1), (0.005, -1), (0.015, 1), (0.5, -1)])
-    ]
-    assert len(list(replay(scans, localizer, lambda geometry: sum))) == 4
-    assert calls == [(0, (0, 1)), (0.005, ()), (0.015, (2,)), (0.5, (3,))]
+def as_bag(folder, wheels):
+    bag = Recording(folder, "bag")
+    bag.static("base_link", "laser", (0.2, 0, 0))
+    angles = -2 + np.arange(200) / 50
+    for stamp, pose, odometry in zip(STAMPS, TRUTH, ODOMETRY, strict=True):
+        if wheels:
+            bag.tf(stamp, "odom", "base_link", odometry)
+        bag.scan(stamp, ranges_from(pose, angles, 0.2), start=-2, step=1 / 50)
+    return bag.save()
+
+
+@pytest.fixture
+def updates(monkeypatch):
+    """The odometry and the stamp of each update with a whole scan."""
+    calls, update = [], Localizer.update
+
+    def spy(self, odometry, *readings, stamp=None):
+        if any(len(getattr(reading, "ranges", ())) in (180, 200) for reading in readings):
+            calls.append((odometry, stamp))
+        return update(self, odometry, *readings, stamp=stamp)
+
+    monkeypatch.setattr(Localizer, "update", spy)
+    monkeypatch.setattr(Localizer, "warm_up", lambda self: None)
+    return calls
+
+
+@pytest.mark.parametrize("kind", ["carmen", "bag", "bag with no odometry"])
+def test_what_reaches_the_localizer_in_the_command_and_in_a_scenario(run, tmp_path, updates, kind):
+    log = "run.clf" if kind == "carmen" else as_bag(tmp_path, wheels=kind == "bag").name
+    assert run(log=log).code == 0
+    odometry, stamps = zip(*updates, strict=True)
+    assert stamps == ((None,) * 60 if kind == "carmen" else pytest.approx(STAMPS, abs=1e-6, rel=0))
+    assert {pose is None for pose in odometry} == {kind == "bag with no odometry"}
+
+    updates.clear()
+    (tmp_path / "log.toml").write_text(f'world = {{ map = "map.yaml", log = "{log}" }}', "utf-8")
+    with warnings.catch_warnings(action="ignore"):
+        run_scenario("log.toml")
+    assert [stamp for _, stamp in updates] == list(stamps)
+    assert {pose is None for pose, _ in updates} == {kind == "bag with no odometry"}
+
+
+def test_a_bag_with_no_odometry_is_followed_by_its_scans(run, tmp_path):
+    done = run("--initial", *TRUTH[0], log=as_bag(tmp_path, wheels=False))
+    assert done.code == 0 and "warning: " in done.err and "by scans alone" in done.err
+    assert poses_in() == pytest.approx(TRUTH, abs=0.5)
+
+
+def test_problems_that_last_are_reported_once(run, tmp_path, monkeypatch, updates):
+    spans = {"It blinked.": range(8, 13), "It froze.": range(15, 45), "It turned.": range(58, 61)}
+    named = property(lambda _: tuple(text for text in spans if len(updates) in spans[text]))
+    monkeypatch.setattr(Localizer, "problems", named)
+    assert run("--json", "a.json").err == "warning: It froze.\nwarning: It turned.\n"
+    summary = json.loads((tmp_path / "a.json").read_text("utf-8"))
+    assert summary["warnings"] == ["It froze.", "It turned."]
+
+    updates.clear()
+    write_map("closet.yaml", OccupancyMap(np.pad(np.zeros((16, 20)), 2, constant_values=100), 0.05))
+    done = run(map="closet.yaml")
+    assert done.code == 2 and "It froze. It turned. Is it the map" in done.err
+
+
+@pytest.mark.parametrize(
+    ("words", "wanted"),
+    [
+        (["--relocalize", "never"], "on request"),
+        (["--relocalize-within", -1, 2, 3, 4], Region((-1, 2), (3, 4))),
+    ],
+)
+def test_the_search_can_be_limited(run, monkeypatch, words, wanted):
+    given = {}
+
+    def stop(self, *_, **options):
+        given.update(options)
+        raise ValueError("far enough")
+
+    monkeypatch.setattr(Localizer, "__init__", stop)
+    run(*words)
+    assert given["relocalize"] == wanted
 
 
 def test_a_cut_log_gives_the_poses_so_far(run, tmp_path):
@@ -190,6 +267,8 @@ def test_a_cut_log_gives_the_poses_so_far(run, tmp_path):
         (["--csv", "a", "--json", "a"], {}, "--json and --csv are the same file"),
         (["--plot", "a.doc"], {}, "must end in"),
         (["--reference", "late.tum", "--json", "a"], {}, "late.tum: no stamp is within"),
+        (["--relocalize-within", 2, 1, 0, 1], {}, "takes XMIN XMAX YMIN YMAX: x must be"),
+        (["--relocalize", "never", "--relocalize-within", 0, 1, 0, 1], {}, "contradict"),
         (["--cell", "0"], {}, "cell must be"),
         (["--initial", "nan", 0, 0], {}, "initial must be"),
     ],
@@ -231,11 +310,14 @@ def test_real_bags_end_where_they_should_with_no_options(run, data, log, floor, 
         ([("localized", 6), ("ambiguous", 6)] * 9, True),
     ],
 )
-def test_which_runs_are_localized_no_longer_than_chance_allows(stretches, never_held):
+@pytest.mark.parametrize("source", ["wheels", "gyro", "none"])
+def test_which_runs_are_localized_no_longer_than_chance_allows(stretches, never_held, source):
     tally = Tally(keep_path=False)
-    statuses = [Status(name) for name, metres in stretches for _ in range(metres)]
-    for x, status in enumerate(statuses):
-        tally.add([(SimpleNamespace(odometry=(x, 0, 0)), None, SimpleNamespace(status=status))])
+    statuses = [Status(name) for name, metres in stretches for _ in range(2 * metres)]
+    for index, status in enumerate(statuses):
+        pose = index / 2, 0, 0
+        scan = SimpleNamespace(odometry={"wheels": pose, "gyro": (0, 0, 1), "none": None}[source])
+        tally.add([Step(scan, None, SimpleNamespace(status=status, pose=pose))])
     assert tally.never_held == never_held
 
 

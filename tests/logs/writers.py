@@ -67,9 +67,21 @@ class Recording:
         turn = Rotation.from_euler("ZYX", [pose[2], pitch, roll]).as_quat()
         return self._new(kind, pose[0], pose[1], z), self._new("geometry_msgs/Quaternion", *turn)
 
-    def scan(self, stamp, ranges=(1, 2, 3), topic="/scan", frame="laser", start=-1.0, step=0.5):
+    def scan(
+        self, stamp, ranges=(1, 2, 3), topic="/scan", frame="laser", start=-1.0, step=0.5, tick=0
+    ):
         header, ranges = self._header(stamp, frame), np.array(ranges, np.float32)
-        fields = start, start + step * (len(ranges) - 1), step, 0, 0, 0.125, 10, ranges, ranges[:0]
+        fields = (
+            start,
+            start + step * (len(ranges) - 1),
+            step,
+            tick,
+            0,
+            0.125,
+            10,
+            ranges,
+            ranges[:0],
+        )
         self._messages.append((topic, self._new("sensor_msgs/LaserScan", header, *fields)))
 
     def tf(self, stamp, parent, child, pose, topic="/tf", kind="tf2_msgs/TFMessage", **tilt):
@@ -91,6 +103,13 @@ class Recording:
         )
         header = self._header(stamp, "odom")
         self._messages.append((topic, self._new("nav_msgs/Odometry", header, child, *fields)))
+
+    def imu(self, stamp, rates, topic="/imu", frame="imu", variance=0.0):
+        zero = self._new("geometry_msgs/Vector3", 0, 0, 0)
+        level = self._new("geometry_msgs/Quaternion", 0, 0, 0, 1)
+        turning = self._new("geometry_msgs/Vector3", *rates), np.full(9, variance)
+        fields = self._header(stamp, frame), level, np.zeros(9), *turning, zero, np.zeros(9)
+        self._messages.append((topic, self._new("sensor_msgs/Imu", *fields)))
 
     def save(self):
         if self.container == "bag":

@@ -274,7 +274,7 @@ def test_a_cropped_map_stays_where_it_was(scenario):
         ({"faults": [{"type": "slip"}], "odometry": {"source": "gyro"}}, "slip needs"),
         (
             {"odometry": {"source": "gyro"}, "filters": {"f": {"type": "extended", "sensors": []}}},
-            "extended needs odometry.source",
+            "extended needs wheel",
         ),
         ({"odometry": {"source": "none"}, "robot": {"drive": "point"}}, "with a heading"),
         ({"world": WORLD | {"mapped": {"x": [12.1, 12.9]}}}, "mapped: holds no free floor"),

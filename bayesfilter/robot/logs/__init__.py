@@ -8,7 +8,7 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from bayesfilter import arguments
-from bayesfilter.robot.logs.options import BagOptions
+from bayesfilter.robot.logs.options import NO_WHEELS, SCANS_ALONE, BagOptions
 from bayesfilter.robot.logs.scans import LoggedScan
 
 BAG_SUFFIXES = (".bag", ".db3", ".mcap")
@@ -28,12 +28,13 @@ def read_log(
     """Stream the scans of a CARMEN log (plain, .gz or .bz2) or a ROS 1 or ROS 2 bag.
 
     A bag needs options only where it leaves a choice. `scan_topics` are the lasers to use. `odom`
-    is an odometry topic, or a link of /tf as ``"parent:child"``. `base_frame` is the frame whose
-    pose is wanted. `mount` (x, y, heading) and `upside_down` place the laser instead of /tf.
+    is an odometry topic, or a link of /tf as ``"parent:child"``. It can also be an IMU's topic;
+    ``"none"``, for any gyro and no wheels; or ``"scans"``, for neither. `base_frame` is the frame
+    whose pose is wanted. `mount` (x, y, heading) and `upside_down` place the laser, not /tf.
 
-    `progress` is told with each scan what share of the log is done. `warn` is told where a
-    log that was cut off stops; the scans before that are still given. Anything else that is wrong
-    with the file raises `BadFile`.
+    `progress` is told with each scan what share of the log is done. `warn` is told of a log
+    with no odometry, and where one that was cut off stops; the scans before that are still given.
+    Anything else that is wrong with the file raises `BadFile`.
     """
     path = Path(path)
     path.stat()  # A missing file is reported now, not at the first scan.
@@ -48,11 +49,12 @@ def read_log(
         from bayesfilter.robot.logs.bags import read_bag
 
         return read_bag(bag, options, progress, warn)
-    if options != BagOptions():
+    ignores_odometry = odom in (NO_WHEELS, SCANS_ALONE)
+    if options != BagOptions(odom=odom if ignores_odometry else None):
         raise ValueError(f"{path} is not a bag, so the options for topics and frames do not apply")
     from bayesfilter.robot.logs.carmen import read_carmen
 
-    return read_carmen(path, progress, warn)
+    return read_carmen(path, progress, warn, ignores_odometry)
 
 
 def bag_at(path: Path) -> Path | None:

@@ -18,6 +18,7 @@ from bayesfilter.robot.logs.transforms import Transform
 
 SCAN = ("sensor_msgs/msg/LaserScan",)
 ODOMETRY = ("nav_msgs/msg/Odometry",)
+IMU = ("sensor_msgs/msg/Imu",)
 TF = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 
 
@@ -145,7 +146,7 @@ def transform_of(position: Any, turn: Any) -> Transform | None:
 
 @cache
 def _types(ros1: bool) -> Typestore:
-    """The three messages that we read are the same in every release, so a bag need not say."""
+    """The messages that we read are the same in every release, so a bag need not say."""
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
     for name in set(TF) - set(store.types):
         store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", name))

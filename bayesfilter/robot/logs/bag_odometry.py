@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from bayesfilter.errors import BadFile
 from bayesfilter.robot.logs.bag_files import (
+    IMU,
     ODOMETRY,
     Bag,
     frame_name,
@@ -14,6 +15,7 @@ from bayesfilter.robot.logs.bag_files import (
 )
 from bayesfilter.robot.logs.frames import Frames, Link, shares_namespace
 from bayesfilter.robot.logs.interpolation import Sample
+from bayesfilter.robot.logs.options import NO_WHEELS
 from bayesfilter.robot.logs.transforms import Transform
 
 BASES = ("base_link", "base_footprint")
@@ -51,8 +53,8 @@ def may_be_odometry(link: Link, wanted: str | None = None) -> bool:
 
 def find_source(
     bag: Bag, frames: Frames, scan_topics: Sequence[str], body: Collection[str], wanted: str | None
-) -> Source:
-    """The best source of odometry. `body` is the frames that are fixed to the laser."""
+) -> Source | None:
+    """The best source of odometry, if any. `body` is the frames that are fixed to the laser."""
     links = [Source(None, *link) for link in sorted(frames.counts)]
     topics = []
     for topic in bag.topics(ODOMETRY):
@@ -65,18 +67,15 @@ def find_source(
         sources = [each for each in topics if each.topic == topic_name(wanted)]
         sources += [each for each in links if may_be_odometry(each[1:], wanted)]
         if not sources:
-            names = ", ".join(each.name for each in topics + (usual or links)) or "none"
+            choices = [each.name for each in topics + (usual or links)] + bag.topics(IMU)
+            names = ", ".join([*choices, NO_WHEELS])
             raise BadFile(f"{bag.path}: has no odometry {wanted}; --odom can be: {names}")
         return sources[0]
     # A topic that repeats a link is no further choice.
     repeated = {(link.parent, link.child) for link in usual if frames.counts[link[1:]] > 1}
     topics = [each for each in topics if each[1:] not in repeated or each.topic == "/odom"]
     if not usual + topics:
-        raise BadFile(
-            f"{bag.path}: holds no odometry (a nav_msgs/Odometry topic, or odom -> base in /tf;"
-            f" for another link of /tf, give --odom PARENT:CHILD). It holds {bag.contents()}."
-            f" Its transforms are: {frames.contents()}"
-        )
+        return None
 
     def rank(source: Source) -> tuple[bool, int]:
         if source.topic:

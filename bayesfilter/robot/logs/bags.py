@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
@@ -10,12 +11,21 @@ import numpy as np
 
 from bayesfilter.errors import BadFile
 from bayesfilter.protocols import Array
-from bayesfilter.robot.logs.bag_files import SCAN, Bag, frame_name, open_bag, stamp_of, topic_name
+from bayesfilter.robot.logs.bag_files import (
+    IMU,
+    SCAN,
+    Bag,
+    frame_name,
+    open_bag,
+    stamp_of,
+    topic_name,
+)
+from bayesfilter.robot.logs.bag_gyro import Gyro, find_gyro, named_gyro
 from bayesfilter.robot.logs.bag_odometry import BASES, Source, find_source, leaf, may_be_odometry
 from bayesfilter.robot.logs.frames import Frames
-from bayesfilter.robot.logs.interpolation import Interpolator
+from bayesfilter.robot.logs.interpolation import Interpolator, Sample
 from bayesfilter.robot.logs.limits import check_angles
-from bayesfilter.robot.logs.options import BagOptions
+from bayesfilter.robot.logs.options import NO_WHEELS, SCANS_ALONE, BagOptions
 from bayesfilter.robot.logs.scans import LaserGeometry, LoggedScan
 from bayesfilter.robot.logs.transforms import Transform
 from bayesfilter.robot.models.laser import MAX_BEAMS
@@ -26,6 +36,10 @@ SPOOL_BYTES = 8_000_000
 # Seconds: how far outside the odometry's span a scan is unremarkable, and how far back a stamp
 # may step before it is a new clock and not a late message.
 JUST_OUTSIDE, CLOCK_RESET = 1.0, 10.0
+# A sweep is not believed if it lasts over this many seconds, or this many times the laser's period.
+LONGEST_SWEEP, MOST_PERIODS = 1.0, 2.0
+# The period is the mean over this many of a laser's first scans.
+PERIOD_SCANS = 20
 
 
 def read_bag(
@@ -42,10 +56,12 @@ def read_bag(
     ):
         topics = _scan_topics(bag, options)
         robot = _Robot(bag, topics, options, links)
-        samples = robot.source.samples(bag, robot.frames, robot.base_in_child)
-        odometry = Interpolator(samples, spool)
-        if odometry.first > odometry.last:
+        if not options.odom and not isinstance(robot.source, Source):
+            warn(_no_odometry(bag, robot))
+        odometry = Interpolator(robot.samples(bag), spool)
+        if robot.source and odometry.first > odometry.last:
             raise BadFile(f"{path}: the odometry {robot.source.name} has no valid pose")
+        timings = {topic: _Timing(bag, topic, warn) for topic in topics}
         total = sum(bag.counts[topic] for topic in topics)
         count, outside, latest = 0, 0, -math.inf
         for count, (topic, message) in enumerate(bag.messages(topics), 1):
@@ -53,24 +69,43 @@ def read_bag(
             try:
                 if stamp < latest - CLOCK_RESET:
                     raise ValueError(f"follows one stamped {latest:.6f}; split the bag there")
-                ranges, geometry = _scan(message, *robot.mount(message.header.frame_id))
+                mount, upside_down = robot.mount(message.header.frame_id)
+                increment = timings[topic].time_increment(message)
+                ranges, geometry = _scan(message, mount, upside_down, increment)
             except ValueError as error:
                 raise BadFile(f"{path}: the scan stamped {stamp:.6f} on {topic} {error}") from None
             outside += not odometry.first - JUST_OUTSIDE <= stamp <= odometry.last + JUST_OUTSIDE
             latest = max(latest, stamp)
             progress(count / total)
-            yield LoggedScan(stamp, odometry.at(stamp), ranges, geometry)
+            yield LoggedScan(stamp, odometry.at(stamp) if robot.source else None, ranges, geometry)
+    if robot.source is None:
+        return
     if outside == count:
         raise BadFile(
             f"{path}: no scan has odometry: the scans' stamps end at {latest:.6f}, and those of"
             f" {robot.source.name} run from {odometry.first:.6f} to {odometry.last:.6f}."
-            " Do they come from different clocks?"
+            " Do they come from different clocks? To do without it, give --odom scans"
         )
     if outside:
         warn(
             f"{path}: {outside:,} of {count:,} scans are over {JUST_OUTSIDE:g} s before or after"
             f" the odometry {robot.source.name}, and take its nearest pose"
         )
+
+
+def _no_odometry(bag: Bag, robot: "_Robot") -> str:
+    means = f"and the gyro {robot.source.name}" if robot.source else "alone"
+    text = (
+        f"{bag.path}: holds no odometry, so the frame {robot.base!r} is followed by scans {means}."
+    )
+    if not robot.source and (imus := bag.topics(IMU)):
+        text += f" No gyro is known to be fixed to it; for a level one, give --odom {imus[0]}."
+    if robot.frames.counts:
+        text += (
+            " If a link of /tf is odometry, give --odom PARENT:CHILD. The transforms are:"
+            f" {robot.frames.contents()}"
+        )
+    return text
 
 
 def _scan_topics(bag: Bag, options: BagOptions) -> list[str]:
@@ -101,22 +136,39 @@ class _Robot:
         self._options = options
         self.frames = Frames(bag, topics, lambda link: may_be_odometry(link, options.odom), spool)
         for _, message in bag.messages(topics):
-            body = self.frames.fixed_to(frame_name(message.header.frame_id))
+            laser = frame_name(message.header.frame_id)
             break
         else:
             raise BadFile(f"{bag.path}: the scans that its metadata lists are not in it")
-        self.source: Source = find_source(bag, self.frames, topics, body, options.odom)
+        body = self.frames.fixed_to(laser)
+        odom = options.odom
+        imu = odom if odom and topic_name(odom) in bag.topics(IMU) else None
+        wheels = None
+        if not imu and odom not in (NO_WHEELS, SCANS_ALONE):
+            wheels = find_source(bag, self.frames, topics, body, odom)
         wanted = frame_name(options.base_frame or "")
-        child = self.source.child or wanted or _usual_base(body) or BASES[0]
+        unnamed = BASES[0] if wheels or options.mount else laser
+        child = (wheels and wheels.child) or wanted or _usual_base(body) or unnamed
         around = self.frames.fixed_to(child)
-        self._base = wanted or (child if leaf(child) in BASES else _usual_base(around) or child)
-        if self._base not in around:
+        self.base = wanted or (child if leaf(child) in BASES else _usual_base(around) or child)
+        if self.base not in around:
             raise BadFile(
-                f"{bag.path}: {self._base} is not fixed to {child}, which the odometry moves;"
+                f"{bag.path}: {self.base} is not fixed to {child}, which the odometry moves;"
                 f" --base-frame can be: {', '.join(sorted(around))}"
             )
-        self.base_in_child = around[self._base]
-        self._parts = self.frames.fixed_to(self._base)
+        self._base_in_child = around[self.base]
+        self._parts = self.frames.fixed_to(self.base)
+        self.source: Source | Gyro | None = wheels
+        if imu:
+            self.source = named_gyro(bag, self._parts, imu)
+        elif not wheels and odom != SCANS_ALONE:
+            self.source = find_gyro(bag, self._parts, topics)
+
+    def samples(self, bag: Bag) -> Iterator[Sample]:
+        """The odometry poses of the base."""
+        if isinstance(self.source, Source):
+            return self.source.samples(bag, self.frames, self._base_in_child)
+        return self.source.samples(bag) if self.source else iter(())
 
     def mount(self, frame: str) -> tuple[Pose, bool]:
         """The laser's pose on the base, and whether it is upside down."""
@@ -125,7 +177,7 @@ class _Robot:
         if (part := self._parts.get(frame_name(frame))) is None:
             raise ValueError(
                 f"is in the frame {frame_name(frame)!r}, which no fixed transforms join to"
-                f" {self._base!r}. Say where the laser is with --mount X Y HEADING, or name the"
+                f" {self.base!r}. Say where the laser is with --mount X Y HEADING, or name the"
                 f" base with --base-frame. The transforms are: {self.frames.contents()}"
             )
         tilt = math.degrees(math.acos(min(abs(part.upright()), 1.0)))
@@ -136,11 +188,38 @@ class _Robot:
         return part.flat(), part.upright() < 0
 
 
+class _Timing:
+    """Reads the `time_increment` of one laser's scans, which some drivers fill with nonsense."""
+
+    def __init__(self, bag: Bag, topic: str, warn: Callable[[str], object]) -> None:
+        stamps = [stamp_of(message) for _, message in islice(bag.messages([topic]), PERIOD_SCANS)]
+        period = (max(stamps) - min(stamps)) / (len(stamps) - 1) if len(stamps) > 1 else 0.0
+        self._longest = min(MOST_PERIODS * period or math.inf, LONGEST_SWEEP)
+        self._name = f"{bag.path}: {topic}"
+        self._warn = warn
+        self._warned = False
+
+    def time_increment(self, message: Any) -> float:
+        """Seconds between beams, or 0. Rounded, so that jitter makes few different geometries."""
+        sweep = abs(message.time_increment) * max(len(message.ranges) - 1, 1)
+        if sweep <= self._longest:
+            return float(f"{message.time_increment:.3g}")
+        if not self._warned:
+            self._warned = True
+            self._warn(
+                f"{self._name} has a time_increment by which a scan would take {sweep:.3g} s;"
+                " such scans are taken as instantaneous"
+            )
+        return 0.0
+
+
 def _usual_base(frames: dict[str, Transform]) -> str | None:
     return next((frame for name in BASES for frame in frames if leaf(frame) == name), None)
 
 
-def _scan(message: Any, mount: Pose, upside_down: bool) -> tuple[Array, LaserGeometry]:
+def _scan(
+    message: Any, mount: Pose, upside_down: bool, time_increment: float
+) -> tuple[Array, LaserGeometry]:
     start, step = message.angle_min, message.angle_increment
     low, high = message.range_min, message.range_max
     beams = len(message.ranges)
@@ -152,4 +231,4 @@ def _scan(message: Any, mount: Pose, upside_down: bool) -> tuple[Array, LaserGeo
             raise ValueError(f"has range_min {low:g} and range_max {high:g}")
     with np.errstate(invalid="ignore"):  # some drivers send signalling NaNs
         ranges = message.ranges.astype(np.float64)
-    return ranges, LaserGeometry(start, step, low, high, mount, upside_down)
+    return ranges, LaserGeometry(start, step, low, high, mount, upside_down, time_increment)

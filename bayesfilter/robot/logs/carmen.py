@@ -42,10 +42,14 @@ _ENDING = re.compile(r"\S\s+(?![-\d]*\.?\d*\s)\S+\s+[-\d.]+\s*$")
 
 
 def read_carmen(
-    path: Path, progress: Callable[[float], object], warn: Callable[[str], object]
+    path: Path,
+    progress: Callable[[float], object],
+    warn: Callable[[str], object],
+    ignores_odometry: bool,
 ) -> Iterator[LoggedScan]:
     """The FLASER and ROBOTLASER1 scans, in the file's order."""
     ceiling = _Ceiling()
+    warned = False
     read, done = deque([0.0], maxlen=1), 0.0
     for block in _blocks(_without_twins(_messages(path, read.append, warn))):
         guess = ceiling.after([message for message in block if message.range_max is None])
@@ -56,6 +60,11 @@ def read_carmen(
         start, share = 0, (read[0] - done) / len(block)
         for message, limit, size in zip(block, limits, sizes, strict=True):
             stamp, odometry, _, angle_min, step, _, mount = message
+            if ignores_odometry:
+                odometry = None
+            elif odometry is None and not warned:
+                warn(f"{path}: its scans have no poses, so the robot is followed by scans alone")
+                warned = True
             geometry = LaserGeometry(angle_min, step, 0.0, limit, mount)
             progress(done := min(done + share, 1.0))
             yield LoggedScan(stamp, odometry, ranges[start : start + size].copy(), geometry)
@@ -138,7 +147,7 @@ def _messages(
     if not scans:
         held = ", ".join(f"{count:,} {name}" for name, count in others.most_common())
         raise BadFile(
-            f"{path}: holds no scans with odometry (FLASER or ROBOTLASER1 lines of UTF-8 text);"
+            f"{path}: holds no scans (FLASER or ROBOTLASER1 lines of UTF-8 text);"
             + (f" its lines are: {held}" if held else " it has no messages at all")
         )
 

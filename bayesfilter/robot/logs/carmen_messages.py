@@ -7,7 +7,7 @@ from bayesfilter.protocols import Array
 from bayesfilter.robot.logs.decimals import parse_numbers
 from bayesfilter.robot.logs.limits import MAX_COORDINATE, check_angles
 from bayesfilter.robot.models.laser import MAX_BEAMS
-from bayesfilter.robot.poses import Pose, relative
+from bayesfilter.robot.poses import STILL, Pose, relative
 
 # A SICK laser measures up to 80 m, and sends codes from 81.83 to 81.91 for no return.
 SICK_RANGE, SICK_CODES_END = 80.0, 82.0
@@ -20,7 +20,7 @@ class Message(NamedTuple):
     """A scan as it was logged. `range_max` is None where the message does not state one."""
 
     stamp: float
-    odometry: Pose
+    odometry: Pose | None
     ranges: Array
     angle_min: float
     angle_increment: float
@@ -33,16 +33,24 @@ class Parser:
 
     def __init__(self) -> None:
         self._mounts: list[Pose] = []
+        self._lacks_poses = False
 
     def flaser(self, text: str) -> Message:
-        """``n r1..rn laser_pose robot_pose``, spread over the half circle ahead."""
+        """``n r1..rn laser_pose robot_pose``, spread over the half circle ahead.
+
+        The poses may be left out of every line of a log.
+        """
         values, stamp = _split(text)
         beams = _count(values, 0, "ranges", least=2)
-        if len(values) == 1 + beams:
-            raise ValueError(f"has {beams} ranges but no poses after them, so no odometry")
+        step = math.pi / (beams - beams % 2)
+        # A line that is cut off among its poses is as long, but has a number for its host's name.
+        if len(values) == 1 + beams and not _is_number(text.rsplit(None, 2)[-2]):
+            if self._mounts:
+                raise ValueError(f"has no poses after its {beams} ranges, unlike earlier scans")
+            self._lacks_poses = True
+            return Message(stamp, None, values[1:], -math.pi / 2, step, None, STILL)
         _expect(values, 1 + beams + 6, beams)
         odometry, mount = self._poses(values[-6:])
-        step = math.pi / (beams - beams % 2)
         return Message(stamp, odometry, values[1:-6], -math.pi / 2, step, None, mount)
 
     def robotlaser(self, text: str) -> Message:
@@ -62,6 +70,8 @@ class Parser:
 
     def _poses(self, values: Array) -> tuple[Pose, Pose]:
         """The robot's pose, and the laser's relative to it."""
+        if self._lacks_poses:
+            raise ValueError("has poses, unlike earlier scans")
         laser_x, laser_y, laser_heading, x, y, heading = numbers = values.tolist()
         if not sum(map(abs, numbers)) < MAX_COORDINATE:
             raise ValueError(f"has poses that are not finite or are out of range: {numbers}")
@@ -95,6 +105,10 @@ def _split(text: str) -> tuple[Array, float]:
     if not math.isfinite(stamp):
         raise ValueError(f"has the timestamp {stamp}")
     return values, stamp
+
+
+def _is_number(word: str) -> bool:
+    return not word.strip("-.0123456789") and word.count(".") <= 1
 
 
 def _count(values: Array, index: int, what: str, least: int) -> int:

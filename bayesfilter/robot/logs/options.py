@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from bayesfilter.robot.poses import Pose
 
+# Values of `odom` that leave wheel odometry out. The first still uses a gyro if there is one.
+NO_WHEELS, SCANS_ALONE = "none", "scans"
+
 
 class BagOptions(NamedTuple):
     """See `read_log`."""

@@ -11,6 +11,7 @@ from typer import Argument, Option
 from bayesfilter_sim.machine import require_memory
 
 Triple = tuple[float, float, float] | None
+Limits = tuple[float, float, float, float] | None
 
 
 class Filter(StrEnum):
@@ -21,6 +22,11 @@ class Filter(StrEnum):
 class Drive(StrEnum):
     DIFFERENTIAL = "differential"
     OMNI = "omni"
+
+
+class Relocalize(StrEnum):
+    ANYWHERE = "anywhere"
+    NEVER = "never"
 
 
 def _file(name: str, text: str) -> Any:
@@ -34,6 +40,20 @@ def _filter(text: str, *names: str, metavar: str | None = None) -> Any:
 def _bag(name: str, metavar: str | None, text: str) -> Any:
     panel = "Bags, only where a bag leaves a choice"
     return Option(name, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+def _search_options(relocalize: Relocalize, within: Limits) -> dict[str, Any]:
+    """Keywords for `Localizer`."""
+    from bayesfilter.robot import Region
+
+    if within is None:
+        return {"relocalize": "on request"} if relocalize is Relocalize.NEVER else {}
+    if relocalize is Relocalize.NEVER:
+        raise ValueError("--relocalize never and --relocalize-within contradict each other")
+    try:
+        return {"relocalize": Region(within[:2], within[2:])}
+    except ValueError as error:
+        raise ValueError(f"--relocalize-within takes XMIN XMAX YMIN YMAX: {error}") from None
 
 
 def command(
@@ -53,6 +73,12 @@ def command(
     initial: Annotated[
         Triple, _filter("The first pose, if known, in m and rad.", metavar="X Y HEADING")
     ] = None,
+    relocalize: Annotated[
+        Relocalize, _filter("Whether to search for a robot that has been lost.")
+    ] = Relocalize.ANYWHERE,
+    relocalize_within: Annotated[
+        Limits, _filter("Search for it only here, in m.", metavar="XMIN XMAX YMIN YMAX")
+    ] = None,
     cell: Annotated[float, _filter("The grid's cell size, in m.", metavar="M")] = 0.1,
     drive: Annotated[Drive, _filter("Whether it can move sideways.")] = Drive.DIFFERENTIAL,
     seed: Annotated[int, _filter("For the particle filter.", metavar="N")] = 0,
@@ -60,7 +86,12 @@ def command(
         list[str] | None, _bag("--scan-topic", "TOPIC", "The laser. Repeat it to use several.")
     ] = None,
     odom: Annotated[
-        str | None, _bag("--odom", "SOURCE", "An odometry topic, or PARENT:CHILD in /tf.")
+        str | None,
+        _bag(
+            "--odom",
+            "SOURCE",
+            "An odometry or IMU topic, PARENT:CHILD in /tf, none (no wheels) or scans.",
+        ),
     ] = None,
     base_frame: Annotated[
         str | None, _bag("--base-frame", "FRAME", "The frame whose pose is written.")
@@ -72,7 +103,7 @@ def command(
         bool, _bag("--upside-down", None, "The laser at --mount is upside down.")
     ] = False,
 ) -> None:
-    """Find where a robot was, from its recorded laser scans and odometry and a map."""
+    """Find where a robot was, from its recorded laser scans, any odometry, and a map."""
     require_memory()
     if watch:
         from bayesfilter_sim.viewer import require_display, watch_log
@@ -84,6 +115,7 @@ def command(
     from bayesfilter_sim.localizing.outputs import check_outputs, files_of
     from bayesfilter_sim.localizing.run import Job, localize
 
+    search = _search_options(relocalize, relocalize_within)
     files = {"--out": out, "--json": json, "--csv": csv, "--plot": plot}
     job = Job(log, map_file, reference, {name: path for name, path in files.items() if path})
     log_options: dict[str, Any] = {
@@ -100,7 +132,9 @@ def command(
             check_outputs(job.outputs, filter(None, inputs))
             floor = read_map(map_file)
             odometry = Odometry(drive=drive.value)
-            localizer = Localizer(floor, initial, odometry, filter=kind.value, cell=cell, seed=seed)
+            localizer = Localizer(
+                floor, initial, odometry, filter=kind.value, cell=cell, seed=seed, **search
+            )
             summary = localize(job, scans, floor, copy.copy(localizer) if watch else localizer)
     finally:
         for warning in job.warnings:

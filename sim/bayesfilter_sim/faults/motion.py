@@ -65,8 +65,8 @@ class Slip(Fault):
 
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)
-        if settings.odometry.source != "wheels":
-            raise Refusal("type", 'slip needs odometry.source = "wheels"')
+        if settings.odometry.source_in(world) != "wheels":
+            raise Refusal("type", "slip needs wheel odometry")
         if self.pull and not world.angles:
             raise Refusal("pull", "needs a robot with a heading")
 
@@ -87,8 +87,8 @@ class Stalled(Fault):
 
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)
-        if settings.odometry.source == "none":
-            raise Refusal("type", 'stalled needs odometry, but odometry.source is "none"')
+        if settings.odometry.source_in(world) == "none":
+            raise Refusal("type", "stalled needs odometry, and this robot has none")
 
     def during(self, scene: Scene, index: int, seconds: float) -> None:
         scene.stalled = True

@@ -194,8 +194,8 @@ class FilterSpec(Section):
         kind = type(self)
         if kind.initial is FilterSpec.initial and kind.start is FilterSpec.start:
             raise Refusal("type", f"{kind.__name__} must define initial(setup), or start and step")
-        if self.needs_wheels and settings.odometry.source != "wheels":
-            raise Refusal("type", f'{self.type} needs odometry.source = "wheels"')
+        if self.needs_wheels and settings.odometry.source_in(world) != "wheels":
+            raise Refusal("type", f"{self.type} needs wheel odometry")
         require_names("sensors", self.sensors or (), settings.sensors, "sensor")
         require_names("assumed", self.assumed, ["odometry", *settings.sensors], "sensor")
         for source in self.assumed:

@@ -34,7 +34,7 @@ class Feeder:
         self._adopt(scene.settings)
         seed = int(stream(scene.seed, f"filter {self.name}").integers(2**62))
         prior = self._spec.gaussian_prior(scene.world, scene.state)
-        source = scene.settings.odometry.source
+        source = scene.settings.odometry.source_in(scene.world)
         setup = Setup(scene.world, prior, scene.odometry, seed, self._drive, self._odometry, source)
         return self._spec.start(setup)
 
@@ -52,8 +52,8 @@ class Feeder:
             self._drive,
             self._odometry,
             (),
-            source=frame.settings.odometry.source,
-            stamp=None if scene.world.log else frame.time,
+            source=frame.settings.odometry.source_in(scene.world),
+            stamp=scene.world.log.stamp(frame.step - 1) if scene.world.log else frame.time,
             relocalize=scene.search_step == frame.step,
         )
         steps, replays = [*history, Taken(frame.step, state, inputs)], self._spec.late == "replay"

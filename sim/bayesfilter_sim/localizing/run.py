@@ -14,6 +14,7 @@ from typing import Any
 from bayesfilter.errors import BadFile
 from bayesfilter.output import blaming, replacing
 from bayesfilter.robot import Localizer, LoggedScan, OccupancyMap, Status, read_tum
+from bayesfilter.robot.logs import bag_at
 from bayesfilter.robot.logs.tum import Trajectory
 from bayesfilter_sim.localizing.errors import SAME_TIME, Errors, compare
 from bayesfilter_sim.localizing.outputs import CSV, TUM
@@ -24,6 +25,8 @@ from bayesfilter_sim.localizing.tally import Tally
 BY_CHANCE, POORLY = 0.2, 0.6
 # Filter steps after which a map that does not fit is worth a word.
 PATIENCE = 100
+# The localizer is asked for its problems once in this many scans.
+ASK_EVERY = 10
 QUESTION = "Is it the map of this place, with the right resolution and negate?"
 
 
@@ -46,9 +49,10 @@ def localize(
     tally = Tally(keep_path=reference is not None or "--plot" in job.outputs)
     with ExitStack() as stack:
         scratch = {name: stack.enter_context(replacing(path)) for name, path in job.outputs.items()}
-        batches = _batches(scans, floor, localizer, tally)
+        batches = _batches(scans, floor, localizer, tally, stamped=bag_at(job.log) is not None)
         _write_poses(job, scratch, _doubting(batches, job, tally, localizer))
         _check_map(job, tally, localizer)
+        job.warnings += tally.problems
         summary = {
             "scans": tally.counts.total(),
             "updates": localizer.updates,
@@ -76,7 +80,11 @@ def localize(
 
 
 def _batches(
-    scans: Iterator[LoggedScan], floor: OccupancyMap, localizer: Localizer, tally: Tally
+    scans: Iterator[LoggedScan],
+    floor: OccupancyMap,
+    localizer: Localizer,
+    tally: Tally,
+    stamped: bool,
 ) -> Iterator[list[Step]]:
     """Filter scans that are already parsed, so that the clock sees only the filter."""
     lasers = lasers_on(floor)
@@ -86,7 +94,11 @@ def _batches(
         for geometry in {scan.geometry for scan in batch if len(scan.ranges)}:
             lasers(geometry)
         start = time.process_time()
-        steps = list(replay(batch, localizer, lasers))
+        steps: list[Step] = []
+        stream = replay(batch, localizer, lasers, stamped)
+        while len(steps) < len(batch):
+            steps += islice(stream, ASK_EVERY)
+            tally.note(localizer.problems)
         tally.filter_cpu_s += time.process_time() - start
         tally.add(steps)
         yield steps
@@ -125,7 +137,7 @@ def _write_poses(job: Job, scratch: dict[str, Path], batches: Iterator[list[Step
 
 
 def _check_map(job: Job, tally: Tally, localizer: Localizer) -> None:
-    fitted = localizer.scans_fitted / localizer.updates
+    fitted = localizer.scans_fitted / max(localizer.updates, 1)
     if not fitted or (fitted < BY_CHANCE and tally.never_held):
         chance = (
             f" beyond chance: {fitted:.0%} fit somewhere, and the robot is never localized for"
@@ -133,10 +145,14 @@ def _check_map(job: Job, tally: Tally, localizer: Localizer) -> None:
         )
         raise BadFile(
             f"the map {job.map} fits none of the {tally.counts.total():,} scans of {job.log}"
-            f"{chance if fitted else ''}. {QUESTION}"
+            f"{chance if fitted else ''}. {' '.join([*map(_ended, tally.problems), QUESTION])}"
         )
     if fitted < POORLY:
         job.warnings.append(f"the map {job.map} fits only {fitted:.0%} of the scans. {QUESTION}")
+
+
+def _ended(sentence: str) -> str:
+    return sentence if sentence.endswith((".", "?")) else f"{sentence}."
 
 
 def _errors(job: Job, path: Trajectory, reference: Trajectory) -> Errors:

@@ -78,6 +78,10 @@ class OdometrySpec(Source):
         if self.source != "wheels" and not world.angles:
             raise Refusal("source", "needs a robot with a heading")
 
+    def source_in(self, world: World) -> str:
+        """`source`, or "none" in a log that has no odometry."""
+        return "none" if world.log and not world.log.has_odometry else self.source
+
     def sensed(self, motion: Pose) -> Pose:
         """The part of a motion that the source can measure."""
         if self.source == "wheels":

@@ -3,13 +3,14 @@
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot import LoggedScan, read_log, read_tum
-from bayesfilter.robot.poses import Pose, compose, relative
+from bayesfilter.robot.logs import bag_at
+from bayesfilter.robot.poses import STILL, Pose, compose, relative
 from bayesfilter_sim.localizing.errors import paired
 from bayesfilter_sim.scenario import limits
 from bayesfilter_sim.scenario.files import Files, Parcel
@@ -20,16 +21,34 @@ TICK = 1e-6
 HELD = 0.05
 
 
+class Log(NamedTuple):
+    """What was read from a file."""
+
+    scans: list[LoggedScan]
+    stamped: bool
+    """Whether each scan's odometry is that of its stamp, as in a bag."""
+
+
 class Recording:
     """`scans`, their `times` from the first, and the true pose at some of them in `truths`."""
 
-    def __init__(self, scans: list[LoggedScan]) -> None:
-        self.scans = scans
+    def __init__(self, log: Log) -> None:
+        scans = self.scans = log.scans
+        self._stamped = log.stamped
+        self.has_odometry = scans[0].odometry is not None
         self._stamps = np.array([scan.stamp for scan in scans])
         # Stamps can run backwards, but the order of the file is the true one. Times always rise.
         ticks = TICK * np.arange(len(scans))
         self.times = np.maximum.accumulate(self._stamps - self._stamps[0] - ticks) + ticks
         self.truths: dict[int, Pose] = {}
+
+    def odometry(self, index: int) -> Pose:
+        """At a scan. It never changes in a log that has none."""
+        return self.scans[index].odometry or STILL
+
+    def stamp(self, index: int) -> float | None:
+        """A scan's stamp for `Localizer`, or None if its odometry is not of that time."""
+        return self.scans[index].stamp if self._stamped else None
 
     def steps_in(self, seconds: float) -> int:
         """How many scans there are in the first `seconds`."""
@@ -52,7 +71,7 @@ class Recording:
         if not self.truths:
             return None
         first = min(self.truths)
-        back = relative(self.scans[first].odometry, self.scans[0].odometry)
+        back = relative(self.odometry(first), self.odometry(0))
         return compose(self.truths[first], back)
 
 
@@ -75,7 +94,7 @@ def _recording(scans: Parcel, reference: Parcel | None) -> Recording:
     return result
 
 
-def read_scans(path: Path, **options: Any) -> list[LoggedScan]:
+def read_scans(path: Path, **options: Any) -> Log:
     """A whole log, within the limits. `options` go to `read_log`."""
     scans, count, ranges = [], 0, 0
     for scan in read_log(path, **options):
@@ -90,4 +109,4 @@ def read_scans(path: Path, **options: Any) -> list[LoggedScan]:
     if len(scans) < count:
         options["warn"] = lambda _: None
         scans += islice(read_log(path, **options), len(scans), None)
-    return scans
+    return Log(scans, stamped=bag_at(path) is not None)

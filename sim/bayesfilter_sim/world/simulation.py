@@ -28,7 +28,7 @@ class Simulation:
         self.scene = Scene(world, settings, seed)
         if world.log:
             self.scene.pose = world.log.start or STILL
-            self.scene.odometry = world.log.scans[0].odometry
+            self.scene.odometry = world.log.odometry(0)
         else:
             self.scene.pose = self.scene.odometry = self._start()
         spans = [spec.span for spec in settings.sensors.values()]
@@ -126,7 +126,7 @@ class Simulation:
         scene, log = self.scene, self.world.log
         assert log is not None
         index = scene.step - 1
-        motion = relative(log.scans[max(index - 1, 0)].odometry, log.scans[index].odometry)
+        motion = relative(log.odometry(max(index - 1, 0)), log.odometry(index))
         scene.pose = log.truths.get(index) or compose(scene.pose, motion)
         return motion
 

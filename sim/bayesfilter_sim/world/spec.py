@@ -78,7 +78,8 @@ class WorldSpec(Section):
     scan_topic: str | None = None
     """The laser's topic, for a bag with several."""
     odom: str | None = None
-    """The odometry topic or `"parent:child"` transform, for a bag that leaves a choice."""
+    """The odometry topic or `"parent:child"` transform, for a bag that leaves a choice. As
+    in `localize`, it can also be an IMU's topic, `"none"` or `"scans"`."""
     assumed_map: str | None = None
     """The YAML file of the map that filters are given in place of the true one, such as an old
     map or another building's. The robot must have a heading."""

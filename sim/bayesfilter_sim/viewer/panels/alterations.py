@@ -33,7 +33,7 @@ def draw(canvas: Canvas, camera: Camera, layout: Layout | None) -> None:
         for ends in layout.mirrors:
             canvas.line(camera.show(ends), theme.TRUTH, 3)
         key.append(("mirror", theme.TRUTH))
-    left, y = camera.rect.left + 14, camera.rect.bottom - 40
+    left, y = camera.rect.left + 14, camera.rect.bottom - 10
     for name, colour in key:
         canvas.disc((left, y), 3, colour)
         left += canvas.text(name, (left + 8, y), theme.SMALL, colour) + 24

@@ -1,0 +1,72 @@
+"""A bag's IMU, as odometry that knows only the heading."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from bayesfilter.angles import wrap
+from bayesfilter.errors import BadFile
+from bayesfilter.robot.logs.bag_files import IMU, Bag, frame_name, stamp_of, topic_name
+from bayesfilter.robot.logs.frames import shares_namespace
+from bayesfilter.robot.logs.interpolation import Sample
+from bayesfilter.robot.logs.transforms import Transform
+
+# The turn during a silence of more than this many seconds is unknown, and is left out.
+LONGEST_GAP = 1.0
+# Radians per second, beyond the range of any gyro.
+FASTEST = 100.0
+
+
+class Gyro(NamedTuple):
+    """An IMU's topic, and where the IMU is on the robot's base."""
+
+    name: str
+    placed: Transform
+
+    def samples(self, bag: Bag) -> Iterator[Sample]:
+        """Poses (0, 0, heading), from the rate of turn about the base's z axis."""
+        rotation = self.placed._replace(x=0.0, y=0.0, z=0.0)
+        heading = 0.0
+        last_stamp = -math.inf
+        last_rate = 0.0
+        for _, message in bag.messages([self.name]):
+            stamp = stamp_of(message)
+            velocity = message.angular_velocity
+            rate = rotation.then(Transform(velocity.x, velocity.y, velocity.z)).z
+            if stamp <= last_stamp or not abs(rate) < FASTEST:
+                continue
+            if stamp - last_stamp <= LONGEST_GAP:
+                heading = wrap(heading + (last_rate + rate) / 2 * (stamp - last_stamp))
+            last_stamp = stamp
+            last_rate = rate
+            yield stamp, (0.0, 0.0, heading)
+
+
+def named_gyro(bag: Bag, parts: Mapping[str, Transform], topic: str) -> Gyro:
+    """The IMU on a topic. If it is not among the robot's `parts`, it is taken to be level."""
+    topic = topic_name(topic)
+    frame = _frame_of(bag, topic)
+    if frame is None:
+        raise BadFile(f"{bag.path}: the IMU {topic} does not measure angular velocity")
+    return Gyro(topic, parts.get(frame, Transform()))
+
+
+def find_gyro(bag: Bag, parts: Mapping[str, Transform], scan_topics: Sequence[str]) -> Gyro | None:
+    """The IMU among the robot's `parts`. One that is elsewhere may turn either way, or alone."""
+    frames = {topic: _frame_of(bag, topic) for topic in bag.topics(IMU)}
+    gyros = [
+        Gyro(topic, parts[frame]) for topic, frame in frames.items() if frame and frame in parts
+    ]
+    gyros = [gyro for gyro in gyros if shares_namespace(gyro.name, scan_topics)] or gyros
+    if len(gyros) > 1:
+        names = ", ".join(gyro.name for gyro in gyros)
+        raise BadFile(f"{bag.path}: has several IMUs; choose with --odom: {names}, scans")
+    return gyros[0] if gyros else None
+
+
+def _frame_of(bag: Bag, topic: str) -> str | None:
+    """None for an IMU with no gyro, which sensor_msgs/Imu marks with a covariance of -1."""
+    for _, message in bag.messages([topic]):
+        measures = message.angular_velocity_covariance[0] != -1
+        return frame_name(message.header.frame_id) if measures else None
+    return None
