@@ -11,6 +11,7 @@ from bayesfilter.robot import Localizer, read_log, read_map, write_map
 from bayesfilter_sim import Run, run_scenario
 from bayesfilter_sim.localizing.replay import lasers_on, replay
 from bayesfilter_sim.viewer import launch
+from bayesfilter_sim.viewer.drawing import theme
 from bayesfilter_sim.viewer.playback import edits, session
 from bayesfilter_sim.viewer.playback.sources import LogSource, ScenarioSource
 from viewer.screen import ROOM, scenario_file
@@ -189,3 +190,19 @@ def test_a_log_shows_the_poses_that_localize_finds(watch):
     screen.press("k")
     assert "needs a simulated robot" in screen.text()
     assert screen.frame.step == 30
+
+
+def test_changes_to_the_building_and_the_localizers_problems_are_shown(watch, monkeypatch):
+    monkeypatch.setattr(Localizer, "problems", ("The laser is frozen.",))
+    faults = "faults = [{ type = 'glass', at = 0.5, area = { x = [0, 1] } }]"
+    screen = watch(scenario_file(f"{faults}\n{ROOM}"), step=2)
+    assert "The laser is frozen." in screen.text()
+    assert screen.moment.result.filters["grid"].problems == ("The laser is frozen.",)
+
+    def glass_pixels():
+        pixels = pygame.surfarray.array3d(screen.window.canvas.surface)
+        return np.count_nonzero((pixels == theme.ACCENT).all(axis=2))
+
+    before = glass_pixels()
+    screen.go_to(6)
+    assert glass_pixels() > before + 500
