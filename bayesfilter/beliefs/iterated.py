@@ -21,7 +21,7 @@ from bayesfilter.differences import differences
 from bayesfilter.protocols import Array
 
 # A sensor is sharp if the belief's deviation, seen through it, is this many times its noise.
-SHARP = 30.0
+SHARP = 10.0
 MAX_ITERATIONS, MAX_HALVINGS = 50, 30
 # A miss this small, beside the belief's deviation or the function's terms, is rounding.
 OF_SPREAD, OF_SIZE = 1e-6, 1e-12

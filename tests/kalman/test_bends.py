@@ -50,3 +50,16 @@ def test_a_sharp_range_that_repeats_says_nothing_along_its_circle(kind, std, rea
         assert belief.cov.trace() == pytest.approx(exact.cov.trace(), rel=0.15)
     smoothed = bf.smooth_sequence(prior, None, sensor, [5.3] * 5)
     assert smoothed.covs[0].trace() == pytest.approx(exact.cov.trace(), rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("kind", "std", "linked", "z"),
+    [(bf.Unscented, 0, 0.8, 5.8), (bf.Unscented, 1e-3, 0.8, 5.8), (bf.Gaussian, 0.05, -0.8, 4.5)],
+)
+def test_a_wide_belief_stays_wide_over_a_thousand_repeats(kind, std, linked, z):
+    belief = kind([4, 3], [[2, linked], [linked, 0.6]])
+    angles = np.linspace(-math.pi, math.pi, 20_000)
+    circle = z * np.c_[np.cos(angles), np.sin(angles)]
+    exact = bf.Particles(circle, np.exp(belief.log_density(circle)))
+    result = bf.filter_sequence(belief, None, bf.RangeOnly([[0, 0]], std), [z] * 1_000)
+    assert result.covs[-1].trace() == pytest.approx(exact.cov.trace(), rel=0.2)
