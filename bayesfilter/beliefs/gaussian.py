@@ -202,9 +202,13 @@ class Gaussian:
 
     def _settle(self) -> bytearray:
         """Make the move that is waiting. Threads that race here compute the same thing."""
-        done = self._advanced(NO_MODEL, NO_MODEL, b"")
-        self._state, self._spare = done._state, done._spare
-        return done._state  # type: ignore[return-value]
+        state = self._start.copy()
+        mean = _empty(self._form.size)
+        if status := single.advance(state, mean, self._move, NO_MODEL, b"", None):
+            single.finish(status, state, mean, self._move, NO_MODEL, b"")
+        self._state = state
+        self._spare = mean
+        return state
 
     def _advanced(self, move: Array, sensor: Array, z: bytes) -> Self:
         if self._state is None and move is NO_MODEL:
@@ -276,6 +280,8 @@ class Gaussian:
 
     def _linearize(self, model: NoisyFunction, outputs: int) -> tuple[int, Array, Array, Array]:
         """The first arguments of `pack_model`, from the model's tangent at the mean."""
+        if self._state is None:
+            self._settle()
         mean = self.mean
         root = np.asarray(model.noise_root(mean), _FLOAT)
         image = np.asarray(model.mean(mean[None].copy())[0], _FLOAT)
@@ -285,7 +291,7 @@ class Gaussian:
             ]
         else:
             jacobian = np.asarray(model.jacobian(mean), _FLOAT)
-        fits = image.shape == root.shape[:-1] == (outputs,)
+        fits = root.ndim == 2 and image.shape == (len(root),) == (outputs,)
         if not fits or jacobian.shape != (outputs, len(mean)):
             raise self._mismatch(outputs, mean=image, jacobian=jacobian, noise_root=root)
         return EXTENDED, image, jacobian, root

@@ -118,9 +118,10 @@ class _Applied(Noisy):
                 raise misfit(self._wanted("function"), error) from None
             if result is None:
                 raise ValueError("function must return its result, but returned None")
-            results.append(arguments.floats("function's result", result).ravel())
-        if len(results) == 1:
-            return results[0][None]
+            numbers = arguments.floats("function's result", result)
+            if len(rows) == 1:
+                return numbers[None] if numbers.ndim == 1 else numbers.reshape(1, -1)
+            results.append(numbers.ravel())
         try:
             return np.array(results)
         except ValueError:
