@@ -23,7 +23,7 @@ import yaml
 
 from bayesfilter.robot import OccupancyMap, write_map
 from bayesfilter_sim import Scenario, load_scenario, run_scenario
-from bayesfilter_sim.world.simulation import Simulation
+from bayesfilter_sim.engine.simulation import Simulation
 
 INTEL = Path(__file__).resolve().parents[2] / "shared" / "data" / "laser" / "intel" / "map.yaml"
 SIDE, PIXEL, BOX, STEPS = 20.0, 0.05, 1.5, 1000

@@ -49,7 +49,7 @@ def _is_scenario(file: Path, session: pytest.Session) -> bool:
         return True
     if not (opted_in or named):
         return False
-    from bayesfilter_sim.running.finding import scenarios_in
+    from bayesfilter_sim.scenario.finding import scenarios_in
 
     known = config.stash.setdefault(_FOLDERS, {})
     if file.parent not in known:
@@ -78,7 +78,7 @@ class ScenarioItem(pytest.Item):
     """Passes if ``bayesfilter test`` would."""
 
     def runtest(self) -> None:
-        from bayesfilter_sim.running.checking import check_scenario
+        from bayesfilter_sim.batch.checking import check_scenario
 
         try:
             summary = check_scenario(self.path, _seeds(self.config))

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from bayesfilter.errors import BadFile
 from bayesfilter.robot import read_tum
 from bayesfilter.robot.logs.tum import Trajectory, tum_line
-from bayesfilter_sim.localizing.errors import compare
+from bayesfilter_sim.metrics.trajectory import compare
 
 
 def test_a_line():

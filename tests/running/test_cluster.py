@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pytest
 
 from bayesfilter_sim import check_scenario, load_scenario
-from bayesfilter_sim.running import cluster as module
+from bayesfilter_sim.batch import cluster as module
 from running.helpers import noisy, parked, results, room, wait_until
 
 distributed = pytest.importorskip("distributed")

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from bayesfilter_sim import Result, bundled_scenarios, check_scenario, load_scenario, run_scenario
-from bayesfilter_sim.metrics import trace
-from bayesfilter_sim.running.finding import KEYS, find_scenarios
-from bayesfilter_sim.running.records import Record
+from bayesfilter_sim.engine import trace
+from bayesfilter_sim.results.records import Record
+from bayesfilter_sim.scenario.finding import KEYS, find_scenarios
 from bayesfilter_sim.scenario.settings import Settings
 from running.helpers import (
     alive,
@@ -216,7 +216,7 @@ def test_a_reader_that_leaves_early_costs_no_output():
 
 
 def test_a_log_gets_lines_of_progress(run, monkeypatch):
-    monkeypatch.setattr("bayesfilter_sim.running.progress.LINE_EVERY_S", 0.0)
+    monkeypatch.setattr("bayesfilter_sim.batch.progress.LINE_EVERY_S", 0.0)
     assert "1 of 3 runs, about" in run("test", parked("a.toml"), "--seeds", 3).err
 
 

@@ -159,6 +159,6 @@ def test_running_out_of_memory_is_no_verdict_on_the_filter(run, monkeypatch):
     def exhaust(*_):
         raise MemoryError
 
-    monkeypatch.setattr("bayesfilter_sim.metrics.trace.run_scenario", exhaust)
+    monkeypatch.setattr("bayesfilter_sim.engine.trace.run_scenario", exhaust)
     with pytest.raises(MemoryError):
         run("test", parked("off.toml"))

@@ -45,7 +45,7 @@ exec(inside, {"__name__": "llvmlite.binding.ffi", "press": press, "os": os})
 while True: time.sleep(0.01)
 """,
     "as the workers start": """
-from bayesfilter_sim.running.workers import _deaf_to_ctrl_c
+from bayesfilter_sim.batch.workers import _deaf_to_ctrl_c
 with _deaf_to_ctrl_c():
     press()
 """,

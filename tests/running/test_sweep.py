@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from bayesfilter_sim import load_scenario, run_scenario
-from bayesfilter_sim.running import fingerprint
+from bayesfilter_sim.batch import fingerprint
 from bayesfilter_sim.sweeps.axes import read_axes
 from running.helpers import alive, noisy, parked, posix_only, room, start, strict_json, wait_until
 
@@ -164,7 +164,7 @@ def test_results_are_not_reused_after_a_plug_ins_data_has_changed(run):
 def test_with_no_plug_in_no_saved_run_is_repeated(run, monkeypatch):
     sweep = "sweep", noisy("a.toml"), "--vary", "robot.speed=0.5,1", "--seeds", 2
     assert run(*sweep).status == 0
-    monkeypatch.delattr("bayesfilter_sim.running.workers.perform")
+    monkeypatch.delattr("bayesfilter_sim.batch.workers.perform")
     assert run(*sweep).status == 0
 
 

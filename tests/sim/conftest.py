@@ -3,7 +3,7 @@ import pytest
 import tomli_w
 
 from bayesfilter_sim import load_scenario
-from bayesfilter_sim.world.simulation import Simulation
+from bayesfilter_sim.engine.simulation import Simulation
 
 ROOM = """
 ############

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from bayesfilter_sim import bundled_scenarios, run_scenario
-from bayesfilter_sim.commands import application
+from bayesfilter_sim.cli.commands import application
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from bayesfilter import BadFile
 from bayesfilter_sim import Run, Trace, load_scenario
-from bayesfilter_sim.scenario import tables
-from bayesfilter_sim.world.drawing import read_floor
+from bayesfilter_sim.config import tables
+from bayesfilter_sim.world.tiles import read_floor
 
 RICH = """
 duration = 2.0

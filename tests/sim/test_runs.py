@@ -11,7 +11,7 @@ import bayesfilter as bf
 from bayesfilter.robot import Laser, read_map
 from bayesfilter.robot.logs.tum import tum_line
 from bayesfilter_sim import Run, Trace, bundled_scenarios, load_scenario, run_scenario
-from bayesfilter_sim.scenario import limits
+from bayesfilter_sim.config import limits
 
 OFFICE = bundled_scenarios()["office"].parent / "maps" / "office.yaml"
 PLUGINS = """

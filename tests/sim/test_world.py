@@ -12,8 +12,8 @@ from bayesfilter import BadFile
 from bayesfilter.angles import wrap
 from bayesfilter.robot import OccupancyMap, read_map, write_map
 from bayesfilter_sim import bundled_scenarios
-from bayesfilter_sim.world.drawing import read_floor
 from bayesfilter_sim.world.search import GREED, cheapest_path
+from bayesfilter_sim.world.tiles import read_floor
 
 OFFICE = bundled_scenarios()["office"].parent / "maps" / "office.yaml"
 REAL = [

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import BaseModel, Field
 
+from bayesfilter_sim.config import tables
+from bayesfilter_sim.config.section import ConfigError, Key, Place, within
+from bayesfilter_sim.config.validation import validated
 from bayesfilter_sim.faults.base import Action
-from bayesfilter_sim.scenario import tables
-from bayesfilter_sim.scenario.section import Key, Place, Refusal, within
-from bayesfilter_sim.scenario.validation import validated
 from bayesfilter_sim.world.scene import Scene
 from bayesfilter_sim.world.terrain import World
 
@@ -40,9 +40,9 @@ class Drive(Action):
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)
         if self.turn and not world.angles:
-            raise Refusal("turn", "needs a robot with a heading")
+            raise ConfigError("turn", "needs a robot with a heading")
         if self.left and (world.dimensions == 1 or settings.robot.drive == "differential"):
-            raise Refusal("left", 'needs a floor, and drive = "omni" or "point"')
+            raise ConfigError("left", 'needs a floor, and drive = "omni" or "point"')
 
     def apply(self, scene: Scene) -> None:
         scene.driver.manual, scene.driver.goal = (self.speed, self.left, self.turn), None
@@ -66,7 +66,7 @@ class Goal(Resume):
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)
         if len(self.to) != len(world.axes):
-            raise Refusal("to", f"must have {len(world.axes)} entries, but is {self.to}")
+            raise ConfigError("to", f"must have {len(world.axes)} entries, but is {self.to}")
 
     def apply(self, scene: Scene) -> None:
         super().apply(scene)
@@ -86,14 +86,14 @@ class Set(Action):
     def check(self, settings: "Settings", world: World) -> None:
         key = tables.split(self.key)
         if not any(_matches(key, pattern) for pattern in SETTABLE):
-            raise Refusal("key", f"must be one of {', '.join(SETTABLE)}, but is {self.key!r}")
+            raise ConfigError("key", f"must be one of {', '.join(SETTABLE)}, but is {self.key!r}")
         try:
             tables.lookup(settings, key[:2])
             changed = _changed(settings, key, self.value)
             if key[0] in ("sensors", "filters"):
                 with within(*key[:2]):
                     tables.lookup(changed, key[:2]).check(changed, world)
-        except Refusal as refusal:
+        except ConfigError as refusal:
             raise ValueError(f"cannot set {refusal}") from None
 
     def apply(self, scene: Scene) -> None:
@@ -107,7 +107,7 @@ class Relocalize(Action):
 
     def check(self, settings: "Settings", world: World) -> None:
         if not world.angles:
-            raise Refusal("type", "relocalize needs a robot with a heading")
+            raise ConfigError("type", "relocalize needs a robot with a heading")
 
     def apply(self, scene: Scene) -> None:
         scene.search_step = scene.step

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, ClassVar, Self
 from pydantic import model_validator
 
 from bayesfilter.robot.poses import Pose
-from bayesfilter_sim.scenario.section import Refusal, Seconds, Section, within
-from bayesfilter_sim.scenario.zone import Zone
+from bayesfilter_sim.config.section import ConfigError, Seconds, Section, within
+from bayesfilter_sim.config.zone import Zone
 from bayesfilter_sim.world.scene import Scene
 from bayesfilter_sim.world.terrain import STATES, World
 
@@ -27,11 +27,13 @@ class Entry(Section):
     """It takes effect in the first step at or after this time."""
 
     def check(self, settings: "Settings", world: World) -> None:
-        """Raise `Refusal` if it does not fit the scenario."""
+        """Raise `ConfigError` if it does not fit the scenario."""
         if self.simulated and world.log:
-            raise Refusal("type", f"{self.type} needs a simulated robot, but the world is a log")
+            raise ConfigError(
+                "type", f"{self.type} needs a simulated robot, but the world is a log"
+            )
         if world.dimensions < self.least_dimensions:
-            raise Refusal("type", f"{self.type} needs a floor; the state is {STATES[1]}")
+            raise ConfigError("type", f"{self.type} needs a floor; the state is {STATES[1]}")
 
 
 class Action(Entry):
@@ -56,16 +58,16 @@ class Fault(Entry):
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         if self.until is not None and self.until <= self.at:
-            raise Refusal("until", f"must be after at, which is {self.at:g}")
+            raise ConfigError("until", f"must be after at, which is {self.at:g}")
         return self
 
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)
         first = max(settings.steps_in(self.at), 1)
         if self.until is not None and not world.log and settings.steps_in(self.until) <= first:
-            raise Refusal("until", "leaves no step in which the fault holds; raise it, or rate")
+            raise ConfigError("until", "leaves no step in which the fault holds; raise it, or rate")
         if self.region and world.log and not world.log.truths:
-            raise Refusal("region", "needs world.reference, to know where the robot is")
+            raise ConfigError("region", "needs world.reference, to know where the robot is")
         if self.region:
             with within("region"):
                 self.region.check(world.bounds)

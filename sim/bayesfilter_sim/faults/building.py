@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from bayesfilter.robot.maps.occupancy import FREE, OCCUPIED, WALL_FROM
+from bayesfilter_sim.config.section import ConfigError, Point, Probability, within
+from bayesfilter_sim.config.zone import Zone
 from bayesfilter_sim.faults.base import Fault
-from bayesfilter_sim.scenario.section import Point, Probability, Refusal, within
-from bayesfilter_sim.scenario.zone import Zone
 from bayesfilter_sim.world.ground import Ground
 from bayesfilter_sim.world.layout import Cells, Draft, Layout
 from bayesfilter_sim.world.scene import Scene, stream
@@ -101,14 +101,16 @@ class Mirror(Alteration):
     @model_validator(mode="after")
     def _apart(self) -> Self:
         if math.dist(*self.ends) < 1e-3:
-            raise Refusal("ends", f"must be two different points, but is {self.ends}")
+            raise ConfigError("ends", f"must be two different points, but is {self.ends}")
         return self
 
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)
         low, high = world.bounds
         if (np.max(self.ends, axis=0) < low).any() or (np.min(self.ends, axis=0) > high).any():
-            raise Refusal("ends", f"are off the map, which spans {low.tolist()} to {high.tolist()}")
+            raise ConfigError(
+                "ends", f"are off the map, which spans {low.tolist()} to {high.tolist()}"
+            )
 
     def alter(self, draft: Draft, rng: np.random.Generator) -> None:
         draft.mirrors.append(self.ends)

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from bayesfilter.robot.poses import STILL
+from bayesfilter_sim.config.section import ConfigError, Place, within
 from bayesfilter_sim.faults.base import Fault
-from bayesfilter_sim.scenario.section import Place, Refusal, within
 from bayesfilter_sim.world.scene import Scene
 from bayesfilter_sim.world.terrain import World
 
@@ -66,9 +66,9 @@ class Slip(Fault):
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)
         if settings.odometry.source_in(world) != "wheels":
-            raise Refusal("type", "slip needs wheel odometry")
+            raise ConfigError("type", "slip needs wheel odometry")
         if self.pull and not world.angles:
-            raise Refusal("pull", "needs a robot with a heading")
+            raise ConfigError("pull", "needs a robot with a heading")
 
     def during(self, scene: Scene, index: int, seconds: float) -> None:
         ahead, left, turn = scene.counted
@@ -88,7 +88,7 @@ class Stalled(Fault):
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)
         if settings.odometry.source_in(world) == "none":
-            raise Refusal("type", "stalled needs odometry, and this robot has none")
+            raise ConfigError("type", "stalled needs odometry, and this robot has none")
 
     def during(self, scene: Scene, index: int, seconds: float) -> None:
         scene.stalled = True

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from bayesfilter.protocols import Array
+from bayesfilter_sim.config import limits
+from bayesfilter_sim.config.section import WHOLE, ConfigError, Point
 from bayesfilter_sim.faults.base import Fault
-from bayesfilter_sim.scenario import limits
-from bayesfilter_sim.scenario.section import WHOLE, Point, Refusal
 from bayesfilter_sim.world.ground import Ground
 from bayesfilter_sim.world.scene import Scene
 from bayesfilter_sim.world.terrain import World
@@ -41,7 +41,7 @@ class Obstacles(Fault):
         super().check(settings, world)
         total = sum(fault.count for fault in settings.faults if isinstance(fault, Obstacles))
         if total > limits.OBSTACLES:
-            raise Refusal("count", f"may be at most {limits.OBSTACLES:,} over all the faults")
+            raise ConfigError("count", f"may be at most {limits.OBSTACLES:,} over all the faults")
 
 
 class Furniture(Obstacles):
@@ -57,7 +57,7 @@ class Furniture(Obstacles):
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)
         if self.position and self.count != 1:
-            raise Refusal("count", "is for random pieces; give one fault for each position")
+            raise ConfigError("count", "is for random pieces; give one fault for each position")
 
     def begin(self, scene: Scene, index: int) -> None:
         discs = scene.furniture[index] = np.empty((0, 3))

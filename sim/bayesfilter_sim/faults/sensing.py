@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from pydantic import Field
 
+from bayesfilter_sim.config.section import ConfigError, Names, radians, require_names
+from bayesfilter_sim.config.zone import Zone
 from bayesfilter_sim.faults.base import Fault
-from bayesfilter_sim.scenario.section import Names, Refusal, radians, require_names
-from bayesfilter_sim.scenario.zone import Zone
 from bayesfilter_sim.sensors.beams import LaserSpec
 from bayesfilter_sim.world.scene import Scene
 from bayesfilter_sim.world.terrain import World
@@ -58,7 +58,7 @@ class BeamFault(Fault):
         super().check(settings, world)
         require_names("sensors", self.sensors or (), _scanners(settings), "laser or sonar")
         if not _scanners(settings):
-            raise Refusal("type", f"{self.type} needs a laser or a sonar")
+            raise ConfigError("type", f"{self.type} needs a laser or a sonar")
 
     def struck(self, scene: Scene) -> list[str]:
         """The names of the sensors that have the fault."""

@@ -10,18 +10,18 @@ import bayesfilter as bf
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Status
 from bayesfilter.robot.poses import Pose
-from bayesfilter_sim.frames import FilterFrame, Innovation, Peak
-from bayesfilter_sim.metrics.expectations import Expect
-from bayesfilter_sim.scenario.section import (
+from bayesfilter_sim.config.section import (
     ANY_CASE,
+    ConfigError,
     Names,
     Place,
     Positive,
-    Refusal,
     Section,
     require_names,
     within,
 )
+from bayesfilter_sim.frames import FilterFrame, Innovation, Peak
+from bayesfilter_sim.metrics.expectations import Expect
 from bayesfilter_sim.sensors.odometry import OdometryAssumed
 from bayesfilter_sim.world.terrain import STATES, World
 
@@ -190,12 +190,14 @@ class FilterSpec(Section):
         return bf.Gaussian(mean, np.diag(np.square(stds)), angles=world.angles)
 
     def check(self, settings: "Settings", world: World) -> None:
-        """Raise `Refusal` if the filter does not suit the world or its sensors."""
+        """Raise `ConfigError` if the filter does not suit the world or its sensors."""
         kind = type(self)
         if kind.initial is FilterSpec.initial and kind.start is FilterSpec.start:
-            raise Refusal("type", f"{kind.__name__} must define initial(setup), or start and step")
+            raise ConfigError(
+                "type", f"{kind.__name__} must define initial(setup), or start and step"
+            )
         if self.needs_wheels and settings.odometry.source_in(world) != "wheels":
-            raise Refusal("type", f"{self.type} needs wheel odometry")
+            raise ConfigError("type", f"{self.type} needs wheel odometry")
         require_names("sensors", self.sensors or (), settings.sensors, "sensor")
         require_names("assumed", self.assumed, ["odometry", *settings.sensors], "sensor")
         for source in self.assumed:
@@ -203,12 +205,14 @@ class FilterSpec(Section):
                 settings.assumed_by(self, source)
         for key, value in (("prior", self.prior), ("prior_std", self.prior_std)):
             if isinstance(value, list) and len(value) != world.dimensions:
-                raise Refusal(key, f"must have one entry for each of {STATES[world.dimensions]}")
+                raise ConfigError(
+                    key, f"must have one entry for each of {STATES[world.dimensions]}"
+                )
         if self.prior in ("uniform", "wide") and self.prior_std:
             cause = f'does not apply to a {self.prior} prior; set prior = "start"'
-            raise Refusal("prior_std", cause)
+            raise ConfigError("prior_std", cause)
         if self.prior == "start" and world.log and not world.log.truths:
-            raise Refusal("prior", 'is "start", which needs world.reference; or give a pose')
+            raise ConfigError("prior", 'is "start", which needs world.reference; or give a pose')
 
 
 def wide_prior(world: World) -> "bf.Gaussian":

@@ -8,7 +8,7 @@ import numpy as np
 import bayesfilter as bf
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Space
-from bayesfilter_sim.scenario import limits
+from bayesfilter_sim.config import limits
 from bayesfilter_sim.world.terrain import World
 
 

@@ -8,9 +8,9 @@ from pydantic import Field
 import bayesfilter as bf
 from bayesfilter import consistency
 from bayesfilter.protocols import Array
+from bayesfilter_sim.config.section import ConfigError
 from bayesfilter_sim.filters.base import FilterSpec, Inputs, Prior, Setup, wide_prior
 from bayesfilter_sim.frames import FilterFrame, Innovation
-from bayesfilter_sim.scenario.section import Refusal
 from bayesfilter_sim.world.terrain import World
 
 if TYPE_CHECKING:
@@ -74,10 +74,10 @@ class ExtendedSpec(FilterSpec):
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)
         if world.period:
-            raise Refusal("type", "a Gaussian cannot wrap round a ring; use grid or particles")
+            raise ConfigError("type", "a Gaussian cannot wrap round a ring; use grid or particles")
         for name in self.uses(settings):
             if not settings.sensors[name].gaussian:
-                raise Refusal(
+                raise ConfigError(
                     "type",
                     f"{self.type} cannot use the sensor {name!r}: a {settings.sensors[name].type}"
                     " reading fits many places, which one Gaussian cannot hold; use grid or"
@@ -101,7 +101,7 @@ class KalmanSpec(ExtendedSpec):
         curved = [name for name in self.uses(settings) if not settings.sensors[name].linear]
         if world.angles or curved:
             what = "the motion of a robot with a heading" if world.angles else repr(curved[0])
-            raise Refusal(
+            raise ConfigError(
                 "type",
                 f"kalman needs a linear problem, but {what} is not linear;"
                 " use extended or unscented",

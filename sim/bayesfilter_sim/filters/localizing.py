@@ -9,9 +9,9 @@ import numpy as np
 from bayesfilter.robot import Localizer
 from bayesfilter.robot.beliefs.lattice import LARGEST_CELL, MAX_POSITIONS, SMALLEST_CELL, shape_of
 from bayesfilter.robot.poses import Pose
+from bayesfilter_sim.config import limits
 from bayesfilter_sim.filters.base import Inputs, Setup
 from bayesfilter_sim.frames import FilterFrame, Peak
-from bayesfilter_sim.scenario import limits
 from bayesfilter_sim.world.terrain import World
 
 

@@ -11,12 +11,12 @@ from pydantic import Field
 import bayesfilter as bf
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Space
+from bayesfilter_sim.config import limits
+from bayesfilter_sim.config.section import ANY_CASE, WHOLE, ConfigError, within
+from bayesfilter_sim.config.zone import Zone
 from bayesfilter_sim.filters import cells, localizing, places
 from bayesfilter_sim.filters.base import FilterSpec, Inputs, Prior, Setup
 from bayesfilter_sim.frames import FilterFrame
-from bayesfilter_sim.scenario import limits
-from bayesfilter_sim.scenario.section import ANY_CASE, WHOLE, Refusal, within
-from bayesfilter_sim.scenario.zone import Zone
 from bayesfilter_sim.world.terrain import World, bounds_of
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class SampledSpec(FilterSpec):
         super().check(settings, world)
         unused = {"jump"} if world.angles else {"headings", "relocalize"}
         for key in sorted(unused & self.model_fields_set):
-            raise Refusal(key, f"does not apply with{'' if world.angles else 'out'} a heading")
+            raise ConfigError(key, f"does not apply with{'' if world.angles else 'out'} a heading")
         if isinstance(self.relocalize, Zone):
             with within("relocalize"):
                 self.relocalize.check(_mapped(world))

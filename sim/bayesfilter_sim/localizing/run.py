@@ -16,10 +16,10 @@ from bayesfilter.output import blaming, replacing
 from bayesfilter.robot import Localizer, LoggedScan, OccupancyMap, Status, read_tum
 from bayesfilter.robot.logs import bag_at
 from bayesfilter.robot.logs.tum import Trajectory
-from bayesfilter_sim.localizing.errors import SAME_TIME, Errors, compare
 from bayesfilter_sim.localizing.outputs import CSV, TUM
 from bayesfilter_sim.localizing.replay import KEPT_LASERS, Step, lasers_on, replay
 from bayesfilter_sim.localizing.tally import Tally
+from bayesfilter_sim.metrics.trajectory import SAME_TIME, Errors, compare
 
 # Shares of the filter's scans that fit the map. On another building's map some always do.
 BY_CHANCE, POORLY = 0.2, 0.6

@@ -5,21 +5,21 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from bayesfilter_sim.metrics import measures
-from bayesfilter_sim.metrics.result import Result
-from bayesfilter_sim.metrics.verdicts import Verdict
-from bayesfilter_sim.scenario.section import (
+from bayesfilter_sim.config.section import (
     ANY_CASE,
     WHOLE,
     Amount,
+    ConfigError,
     Names,
     Probability,
-    Refusal,
     Seconds,
     Section,
     radians,
     require_names,
 )
+from bayesfilter_sim.metrics import measures
+from bayesfilter_sim.metrics.result import Result
+from bayesfilter_sim.metrics.verdicts import Verdict
 from bayesfilter_sim.world.terrain import World
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ class Expect(Section):
         require_names("fails", self.fails, list(self.stated), "expectation in this table")
         for key, band in (("nees", self.nees), ("nis", self.nis)):
             if isinstance(band, list) and band[0] >= band[1]:
-                raise Refusal(key, f"must be [low, high], but is {band}")
+                raise ConfigError(key, f"must be [low, high], but is {band}")
         return self
 
     @property
@@ -125,12 +125,12 @@ class Expect(Section):
                 "beats", [self.beats], sorted(settings.filters.keys() - {name}), "other filter"
             )
         if self.heading_error is not None and not world.angles:
-            raise Refusal("heading_error", "needs a robot with a heading")
+            raise ConfigError("heading_error", "needs a robot with a heading")
         if self.nis and not settings.filters[name].gives_innovations():
-            raise Refusal("nis", "needs a kalman, extended or unscented filter; use nees")
+            raise ConfigError("nis", "needs a kalman, extended or unscented filter; use nees")
         for key, mark in self.stated.items():
             if mark.needs_truth and world.log and not world.log.truths:
-                raise Refusal(key, "needs world.reference, a TUM file of the true poses")
+                raise ConfigError(key, "needs world.reference, a TUM file of the true poses")
 
     def judge(self, name: str, run: Result) -> list[Verdict]:
         """The verdicts on the filter `name`."""

@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from bayesfilter_sim.reports.text import counted, metres, printable
-from bayesfilter_sim.running.summary import Finding, Summary
+from bayesfilter_sim.results.summary import Finding, Summary
 
 WIDTH = 80
 GOOD, BAD, WARY = "green", "bold red", "yellow"

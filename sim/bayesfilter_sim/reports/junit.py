@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from bayesfilter_sim.reports.console import as_text, rate_of
 from bayesfilter_sim.reports.text import counted, printable
-from bayesfilter_sim.running.summary import Summary, in_words
+from bayesfilter_sim.results.summary import Summary, in_words
 
 
 def junit_xml(summaries: Sequence[Summary], seconds: Sequence[float]) -> str:

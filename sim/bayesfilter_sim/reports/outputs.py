@@ -12,9 +12,9 @@ from bayesfilter_sim.reports import results
 from bayesfilter_sim.reports.console import note
 from bayesfilter_sim.reports.junit import junit_xml
 from bayesfilter_sim.reports.text import file_stems
-from bayesfilter_sim.running.cases import Case
-from bayesfilter_sim.running.ledger import Ledger
-from bayesfilter_sim.running.summary import Summary
+from bayesfilter_sim.results.cases import Case
+from bayesfilter_sim.results.ledger import Ledger
+from bayesfilter_sim.results.summary import Summary
 
 PAGE = "index.html"
 

@@ -9,7 +9,7 @@ import jinja2
 from bayesfilter_sim.reports import console
 from bayesfilter_sim.reports.style import colour
 from bayesfilter_sim.reports.text import counted, metres, printable
-from bayesfilter_sim.running.summary import Summary
+from bayesfilter_sim.results.summary import Summary
 
 # The page lists this many failing seeds of a scenario. The terminal and JSON have them all.
 LISTED = 50

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from bayesfilter_sim.metrics.diagnosis import Diagnosis
-from bayesfilter_sim.running.ledger import Ledger
-from bayesfilter_sim.running.records import Record
-from bayesfilter_sim.running.summary import Summary
+from bayesfilter_sim.results.ledger import Ledger
+from bayesfilter_sim.results.records import Record
+from bayesfilter_sim.results.summary import Summary
 
 FORMAT = 1
 

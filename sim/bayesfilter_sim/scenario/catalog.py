@@ -32,7 +32,7 @@ def find_scenario(name: str | Path, folder: Path = Path()) -> Path:
         return bundled[str(name).lower()]
     if path.is_dir():
         raise BadFile(f"{path}: is a folder; name a scenario file")
-    from bayesfilter_sim.scenario.section import suggest
+    from bayesfilter_sim.config.section import suggest
 
     beside = [str(Path(name).with_name(file.name)) for file in path.parent.glob("*.toml")]
     raise BadFile(f"{path}: no such file or bundled scenario; {suggest(name, [*beside, *bundled])}")

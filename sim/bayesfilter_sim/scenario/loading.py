@@ -11,15 +11,14 @@ import tomli_w
 from bayesfilter import BadFile
 from bayesfilter.output import replacing
 from bayesfilter.robot.maps.files import image_of
-from bayesfilter_sim import plugins
+from bayesfilter_sim.config import plugins, tables
+from bayesfilter_sim.config.files import Files
+from bayesfilter_sim.config.section import ConfigError, within
+from bayesfilter_sim.config.validation import validated
 from bayesfilter_sim.faults import FAULTS
-from bayesfilter_sim.scenario import tables
 from bayesfilter_sim.scenario.catalog import find_scenario
-from bayesfilter_sim.scenario.files import Files
 from bayesfilter_sim.scenario.reading import Written, anchored, read
-from bayesfilter_sim.scenario.section import Refusal, within
 from bayesfilter_sim.scenario.settings import Settings
-from bayesfilter_sim.scenario.validation import validated
 
 
 class Scenario:
@@ -52,11 +51,11 @@ class Scenario:
             raise
         except (Exception, SystemExit) as error:
             cause = plugins.plugin_cause(error)
-            if cause is not None and not isinstance(cause, Refusal):
+            if cause is not None and not isinstance(cause, ConfigError):
                 failure = plugins.PluginError(plugins.in_words(cause))
                 failure.inputs = (*self.files, *self._files.paths)
                 raise failure from cause
-            if isinstance(error, Refusal):
+            if isinstance(error, ConfigError):
                 raise self.blame(error) from None
             raise
 
@@ -83,7 +82,7 @@ class Scenario:
         maps = self.settings.world.map, self.settings.world.assumed_map
         return [*self.files, *self._files.paths, *(image_of(each) for each in maps if each)]
 
-    def blame(self, refusal: Refusal) -> BadFile:
+    def blame(self, refusal: ConfigError) -> BadFile:
         """The refusal as an error that names the file which wrote its key."""
         return self._written.blame(refusal)
 
@@ -91,7 +90,7 @@ class Scenario:
         """The value in force at a dotted key such as ``sensors.lidar.noise.std``."""
         try:
             return tables.lookup(self.settings, tables.split(key))
-        except Refusal as refusal:
+        except ConfigError as refusal:
             raise self.blame(refusal) from None
 
     def with_values(self, values: Mapping[str, Any]) -> "Scenario":
@@ -105,11 +104,11 @@ class Scenario:
         try:
             for key, value in values.items():
                 if key in ("extends", "without"):
-                    raise Refusal(key, "is settled when the file is read, and cannot be varied")
+                    raise ConfigError(key, "is settled when the file is read, and cannot be varied")
                 plain = value.tolist() if hasattr(value, "tolist") else value
                 table = tables.replaced(table, tables.split(key), plain)
             table = anchored(table, self.path.parent)
-        except Refusal as refusal:
+        except ConfigError as refusal:
             raise self.blame(refusal) from None
         return Scenario(self._written._replace(table=table), self._files)
 

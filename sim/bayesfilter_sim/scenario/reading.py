@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bayesfilter import BadFile
-from bayesfilter_sim.scenario import limits, tables
+from bayesfilter_sim.config import limits, tables
+from bayesfilter_sim.config.section import ConfigError, Key, within
+from bayesfilter_sim.config.tables import Table
 from bayesfilter_sim.scenario.catalog import bundled_scenarios, find_scenario
-from bayesfilter_sim.scenario.section import Key, Refusal, within
-from bayesfilter_sim.scenario.tables import Table
 
 MAX_NESTING = 8
 KINDS = {"map", "floor", "corridor"}
@@ -22,7 +22,7 @@ class Written(NamedTuple):
     """The file itself, then each one that it extends."""
     authors: dict[Key, Path]
 
-    def blame(self, refusal: Refusal) -> BadFile:
+    def blame(self, refusal: ConfigError) -> BadFile:
         """The refusal, naming the file that wrote its key."""
         key = refusal.key
         for written, file in reversed(self.authors.items()):
@@ -39,7 +39,7 @@ def read(path: Path, extending: tuple[Path, ...] = ()) -> Written:
         inherited = _without(base.table, table.pop("without", []))
         own = anchored(table, path.parent)
         inherited = _making_way(inherited, own)
-    except Refusal as refusal:
+    except ConfigError as refusal:
         raise BadFile(f"{path}: {refusal}") from None
     keys = dict.fromkeys((key for key, _ in tables.leaves(own)), path)
     authors = {key: file for key, file in base.authors.items() if key not in keys} | keys
@@ -80,7 +80,7 @@ def _base(name: object, path: Path, extending: tuple[Path, ...]) -> Written:
     if name is None:
         return Written({}, (), {})
     if not isinstance(name, str):
-        raise Refusal("extends", f"must be a path or a bundled name in quotes, but is {name!r}")
+        raise ConfigError("extends", f"must be a path or a bundled name in quotes, but is {name!r}")
     with within("extends"):
         parent = find_scenario(name.replace("\\", "/"), path.parent)
     chain = (*extending, path.resolve())
@@ -88,21 +88,21 @@ def _base(name: object, path: Path, extending: tuple[Path, ...]) -> Written:
         hint = f"; for the bundled one, write {parent.stem!r}" * (
             parent.stem in bundled_scenarios()
         )
-        raise Refusal("extends", f"{parent} ends up extending itself{hint}")
+        raise ConfigError("extends", f"{parent} ends up extending itself{hint}")
     if len(chain) > limits.EXTENDS_DEPTH:
-        raise Refusal("extends", f"may go at most {limits.EXTENDS_DEPTH} files deep")
+        raise ConfigError("extends", f"may go at most {limits.EXTENDS_DEPTH} files deep")
     return read(parent, chain)
 
 
 def _without(table: Table, keys: object) -> Table:
     if not (isinstance(keys, list) and all(isinstance(key, str) for key in keys)):
-        raise Refusal("without", f'must be a list of keys such as ["faults"], but is {keys!r}')
+        raise ConfigError("without", f'must be a list of keys such as ["faults"], but is {keys!r}')
     try:
         # From the back, so that removing one entry of a list does not renumber the next.
         for key in sorted(map(tables.split, set(keys)), key=_natural, reverse=True):
             table = tables.replaced(table, key, tables.REMOVED)
-    except Refusal as refusal:
-        raise Refusal("without", f"the extended file has no {refusal}") from None
+    except ConfigError as refusal:
+        raise ConfigError("without", f"the extended file has no {refusal}") from None
     return table
 
 

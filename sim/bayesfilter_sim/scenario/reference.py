@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from bayesfilter.robot.beliefs.lattice import MAX_POSITIONS
+from bayesfilter_sim.config import limits
+from bayesfilter_sim.config.registry import Registry
 from bayesfilter_sim.faults import ACTIONS, FAULTS
 from bayesfilter_sim.filters import FILTERS
-from bayesfilter_sim.scenario import limits
-from bayesfilter_sim.scenario.registry import Registry
 from bayesfilter_sim.scenario.schema import Schema, definitions
 from bayesfilter_sim.sensors import SENSORS
 from bayesfilter_sim.sensors.noise import Source

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
+from bayesfilter_sim.config.registry import Registry
+from bayesfilter_sim.config.section import Section
 from bayesfilter_sim.faults import ACTIONS, FAULTS
 from bayesfilter_sim.filters import FILTERS
-from bayesfilter_sim.scenario.registry import Registry
-from bayesfilter_sim.scenario.section import Section
 from bayesfilter_sim.scenario.settings import Settings
 from bayesfilter_sim.sensors import SENSORS
 

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 
+from bayesfilter_sim.config import limits
+from bayesfilter_sim.config.section import WHOLE, ConfigError, Section, within
+from bayesfilter_sim.config.validation import validated
 from bayesfilter_sim.faults import ACTIONS, FAULTS
 from bayesfilter_sim.faults.base import Action, Fault
 from bayesfilter_sim.filters import FILTERS
 from bayesfilter_sim.filters.base import FilterSpec
-from bayesfilter_sim.scenario import limits
-from bayesfilter_sim.scenario.section import WHOLE, Refusal, Section, within
-from bayesfilter_sim.scenario.validation import validated
 from bayesfilter_sim.sensors import SENSORS
 from bayesfilter_sim.sensors.base import SensorSpec
 from bayesfilter_sim.sensors.odometry import OdometrySpec
@@ -86,12 +86,12 @@ class Settings(Section):
             for name in names:
                 if not re.fullmatch(r"[^.\[\]\x00-\x1f]{1,80}", name):
                     cause = "a name has 1 to 80 characters, with no dot or square bracket"
-                    raise Refusal((group, name), cause)
+                    raise ConfigError((group, name), cause)
         if ODOMETRY in self.sensors:
-            raise Refusal(("sensors", ODOMETRY), "has a table of its own: write [odometry]")
+            raise ConfigError(("sensors", ODOMETRY), "has a table of its own: write [odometry]")
         seconds = self.duration or DEFAULT_DURATION
         if not self.world.log and seconds * self.rate > limits.STEPS:
-            raise Refusal("duration", f"times rate may be at most {limits.STEPS:,} steps")
+            raise ConfigError("duration", f"times rate may be at most {limits.STEPS:,} steps")
         return self
 
     def check(self, world: World) -> None:
@@ -104,7 +104,7 @@ class Settings(Section):
             with within("sensors", name):
                 sensor.check(self, world)
         if world.log and len(self.sensors) > 1:
-            raise Refusal("sensors", "a log holds one laser, so give at most one sensor")
+            raise ConfigError("sensors", "a log holds one laser, so give at most one sensor")
         for name, spec in self.filters.items():
             with within("filters", name):
                 spec.check(self, world)
@@ -117,7 +117,7 @@ class Settings(Section):
                     event.check(self, world)
                     if event.at > end + 1e-9:
                         cause = f"is {event.at:g} s, but the run ends at {end:g} s"
-                        raise Refusal("at", f"{cause}; lower it or raise duration")
+                        raise ConfigError("at", f"{cause}; lower it or raise duration")
 
     def steps(self, world: World) -> int:
         """The number of steps in a run."""

@@ -1,6 +1,6 @@
 """The sensors that a scenario can name. A new one is a subclass of `SensorSpec` and a line here."""
 
-from bayesfilter_sim.scenario.registry import Registry
+from bayesfilter_sim.config.registry import Registry
 from bayesfilter_sim.sensors.base import SensorSpec
 from bayesfilter_sim.sensors.beams import LaserSpec, SonarSpec
 from bayesfilter_sim.sensors.fixes import CompassSpec, PositionSpec

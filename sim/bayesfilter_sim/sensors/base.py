@@ -8,9 +8,9 @@ from pydantic import Field
 from bayesfilter.protocols import Array
 from bayesfilter.robot import LaserGeometry
 from bayesfilter.robot.poses import Pose
+from bayesfilter_sim.config import limits
+from bayesfilter_sim.config.section import ConfigError
 from bayesfilter_sim.frames import Marks, Observation
-from bayesfilter_sim.scenario import limits
-from bayesfilter_sim.scenario.section import Refusal
 from bayesfilter_sim.sensors.models import Models
 from bayesfilter_sim.sensors.noise import Assumed, Noise, Source
 from bayesfilter_sim.world.scene import Scene
@@ -47,7 +47,7 @@ class SensorSpec(Source):
 
         Like `bf.Sensor`, it has `sample(states, rng)` and, called with values, gives a reading.
         """
-        raise Refusal("type", f"{type(self).__name__} must define model(world, noise)")
+        raise ConfigError("type", f"{type(self).__name__} must define model(world, noise)")
 
     def assumed_model(self, world: World, assumed: Any) -> Any:
         """The model that a filter gets."""
@@ -98,22 +98,26 @@ class SensorSpec(Source):
 
     def logged_model(self, world: World, noise: Any, geometry: LaserGeometry) -> Any:
         """The model of a sensor that a log holds."""
-        raise Refusal("type", 'must be "laser": a log holds nothing else')
+        raise ConfigError("type", 'must be "laser": a log holds nothing else')
 
     def check(self, settings: "Settings", world: World) -> None:
-        """Raise `Refusal` if the sensor does not fit the world."""
+        """Raise `ConfigError` if the sensor does not fit the world."""
         if world.dimensions < self.least_dimensions:
             state, needed = STATES[world.dimensions], STATES[self.least_dimensions]
-            raise Refusal("type", f"{self.type} needs a state of {needed}, but here it is {state}")
+            raise ConfigError(
+                "type", f"{self.type} needs a state of {needed}, but here it is {state}"
+            )
         if world.log:
             self.logged_model(world, self.assumed, world.log.scans[0].geometry)
         else:
             self.assumed_model(world, self.assumed)
         if not world.log and (self.rate or 0) > settings.rate:
             cause = f"is above the scenario's rate of {settings.rate:g}; raise that, or lower this"
-            raise Refusal("rate", cause)
+            raise ConfigError("rate", cause)
         if self.noise.latency * settings.rate > limits.LATENCY_STEPS:
-            raise Refusal(("noise", "latency"), f"may be at most {limits.LATENCY_STEPS:,} steps")
+            raise ConfigError(
+                ("noise", "latency"), f"may be at most {limits.LATENCY_STEPS:,} steps"
+            )
 
     def observe(self, name: str, models: Models, scene: Scene) -> Observation | None:
         """Take a reading. Noise is drawn even for a lost one, so later readings do not change."""

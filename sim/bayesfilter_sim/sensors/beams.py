@@ -9,9 +9,9 @@ from pydantic import Field, model_validator
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Laser, LaserGeometry, OccupancyMap
 from bayesfilter.robot.poses import Pose, compose
+from bayesfilter_sim.config import limits
+from bayesfilter_sim.config.section import ANY_CASE, WHOLE, Amount, ConfigError, Mount, radians
 from bayesfilter_sim.frames import Marks, Observation
-from bayesfilter_sim.scenario import limits
-from bayesfilter_sim.scenario.section import ANY_CASE, WHOLE, Amount, Mount, Refusal, radians
 from bayesfilter_sim.sensors.base import SensorSpec
 from bayesfilter_sim.world.optics import NO_MIRRORS, trace
 from bayesfilter_sim.world.scene import Flaws, Scene
@@ -69,14 +69,14 @@ class LaserSpec(SensorSpec):
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         if self.range_min >= self.range_max:
-            raise Refusal("range_min", f"must be below range_max, which is {self.range_max:g}")
+            raise ConfigError("range_min", f"must be below range_max, which is {self.range_max:g}")
         return self
 
     def check(self, settings: "Settings", world: World) -> None:
         super().check(settings, world)
         if world.log:
             for key in sorted(self.model_fields_set - set(SensorSpec.model_fields)):
-                raise Refusal(key, "does not apply: the log says how its laser is built")
+                raise ConfigError(key, "does not apply: the log says how its laser is built")
 
     @property
     def span(self) -> tuple[float, float]:

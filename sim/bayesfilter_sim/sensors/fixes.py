@@ -9,8 +9,8 @@ from pydantic import Field
 import bayesfilter as bf
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import Pose
+from bayesfilter_sim.config.section import ConfigError, Mount
 from bayesfilter_sim.frames import Marks
-from bayesfilter_sim.scenario.section import Mount, Refusal
 from bayesfilter_sim.sensors.base import SensorSpec
 from bayesfilter_sim.world.terrain import World
 
@@ -26,7 +26,7 @@ class MountedSpec(SensorSpec):
 
     def check(self, settings: "Settings", world: World) -> None:
         if any(self.mount) and not world.angles:
-            raise Refusal("mount", "needs a robot with a heading")
+            raise ConfigError("mount", "needs a robot with a heading")
         super().check(settings, world)
 
     def positions(self, states: Array) -> Array:
@@ -46,7 +46,7 @@ class PositionSpec(MountedSpec):
 
     def model(self, world: World, noise: Any) -> Any:
         if world.period:
-            raise Refusal("type", "a position fix has no meaning in a ring; set ring = false")
+            raise ConfigError("type", "a position fix has no meaning in a ring; set ring = false")
         if any(self.mount[:2]):
             return bf.Sensor(self._offset, noise.std**2 * np.eye(2))
         return bf.PositionFix(noise.std, world.axes)

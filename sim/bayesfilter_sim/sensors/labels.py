@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter.protocols import Array
+from bayesfilter_sim.config.section import Amount, ConfigError
 from bayesfilter_sim.frames import Observation
-from bayesfilter_sim.scenario.section import Amount, Refusal
 from bayesfilter_sim.sensors.fixes import MountedSpec
 from bayesfilter_sim.sensors.noise import LabelAssumed, LabelNoise
-from bayesfilter_sim.world.drawing import DOOR, PLAIN, Tiles
 from bayesfilter_sim.world.ground import Ground
 from bayesfilter_sim.world.scene import Scene
 from bayesfilter_sim.world.terrain import World
+from bayesfilter_sim.world.tiles import DOOR, PLAIN, Tiles
 
 COLOUR_NAMES = {
     PLAIN: "plain floor",
@@ -74,7 +74,7 @@ class LabelSpec(MountedSpec):
 
     def assumed_model(self, world: World, assumed: Any) -> Any:
         if world.assumed_floor is not world.floor:
-            raise Refusal("type", f"{self.type} cannot be used when filters have another map")
+            raise ConfigError("type", f"{self.type} cannot be used when filters have another map")
         return super().assumed_model(world, assumed)
 
     def measure(self, model: Any, scene: Scene, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -92,7 +92,7 @@ class LabelSpec(MountedSpec):
 
     def _tiles(self, world: World) -> Tiles:
         if world.tiles is None:
-            raise Refusal("type", f"{self.type} needs a drawn floor or corridor, not a map")
+            raise ConfigError("type", f"{self.type} needs a drawn floor or corridor, not a map")
         return world.tiles
 
     def _reading(self, world: World, table: NDArray[Any]) -> Callable[[Array], NDArray[Any]]:
@@ -115,7 +115,9 @@ class ColourSpec(LabelSpec):
     def model(self, world: World, noise: Any) -> LabelSensor:
         tiles = self._tiles(world)
         if len(tiles.colours) < 2:
-            raise Refusal("type", "colour needs two or more colours; draw some tiles as letters")
+            raise ConfigError(
+                "type", "colour needs two or more colours; draw some tiles as letters"
+            )
         table = np.searchsorted(tiles.colours, tiles.marks)
         names = [COLOUR_NAMES.get(mark, f"colour {mark}") for mark in tiles.colours]
         return LabelSensor(self._reading(world, table), names, noise.error)
@@ -133,7 +135,9 @@ class BumperSpec(LabelSpec):
         ground, reach = world.ground, world.radius + self.reach
         assert isinstance(ground, Ground)
         if reach >= ground.most_room:
-            raise Refusal("reach", f"plus the robot's radius must be below {ground.most_room:.2f}")
+            raise ConfigError(
+                "reach", f"plus the robot's radius must be below {ground.most_room:.2f}"
+            )
 
         def touches(states: Array) -> NDArray[np.bool_]:
             return ground.room_at(self.positions(states)) < reach

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from bayesfilter.robot import LaserGeometry
-from bayesfilter_sim.scenario.section import Section
+from bayesfilter_sim.config.section import Section
 from bayesfilter_sim.world.terrain import World
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationInfo, model_validator
 
 from bayesfilter.angles import wrapped
 from bayesfilter.protocols import Array
-from bayesfilter_sim.scenario.section import Amount, Number, Positive, Probability, Section
+from bayesfilter_sim.config.section import Amount, Number, Positive, Probability, Section
 
 if TYPE_CHECKING:
     from bayesfilter_sim.world.scene import Scene

@@ -10,7 +10,7 @@ from pydantic import Field
 from bayesfilter.models.linear import LinearMove
 from bayesfilter.robot import Odometry
 from bayesfilter.robot.poses import STILL, Pose
-from bayesfilter_sim.scenario.section import ANY_CASE, Refusal, Section
+from bayesfilter_sim.config.section import ANY_CASE, ConfigError, Section
 from bayesfilter_sim.sensors.noise import Source
 from bayesfilter_sim.world.scene import Scene
 from bayesfilter_sim.world.terrain import World
@@ -74,9 +74,9 @@ class OdometrySpec(Source):
     """What filters believe. Default: as in `noise`."""
 
     def check(self, world: World) -> None:
-        """Raise `Refusal` if it does not fit the world."""
+        """Raise `ConfigError` if it does not fit the world."""
         if self.source != "wheels" and not world.angles:
-            raise Refusal("source", "needs a robot with a heading")
+            raise ConfigError("source", "needs a robot with a heading")
 
     def source_in(self, world: World) -> str:
         """`source`, or "none" in a log that has no odometry."""

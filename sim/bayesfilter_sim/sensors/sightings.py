@@ -13,9 +13,9 @@ from bayesfilter.robot.maps.distance_field import field_of
 from bayesfilter.robot.maps.rays import cast_fan
 from bayesfilter.robot.models.laser import NO_DISCS
 from bayesfilter.robot.poses import Pose, compose
+from bayesfilter_sim.config import limits
+from bayesfilter_sim.config.section import Point, Positive
 from bayesfilter_sim.frames import Marks, Observation
-from bayesfilter_sim.scenario import limits
-from bayesfilter_sim.scenario.section import Point, Positive
 from bayesfilter_sim.sensors.beams import FULL_TURN, Fov
 from bayesfilter_sim.sensors.fixes import MountedSpec
 from bayesfilter_sim.sensors.noise import SightingAssumed, SightingNoise

@@ -12,9 +12,9 @@ import numpy as np
 import tomli_w
 
 from bayesfilter import BadFile
-from bayesfilter_sim.running.cases import Case
-from bayesfilter_sim.running.fingerprint import scenario_fingerprint
-from bayesfilter_sim.scenario import tables
+from bayesfilter_sim.batch.fingerprint import scenario_fingerprint
+from bayesfilter_sim.config import tables
+from bayesfilter_sim.results.cases import Case
 from bayesfilter_sim.scenario.loading import Scenario
 
 MAX_POINTS = 10_000

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from bayesfilter_sim.running.summary import Summary
+from bayesfilter_sim.results.summary import Summary
 from bayesfilter_sim.sweeps.axes import Axis, Point, spelt
 
 

@@ -5,15 +5,15 @@ from functools import partial
 from pathlib import Path
 
 from bayesfilter.output import replacing
+from bayesfilter_sim.batch.progress import Progress
+from bayesfilter_sim.batch.tasks import Task
+from bayesfilter_sim.batch.workers import workers
 from bayesfilter_sim.reports.console import note, show
 from bayesfilter_sim.reports.outputs import check_writable, make_folder, write, write_json
 from bayesfilter_sim.reports.text import counted, file_stems
-from bayesfilter_sim.running.cases import Case, in_order, typed_name, watch_command
-from bayesfilter_sim.running.ledger import Ledger, open_ledger
-from bayesfilter_sim.running.progress import Progress
-from bayesfilter_sim.running.summary import summarize
-from bayesfilter_sim.running.tasks import Task
-from bayesfilter_sim.running.workers import workers
+from bayesfilter_sim.results.cases import Case, in_order, typed_name, watch_command
+from bayesfilter_sim.results.ledger import Ledger, open_ledger
+from bayesfilter_sim.results.summary import summarize
 from bayesfilter_sim.scenario.loading import Scenario
 from bayesfilter_sim.sweeps import tables
 from bayesfilter_sim.sweeps.axes import Axis, make_points

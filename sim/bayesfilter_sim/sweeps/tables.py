@@ -9,8 +9,8 @@ from rich.text import Text
 from bayesfilter_sim.reports import results
 from bayesfilter_sim.reports.console import BAD, GOOD, indented, plain, table
 from bayesfilter_sim.reports.text import csv_text, metres
-from bayesfilter_sim.running.ledger import Ledger
-from bayesfilter_sim.running.summary import Summary
+from bayesfilter_sim.results.ledger import Ledger
+from bayesfilter_sim.results.summary import Summary
 from bayesfilter_sim.sweeps.axes import described, spelt
 from bayesfilter_sim.sweeps.outcome import Cell, Line, Outcome
 

@@ -7,11 +7,12 @@ from pydantic import Field, model_validator
 
 from bayesfilter.robot import OccupancyMap, read_map
 from bayesfilter.robot.maps.occupancy import UNKNOWN
-from bayesfilter_sim.scenario import limits
-from bayesfilter_sim.scenario.files import Files
-from bayesfilter_sim.scenario.section import ANY_CASE, Place, Refusal, Section, within
-from bayesfilter_sim.scenario.zone import Zone
-from bayesfilter_sim.world import drawing, recording
+from bayesfilter_sim.config import limits
+from bayesfilter_sim.config.files import Files
+from bayesfilter_sim.config.section import ANY_CASE, ConfigError, Place, Section, within
+from bayesfilter_sim.config.zone import Zone
+from bayesfilter_sim.world import log as recording
+from bayesfilter_sim.world import tiles as drawing
 from bayesfilter_sim.world.terrain import World, bounds_of, shared_world
 
 Waypoints = Annotated[list[Place], Field(min_length=1, max_length=limits.WAYPOINTS)]
@@ -42,7 +43,7 @@ class RobotSpec(Section):
     def check(self, world: World) -> None:
         if world.log:
             for key in sorted(self.model_fields_set - {"drive", "radius"}):
-                raise Refusal(key, "does not apply: in a log, the robot goes where it went")
+                raise ConfigError(key, "does not apply: in a log, the robot goes where it went")
             return
         if self.start is not None:
             with within("start"):
@@ -98,11 +99,11 @@ class WorldSpec(Section):
         needs |= dict.fromkeys(("reference", "scan_topic", "odom"), "log")
         for key, needed in needs.items():
             if getattr(self, key) and getattr(self, needed) is None:
-                raise Refusal(key, f"applies only together with world.{needed}")
+                raise ConfigError(key, f"applies only together with world.{needed}")
         if self.assumed_map is not None and self.assumed_floor is not None:
-            raise Refusal("assumed_floor", "cannot be given together with world.assumed_map")
+            raise ConfigError("assumed_floor", "cannot be given together with world.assumed_map")
         if self.map and not self.assumed_floor and "tile" in self.model_fields_set:
-            raise Refusal("tile", "applies only to a drawing; a map has its own resolution")
+            raise ConfigError("tile", "applies only to a drawing; a map has its own resolution")
         return self
 
     def build(self, robot: RobotSpec, files: Files) -> World:
@@ -110,7 +111,7 @@ class WorldSpec(Section):
         dimensions = 2 if robot.drive == "point" else 3
         for key in ("assumed_map", "assumed_floor", "mapped"):
             if getattr(self, key) is not None and (self.corridor is not None or dimensions < 3):
-                raise Refusal(key, "needs a robot with a heading")
+                raise ConfigError(key, "needs a robot with a heading")
         if self.corridor is not None:
             with within("corridor"):
                 corridor = drawing.read_corridor(self.corridor, self.tile)
@@ -123,7 +124,7 @@ class WorldSpec(Section):
         log = None
         if self.log is not None:
             if dimensions < 3:
-                raise Refusal("log", 'needs a robot with a heading, not drive = "point"')
+                raise ConfigError("log", 'needs a robot with a heading, not drive = "point"')
             log = recording.load(self.log, self.reference, self.scan_topic, self.odom, files)
         with within(kind):
             return shared_world(dimensions, floor, tiles, robot.radius, False, log, assumed)

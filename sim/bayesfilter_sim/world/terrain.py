@@ -10,9 +10,9 @@ from bayesfilter.angles import wrap, wrapped
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
 from bayesfilter.robot.poses import Pose
-from bayesfilter_sim.world.drawing import Tiles
 from bayesfilter_sim.world.ground import Ground, Line, Spot
-from bayesfilter_sim.world.recording import Recording
+from bayesfilter_sim.world.log import Recording
+from bayesfilter_sim.world.tiles import Tiles
 
 STATES = {1: "x alone", 2: "(x, y)", 3: "(x, y, heading)"}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pygame import FRect
 
-from bayesfilter_sim import plugins
+from bayesfilter_sim.config import plugins
 from bayesfilter_sim.scenario.catalog import bundled_scenarios, description_of
 from bayesfilter_sim.viewer.drawing import theme
 from bayesfilter_sim.viewer.drawing.canvas import Canvas

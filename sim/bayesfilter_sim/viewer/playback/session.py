@@ -10,11 +10,11 @@ import numpy as np
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import Pose
+from bayesfilter_sim.config import limits
+from bayesfilter_sim.engine.runner import Run, Snapshot
+from bayesfilter_sim.engine.trace import Trace
 from bayesfilter_sim.frames import FilterFrame, Frame, Observation
 from bayesfilter_sim.metrics.result import Result
-from bayesfilter_sim.metrics.trace import Trace
-from bayesfilter_sim.runner import Run, Snapshot
-from bayesfilter_sim.scenario import limits
 
 # Checkpoints are thinned out to stay within both of these.
 CHECKPOINTS, CHECKPOINT_BYTES = 128, 200e6

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from bayesfilter.robot import Localizer
-    from bayesfilter_sim.runner import Run
+    from bayesfilter_sim.engine.runner import Run
 
 
 class ScenarioSource(NamedTuple):
@@ -15,7 +15,7 @@ class ScenarioSource(NamedTuple):
     seed: int | None = None
 
     def open(self) -> "Run":
-        from bayesfilter_sim.runner import Run
+        from bayesfilter_sim.engine.runner import Run
 
         return Run(self.path, self.seed)
 
@@ -52,11 +52,11 @@ class LogSource(NamedTuple):
 
     def open(self) -> "Run":
         from bayesfilter.robot import PoseGrid
-        from bayesfilter_sim.runner import Run
-        from bayesfilter_sim.scenario.files import Files
+        from bayesfilter_sim.config.files import Files
+        from bayesfilter_sim.engine.runner import Run
         from bayesfilter_sim.scenario.loading import Scenario
         from bayesfilter_sim.scenario.reading import Written
-        from bayesfilter_sim.world.recording import read_scans
+        from bayesfilter_sim.world.log import read_scans
 
         files, localizer = Files(), copy.copy(self.localizer)
         files.read(str(self.map), lambda _: localizer.floor)

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bayesfilter import BadFile, arguments
+from bayesfilter_sim.batch.options import MAX_SEEDS
+from bayesfilter_sim.config.plugins import PluginError
 from bayesfilter_sim.filters.base import FilterSpec
-from bayesfilter_sim.plugins import PluginError
-from bayesfilter_sim.running.options import MAX_SEEDS
-from bayesfilter_sim.running.records import Record
+from bayesfilter_sim.results.records import Record
 from bayesfilter_sim.scenario.catalog import bundled_scenarios
 from bayesfilter_sim.scenario.loading import Scenario, load_scenario
 from bayesfilter_sim.scenario.settings import MAX_SEED

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from bayesfilter_sim.batch.options import Jobs, Scheduler, Seeds
 from bayesfilter_sim.machine import require_memory
-from bayesfilter_sim.running.options import Jobs, Scheduler, Seeds
 
 
 def _output(metavar: str, text: str) -> Any:
@@ -30,11 +30,11 @@ def command(
 ) -> None:
     """Run scenarios with no window, and check what they expect. Exits 1 if any fails."""
     require_memory()
+    from bayesfilter_sim.batch.suite import run_suite
     from bayesfilter_sim.reports.console import note
     from bayesfilter_sim.reports.outputs import Outputs
-    from bayesfilter_sim.running.cases import load_cases
-    from bayesfilter_sim.running.finding import find_scenarios
-    from bayesfilter_sim.running.suite import run_suite
+    from bayesfilter_sim.results.cases import load_cases
+    from bayesfilter_sim.scenario.finding import find_scenarios
 
     cases = load_cases(find_scenarios(paths or (), note), seeds)
     if not run_suite(cases, Outputs(cases, json, junit, report, csv), jobs, scheduler):

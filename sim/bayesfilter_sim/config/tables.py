@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from bayesfilter_sim.scenario.section import Key, Refusal, suggest
+from bayesfilter_sim.config.section import ConfigError, Key, suggest
 
 Table = dict[str, Any]
 REMOVED = object()
@@ -45,7 +45,7 @@ def lookup(node: Any, key: Key) -> Any:
     for depth, part in enumerate(map(str, key)):
         entries = _entries(node)
         if part not in entries:
-            raise Refusal(key[: depth + 1], f"unknown key; {suggest(part, entries)}")
+            raise ConfigError(key[: depth + 1], f"unknown key; {suggest(part, entries)}")
         node = entries[part]
     return node
 
@@ -56,9 +56,9 @@ def replaced(node: Any, key: Key, value: Any, depth: int = 0) -> Any:
         return value
     part, entries = str(key[depth]), _entries(node)
     if not isinstance(node, dict | list):
-        raise Refusal(key[:depth], f"holds {node!r}, so it has no key {part!r}")
+        raise ConfigError(key[:depth], f"holds {node!r}, so it has no key {part!r}")
     if part not in entries and (isinstance(node, list) or value is REMOVED):
-        raise Refusal(key[: depth + 1], f"unknown key; {suggest(part, entries)}")
+        raise ConfigError(key[: depth + 1], f"unknown key; {suggest(part, entries)}")
     entries[part] = replaced(entries.get(part, {}), key, value, depth + 1)
     kept = {name: entry for name, entry in entries.items() if entry is not REMOVED}
     return list(kept.values()) if isinstance(node, list) else kept

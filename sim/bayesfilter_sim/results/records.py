@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from bayesfilter_sim import plugins
+from bayesfilter_sim.config import plugins
 from bayesfilter_sim.metrics import measures
 from bayesfilter_sim.metrics.diagnosis import Diagnosis
 from bayesfilter_sim.metrics.result import Result

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from bayesfilter_sim.scenario.section import Key, Refusal
+from bayesfilter_sim.config.section import ConfigError, Key
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -31,7 +31,7 @@ _WORDING = {
 
 
 def validated(model: type[Model], table: Any, context: dict[str, Any] | None = None) -> Model:
-    """`table` as a `model`, or a `Refusal` of the first key that is wrong."""
+    """`table` as a `model`, or a `ConfigError` of the first key that is wrong."""
     try:
         return model.model_validate(table, context=context)
     except ValidationError as failure:
@@ -41,17 +41,19 @@ def validated(model: type[Model], table: Any, context: dict[str, Any] | None = N
     key = max((key for key, _ in errors if key[: len(first)] == first), key=len)
     same = [error for other, error in errors if other == key]
     cause = same[0].get("ctx", {}).get("error")
-    if isinstance(cause, Refusal):
-        raise Refusal((*key, *cause.key), cause.cause)
+    if isinstance(cause, ConfigError):
+        raise ConfigError((*key, *cause.key), cause.cause)
     if cause is not None:
-        raise Refusal(key, str(cause))
+        raise ConfigError(key, str(cause))
     if too_long := [error for error in same if error["type"] == "too_long"]:
-        raise Refusal(key, f"{_wanted(too_long[0])}, but has {len(too_long[0]['input']):,}")
+        raise ConfigError(key, f"{_wanted(too_long[0])}, but has {len(too_long[0]['input']):,}")
     wanted = " or ".join(dict.fromkeys(map(_wanted, same))).replace(" or must be ", " or ")
     if same[0]["type"] == "list_type" and isinstance(same[0]["input"], dict) and len(key) == 1:
-        raise Refusal(key, f"is a list, so write [[{key[0]}]], in double brackets, over each entry")
+        raise ConfigError(
+            key, f"is a list, so write [[{key[0]}]], in double brackets, over each entry"
+        )
     given = "" if same[0]["type"] == "missing" else f", but is {reprlib.repr(same[0]['input'])}"
-    raise Refusal(key, wanted + given)
+    raise ConfigError(key, wanted + given)
 
 
 def _wanted(error: ErrorDetails) -> str:

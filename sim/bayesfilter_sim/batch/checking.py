@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from bayesfilter import arguments
-from bayesfilter_sim.running.cases import Case
-from bayesfilter_sim.running.ledger import open_ledger
-from bayesfilter_sim.running.summary import Summary, summarize
-from bayesfilter_sim.running.tasks import Task
-from bayesfilter_sim.running.workers import workers
+from bayesfilter_sim.batch.tasks import Task
+from bayesfilter_sim.batch.workers import workers
+from bayesfilter_sim.results.cases import Case
+from bayesfilter_sim.results.ledger import open_ledger
+from bayesfilter_sim.results.summary import Summary, summarize
 from bayesfilter_sim.scenario.catalog import find_scenario
 from bayesfilter_sim.scenario.loading import Scenario
 

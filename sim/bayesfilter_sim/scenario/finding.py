@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
 
-from bayesfilter_sim.scenario import limits
+from bayesfilter_sim.config import limits
 from bayesfilter_sim.scenario.catalog import bundled_scenarios, find_scenario
 
 # The top-level keys of a scenario, of which any TOML file might have the last two.

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from bayesfilter_sim.scenario.section import suggest
+from bayesfilter_sim.config.section import suggest
 
 Content = TypeVar("Content")
 

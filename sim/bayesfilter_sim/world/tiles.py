@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot.maps.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
-from bayesfilter_sim.scenario import limits
+from bayesfilter_sim.config import limits
 
 WALL, PLAIN, DOOR, OUTSIDE = "#", ".", "D", " "
 # Metres in a pixel of the map that a drawing becomes. Large tiles get `MOST_PIXELS` to a side.

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from bayesfilter import BadFile
-from bayesfilter_sim.running.records import Record
+from bayesfilter_sim.results.records import Record
 
 FORMAT = 1
 _RECORD = TypeAdapter(Record)

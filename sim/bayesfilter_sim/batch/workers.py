@@ -14,11 +14,11 @@ from functools import cache, lru_cache, partial
 from multiprocessing import Pipe, resource_tracker
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from bayesfilter_sim.running.options import ONE_THREAD
-from bayesfilter_sim.running.tasks import Product, Task, perform, perform_packed
+from bayesfilter_sim.batch.options import ONE_THREAD
+from bayesfilter_sim.batch.tasks import Product, Task, perform, perform_packed
 
 if TYPE_CHECKING:
-    from bayesfilter_sim.running.cases import Unloaded
+    from bayesfilter_sim.results.cases import Unloaded
     from bayesfilter_sim.scenario.loading import Scenario
 
 # Tasks handed out for each worker, so that none waits for its next.
@@ -41,7 +41,7 @@ def workers(
 ) -> Iterator[Perform]:
     """Give a function that performs tasks, and yields their products as they finish."""
     if scheduler is not None:
-        from bayesfilter_sim.running.cluster import cluster
+        from bayesfilter_sim.batch.cluster import cluster
 
         with cluster(scheduler) as pool:
             yield partial(_spread, pool, scenarios)

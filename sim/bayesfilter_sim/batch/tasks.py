@@ -6,13 +6,13 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from bayesfilter import BadFile
+from bayesfilter_sim.batch.fingerprint import code_fingerprint
+from bayesfilter_sim.config.plugins import raised_by_plugin
 from bayesfilter_sim.machine import causes
-from bayesfilter_sim.plugins import raised_by_plugin
-from bayesfilter_sim.running.fingerprint import code_fingerprint
 
 if TYPE_CHECKING:
-    from bayesfilter_sim.running.cases import Unloaded
-    from bayesfilter_sim.running.records import Record
+    from bayesfilter_sim.results.cases import Unloaded
+    from bayesfilter_sim.results.records import Record
     from bayesfilter_sim.scenario.loading import Scenario
 
 
@@ -37,9 +37,9 @@ class Product(NamedTuple):
 
 def perform(scenario: "Scenario | Unloaded", task: Task) -> Product:
     """Run it. A filter that raises fails its seed; a scenario that cannot start is bad input."""
-    from bayesfilter_sim.metrics.trace import run_scenario
-    from bayesfilter_sim.running.cases import Unloaded
-    from bayesfilter_sim.running.records import Record
+    from bayesfilter_sim.engine.trace import run_scenario
+    from bayesfilter_sim.results.cases import Unloaded
+    from bayesfilter_sim.results.records import Record
 
     if isinstance(scenario, Unloaded):
         return Product(task, scenario.record, 0.0)

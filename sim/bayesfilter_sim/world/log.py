@@ -11,10 +11,10 @@ from bayesfilter.protocols import Array
 from bayesfilter.robot import LoggedScan, read_log, read_tum
 from bayesfilter.robot.logs import bag_at
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
-from bayesfilter_sim.localizing.errors import paired
-from bayesfilter_sim.scenario import limits
-from bayesfilter_sim.scenario.files import Files, Parcel
-from bayesfilter_sim.scenario.section import within
+from bayesfilter_sim.config import limits
+from bayesfilter_sim.config.files import Files, Parcel
+from bayesfilter_sim.config.section import within
+from bayesfilter_sim.metrics.trajectory import paired
 
 TICK = 1e-6
 # Past this share of a limit, a log is only counted, and read again if it proves to be within it.

@@ -5,9 +5,9 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import ValidationInfo
 
-from bayesfilter_sim.plugins import import_installed, import_source
-from bayesfilter_sim.scenario.section import Refusal, Section, suggest, within
-from bayesfilter_sim.scenario.validation import validated
+from bayesfilter_sim.config.plugins import import_installed, import_source
+from bayesfilter_sim.config.section import ConfigError, Section, suggest, within
+from bayesfilter_sim.config.validation import validated
 
 Kind = TypeVar("Kind", bound=Section)
 
@@ -26,13 +26,13 @@ class Registry(Generic[Kind]):
             raise ValueError(f"must be a table with a type, but is {table!r}")
         name = table.get("type")
         if not isinstance(name, str):
-            raise Refusal("type", f"is needed, as text; choose from {', '.join(self.kinds)}")
+            raise ConfigError("type", f"is needed, as text; choose from {', '.join(self.kinds)}")
         if ":" in name and self.plugins:
             kind = self._plugged(name, context["files"].source)
         elif (name := name.strip().lower()) in self.kinds:
             kind = self.kinds[name]
         else:
-            raise Refusal("type", f"unknown type {name!r}; {suggest(name, self.kinds)}")
+            raise ConfigError("type", f"unknown type {name!r}; {suggest(name, self.kinds)}")
         return validated(kind, {**table, "type": name}, context)
 
     def validate(self, table: Any, info: ValidationInfo) -> Kind:
@@ -49,10 +49,10 @@ class Registry(Generic[Kind]):
             module = import_installed(where)
         if module is None:
             cause = f"there is no module {where!r}, beside the scenario or installed"
-            raise Refusal("type", f"cannot import {name!r}: {cause}")
+            raise ConfigError("type", f"cannot import {name!r}: {cause}")
         kind = getattr(module, attribute, None)
         if kind is None:
-            raise Refusal("type", f"cannot import {name!r}: the module has no {attribute!r}")
+            raise ConfigError("type", f"cannot import {name!r}: the module has no {attribute!r}")
         if not (isinstance(kind, type) and issubclass(kind, self.base)):
-            raise Refusal("type", f"{name!r} must be a subclass of {self.base.__name__}")
+            raise ConfigError("type", f"{name!r} must be a subclass of {self.base.__name__}")
         return kind

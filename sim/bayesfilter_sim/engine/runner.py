@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bayesfilter import arguments
+from bayesfilter_sim.config.section import ConfigError
+from bayesfilter_sim.engine.feeding import Feeder, History
+from bayesfilter_sim.engine.simulation import Simulation
 from bayesfilter_sim.faults import ACTIONS, FAULTS
 from bayesfilter_sim.faults.base import Action, Fault
-from bayesfilter_sim.filters.feeding import Feeder, History
 from bayesfilter_sim.frames import Frame
 from bayesfilter_sim.scenario.loading import Scenario, load_scenario
-from bayesfilter_sim.scenario.section import Refusal
 from bayesfilter_sim.scenario.settings import MAX_SEED
 from bayesfilter_sim.world.scene import Scene
-from bayesfilter_sim.world.simulation import Simulation
 
 
 class Snapshot(NamedTuple):
@@ -43,9 +43,9 @@ class Run:
         for feeder in self._feeders:
             try:
                 filters[feeder.name] = feeder.start(self._simulation.scene)
-            except Refusal as refusal:
+            except ConfigError as refusal:
                 key = ("filters", feeder.name, *refusal.key)
-                raise self.scenario.blame(Refusal(key, refusal.cause)) from None
+                raise self.scenario.blame(ConfigError(key, refusal.cause)) from None
             except Exception as error:
                 error.add_note(f"as the filter {feeder.name!r} started")
                 raise

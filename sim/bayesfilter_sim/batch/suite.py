@@ -3,15 +3,15 @@
 import time
 from collections.abc import Sequence
 
+from bayesfilter_sim.batch.progress import Progress
+from bayesfilter_sim.batch.tasks import Task
+from bayesfilter_sim.batch.workers import Perform, workers
 from bayesfilter_sim.reports import console
 from bayesfilter_sim.reports.outputs import Outputs, Timing
 from bayesfilter_sim.reports.text import counted
-from bayesfilter_sim.running.cases import Case, in_order
-from bayesfilter_sim.running.ledger import Ledger, open_ledger
-from bayesfilter_sim.running.progress import Progress
-from bayesfilter_sim.running.summary import Summary, summarize
-from bayesfilter_sim.running.tasks import Task
-from bayesfilter_sim.running.workers import Perform, workers
+from bayesfilter_sim.results.cases import Case, in_order
+from bayesfilter_sim.results.ledger import Ledger, open_ledger
+from bayesfilter_sim.results.summary import Summary, summarize
 
 
 def run_suite(cases: Sequence[Case], outputs: Outputs, jobs: int, scheduler: str | None) -> bool:

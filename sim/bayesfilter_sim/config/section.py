@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from bayesfilter_sim.scenario import limits
+from bayesfilter_sim.config import limits
 
 Key = tuple[str | int, ...]
 
 
-class Refusal(ValueError):
+class ConfigError(ValueError):
     """A key of a scenario cannot be used. `key` is its place in the table being checked."""
 
     def __init__(self, key: Key | str, cause: str) -> None:
@@ -27,12 +27,12 @@ def within(*key: str | int) -> Iterator[None]:
     """Place what is refused in the block under `key`."""
     try:
         yield
-    except Refusal as refusal:
-        raise Refusal((*key, *refusal.key), refusal.cause) from None
+    except ConfigError as refusal:
+        raise ConfigError((*key, *refusal.key), refusal.cause) from None
     except ValueError as error:
-        raise Refusal(key, str(error)) from None
+        raise ConfigError(key, str(error)) from None
     except OSError as error:
-        raise Refusal(key, f"cannot read {error.filename}: {error.strerror}") from None
+        raise ConfigError(key, f"cannot read {error.filename}: {error.strerror}") from None
 
 
 def dotted(key: Key) -> str:
@@ -53,7 +53,7 @@ def require_names(key: str, names: Iterable[str], known: Iterable[str], kind: st
     """Refuse `key` if it names a sensor or a filter that the scenario lacks."""
     for name in names:
         if name not in known:
-            raise Refusal(key, f"there is no {kind} called {name!r}; {suggest(name, known)}")
+            raise ConfigError(key, f"there is no {kind} called {name!r}; {suggest(name, known)}")
 
 
 class Section(BaseModel):
@@ -73,7 +73,7 @@ class Section(BaseModel):
     def _known_keys(cls, table: Any) -> Any:
         for key in table if isinstance(table, dict) else ():
             if key not in cls.model_fields:
-                raise Refusal(key, f"unknown key; {suggest(key, cls.model_fields)}")
+                raise ConfigError(key, f"unknown key; {suggest(key, cls.model_fields)}")
         return table
 
 

@@ -7,7 +7,7 @@ import gc
 import sys
 
 from bayesfilter_sim import machine
-from bayesfilter_sim.interrupts import INTERRUPTED, CtrlC
+from bayesfilter_sim.cli.interrupts import INTERRUPTED, CtrlC
 
 FAILED = 1
 BAD_INPUT = 2
@@ -15,9 +15,9 @@ BAD_INPUT = 2
 
 def main() -> None:
     """Run the command line, turning bad input into a message."""
-    from bayesfilter_sim import plugins
-    from bayesfilter_sim.commands import application
-    from bayesfilter_sim.running.options import use_one_thread
+    from bayesfilter_sim.batch.options import use_one_thread
+    from bayesfilter_sim.cli.commands import application
+    from bayesfilter_sim.config import plugins
 
     use_one_thread()
     try:
@@ -38,7 +38,7 @@ def run() -> None:
     ctrl_c = CtrlC()
     try:
         try:
-            from bayesfilter_sim import streams
+            from bayesfilter_sim.cli import streams
 
             gc.set_threshold(50_000)
             streams.harden()

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Status
+from bayesfilter_sim.engine.runner import Run
 from bayesfilter_sim.frames import Event, FilterFrame, Frame
 from bayesfilter_sim.metrics import fitting, gating
 from bayesfilter_sim.metrics.result import FilterResult, Innovations, NoiseFit, Result
-from bayesfilter_sim.runner import Run
 from bayesfilter_sim.scenario.loading import Scenario
 from bayesfilter_sim.scenario.settings import ODOMETRY, Settings
 

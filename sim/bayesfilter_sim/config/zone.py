@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap, Region
-from bayesfilter_sim.scenario.section import Point, Refusal, Section
+from bayesfilter_sim.config.section import ConfigError, Point, Section
 
 
 class Zone(Section):
@@ -23,7 +23,7 @@ class Zone(Section):
     def _ordered(self) -> Self:
         for key, limits in self:
             if limits and limits[0] >= limits[1]:
-                raise Refusal(key, f"must be [low, high], but is {limits}")
+                raise ConfigError(key, f"must be [low, high], but is {limits}")
         if not (self.x or self.y):
             raise ValueError("needs x = [low, high], y = [low, high] or both")
         return self
@@ -32,10 +32,10 @@ class Zone(Section):
         """Refuse a zone that lies outside `bounds`, the lowest and highest position of a world."""
         for axis, (key, limits) in enumerate(self):
             if limits and axis >= bounds.shape[1]:
-                raise Refusal(key, "does not apply in a corridor")
+                raise ConfigError(key, "does not apply in a corridor")
             if limits and (limits[1] < bounds[0, axis] or limits[0] > bounds[1, axis]):
                 low, high = bounds[:, axis]
-                raise Refusal(key, f"is off the map, which spans {low:g} to {high:g}")
+                raise ConfigError(key, f"is off the map, which spans {low:g} to {high:g}")
 
     def holds(self, x: float, y: float) -> bool:
         """Whether a point is inside."""

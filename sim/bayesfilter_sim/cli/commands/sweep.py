@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from bayesfilter_sim.batch.options import Jobs, Scheduler, Seeds
 from bayesfilter_sim.machine import require_memory
-from bayesfilter_sim.running.options import Jobs, Scheduler, Seeds
 
 VARY = (
     "A dotted key and its values: sensors.gps.noise.std=0.1,0.2,0.4 or KEY=FIRST:LAST:COUNT,"

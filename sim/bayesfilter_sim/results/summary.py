@@ -14,9 +14,9 @@ import numpy as np
 
 from bayesfilter_sim.metrics.diagnosis import Diagnosis
 from bayesfilter_sim.metrics.verdicts import Tally, Verdict
-from bayesfilter_sim.running.cases import Case, typed_name, watch_command
-from bayesfilter_sim.running.ledger import Ledger
-from bayesfilter_sim.running.records import Record, Scores
+from bayesfilter_sim.results.cases import Case, typed_name, watch_command
+from bayesfilter_sim.results.ledger import Ledger
+from bayesfilter_sim.results.records import Record, Scores
 
 # A diagnosis on a smaller share of the seeds, all of which pass, is left out as chance.
 NOTABLE = 0.1

@@ -26,7 +26,7 @@ def import_installed(name: str) -> ModuleType | None:
     package = name.partition(".")[0]
     if not all(part.isidentifier() for part in name.split(".")):
         return None
-    if package != __package__:
+    if package != "bayesfilter_sim":
         _PACKAGES.add(package)
     try:
         return importlib.import_module(name)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from bayesfilter_sim.scenario.loading import Scenario
 
 # These only show results.
-DISPLAY = {"commands", "reports", "sweeps", "viewer"}
+DISPLAY = {"cli", "reports", "sweeps", "viewer"}
 
 
 def scenario_fingerprint(scenario: "Scenario") -> str:

@@ -1,0 +1,1 @@
+"""What is kept of finished runs, and its summary over seeds."""
