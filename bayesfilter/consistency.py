@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments
-from bayesfilter._kalman.packing import NIS, SCORES, SLOPES
-from bayesfilter.angles import wrap, wrapped
+from bayesfilter._checks import arguments
+from bayesfilter._checks.roles import with_angles
+from bayesfilter._kernels.kalman.packing import NIS, SCORES, SLOPES
+from bayesfilter._math.angles import wrap, wrapped
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.models.linear import LinearSensor
 from bayesfilter.protocols import Array, NoisyReading
-from bayesfilter.roles import with_angles
 
 
 def innovation(belief: Any, reading: NoisyReading) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.beliefs.grid import Grid
 from bayesfilter.beliefs.particles import Particles

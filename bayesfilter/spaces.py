@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayesfilter import arguments
-from bayesfilter._grid.edges import CLAMP, DROP, EDGES, WALLS, WRAP
-from bayesfilter._grid.landing import land, walk
-from bayesfilter.angles import wrap
-from bayesfilter.axes import axis_list, require_axes
+from bayesfilter._checks import arguments
+from bayesfilter._checks.axes import axis_list, require_axes
+from bayesfilter._kernels.grid.edges import CLAMP, DROP, EDGES, WALLS, WRAP
+from bayesfilter._kernels.grid.landing import land, walk
+from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
 
 MAX_CELLS = 50_000_000

@@ -10,8 +10,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from bayesfilter import arguments, roles
-from bayesfilter.clock import Clock, is_date
+from bayesfilter._checks import arguments, roles
+from bayesfilter._checks.clock import Clock, is_date
 from bayesfilter.protocols import Belief
 
 Kind = TypeVar("Kind", bound=Belief)

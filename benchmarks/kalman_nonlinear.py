@@ -19,7 +19,7 @@ import numpy as np
 from filterpy.kalman import ExtendedKalmanFilter, MerweScaledSigmaPoints, UnscentedKalmanFilter
 
 import bayesfilter as bf
-from bayesfilter.angles import wrap
+from bayesfilter._math.angles import wrap
 
 WOODS = Path(__file__).resolve().parents[2] / "shared/data/kalman/lost_in_the_woods.mat"
 STEPS = 300

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.io import loadmat
 
 import bayesfilter as bf
-from bayesfilter.angles import wrapped
+from bayesfilter._math.angles import wrapped
 
 DT = 0.1
 

@@ -21,7 +21,7 @@ from timing import best_times, yardstick
 # isort: split
 import numpy as np
 
-from bayesfilter.angles import wrap
+from bayesfilter._math.angles import wrap
 from bayesfilter.robot import (
     Laser,
     Localizer,

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 import bayesfilter
-from bayesfilter import _cache
+from bayesfilter._kernels import cache
 
 PROGRAM = """
 from bayesfilter.calling import outer
 print(outer(1), sum(outer.stats.cache_hits.values()))
 """
-KERNEL = "from bayesfilter.compiling import kernel\n{}\n@kernel()\ndef {}(x): return {}\n"
+KERNEL = "from bayesfilter._kernels.compiling import kernel\n{}\n@kernel()\ndef {}(x): return {}\n"
 
 
 @pytest.fixture
@@ -86,4 +86,4 @@ def test_the_cache_sees_every_import_that_python_does():
         paths = [root.parent.joinpath(*module.split(".")) for module in modules]
         files = [file for path in paths for file in (path.with_suffix(".py"), path / "__init__.py")]
         ours = {file for file in files if file.is_file() and file.is_relative_to(root)}
-        assert ours <= _cache.reachable(source)
+        assert ours <= cache.reachable(source)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bayesfilter._grid import buffers
-from bayesfilter._grid.band_blur import LINES, Axis, blur
-from bayesfilter._grid.bands import FEW, Bands, pack
-from bayesfilter._grid.edges import CLAMP, EXTEND, WRAP
 from bayesfilter._grid.mass import unpacked
 from bayesfilter._grid.taps import Taps
+from bayesfilter._kernels.grid import buffers
+from bayesfilter._kernels.grid.band_blur import LINES, Axis, blur
+from bayesfilter._kernels.grid.bands import FEW, Bands, pack
+from bayesfilter._kernels.grid.edges import CLAMP, EXTEND, WRAP
 from bayesfilter.protocols import Array
 
 # Bands have 2**shift rows. Deep ones are quicker, and shallow ones hold more shapes of tail.

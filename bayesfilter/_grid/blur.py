@@ -7,13 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesfilter._grid import buffers
-from bayesfilter._grid.arithmetic import Values
 from bayesfilter._grid.banded import BandBlur
-from bayesfilter._grid.bands import Bands
-from bayesfilter._grid.convolution import FIRST, LAST, convolve
-from bayesfilter._grid.edges import CLAMP, DROP, EXTEND, WRAP
-from bayesfilter._grid.landing import land
 from bayesfilter._grid.mass import (
     FLOORS,
     NOTHING,
@@ -25,8 +19,14 @@ from bayesfilter._grid.mass import (
     unpacked,
 )
 from bayesfilter._grid.spreads import Links, require_entries, without_dropped
-from bayesfilter._grid.sums import FINEST
 from bayesfilter._grid.taps import Layout, Pairs, Taps, taps
+from bayesfilter._kernels.grid import buffers
+from bayesfilter._kernels.grid.arithmetic import Values
+from bayesfilter._kernels.grid.bands import Bands
+from bayesfilter._kernels.grid.convolution import FIRST, LAST, convolve
+from bayesfilter._kernels.grid.edges import CLAMP, DROP, EXTEND, WRAP
+from bayesfilter._kernels.grid.landing import land
+from bayesfilter._kernels.grid.sums import FINEST
 from bayesfilter.protocols import Array
 
 _TRANSPOSED = {WRAP: WRAP, DROP: DROP, CLAMP: EXTEND}

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from bayesfilter._checks.roles import require_move, require_reading, with_angles
 from bayesfilter._grid.mass import Mass, Spread
 from bayesfilter._grid.quadrature import cell_log_likelihoods
 from bayesfilter._grid.turns import around
-from bayesfilter.roles import require_move, require_reading, with_angles
 from bayesfilter.spaces import Space, require_coordinates
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesfilter._grid.edges import DROP, WRAP
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.noise import Gaussians, carried
 from bayesfilter._grid.turns import folds
+from bayesfilter._kernels.grid.edges import DROP, WRAP
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Space
 

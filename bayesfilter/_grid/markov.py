@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._grid import lanes as v
-from bayesfilter._grid.arithmetic import called, inner
-from bayesfilter._grid.convolution import Indices
 from bayesfilter._grid.mass import WIDE, Mass
 from bayesfilter._grid.spreads import Chunk, Matrix
-from bayesfilter._grid.sums import combine
-from bayesfilter._grid.wide import LN2, multiply, scatter
-from bayesfilter.compiling import REORDER, kernel, variable
+from bayesfilter._kernels.compiling import REORDER, kernel, variable
+from bayesfilter._kernels.grid import lanes as v
+from bayesfilter._kernels.grid.arithmetic import called, inner
+from bayesfilter._kernels.grid.convolution import Indices
+from bayesfilter._kernels.grid.sums import combine
+from bayesfilter._kernels.grid.wide import LN2, multiply, scatter
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array
 

@@ -13,10 +13,10 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from bayesfilter._grid import bands, buffers, wide
-from bayesfilter._grid.arithmetic import Values, extremes, weigh_plain
-from bayesfilter._grid.bands import Bands
-from bayesfilter._grid.wide import LN2
+from bayesfilter._kernels.grid import bands, buffers, wide
+from bayesfilter._kernels.grid.arithmetic import Values, extremes, weigh_plain
+from bayesfilter._kernels.grid.bands import Bands
+from bayesfilter._kernels.grid.wide import LN2
 from bayesfilter.protocols import Array
 
 SINGLE, DOUBLE, WIDE = range(3)

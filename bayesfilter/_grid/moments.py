@@ -5,9 +5,9 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from bayesfilter._grid.arithmetic import Values
-from bayesfilter.angles import wrap
-from bayesfilter.compiling import REORDER, kernel
+from bayesfilter._kernels.compiling import REORDER, kernel
+from bayesfilter._kernels.grid.arithmetic import Values
+from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Box, Space
 

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter import arguments
-from bayesfilter._grid.bell import SNAP, bell, deposit
+from bayesfilter._checks import arguments
 from bayesfilter._grid.blur import Blur
-from bayesfilter._grid.edges import CLAMP, WRAP
 from bayesfilter._grid.mass import Spread
 from bayesfilter._grid.slants import Slant, slants_of
 from bayesfilter._grid.spreads import CHUNK_LINKS, Chain, Chunk, Links, linked, without_dropped
 from bayesfilter._grid.taps import Pairs, taps
+from bayesfilter._kernels.grid.bell import SNAP, bell, deposit
+from bayesfilter._kernels.grid.edges import CLAMP, WRAP
 from bayesfilter.protocols import Array, NoisyFunction
 from bayesfilter.spaces import Floor, Space
 

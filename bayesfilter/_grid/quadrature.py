@@ -15,11 +15,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter.compiling import kernel
+from bayesfilter._checks.roles import allows_smoothing
+from bayesfilter._checks.weighing import log_likelihoods, where_defined
+from bayesfilter._kernels.compiling import kernel
 from bayesfilter.protocols import Array, Reading
-from bayesfilter.roles import allows_smoothing
 from bayesfilter.spaces import Box, Labels, Space
-from bayesfilter.weighing import log_likelihoods, where_defined
 
 # Up to this curvature, the centres give a Gaussian's integral to 0.3%.
 SHARP = 3.0

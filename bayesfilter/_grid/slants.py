@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._grid.bell import bell
 from bayesfilter._grid.blur import Blur
-from bayesfilter._grid.edges import WRAP
 from bayesfilter._grid.taps import taps
+from bayesfilter._kernels.grid.bell import bell
+from bayesfilter._kernels.grid.edges import WRAP
 from bayesfilter.protocols import Array
 
 # Longer steps than this need margins that cost more than the links would.

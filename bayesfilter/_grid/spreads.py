@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._grid.arithmetic import Values
 from bayesfilter._grid.mass import Spread
-from bayesfilter._grid.wide import scatter
+from bayesfilter._kernels.grid.arithmetic import Values
+from bayesfilter._kernels.grid.wide import scatter
 from bayesfilter.protocols import Array
 
 # Links are made about this many at a time, and kept for the next step up to `KEPT_LINKS`.

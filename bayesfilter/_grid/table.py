@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayesfilter import arguments, labelled
-from bayesfilter._grid.arithmetic import Values
+from bayesfilter._checks import arguments, labelled
 from bayesfilter._grid.mass import Mass
+from bayesfilter._kernels.grid.arithmetic import Values
 from bayesfilter.spaces import Labels, Space, require_space
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesfilter._grid.bands import SOME
-from bayesfilter._grid.convolution import BATCH, PITCH, SHORTEST, SLAB
-from bayesfilter._grid.edges import CLAMP, DROP, WRAP
+from bayesfilter._kernels.grid.bands import SOME
+from bayesfilter._kernels.grid.convolution import BATCH, PITCH, SHORTEST, SLAB
+from bayesfilter._kernels.grid.edges import CLAMP, DROP, WRAP
 
 # Short rows are convolved in batches of about this many cells, which fit the first-level cache.
 _BATCH_CELLS = 1024

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesfilter._grid.mass import Spread
 from bayesfilter._grid.spreads import Chain, Links
-from bayesfilter.angles import wrapped
+from bayesfilter._math.angles import wrapped
 from bayesfilter.spaces import Space
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainccinv, betaincinv, betaln, xlog1py, xlogy
 
-from bayesfilter import arguments, roles
+from bayesfilter._checks import arguments, roles
 from bayesfilter.protocols import Array
 
 MAX_DRAWS = 10_000_000

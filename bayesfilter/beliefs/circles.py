@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from bayesfilter.angles import wrap
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter._math.angles import wrap
 from bayesfilter.beliefs.weights import Weights
-from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 
 # The component, middle and period of every axis that wraps.

@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 
+from bayesfilter._checks.weighing import where_defined
 from bayesfilter._grid.table import Table
 from bayesfilter.beliefs.circles import Circles
 from bayesfilter.beliefs.smoothing import Cloud, KernelDensity, chosen
@@ -19,7 +20,6 @@ from bayesfilter.beliefs.weights import Weights
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array, Reading
 from bayesfilter.spaces import Labels, Space
-from bayesfilter.weighing import where_defined
 
 # The stages use as many particles as the belief has, within these limits.
 FEWEST, MOST = 500, 4_000

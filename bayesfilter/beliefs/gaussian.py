@@ -1,4 +1,4 @@
-"""The Kalman filter. Its equations are `predict` and `innovate` in `bayesfilter._kalman.step`.
+"""The Kalman filter. Its equations are `predict` and `innovate` in `_kernels.kalman.step`.
 
 A linear model comes ready packed for those kernels, by offering one of two capabilities:
 
@@ -15,9 +15,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments, labelled
-from bayesfilter._kalman import single
-from bayesfilter._kalman.packing import (
+from bayesfilter._checks import arguments, labelled
+from bayesfilter._checks.axes import axis_list, require_axes, require_no_rates, require_positions
+from bayesfilter._checks.roles import require_move, require_reading
+from bayesfilter._kernels.kalman import single
+from bayesfilter._kernels.kalman.packing import (
     ANGLES,
     BODY,
     EVIDENCE,
@@ -34,14 +36,12 @@ from bayesfilter._kalman.packing import (
     pack_model,
     padded,
 )
-from bayesfilter.angles import wrapped
-from bayesfilter.axes import axis_list, require_axes, require_no_rates, require_positions
+from bayesfilter._math.angles import wrapped
+from bayesfilter._math.covariance import covariance_root, is_regular
+from bayesfilter._math.differences import differences
 from bayesfilter.beliefs.iterated import iterated, sharpness_test
 from bayesfilter.beliefs.noiseless import pack_noiseless
-from bayesfilter.covariance import covariance_root, is_regular
-from bayesfilter.differences import differences
 from bayesfilter.protocols import Array, NoisyFunction
-from bayesfilter.roles import require_move, require_reading
 
 _new: Any = object.__new__
 _empty, _FLOAT = np.empty, np.dtype(np.float64)

@@ -7,15 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
+from bayesfilter._checks.axes import axis_list, require_axes, require_no_rates, require_positions
 from bayesfilter._grid import moments
 from bayesfilter._grid.blur import Blur
 from bayesfilter._grid.capabilities import factor_of, spread_of
-from bayesfilter._grid.edges import WRAP
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.table import LogTable, Table
 from bayesfilter._grid.turns import adopting
-from bayesfilter.axes import axis_list, require_axes, require_no_rates, require_positions
+from bayesfilter._kernels.grid.edges import WRAP
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Box, Floor, Labels, Ring, Space, require_space

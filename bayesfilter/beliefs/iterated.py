@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from numba import typeof, types
 
-from bayesfilter._kalman.matrices import at, from_bytes
-from bayesfilter._kalman.packing import BODY
-from bayesfilter.angles import wrapped
-from bayesfilter.compiling import kernel
-from bayesfilter.differences import differences
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.kalman.matrices import at, from_bytes
+from bayesfilter._kernels.kalman.packing import BODY
+from bayesfilter._math.angles import wrapped
+from bayesfilter._math.differences import differences
 from bayesfilter.protocols import Array
 
 # A sensor is sharp if the belief's deviation, seen through it, is this many times its noise.

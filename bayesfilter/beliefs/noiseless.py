@@ -2,7 +2,7 @@
 
 Differences hold the rounding of the function's values. Beside noise that is harmless, but with none
 it would pass for variance: a repeated reading would then move the mean, and wipe out a real one.
-So the model is packed with a bound on that rounding, for `bayesfilter._kalman.perfect`.
+So the model is packed with a bound on that rounding, for `bayesfilter._kernels.kalman.perfect`.
 """
 
 import math
@@ -11,9 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from bayesfilter._kalman.packing import BLUR, NIS, NO_MODEL, SCORES, SLOPES, VALUE, pack_model
-from bayesfilter.angles import wrapped
-from bayesfilter.differences import differences
+from bayesfilter._kernels.kalman.packing import (
+    BLUR,
+    NIS,
+    NO_MODEL,
+    SCORES,
+    SLOPES,
+    VALUE,
+    pack_model,
+)
+from bayesfilter._math.angles import wrapped
+from bayesfilter._math.differences import differences
 from bayesfilter.protocols import Array
 
 # The rounding of a function's value, beside the sum of the sizes of its terms, with room to spare.

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments, labelled, roles
-from bayesfilter.angles import wrapped
-from bayesfilter.axes import axis_list, require_axes, require_no_rates, require_positions
+from bayesfilter._checks import arguments, labelled, roles
+from bayesfilter._checks.axes import axis_list, require_axes, require_no_rates, require_positions
+from bayesfilter._checks.weighing import log_likelihoods
+from bayesfilter._math.angles import wrapped
 from bayesfilter.beliefs.circles import Circles, cov_of, mean_of, wrap_column
 from bayesfilter.beliefs.correction import corrected, has_collapsed
 from bayesfilter.beliefs.resampling import KLD, MAX_PARTICLES, most_particles, resample
@@ -19,7 +20,6 @@ from bayesfilter.beliefs.weights import Weights, total
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array, Reading, SampledMove
 from bayesfilter.spaces import Space, require_coordinates
-from bayesfilter.weighing import log_likelihoods
 
 # Resample once the effective size is below this share of the particles.
 RESAMPLE_BELOW = 0.5

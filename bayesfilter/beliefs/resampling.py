@@ -7,9 +7,9 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
+from bayesfilter._kernels.compiling import kernel
 from bayesfilter.beliefs.weights import Weights
-from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 
 MAX_PARTICLES, MAX_NUMBERS = 10_000_000, 200_000_000

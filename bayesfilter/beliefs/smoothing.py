@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter.angles import wrap
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter._math.angles import wrap
 from bayesfilter.beliefs.circles import Circles, mean_of, wrap_column
 from bayesfilter.beliefs.resampling import resample
 from bayesfilter.beliefs.weights import Weights
-from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Space
 

@@ -1,9 +1,9 @@
-"""The unscented Kalman filter. The transform itself is in `bayesfilter._kalman.sigma`."""
+"""The unscented Kalman filter. The transform itself is in `bayesfilter._kernels.kalman.sigma`."""
 
 import numpy as np
 
-from bayesfilter._kalman.packing import SLOPES, flags
-from bayesfilter._kalman.sigma import discount_repeats, moments, sigma_points
+from bayesfilter._kernels.kalman.packing import SLOPES, flags
+from bayesfilter._kernels.kalman.sigma import discount_repeats, moments, sigma_points
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.beliefs.wide_angles import regression
 from bayesfilter.protocols import Array, NoisyFunction

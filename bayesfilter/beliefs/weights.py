@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayesfilter.compiling import REORDER, kernel
+from bayesfilter._kernels.compiling import REORDER, kernel
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from bayesfilter.angles import wrapped
+from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import Array, NoisyFunction
 
 # Pairs of opposite points, at least.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesfilter import arguments, labelled
+from bayesfilter._checks import arguments, labelled
 
 
 def snapshot(given: Any) -> Any:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import gammaln, xlogy
 
-from bayesfilter import arguments, labelled
+from bayesfilter._checks import arguments, labelled
 from bayesfilter.models.tables import LogLikelihood
 from bayesfilter.protocols import Array
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments
-from bayesfilter.axes import axis_list, require_axes
-from bayesfilter.covariance import covariance_root
+from bayesfilter._checks import arguments
+from bayesfilter._checks.axes import axis_list, require_axes
+from bayesfilter._checks.roles import is_model, misfit
+from bayesfilter._math.covariance import covariance_root
 from bayesfilter.models.batching import Traced, all_at_once
 from bayesfilter.models.copies import snapshot
 from bayesfilter.models.noisy import Measured, Noisy
 from bayesfilter.protocols import Array
-from bayesfilter.roles import is_model, misfit
 
 Function = Callable[..., Any]
 # Fewer states than this are quicker one at a time.

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
 from bayesfilter.models.linear import LinearMove
 
 MAX_DIMENSIONS = 100

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter import arguments
-from bayesfilter.angles import wrap, wrapped
-from bayesfilter.compiling import REORDER, kernel
-from bayesfilter.covariance import triangulate
-from bayesfilter.differences import differences
+from bayesfilter._checks import arguments
+from bayesfilter._kernels.compiling import REORDER, kernel
+from bayesfilter._math.angles import wrap, wrapped
+from bayesfilter._math.covariance import triangulate
+from bayesfilter._math.differences import differences
 from bayesfilter.models.normals import BLOCK, with_noise
 from bayesfilter.protocols import Array
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesfilter.arguments import generator
-from bayesfilter.compiling import REORDER, kernel
+from bayesfilter._checks.arguments import generator
+from bayesfilter._kernels.compiling import REORDER, kernel
 from bayesfilter.protocols import Array
 
 # States are handled this many at a time, so that the loops over them vectorize and stay in cache.

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesfilter import arguments
-from bayesfilter.angles import wrapped
+from bayesfilter._checks import arguments
+from bayesfilter._checks.roles import is_reading
+from bayesfilter._math.angles import wrapped
 from bayesfilter.models.noisy import Measured, Noisy
 from bayesfilter.protocols import Array
-from bayesfilter.roles import is_reading
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments, labelled
-from bayesfilter.angles import wrap
-from bayesfilter.axes import axis_list
-from bayesfilter.compiling import kernel
+from bayesfilter._checks import arguments, labelled
+from bayesfilter._checks.axes import axis_list
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter._math.angles import wrap
 from bayesfilter.models.linear import ComponentSensor
 from bayesfilter.models.noisy import Measured, log_normal
 from bayesfilter.protocols import Array

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
 from bayesfilter._grid.blur import Blend, Blur
 from bayesfilter._grid.mass import Spread
 from bayesfilter._grid.spreads import CHUNK_LINKS, Chunk, linked, without_dropped

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayesfilter import arguments, labelled
+from bayesfilter._checks import arguments, labelled
 from bayesfilter._grid.mass import Mass, Spread
 from bayesfilter._grid.spreads import Matrix
 from bayesfilter._grid.table import Table, cell_order

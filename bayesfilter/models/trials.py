@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln, xlog1py, xlogy
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
 from bayesfilter._grid.quadrature import cell_log_likelihoods
 from bayesfilter.models.tables import LogLikelihood
 from bayesfilter.protocols import Array

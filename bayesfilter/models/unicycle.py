@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesfilter import arguments
-from bayesfilter.angles import wrap
-from bayesfilter.compiling import kernel
-from bayesfilter.covariance import triangulate
+from bayesfilter._checks import arguments
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter._math.angles import wrap
+from bayesfilter._math.covariance import triangulate
 from bayesfilter.models.noisy import Noisy
 from bayesfilter.models.normals import with_noise
 from bayesfilter.protocols import Array

@@ -14,8 +14,8 @@ from matplotlib.colors import PowerNorm
 from matplotlib.patches import Ellipse
 from scipy.special import betaincinv
 
-from bayesfilter.angles import wrapped
-from bayesfilter.axes import axis_list, require_axes
+from bayesfilter._checks.axes import axis_list, require_axes
+from bayesfilter._math.angles import wrapped
 from bayesfilter.beliefs.beta import Beta
 from bayesfilter.beliefs.grid import Grid
 from bayesfilter.beliefs.particles import Particles

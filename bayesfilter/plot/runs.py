@@ -10,13 +10,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
+from bayesfilter._checks.axes import axis_list, require_axes
+from bayesfilter._checks.clock import is_date
 from bayesfilter._grid.moments import intervals
-from bayesfilter.angles import wrap, wrapped
-from bayesfilter.axes import axis_list, require_axes
+from bayesfilter._math.angles import wrap, wrapped
 from bayesfilter.beliefs.beta import Beta
 from bayesfilter.beliefs.particles import Particles
-from bayesfilter.clock import is_date
 from bayesfilter.plot.style import DRAWN, INK, PALETTE, next_color, plain
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Labels, Space

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from bayesfilter import arguments
-from bayesfilter.angles import wrap
+from bayesfilter._checks import arguments
+from bayesfilter._math.angles import wrap
 
 Pose = tuple[float, float, float]
 STILL: Pose = (0.0, 0.0, 0.0)

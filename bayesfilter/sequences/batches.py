@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from bayesfilter import arguments, labelled
+from bayesfilter._checks import arguments, labelled
+from bayesfilter._checks.roles import is_model
 from bayesfilter.models.tables import Likelihood, LogLikelihood, TableSensor
-from bayesfilter.roles import is_model
 from bayesfilter.sequences import columns, inputs
 
 Result = TypeVar("Result")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bayesfilter import labelled
+from bayesfilter._checks import labelled
 from bayesfilter._grid.table import cell_order
 from bayesfilter.models.tables import Likelihood, LogLikelihood
 from bayesfilter.sequences import inputs

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from bayesfilter._grid import markov, moments
 from bayesfilter._grid.blur import Blur
-from bayesfilter._grid.convolution import Indices
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.spreads import Matrix
+from bayesfilter._kernels.grid.convolution import Indices
 from bayesfilter.beliefs.grid import Grid
 from bayesfilter.protocols import Array
 from bayesfilter.sequences import inputs

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesfilter._kalman.numbers import LANES
-from bayesfilter._kalman.packing import (
+from bayesfilter._kernels.kalman.numbers import LANES
+from bayesfilter._kernels.kalman.packing import (
     BODY,
     EVIDENCE,
     HEADER,
@@ -16,8 +16,15 @@ from bayesfilter._kalman.packing import (
     SCORES,
     flags,
 )
-from bayesfilter._kalman.sequence import COVARIANCES, NOTHING, ROOTS, Indices, backward, forward
-from bayesfilter._kalman.step import NOT_FINITE, failure
+from bayesfilter._kernels.kalman.sequence import (
+    COVARIANCES,
+    NOTHING,
+    ROOTS,
+    Indices,
+    backward,
+    forward,
+)
+from bayesfilter._kernels.kalman.step import NOT_FINITE, failure
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.models.linear import LinearMotion, LinearMove, LinearSensor
 from bayesfilter.protocols import Array

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
+from bayesfilter._checks.axes import require_no_rates, require_positions
 from bayesfilter._grid.capabilities import factor_of, spread_of
-from bayesfilter._grid.convolution import Indices
 from bayesfilter._grid.mass import Mass, Spread
 from bayesfilter._grid.turns import adopting
-from bayesfilter.axes import require_no_rates, require_positions
+from bayesfilter._kernels.grid.convolution import Indices
 from bayesfilter.beliefs.grid import Grid
 from bayesfilter.models.tables import Likelihood, LogLikelihood, TableSensor
 from bayesfilter.protocols import Array

@@ -5,9 +5,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
+from bayesfilter._checks.roles import called, is_belief, is_reading
 from bayesfilter.protocols import Array
-from bayesfilter.roles import called, is_belief, is_reading
 
 
 def is_listed(given: Any) -> bool:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
+from bayesfilter._checks.roles import is_belief
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.protocols import Array
-from bayesfilter.roles import is_belief
 from bayesfilter.sequences import batches, gaussian, inputs
 
 # The covariances of a result may hold this many numbers, which is 16 GB.

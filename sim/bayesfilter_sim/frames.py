@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bayesfilter.angles import wrapped
+from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Status
 from bayesfilter.robot.poses import Pose

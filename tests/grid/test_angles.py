@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesfilter as bf
-from bayesfilter.angles import wrap
+from bayesfilter._math.angles import wrap
 
 STD = math.radians(3)
 BOXES = {

@@ -10,7 +10,7 @@ from scipy.io import loadmat
 from scipy.linalg import block_diag
 
 import bayesfilter as bf
-from bayesfilter.angles import wrap, wrapped
+from bayesfilter._math.angles import wrap, wrapped
 
 runs = pytest.mark.parametrize("run", [bf.filter_sequence, bf.smooth_sequence])
 WALK, RULER, PRIOR = bf.LinearMotion(1, 1), bf.LinearSensor(1, 1), bf.Gaussian(0, 1)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesfilter as bf
-from bayesfilter.angles import wrap
+from bayesfilter._math.angles import wrap
 
 BEACONS = np.array([[0.0, 0.0], [6.0, 0.0], [0.0, 7.0]])
 

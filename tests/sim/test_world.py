@@ -9,7 +9,7 @@ from scipy.sparse import csgraph, lil_array
 from scipy.spatial import KDTree
 
 from bayesfilter import BadFile
-from bayesfilter.angles import wrap
+from bayesfilter._math.angles import wrap
 from bayesfilter.robot import OccupancyMap, read_map, write_map
 from bayesfilter_sim import bundled_scenarios
 from bayesfilter_sim.world.search import GREED, cheapest_path

@@ -5,8 +5,8 @@ import copy
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments, labelled
-from bayesfilter._kalman.packing import LINEAR, OFFSET, add_to_offset, pack_model
+from bayesfilter._checks import arguments, labelled
+from bayesfilter._kernels.kalman.packing import LINEAR, OFFSET, add_to_offset, pack_model
 from bayesfilter.models.linear.vectors import affine, as_bytes, step_matrix, step_root
 from bayesfilter.models.noisy import Noisy
 from bayesfilter.protocols import Array

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments, labelled
-from bayesfilter._kalman.packing import LINEAR, OFFSET, pack_model
-from bayesfilter.axes import axis_list, require_axes
-from bayesfilter.covariance import MAX_SIZE
+from bayesfilter._checks import arguments, labelled
+from bayesfilter._checks.axes import axis_list, require_axes
+from bayesfilter._kernels.kalman.packing import LINEAR, OFFSET, pack_model
+from bayesfilter._math.covariance import MAX_SIZE
 from bayesfilter.models.linear.vectors import affine, as_bytes, step_matrix, step_root
 from bayesfilter.models.noisy import Measured
 from bayesfilter.protocols import Array

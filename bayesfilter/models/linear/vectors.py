@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesfilter import arguments
-from bayesfilter._kalman.packing import OFFSET
-from bayesfilter.covariance import covariance_root
+from bayesfilter._checks import arguments
+from bayesfilter._kernels.kalman.packing import OFFSET
+from bayesfilter._math.covariance import covariance_root
 from bayesfilter.protocols import Array
 
 _ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
+from bayesfilter._checks.weighing import log_likelihoods
 from bayesfilter.protocols import Array, Reading
 from bayesfilter.robot.beliefs import cells, sweep
 from bayesfilter.robot.beliefs.cells import Keys
@@ -18,7 +19,6 @@ from bayesfilter.robot.maps.region import Region
 from bayesfilter.robot.models import likelihood_field as likelihood
 from bayesfilter.robot.models.laser import REACH, Scan
 from bayesfilter.robot.poses import Pose
-from bayesfilter.weighing import log_likelihoods
 
 MAX_POSITIONS = 50_000_000
 MAX_HEADINGS = 720

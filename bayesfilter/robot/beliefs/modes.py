@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter.angles import wrap
-from bayesfilter.compiling import kernel
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
 from bayesfilter.robot.beliefs.cells import new_table, pack, slot_of, unpack
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesfilter import roles
+from bayesfilter._checks import roles
 from bayesfilter.beliefs.particles import Particles
 from bayesfilter.beliefs.resampling import KLD
 from bayesfilter.errors import ImpossibleReading

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 
-from bayesfilter import arguments, roles
-from bayesfilter.angles import wrapped
+from bayesfilter._checks import arguments, roles
+from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import Array, Reading
 from bayesfilter.robot.beliefs.lattice import Lattice
 from bayesfilter.robot.beliefs.unlisted import Elsewhere

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesfilter import roles
+from bayesfilter._checks import roles
 from bayesfilter.protocols import Array, Reading
 from bayesfilter.robot.beliefs import cells
 from bayesfilter.robot.beliefs.cells import Keys

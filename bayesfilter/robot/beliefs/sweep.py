@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter.compiling import kernel
+from bayesfilter._kernels.compiling import kernel
 from bayesfilter.protocols import Array
 from bayesfilter.robot.beliefs.cells import Keys, pack, unpack
 from bayesfilter.robot.poses import Pose

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from bayesfilter._checks.weighing import log_likelihoods
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Reading
 from bayesfilter.robot.beliefs.lattice import Lattice, Swept
@@ -10,7 +11,6 @@ from bayesfilter.robot.maps.region import Region
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.likelihood_field import MISS
 from bayesfilter.robot.poses import Pose
-from bayesfilter.weighing import log_likelihoods
 
 # The probability, at each move, that the robot is carried off.
 KIDNAP = 1e-12

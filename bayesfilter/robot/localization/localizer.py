@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
 from bayesfilter.beliefs.particles import Particles
 from bayesfilter.beliefs.resampling import MAX_PARTICLES
 from bayesfilter.protocols import Reading

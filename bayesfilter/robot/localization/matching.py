@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter.angles import wrap
-from bayesfilter.compiling import kernel
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
 from bayesfilter.robot.maps.distance_field import FARTHEST, Frame, in_pixels
 from bayesfilter.robot.poses import Pose

@@ -7,7 +7,7 @@ would grow sure of a place without learning anything.
 import math
 from typing import NamedTuple
 
-from bayesfilter.compiling import kernel
+from bayesfilter._kernels.compiling import kernel
 from bayesfilter.protocols import Array
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.poses import Pose

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
 from bayesfilter.robot.logs.options import NO_WHEELS, SCANS_ALONE, BagOptions
 from bayesfilter.robot.logs.scans import LoggedScan
 

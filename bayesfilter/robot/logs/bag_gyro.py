@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from bayesfilter.angles import wrap
+from bayesfilter._math.angles import wrap
 from bayesfilter.errors import BadFile
 from bayesfilter.robot.logs.bag_files import IMU, Bag, frame_name, stamp_of, topic_name
 from bayesfilter.robot.logs.frames import shares_namespace

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesfilter.compiling import kernel
+from bayesfilter._kernels.compiling import kernel
 from bayesfilter.protocols import Array
 
 # With at most this many digits, both the digits and the power of ten are exact floats, so that

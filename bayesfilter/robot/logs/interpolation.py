@@ -6,7 +6,7 @@ from bisect import bisect_left, insort
 from collections.abc import Iterable
 from typing import IO
 
-from bayesfilter.angles import wrap
+from bayesfilter._math.angles import wrap
 from bayesfilter.robot.poses import Pose
 
 # Samples read past a scan's stamp, and kept before it, since stamps can come out of order.

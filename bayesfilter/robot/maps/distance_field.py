@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter.compiling import kernel
+from bayesfilter._kernels.compiling import kernel
 from bayesfilter.robot.maps.occupancy import OccupancyMap
 
 # Distances saturate here, in metres. That lets a large map be transformed a tile at a time.

@@ -10,7 +10,7 @@ import numpy as np
 import yaml
 from PIL import Image
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
 from bayesfilter.errors import BadFile
 from bayesfilter.output import replacing
 from bayesfilter.robot.maps.images import Shading, read_occupancy

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
 from bayesfilter.protocols import Array
 
 FREE, OCCUPIED, UNKNOWN = 0, 100, -1

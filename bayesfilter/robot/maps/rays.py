@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter.compiling import kernel
+from bayesfilter._kernels.compiling import kernel
 from bayesfilter.protocols import Array
 from bayesfilter.robot.maps.distance_field import BORDER, Frame, distance_at, in_pixels
 from bayesfilter.robot.models.likelihood_field import MISS, STEP

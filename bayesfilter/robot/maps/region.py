@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter import arguments
-from bayesfilter.angles import wrap
+from bayesfilter._checks import arguments
+from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import Pose
 

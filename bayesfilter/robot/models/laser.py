@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
 from bayesfilter.protocols import Array
 from bayesfilter.robot.maps import rays
 from bayesfilter.robot.maps.distance_field import FARTHEST, field_of

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter.compiling import kernel
+from bayesfilter._kernels.compiling import kernel
 from bayesfilter.protocols import Array
 from bayesfilter.robot.maps.distance_field import FAR, FARTHEST, Frame, in_pixels
 from bayesfilter.robot.poses import Pose

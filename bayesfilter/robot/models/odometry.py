@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments
-from bayesfilter.angles import wrap
-from bayesfilter.compiling import kernel
+from bayesfilter._checks import arguments
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter._math.angles import wrap
 from bayesfilter.models.noisy import Noisy
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import Pose, as_pose

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
 from bayesfilter_sim.batch.tasks import Task
 from bayesfilter_sim.batch.workers import workers
 from bayesfilter_sim.results.cases import Case

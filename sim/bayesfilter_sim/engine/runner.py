@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
 from bayesfilter_sim.config.section import ConfigError
 from bayesfilter_sim.engine.feeding import Feeder, History
 from bayesfilter_sim.engine.simulation import Simulation

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter.angles import wrap
+from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
 from bayesfilter_sim.metrics.result import NoiseFit
 from bayesfilter_sim.scenario.settings import ODOMETRY

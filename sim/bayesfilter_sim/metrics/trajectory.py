@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter.angles import wrap
+from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
 from bayesfilter.robot.logs.tum import Trajectory
 from bayesfilter_sim.metrics.result import RIGHT_METRES, RIGHT_RADIANS

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bayesfilter import BadFile, arguments
+from bayesfilter import BadFile
+from bayesfilter._checks import arguments
 from bayesfilter_sim.batch.options import MAX_SEEDS
 from bayesfilter_sim.config.plugins import PluginError
 from bayesfilter_sim.filters.base import FilterSpec

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field, ValidationInfo, model_validator
 
-from bayesfilter.angles import wrapped
+from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import Array
 from bayesfilter_sim.config.section import Amount, Number, Positive, Probability, Section
 

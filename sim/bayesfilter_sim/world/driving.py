@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesfilter.angles import wrap
+from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import Pose, compose
 from bayesfilter_sim.world.ground import Spot

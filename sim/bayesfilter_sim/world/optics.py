@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter.compiling import kernel
+from bayesfilter._kernels.compiling import kernel
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
 from bayesfilter.robot.maps.distance_field import Frame, field_of

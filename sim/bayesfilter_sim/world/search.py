@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter.compiling import kernel
+from bayesfilter._kernels.compiling import kernel
 
 Cells = NDArray[np.int32]
 Costs = NDArray[np.float32]

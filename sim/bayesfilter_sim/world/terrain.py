@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesfilter.angles import wrap, wrapped
+from bayesfilter._math.angles import wrap, wrapped
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
 from bayesfilter.robot.poses import Pose

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter.angles import wrap
+from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import labelled
+from bayesfilter._checks import labelled
 from bayesfilter.protocols import Array
 
 _FLOAT = np.dtype(np.float64)

@@ -12,9 +12,9 @@ The rows s_i stand where a Kalman filter has U J', and the other terms add to th
 
 import math
 
-from bayesfilter._kalman.packing import ANGLES, BODY
-from bayesfilter.angles import wrap
-from bayesfilter.compiling import kernel
+from bayesfilter._kernels.angles import wrap
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.kalman.packing import ANGLES, BODY
 from bayesfilter.protocols import Array
 
 # A difference of images that is this small beside the images is rounding.

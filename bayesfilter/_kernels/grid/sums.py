@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesfilter._grid import lanes as v
-from bayesfilter._grid.arithmetic import Values, inner
-from bayesfilter._grid.wide import put
-from bayesfilter.compiling import variable
+from bayesfilter._kernels.compiling import variable
+from bayesfilter._kernels.grid import lanes as v
+from bayesfilter._kernels.grid.arithmetic import Values, inner
+from bayesfilter._kernels.grid.wide import put
 
 PAIR = 4
 # Wide terms are summed with the highest near 2**LIFT, so that a share as small as `FINEST` times

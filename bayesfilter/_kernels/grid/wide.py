@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._grid import lanes as v
-from bayesfilter._grid.arithmetic import inner, total_of
-from bayesfilter.compiling import kernel
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.grid import lanes as v
+from bayesfilter._kernels.grid.arithmetic import inner, total_of
 from bayesfilter.protocols import Array
 
 LN2 = math.log(2)

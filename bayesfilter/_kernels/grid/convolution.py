@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._grid import lanes as v
-from bayesfilter._grid.arithmetic import Values, called, inner, rescale, total_of
-from bayesfilter._grid.edges import CLAMP, EXTEND, WRAP
-from bayesfilter._grid.sums import PAIR, block, combine, four_rows
-from bayesfilter.compiling import kernel, variable
+from bayesfilter._kernels.compiling import kernel, variable
+from bayesfilter._kernels.grid import lanes as v
+from bayesfilter._kernels.grid.arithmetic import Values, called, inner, rescale, total_of
+from bayesfilter._kernels.grid.edges import CLAMP, EXTEND, WRAP
+from bayesfilter._kernels.grid.sums import PAIR, block, combine, four_rows
 from bayesfilter.protocols import Array
 
 Indices = NDArray[np.int64]

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._grid.edges import DROP, STAY, WRAP
-from bayesfilter.compiling import kernel
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.grid.edges import DROP, STAY, WRAP
 
 
 @kernel()

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._grid import lanes as v
-from bayesfilter._grid.arithmetic import called, inner
-from bayesfilter._grid.bands import (
+from bayesfilter._kernels.compiling import kernel, variable
+from bayesfilter._kernels.grid import lanes as v
+from bayesfilter._kernels.grid.arithmetic import called, inner
+from bayesfilter._kernels.grid.bands import (
     BOUND,
     FEW,
     FLOOR,
@@ -25,7 +26,6 @@ from bayesfilter._grid.bands import (
     rows_of,
     set_to,
 )
-from bayesfilter.compiling import kernel, variable
 from bayesfilter.protocols import Array
 
 # The lines of scratch that follow those four.

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesfilter._grid import lanes as v
-from bayesfilter._grid.arithmetic import inner
-from bayesfilter._grid.wide import INVISIBLE, NEGLIGIBLE
-from bayesfilter.compiling import kernel
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.grid import lanes as v
+from bayesfilter._kernels.grid.arithmetic import inner
+from bayesfilter._kernels.grid.wide import INVISIBLE, NEGLIGIBLE
 from bayesfilter.protocols import Array
 
 POWER, BOUND, SCALE = range(3)

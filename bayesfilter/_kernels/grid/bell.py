@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._grid import lanes as v
-from bayesfilter._grid.arithmetic import called
-from bayesfilter.compiling import kernel, variable
+from bayesfilter._kernels.compiling import kernel, variable
+from bayesfilter._kernels.grid import lanes as v
+from bayesfilter._kernels.grid.arithmetic import called
 from bayesfilter.protocols import Array
 
 # Positions this close to a cell's centre are on it: the rest is rounding.

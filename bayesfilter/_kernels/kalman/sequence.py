@@ -11,9 +11,17 @@ and of the outputs. Where every track has the same covariances, `covs` has one r
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kalman import perfect
-from bayesfilter._kalman.algebra import clear, copy, is_finite, multiply, scratch, triangularize
-from bayesfilter._kalman.matrices import (
+from bayesfilter._kernels.compiling import kernel, variable
+from bayesfilter._kernels.kalman import perfect
+from bayesfilter._kernels.kalman.algebra import (
+    clear,
+    copy,
+    is_finite,
+    multiply,
+    scratch,
+    triangularize,
+)
+from bayesfilter._kernels.kalman.matrices import (
     Matrix,
     as_matrix,
     at,
@@ -29,9 +37,9 @@ from bayesfilter._kalman.matrices import (
     store,
     width,
 )
-from bayesfilter._kalman.numbers import LANES, inlined, inner, where
-from bayesfilter._kalman.packing import OUTPUTS, PERFECT, header
-from bayesfilter._kalman.step import (
+from bayesfilter._kernels.kalman.numbers import LANES, inlined, inner, where
+from bayesfilter._kernels.kalman.packing import OUTPUTS, PERFECT, header
+from bayesfilter._kernels.kalman.step import (
     FINE,
     IMPOSSIBLE,
     NOT_FINITE,
@@ -40,7 +48,6 @@ from bayesfilter._kalman.step import (
     work_for,
     wrap_means,
 )
-from bayesfilter.compiling import kernel, variable
 from bayesfilter.protocols import Array
 
 Indices = NDArray[np.intp]

@@ -19,8 +19,10 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from bayesfilter._kalman.algebra import clear, copy, scratch, triangularize
-from bayesfilter._kalman.matrices import (
+from bayesfilter._checks.axes import require_axes
+from bayesfilter._kernels.compiling import kernel, variable
+from bayesfilter._kernels.kalman.algebra import clear, copy, scratch, triangularize
+from bayesfilter._kernels.kalman.matrices import (
     Matrix,
     as_matrix,
     at,
@@ -31,9 +33,7 @@ from bayesfilter._kalman.matrices import (
     put,
     rows,
 )
-from bayesfilter._kalman.numbers import LANES, inlined, inner
-from bayesfilter.axes import require_axes
-from bayesfilter.compiling import kernel, variable
+from bayesfilter._kernels.kalman.numbers import LANES, inlined, inner
 from bayesfilter.protocols import Array
 
 ANGLES, SCORES, BODY = range(3)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesfilter import arguments, labelled
+from bayesfilter._checks import arguments, labelled
 
 
 class Clock:

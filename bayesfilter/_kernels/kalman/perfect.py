@@ -5,10 +5,10 @@ Without this, a perfect sensor that repeats itself would divide one rounding err
 
 import math
 
-from bayesfilter._kalman.algebra import inherited
-from bayesfilter._kalman.matrices import Matrix, at, block, entry, height, put, rows, width
-from bayesfilter._kalman.numbers import inlined, inner, some, where
-from bayesfilter._kalman.packing import (
+from bayesfilter._kernels.kalman.algebra import inherited
+from bayesfilter._kernels.kalman.matrices import Matrix, at, block, entry, height, put, rows, width
+from bayesfilter._kernels.kalman.numbers import inlined, inner, some, where
+from bayesfilter._kernels.kalman.packing import (
     BLUR,
     INPUTS,
     KIND,

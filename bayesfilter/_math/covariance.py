@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter import arguments, labelled
-from bayesfilter.compiling import REORDER, kernel
+from bayesfilter._checks import arguments, labelled
+from bayesfilter._kernels.compiling import REORDER, kernel
 from bayesfilter.protocols import Array
 
 # How far a correlation matrix may be from symmetric and positive semidefinite through rounding.

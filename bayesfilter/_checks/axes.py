@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
 
 
 def axis_list(name: str, axes: Iterable[int] | int) -> tuple[int, ...]:

@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from bayesfilter._kalman.matrices import (
+from bayesfilter._kernels.compiling import variable
+from bayesfilter._kernels.kalman.matrices import (
     Matrix,
     at,
     borrow,
@@ -15,8 +16,7 @@ from bayesfilter._kalman.matrices import (
     width,
     with_column,
 )
-from bayesfilter._kalman.numbers import inlined, inner, some, where, zeros
-from bayesfilter.compiling import variable
+from bayesfilter._kernels.kalman.numbers import inlined, inner, some, where, zeros
 
 # A variance below this is zero. Its reciprocal is far from overflow.
 TINY = 1e-290

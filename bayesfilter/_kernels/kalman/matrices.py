@@ -17,8 +17,8 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from bayesfilter._kalman.numbers import LANES, VECTOR
-from bayesfilter._lanes import intrinsic, keep_rolled, repeat
+from bayesfilter._kernels.kalman.numbers import LANES, VECTOR
+from bayesfilter._kernels.simd import intrinsic, keep_rolled, repeat
 
 Matrix: TypeAlias = Any
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesfilter.angles import wrapped
-from bayesfilter.compiling import kernel
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import Array
 
 # The cube root of the precision balances rounding against curvature.

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._grid import lanes as v
-from bayesfilter.compiling import helper, kernel
+from bayesfilter._kernels.compiling import helper, kernel
+from bayesfilter._kernels.grid import lanes as v
 
 Values = NDArray[Any]
 

@@ -8,8 +8,8 @@ import numba
 import numpy as np
 from numba.extending import overload, register_jitable
 
-from bayesfilter import angles
-from bayesfilter._cache import cached
+from bayesfilter._kernels import angles
+from bayesfilter._kernels.cache import cached
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

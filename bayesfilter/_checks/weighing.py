@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayesfilter import arguments
+from bayesfilter._checks import arguments
 from bayesfilter.protocols import Array, Reading
 
 

@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from bayesfilter._lanes import Lanes, define, intrinsic
-from bayesfilter.compiling import helper
+from bayesfilter._kernels.compiling import helper
+from bayesfilter._kernels.simd import Lanes, define, intrinsic
 
 LANES = 8
 VECTOR, _MASK = Lanes(types.float64, LANES), Lanes(types.boolean, LANES)

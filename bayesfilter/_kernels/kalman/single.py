@@ -5,9 +5,10 @@ from typing import Any
 
 from numba import typeof
 
-from bayesfilter._kalman import perfect
-from bayesfilter._kalman.algebra import is_finite
-from bayesfilter._kalman.matrices import (
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.kalman import perfect
+from bayesfilter._kernels.kalman.algebra import is_finite
+from bayesfilter._kernels.kalman.matrices import (
     Matrix,
     as_matrix,
     at,
@@ -19,9 +20,9 @@ from bayesfilter._kalman.matrices import (
     rows,
     width,
 )
-from bayesfilter._kalman.numbers import LANES, inlined, some
-from bayesfilter._kalman.packing import ANGLES, BODY, NIS, OUTPUTS, PERFECT, SCORES, header
-from bayesfilter._kalman.step import (
+from bayesfilter._kernels.kalman.numbers import LANES, inlined, some
+from bayesfilter._kernels.kalman.packing import ANGLES, BODY, NIS, OUTPUTS, PERFECT, SCORES, header
+from bayesfilter._kernels.kalman.step import (
     FINE,
     IMPOSSIBLE,
     NOT_FINITE,
@@ -31,7 +32,6 @@ from bayesfilter._kalman.step import (
     work_for,
     wrap_means,
 )
-from bayesfilter.compiling import kernel
 from bayesfilter.protocols import Array
 
 # The status of a step that was not begun, because its sensor is perfect.

@@ -11,7 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from bayesfilter._lanes import Lanes, intrinsic, keep_rolled, repeat
+from bayesfilter._kernels.simd import Lanes, intrinsic, keep_rolled, repeat
 
 _BIAS = 1023
 # Adding a small whole number to 2**52 leaves that number in the low bits.

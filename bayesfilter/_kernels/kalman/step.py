@@ -8,9 +8,17 @@ row with 1.0 for each angle, and has no columns if there are none.
 
 import math
 
-from bayesfilter._kalman import perfect
-from bayesfilter._kalman.algebra import clear, copy, home_of, multiply, scratch, triangularize
-from bayesfilter._kalman.matrices import (
+from bayesfilter._kernels.angles import wrap
+from bayesfilter._kernels.kalman import perfect
+from bayesfilter._kernels.kalman.algebra import (
+    clear,
+    copy,
+    home_of,
+    multiply,
+    scratch,
+    triangularize,
+)
+from bayesfilter._kernels.kalman.matrices import (
     Matrix,
     at,
     block,
@@ -26,8 +34,8 @@ from bayesfilter._kalman.matrices import (
     width,
     with_column,
 )
-from bayesfilter._kalman.numbers import LANES, inlined, inner, some, where, zeros
-from bayesfilter._kalman.packing import (
+from bayesfilter._kernels.kalman.numbers import LANES, inlined, inner, some, where, zeros
+from bayesfilter._kernels.kalman.packing import (
     CIRCULAR,
     EVIDENCE,
     INPUTS,
@@ -42,7 +50,6 @@ from bayesfilter._kalman.packing import (
     SLOPES,
     header,
 )
-from bayesfilter.angles import wrap
 from bayesfilter.errors import ImpossibleReading
 
 FINE, IMPOSSIBLE, NOT_FINITE = range(3)

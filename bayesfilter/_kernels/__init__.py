@@ -1,0 +1,1 @@
+"""Compiled loops over arrays, and the means to compile and cache them."""

@@ -1,0 +1,1 @@
+"""The compiled loops of the histogram filter and of hidden Markov models."""

@@ -1,0 +1,1 @@
+"""Angles, covariance matrices and Jacobians."""
