@@ -117,9 +117,9 @@ def test_a_choice_of_odometry_is_listed_and_can_be_made(bag):
     drive(bag, "world", y=3)
     bag.scan(10.5, frame="base_link")
     path = bag.save()
-    with pytest.raises(BadFile, match="choose with --odom: /visual, /wheels"):
+    with pytest.raises(BadFile, match="choose with `odom`: /visual, /wheels"):
         read(path)
-    with pytest.raises(BadFile, match="--odom can be: /visual, /wheels, world:base_link"):
+    with pytest.raises(BadFile, match="`odom` can be: /visual, /wheels, world:base_link"):
         read(path, odom="/odom")
     for y, name in enumerate(["wheels", "/visual", "/world:base_link"], 1):
         assert read(path, odom=name)[0].odometry == (0.5, y, 0)
@@ -130,9 +130,9 @@ def test_a_choice_of_lasers_is_listed_and_both_can_be_used(bag):
     simple(bag).static("base_link", "rear", (-0.25, 0, 0))
     bag.scan(10.25, topic="/rear", frame="rear")
     path = bag.save()
-    with pytest.raises(BadFile, match=r"choose with --scan-topic.*: /rear, /scan"):
+    with pytest.raises(BadFile, match=r"choose with `scan_topics`.*: /rear, /scan"):
         read(path)
-    with pytest.raises(BadFile, match="no scans on /front; --scan-topic can be: /rear, /scan"):
+    with pytest.raises(BadFile, match="no scans on /front; `scan_topics` can be: /rear, /scan"):
         read(path, scan_topics=["front"])
     assert len(read(path, scan_topics=["rear"])) == 1
     both = read(path, scan_topics=["/scan", "/rear"])
@@ -159,7 +159,7 @@ def test_the_base_is_not_the_camera_that_the_odometry_follows(bag):
     assert read(path)[0].odometry == pytest.approx((0.5, 0.25, -math.pi / 2))
     (scan,) = read(path, base_frame="laser")
     assert (*scan.odometry[:2], *scan.geometry.mount) == pytest.approx((0.5, 0.125, 0, 0, 0))
-    with pytest.raises(BadFile, match="--base-frame can be: base_link, camera, laser"):
+    with pytest.raises(BadFile, match="`base_frame` can be: base_link, camera, laser"):
         read(path, base_frame="body")
 
 
@@ -167,7 +167,7 @@ def test_an_unknown_mount_is_asked_for(bag):
     drive(bag, topic="/odom")
     bag.scan(10.5)
     path = bag.save()
-    with pytest.raises(BadFile, match=r"frame 'laser'.* --mount X Y HEADING"):
+    with pytest.raises(BadFile, match=r"frame 'laser'.* `mount=\(X, Y, HEADING\)`"):
         read(path)
     assert read(path, mount=(1, 2, 3), upside_down=True)[0].geometry[4:] == ((1, 2, 3), True, 0)
 
@@ -276,7 +276,7 @@ def test_an_imu_that_cannot_be_trusted_is_used_only_if_it_is_named(bag):
     bag.scan(11)
     path, said = bag.save(), []
     assert read(path, warn=said.append)[0].odometry is None
-    assert "give --odom /imu" in said[0]
+    assert 'give `odom="/imu"`' in said[0]
     assert read(path, odom="/imu")[0].odometry == pytest.approx((0, 0, 0.5))
     with pytest.raises(BadFile, match="/tilt does not measure angular velocity"):
         read(path, odom="/tilt")
@@ -286,7 +286,7 @@ def test_a_choice_of_gyros_is_listed(bag):
     for topic in ("/imu/data", "/imu/raw"):
         speed_up(bag, topic=topic, frame="laser")
     bag.scan(11)
-    with pytest.raises(BadFile, match="choose with --odom: /imu/data, /imu/raw"):
+    with pytest.raises(BadFile, match="choose with `odom`: /imu/data, /imu/raw"):
         read(bag.save())
 
 

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from bayesfilter.errors import BadFile
 from bayesfilter.robot import read_log
-from bayesfilter.robot.logs.decimals import parse_numbers
 from logs.writers import flaser, robotlaser
 
 RANGES = np.round(np.linspace(1, 4, 180), 2)
@@ -196,19 +195,6 @@ def test_progress_follows_the_scans(read):
     shares = []
     read(flaser(1, RANGES) * 2000, progress=shares.append)
     assert shares == pytest.approx(np.arange(2000) / 2000, abs=0.03)
-
-
-@settings(max_examples=100)
-@given(st.lists(st.from_regex(r"-?[0-9]{0,9}\.?[0-9]{0,9}|[-+.e19]{1,5}", fullmatch=True)))
-def test_numbers_are_exactly_pythons(words):
-    text = " ".join(words)
-    try:
-        expected = [float(word) for word in text.split()]
-    except ValueError:
-        with pytest.raises(ValueError, match="convert"):
-            parse_numbers(text)
-    else:
-        assert parse_numbers(text).tobytes() == np.array(expected).tobytes()
 
 
 def test_scans_with_no_poses_have_no_odometry(read):

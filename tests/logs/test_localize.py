@@ -397,3 +397,28 @@ def test_a_wrong_map_is_doubted_before_the_log_ends(run, monkeypatch):
     note, error = run(map="closet.yaml").err.splitlines()
     assert note.startswith("note: the map closet.yaml does not fit the first 20 scans.")
     assert "fits none of the 60 scans" in error
+
+
+def test_messages_about_a_bag_name_the_flags(run, tmp_path):
+    bag = Recording(tmp_path, "bag")
+    angles = -2 + np.arange(200) / 50
+    for stamp, pose, odometry in zip(STAMPS, TRUTH, ODOMETRY, strict=True):
+        bag.tf(stamp, "world", "base_link", odometry)
+        for topic in "/front", "/rear":
+            bag.scan(stamp, ranges_from(pose, angles), topic, "laser", -2, 1 / 50)
+    path = bag.save()
+    front = "--scan-topic", "/front"
+    for words, expected in [
+        ((), "choose with --scan-topic, naming each one to use: /front, /rear"),
+        (("--upside-down",), "--upside-down describes --mount, so"),
+        ((*front, "--odom", "/x"), "--odom can be: world:base_link"),
+        (
+            (*front, "--odom", "world:base_link"),
+            "with --mount X Y HEADING, or name the base with --base-frame.",
+        ),
+    ]:
+        done = run(*words, log=path)
+        assert done.code == 2 and expected in done.err
+    done = run(*front, "--json", "summary.json", log=path)
+    assert "give --odom PARENT:CHILD." in done.err
+    assert "give --odom PARENT:CHILD." in (tmp_path / "summary.json").read_text(encoding="utf-8")

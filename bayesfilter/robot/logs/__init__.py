@@ -8,6 +8,7 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments
+from bayesfilter.robot.logs.carmen import read_carmen
 from bayesfilter.robot.logs.options import NO_WHEELS, SCANS_ALONE, BagOptions
 from bayesfilter.robot.logs.scans import LoggedScan
 
@@ -32,9 +33,10 @@ def read_log(
     ``"none"``, for any gyro and no wheels; or ``"scans"``, for neither. `base_frame` is the frame
     whose pose is wanted. `mount` (x, y, heading) and `upside_down` place the laser, not /tf.
 
-    `progress` is told with each scan what share of the log is done. `warn` is told of a log
-    with no odometry, and where one that was cut off stops; the scans before that are still given.
-    Anything else that is wrong with the file raises `BadFile`.
+    `progress` is called at each scan with the fraction of the log that is done. `warn` is called
+    if the log has no odometry, or is cut off; the scans before the cut are still yielded.
+    Anything else that is wrong with the file raises `BadFile`. Messages that suggest an option
+    write it in backticks, as `odom` or `odom="scans"`.
     """
     path = Path(path)
     path.stat()  # A missing file is reported now, not at the first scan.
@@ -43,17 +45,15 @@ def read_log(
     if mount is not None:
         options = options._replace(mount=tuple(arguments.vector("mount", mount, 3).tolist()))
     elif upside_down:
-        raise ValueError("--upside-down describes --mount, so give that too")
-    # Each reader is imported when it is needed: one brings rosbags and the other numba.
+        raise ValueError("`upside_down` describes `mount`, so give that too")
     if bag := bag_at(path):
+        # Imported here because rosbags is slow to load, and a CARMEN log does not need it.
         from bayesfilter.robot.logs.bags import read_bag
 
         return read_bag(bag, options, progress, warn)
     ignores_odometry = odom in (NO_WHEELS, SCANS_ALONE)
     if options != BagOptions(odom=odom if ignores_odometry else None):
         raise ValueError(f"{path} is not a bag, so the options for topics and frames do not apply")
-    from bayesfilter.robot.logs.carmen import read_carmen
-
     return read_carmen(path, progress, warn, ignores_odometry)
 
 

@@ -1,4 +1,4 @@
-"""ROS 1 and ROS 2 bags as one kind of thing: topics, and their decoded messages."""
+"""One interface to ROS 1 and ROS 2 bags: their topics and decoded messages."""
 
 import math
 from collections import Counter
@@ -40,7 +40,7 @@ class Bag:
         return sorted(topic for topic, kind in self.types.items() if kind in types)
 
     def contents(self) -> str:
-        """What the bag holds, for a message."""
+        """The bag's topics with their counts and types, for an error message."""
         topics = [
             f"{topic} ({self.counts[topic]:,} {kind.replace('/msg/', '/')})"
             for topic, kind in sorted(self.types.items())
@@ -87,7 +87,7 @@ class _UriPath(type(Path())):  # type: ignore[misc]  # Python 3.11 cannot subcla
 
 
 def _refuse_unmerged(path: Path) -> None:
-    """A killed recorder leaves its last messages in SQLite's log, which rosbags passes over."""
+    """Refuse a bag with messages left in SQLite's write-ahead log, which rosbags would skip."""
     for log in path.glob("*.db3-wal") if path.is_dir() else [Path(f"{path}-wal")]:
         if log.exists() and log.stat().st_size:
             raise BadFile(
@@ -102,7 +102,7 @@ def _is_ros1(path: Path) -> bool:
 
 
 def _has_metadata(folder: Path) -> bool:
-    """A recorder that was killed leaves none, and a power cut can leave it empty."""
+    """A killed recorder leaves no metadata.yaml, and a power cut can leave an empty one."""
     metadata = folder / "metadata.yaml"
     return metadata.exists() and metadata.stat().st_size > 0
 
@@ -130,23 +130,23 @@ def frame_name(name: str) -> str:
 
 
 def stamp_of(message: Any) -> float:
-    """The header's stamp in seconds, rounded to the microsecond before a float can blur it."""
+    """The header's stamp in seconds, rounded to the microsecond while it is still an integer."""
     stamp = message.header.stamp
     return float((stamp.sec * 1_000_000 + (stamp.nanosec + 500) // 1000) / 1_000_000)
 
 
-def transform_of(position: Any, turn: Any) -> Transform | None:
-    """A message's position and quaternion, or None where they are invalid, which tf ignores too."""
-    length = math.hypot(turn.x, turn.y, turn.z, turn.w)
-    if not (0.5 < length < 2 and math.hypot(position.x, position.y, position.z) < MAX_COORDINATE):
+def transform_of(position: Any, rotation: Any) -> Transform | None:
+    """A message's position and quaternion, or None if they are invalid. tf skips those too."""
+    norm = math.hypot(rotation.x, rotation.y, rotation.z, rotation.w)
+    if not (0.5 < norm < 2 and math.hypot(position.x, position.y, position.z) < MAX_COORDINATE):
         return None
-    quaternion = turn.x / length, turn.y / length, turn.z / length, turn.w / length
+    quaternion = rotation.x / norm, rotation.y / norm, rotation.z / norm, rotation.w / norm
     return Transform(position.x, position.y, position.z, *quaternion)
 
 
 @cache
 def _types(ros1: bool) -> Typestore:
-    """The messages that we read are the same in every release, so a bag need not say."""
+    """Message definitions. Those used here are the same in every ROS release."""
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
     for name in set(TF) - set(store.types):
         store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", name))

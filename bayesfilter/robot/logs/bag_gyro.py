@@ -11,21 +11,21 @@ from bayesfilter.robot.logs.frames import shares_namespace
 from bayesfilter.robot.logs.interpolation import Sample
 from bayesfilter.robot.logs.transforms import Transform
 
-# The turn during a silence of more than this many seconds is unknown, and is left out.
+# Rotation is not integrated across a gap between messages of more than this many seconds.
 LONGEST_GAP = 1.0
-# Radians per second, beyond the range of any gyro.
-FASTEST = 100.0
+# A rate above this many rad/s is beyond the range of any gyro, so its message is skipped.
+MAX_RATE = 100.0
 
 
 class Gyro(NamedTuple):
     """An IMU's topic, and where the IMU is on the robot's base."""
 
     name: str
-    placed: Transform
+    mount: Transform
 
     def samples(self, bag: Bag) -> Iterator[Sample]:
         """Poses (0, 0, heading), from the rate of turn about the base's z axis."""
-        rotation = self.placed._replace(x=0.0, y=0.0, z=0.0)
+        rotation = self.mount._replace(x=0.0, y=0.0, z=0.0)
         heading = 0.0
         last_stamp = -math.inf
         last_rate = 0.0
@@ -33,7 +33,7 @@ class Gyro(NamedTuple):
             stamp = stamp_of(message)
             velocity = message.angular_velocity
             rate = rotation.then(Transform(velocity.x, velocity.y, velocity.z)).z
-            if stamp <= last_stamp or not abs(rate) < FASTEST:
+            if stamp <= last_stamp or not abs(rate) < MAX_RATE:
                 continue
             if stamp - last_stamp <= LONGEST_GAP:
                 heading = wrap(heading + (last_rate + rate) / 2 * (stamp - last_stamp))
@@ -43,7 +43,7 @@ class Gyro(NamedTuple):
 
 
 def named_gyro(bag: Bag, parts: Mapping[str, Transform], topic: str) -> Gyro:
-    """The IMU on a topic. If it is not among the robot's `parts`, it is taken to be level."""
+    """The IMU on a topic, taken to be level unless it is in `parts`, the frames on the base."""
     topic = topic_name(topic)
     frame = _frame_of(bag, topic)
     if frame is None:
@@ -52,7 +52,7 @@ def named_gyro(bag: Bag, parts: Mapping[str, Transform], topic: str) -> Gyro:
 
 
 def find_gyro(bag: Bag, parts: Mapping[str, Transform], scan_topics: Sequence[str]) -> Gyro | None:
-    """The IMU among the robot's `parts`. One that is elsewhere may turn either way, or alone."""
+    """The IMU in `parts`, the frames fixed to the base. Any other may not turn with the robot."""
     frames = {topic: _frame_of(bag, topic) for topic in bag.topics(IMU)}
     gyros = [
         Gyro(topic, parts[frame]) for topic, frame in frames.items() if frame and frame in parts
@@ -60,12 +60,12 @@ def find_gyro(bag: Bag, parts: Mapping[str, Transform], scan_topics: Sequence[st
     gyros = [gyro for gyro in gyros if shares_namespace(gyro.name, scan_topics)] or gyros
     if len(gyros) > 1:
         names = ", ".join(gyro.name for gyro in gyros)
-        raise BadFile(f"{bag.path}: has several IMUs; choose with --odom: {names}, scans")
+        raise BadFile(f"{bag.path}: has several IMUs; choose with `odom`: {names}, scans")
     return gyros[0] if gyros else None
 
 
 def _frame_of(bag: Bag, topic: str) -> str | None:
-    """None for an IMU with no gyro, which sensor_msgs/Imu marks with a covariance of -1."""
+    """The IMU's frame, or None if it has no gyro, which ROS marks with a covariance of -1."""
     for _, message in bag.messages([topic]):
         measures = message.angular_velocity_covariance[0] != -1
         return frame_name(message.header.frame_id) if measures else None

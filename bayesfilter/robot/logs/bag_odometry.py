@@ -30,7 +30,7 @@ class Source(NamedTuple):
 
     @property
     def name(self) -> str:
-        """What to give as the option."""
+        """The value of `odom` that selects this source."""
         return self.topic or f"{self.parent}:{self.child}"
 
     def samples(self, bag: Bag, frames: Frames, base: Transform) -> Iterator[Sample]:
@@ -45,7 +45,7 @@ class Source(NamedTuple):
 
 
 def may_be_odometry(link: Link, wanted: str | None = None) -> bool:
-    """Whether a link of /tf is the one that is wanted, or with none wanted, has a usual name."""
+    """Whether a link of /tf is the `wanted` one or, by default, has "odom" in its parent's name."""
     if wanted:
         return ":".join(link) == ":".join(map(frame_name, wanted.split(":")))
     return "odom" in leaf(link[0]).lower()
@@ -69,15 +69,16 @@ def find_source(
         if not sources:
             choices = [each.name for each in topics + (usual or links)] + bag.topics(IMU)
             names = ", ".join([*choices, NO_WHEELS])
-            raise BadFile(f"{bag.path}: has no odometry {wanted}; --odom can be: {names}")
+            raise BadFile(f"{bag.path}: has no odometry {wanted}; `odom` can be: {names}")
         return sources[0]
-    # A topic that repeats a link is no further choice.
+    # A topic with the same frames as a link of /tf is the same odometry, not a second candidate.
     repeated = {(link.parent, link.child) for link in usual if frames.counts[link[1:]] > 1}
     topics = [each for each in topics if each[1:] not in repeated or each.topic == "/odom"]
     if not usual + topics:
         return None
 
     def rank(source: Source) -> tuple[bool, int]:
+        """Lower is better: sources that move the laser come first, then those with usual names."""
         if source.topic:
             plain = leaf(source.topic) == "odom" and shares_namespace(source.topic, scan_topics)
             order = 2 if plain else 3
@@ -92,7 +93,7 @@ def find_source(
     best = [source for source in usual + topics if rank(source) == first]
     if len(best) > 1:
         names = ", ".join(source.name for source in best)
-        raise BadFile(f"{bag.path}: has several sources of odometry; choose with --odom: {names}")
+        raise BadFile(f"{bag.path}: has several sources of odometry; choose with `odom`: {names}")
     return best[0]
 
 

@@ -33,12 +33,14 @@ from bayesfilter.robot.poses import Pose
 
 MAX_TILT_DEGREES = 20
 SPOOL_BYTES = 8_000_000
-# Seconds: how far outside the odometry's span a scan is unremarkable, and how far back a stamp
-# may step before it is a new clock and not a late message.
-JUST_OUTSIDE, CLOCK_RESET = 1.0, 10.0
-# A sweep is not believed if it lasts over this many seconds, or this many times the laser's period.
-LONGEST_SWEEP, MOST_PERIODS = 1.0, 2.0
-# The period is the mean over this many of a laser's first scans.
+# A scan more than this many seconds before or after all the odometry causes a warning.
+JUST_OUTSIDE = 1.0
+# A stamp that steps back by more than this many seconds is a clock reset, not a late message.
+CLOCK_RESET = 10.0
+# `time_increment` is ignored if it makes a scan last longer than either of these.
+MAX_SCAN_SECONDS = 1.0
+MAX_SCAN_PERIODS = 2.0
+# A laser's period is the mean interval between this many of its first scans.
 PERIOD_SCANS = 20
 
 
@@ -63,7 +65,8 @@ def read_bag(
             raise BadFile(f"{path}: the odometry {robot.source.name} has no valid pose")
         timings = {topic: _Timing(bag, topic, warn) for topic in topics}
         total = sum(bag.counts[topic] for topic in topics)
-        count, outside, latest = 0, 0, -math.inf
+        count = outside = 0
+        latest = -math.inf
         for count, (topic, message) in enumerate(bag.messages(topics), 1):
             stamp = stamp_of(message)
             try:
@@ -84,7 +87,7 @@ def read_bag(
         raise BadFile(
             f"{path}: no scan has odometry: the scans' stamps end at {latest:.6f}, and those of"
             f" {robot.source.name} run from {odometry.first:.6f} to {odometry.last:.6f}."
-            " Do they come from different clocks? To do without it, give --odom scans"
+            ' Do they come from different clocks? To do without it, give `odom="scans"`'
         )
     if outside:
         warn(
@@ -99,10 +102,10 @@ def _no_odometry(bag: Bag, robot: "_Robot") -> str:
         f"{bag.path}: holds no odometry, so the frame {robot.base!r} is followed by scans {means}."
     )
     if not robot.source and (imus := bag.topics(IMU)):
-        text += f" No gyro is known to be fixed to it; for a level one, give --odom {imus[0]}."
+        text += f' No gyro is known to be fixed to it; for a level one, give `odom="{imus[0]}"`.'
     if robot.frames.counts:
         text += (
-            " If a link of /tf is odometry, give --odom PARENT:CHILD. The transforms are:"
+            ' If a link of /tf is odometry, give `odom="PARENT:CHILD"`. The transforms are:'
             f" {robot.frames.contents()}"
         )
     return text
@@ -115,15 +118,15 @@ def _scan_topics(bag: Bag, options: BagOptions) -> list[str]:
     chosen = sorted({topic_name(topic) for topic in options.scan_topics}) or held
     if missing := [topic for topic in chosen if topic not in held]:
         raise BadFile(
-            f"{bag.path}: has no scans on {missing[0]}; --scan-topic can be: {', '.join(held)}"
+            f"{bag.path}: has no scans on {missing[0]}; `scan_topics` can be: {', '.join(held)}"
         )
     if len(chosen) > 1 and not options.scan_topics:
         raise BadFile(
-            f"{bag.path}: has several lasers; choose with --scan-topic, repeated to use more than"
-            f" one: {', '.join(held)}"
+            f"{bag.path}: has several lasers; choose with `scan_topics`, naming each one to"
+            f" use: {', '.join(held)}"
         )
     if len(chosen) > 1 and options.mount is not None:
-        raise ValueError("--mount places one laser, but --scan-topic names several")
+        raise ValueError("`mount` places one laser, but `scan_topics` names several")
     return chosen
 
 
@@ -147,14 +150,15 @@ class _Robot:
         if not imu and odom not in (NO_WHEELS, SCANS_ALONE):
             wheels = find_source(bag, self.frames, topics, body, odom)
         wanted = frame_name(options.base_frame or "")
-        unnamed = BASES[0] if wheels or options.mount else laser
-        child = (wheels and wheels.child) or wanted or _usual_base(body) or unnamed
+        default = BASES[0] if wheels or options.mount else laser
+        # `child` is the frame whose poses the odometry gives.
+        child = (wheels and wheels.child) or wanted or _usual_base(body) or default
         around = self.frames.fixed_to(child)
         self.base = wanted or (child if leaf(child) in BASES else _usual_base(around) or child)
         if self.base not in around:
             raise BadFile(
                 f"{bag.path}: {self.base} is not fixed to {child}, which the odometry moves;"
-                f" --base-frame can be: {', '.join(sorted(around))}"
+                f" `base_frame` can be: {', '.join(sorted(around))}"
             )
         self._base_in_child = around[self.base]
         self._parts = self.frames.fixed_to(self.base)
@@ -177,8 +181,8 @@ class _Robot:
         if (part := self._parts.get(frame_name(frame))) is None:
             raise ValueError(
                 f"is in the frame {frame_name(frame)!r}, which no fixed transforms join to"
-                f" {self.base!r}. Say where the laser is with --mount X Y HEADING, or name the"
-                f" base with --base-frame. The transforms are: {self.frames.contents()}"
+                f" {self.base!r}. Say where the laser is with `mount=(X, Y, HEADING)`, or name the"
+                f" base with `base_frame`. The transforms are: {self.frames.contents()}"
             )
         tilt = math.degrees(math.acos(min(abs(part.upright()), 1.0)))
         if tilt > MAX_TILT_DEGREES:
@@ -194,20 +198,20 @@ class _Timing:
     def __init__(self, bag: Bag, topic: str, warn: Callable[[str], object]) -> None:
         stamps = [stamp_of(message) for _, message in islice(bag.messages([topic]), PERIOD_SCANS)]
         period = (max(stamps) - min(stamps)) / (len(stamps) - 1) if len(stamps) > 1 else 0.0
-        self._longest = min(MOST_PERIODS * period or math.inf, LONGEST_SWEEP)
+        self._longest = min(MAX_SCAN_PERIODS * period or math.inf, MAX_SCAN_SECONDS)
         self._name = f"{bag.path}: {topic}"
         self._warn = warn
         self._warned = False
 
     def time_increment(self, message: Any) -> float:
         """Seconds between beams, or 0. Rounded, so that jitter makes few different geometries."""
-        sweep = abs(message.time_increment) * max(len(message.ranges) - 1, 1)
-        if sweep <= self._longest:
+        duration = abs(message.time_increment) * max(len(message.ranges) - 1, 1)
+        if duration <= self._longest:
             return float(f"{message.time_increment:.3g}")
         if not self._warned:
             self._warned = True
             self._warn(
-                f"{self._name} has a time_increment by which a scan would take {sweep:.3g} s;"
+                f"{self._name} has a time_increment by which a scan would take {duration:.3g} s;"
                 " such scans are taken as instantaneous"
             )
         return 0.0

@@ -20,11 +20,15 @@ from bayesfilter.robot.logs.scans import LaserGeometry, LoggedScan
 MAX_LINE = 1_000_000
 PROGRESS_LINES = 32
 LISTED_NAMES = 12
-TWIN_WINDOW = 8
+# A scan that is logged in both forms is recognized if they are within this many messages.
+DUPLICATE_WINDOW = 8
+# Scans are read ahead in blocks of this many ranges, to find the "no return" value early.
 BLOCK_RANGES = 250_000
-# The longest range of a log is its ceiling if it is this long, or failing that if it is at least
-# the shortest ceiling and one scan holds it this many times among shorter ranges.
-SURE_CEILING, SHORTEST_CEILING, CEILING_REPEATS = 50.0, 3.5, 4
+# A log's longest range means "no return" if it is at least this many metres.
+SURE_MAX_RANGE = 50.0
+# So does one of at least `LEAST_MAX_RANGE` that a scan holds `MAX_RANGE_REPEATS` times.
+LEAST_MAX_RANGE = 3.5
+MAX_RANGE_REPEATS = 4
 # Files that are given by mistake, by their first bytes.
 MISTAKES = {
     b"#ROSBAG": "a ROS 1 bag, which must be unpacked and have a name that ends in .bag",
@@ -48,27 +52,24 @@ def read_carmen(
     ignores_odometry: bool,
 ) -> Iterator[LoggedScan]:
     """The FLASER and ROBOTLASER1 scans, in the file's order."""
-    ceiling = _Ceiling()
+    max_range = _MaxRange()
     warned = False
-    read, done = deque([0.0], maxlen=1), 0.0
-    for block in _blocks(_without_twins(_messages(path, read.append, warn))):
-        guess = ceiling.after([message for message in block if message.range_max is None])
-        limits = [message.range_max or guess for message in block]
-        sizes = [len(message.ranges) for message in block]
-        ranges = np.concatenate([message.ranges for message in block])
-        ranges[ranges >= np.repeat(limits, sizes)] = np.inf
-        start, share = 0, (read[0] - done) / len(block)
-        for message, limit, size in zip(block, limits, sizes, strict=True):
-            stamp, odometry, _, angle_min, step, _, mount = message
+    fraction_read = deque([0.0], maxlen=1)
+    fraction_done = 0.0
+    for block in _blocks(_without_duplicates(_messages(path, fraction_read.append, warn))):
+        inferred = max_range.after([message for message in block if message.range_max is None])
+        fraction_per_scan = (fraction_read[0] - fraction_done) / len(block)
+        for stamp, odometry, ranges, angle_min, step, stated, mount in block:
             if ignores_odometry:
                 odometry = None
             elif odometry is None and not warned:
                 warn(f"{path}: its scans have no poses, so the robot is followed by scans alone")
                 warned = True
+            limit = stated or inferred
             geometry = LaserGeometry(angle_min, step, 0.0, limit, mount)
-            progress(done := min(done + share, 1.0))
-            yield LoggedScan(stamp, odometry, ranges[start : start + size].copy(), geometry)
-            start += size
+            fraction_done = min(fraction_done + fraction_per_scan, 1.0)
+            progress(fraction_done)
+            yield LoggedScan(stamp, odometry, np.where(ranges >= limit, np.inf, ranges), geometry)
 
 
 class _Cut(Exception):
@@ -116,35 +117,34 @@ def _messages(
     parsers = {"FLASER": parser.flaser, "ROBOTLASER1": parser.robotlaser}
     others: Counter[str] = Counter()
     lines = _lines(path, progress)
-    scans, stamp, name, line, number = 0, 0.0, "", "\n", 0
+    last: Message | None = None
     try:
         for number, line in lines:
             words = line.partition("#")[0].split(None, 1)
             name = words[0].upper() if words else ""
             if name in parsers:
                 try:
-                    message = parsers[name](words[-1])
+                    last = parsers[name](words[-1])
                 except ValueError as error:
                     if _ENDING.search(line[-200:]) or any(rest.strip() for _, rest in lines):
                         raise BadFile(f"{path}, line {number}: {name} {error}") from None
                     raise _Cut(f"the log is cut off in line {number}") from None
-                scans, stamp = scans + 1, message.stamp
-                yield message
-            elif name and not scans:
+                yield last
+            elif name and last is None:  # Counted for the error about a log with no scans.
                 listed = name in others or (
                     len(others) < LISTED_NAMES and _NAME.fullmatch(words[0])
                 )
                 others[name if listed else "other"] += 1
-        unfinished = not line.endswith("\n") and not _ENDING.search(line[-200:])
-        if scans and unfinished and name not in ("", "PARAM", *parsers):
+        skipped_last_line = last is not None and name not in ("", "PARAM", *parsers)
+        if skipped_last_line and not line.endswith("\n") and not _ENDING.search(line[-200:]):
             raise _Cut(f"the log is cut off in line {number}")
     except _Cut as cut:
-        if not scans:
+        if last is None:
             raise BadFile(f"{path}: {cut}, before its first whole scan") from None
-        warn(f"{path}: {cut}; the last whole scan is stamped {stamp:.6f}")
+        warn(f"{path}: {cut}; the last whole scan is stamped {last.stamp:.6f}")
     finally:
         lines.close()
-    if not scans:
+    if last is None:
         held = ", ".join(f"{count:,} {name}" for name, count in others.most_common())
         raise BadFile(
             f"{path}: holds no scans (FLASER or ROBOTLASER1 lines of UTF-8 text);"
@@ -152,28 +152,29 @@ def _messages(
         )
 
 
-def _without_twins(messages: Iterator[Message]) -> Iterator[Message]:
+def _without_duplicates(messages: Iterator[Message]) -> Iterator[Message]:
     """Where one scan is logged in both forms, keep the ROBOTLASER1, which states its geometry."""
     waiting: deque[Message] = deque()
-    single: deque[bool] = deque()
+    unpaired: deque[bool] = deque()
     forms = set()
     for message in messages:
         forms.add(message.range_max is None)
         for index, other in enumerate(waiting if len(forms) > 1 else ()):
-            if single[index] and _twins(message, other):
+            if unpaired[index] and _same_scan(message, other):
                 waiting[index] = other if message.range_max is None else message
-                single[index] = False
+                unpaired[index] = False
                 break
         else:
             waiting.append(message)
-            single.append(True)
-        if len(waiting) > TWIN_WINDOW:
-            single.popleft()
+            unpaired.append(True)
+        if len(waiting) > DUPLICATE_WINDOW:
+            unpaired.popleft()
             yield waiting.popleft()
     yield from waiting
 
 
-def _twins(one: Message, other: Message) -> bool:
+def _same_scan(one: Message, other: Message) -> bool:
+    """Whether these are a FLASER and a ROBOTLASER1 of one scan."""
     if (one.range_max is None) == (other.range_max is None):
         return False
     return one.stamp == other.stamp or (
@@ -182,18 +183,20 @@ def _twins(one: Message, other: Message) -> bool:
 
 
 def _blocks(messages: Iterator[Message]) -> Iterator[list[Message]]:
-    block, size = [], 0
+    block = []
+    size = 0
     for message in messages:
         block.append(message)
-        size += len(message.ranges) + 50  # the message itself weighs about as much as 50 ranges
+        size += len(message.ranges) + 50  # A message's own memory is about that of 50 ranges.
         if size >= BLOCK_RANGES:
             yield block
-            block, size = [], 0
+            block = []
+            size = 0
     if block:
         yield block
 
 
-class _Ceiling:
+class _MaxRange:
     """Finds the range that stands for no return, which FLASER does not state."""
 
     def __init__(self) -> None:
@@ -206,10 +209,11 @@ class _Ceiling:
             ranges = np.concatenate([message.ranges for message in block])
             longest = float(ranges.max(initial=0.0, where=np.isfinite(ranges)))
             if longest > self._longest:
-                self._longest, self._sure = longest, longest >= SURE_CEILING
-            if not self._sure and self._longest >= SHORTEST_CEILING:
+                self._longest = longest
+                self._sure = longest >= SURE_MAX_RANGE
+            if not self._sure and self._longest >= LEAST_MAX_RANGE:
                 self._sure = any(
-                    CEILING_REPEATS <= (message.ranges == self._longest).sum() < len(message.ranges)
-                    for message in block
+                    MAX_RANGE_REPEATS <= np.sum(each.ranges == self._longest) < len(each.ranges)
+                    for each in block
                 )
         return min(self._longest, SICK_RANGE) if self._sure else SICK_RANGE

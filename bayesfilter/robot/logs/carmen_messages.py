@@ -3,15 +3,17 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from bayesfilter.protocols import Array
-from bayesfilter.robot.logs.decimals import parse_numbers
 from bayesfilter.robot.logs.limits import MAX_COORDINATE, check_angles
 from bayesfilter.robot.models.laser import MAX_BEAMS
 from bayesfilter.robot.poses import STILL, Pose, relative
 
 # A SICK laser measures up to 80 m, and sends codes from 81.83 to 81.91 for no return.
-SICK_RANGE, SICK_CODES_END = 80.0, 82.0
-# Metres and radians. Poses logged with two decimals move a fixed mount by nearly this much.
+SICK_RANGE = 80.0
+SICK_CODES_END = 82.0
+# Mounts this close, in metres and radians, are the same: poses are logged with two decimals.
 SAME_MOUNT = 0.02
 MAX_MOUNTS = 64
 
@@ -43,7 +45,7 @@ class Parser:
         values, stamp = _split(text)
         beams = _count(values, 0, "ranges", least=2)
         step = math.pi / (beams - beams % 2)
-        # A line that is cut off among its poses is as long, but has a number for its host's name.
+        # A line cut off within its poses can have this many fields too, but then has no host name.
         if len(values) == 1 + beams and not _is_number(text.rsplit(None, 2)[-2]):
             if self._mounts:
                 raise ValueError(f"has no poses after its {beams} ranges, unlike earlier scans")
@@ -76,9 +78,10 @@ class Parser:
         if not sum(map(abs, numbers)) < MAX_COORDINATE:
             raise ValueError(f"has poses that are not finite or are out of range: {numbers}")
         robot = x, y, heading
-        return robot, self._settled(relative(robot, (laser_x, laser_y, laser_heading)))
+        return robot, self._known_mount(relative(robot, (laser_x, laser_y, laser_heading)))
 
-    def _settled(self, mount: Pose) -> Pose:
+    def _known_mount(self, mount: Pose) -> Pose:
+        """The earlier mount that equals this one up to rounding, or else this one, remembered."""
         x, y, heading = mount
         for known in self._mounts:
             turn = math.remainder(heading - known[2], math.tau)
@@ -99,7 +102,8 @@ def _split(text: str) -> tuple[Array, float]:
     if len(words) < 4:
         raise ValueError("is too short")
     try:
-        values, stamp = parse_numbers(words[0]), float(words[1])
+        values = np.array(words[0].split(), dtype=np.float64)
+        stamp = float(words[1])
     except ValueError as error:
         raise ValueError(f"has a word where a number belongs ({str(error)[:80]})") from None
     if not math.isfinite(stamp):

@@ -10,7 +10,7 @@ from bayesfilter.robot.logs.bag_files import TF, Bag, frame_name, stamp_of, tran
 from bayesfilter.robot.logs.transforms import Transform
 from bayesfilter.robot.poses import relative
 
-# Metres and radians across the floor by which a joint may flex and still count as fixed.
+# A link counts as fixed while it stays within this many metres and radians, seen from above.
 FLEX = 0.05
 # A link's number, a stamp and a transform.
 RECORD = struct.Struct("q8d")
@@ -20,7 +20,7 @@ Link = tuple[str, str]
 
 
 class Frames:
-    """What one pass over the transforms shows.
+    """The transform tree, read in one pass over the bag.
 
     Decoding /tf is most of the work of reading a bag, so the links that `keep` picks are copied
     to `spool` for `history`.
@@ -65,7 +65,8 @@ class Frames:
             if (parent, child) not in self._moving:
                 neighbours[parent].append((child, transform))
                 neighbours[child].append((parent, transform.inverse()))
-        found, queue = {frame: Transform()}, [frame]
+        found = {frame: Transform()}
+        queue = [frame]
         for here in queue:
             for there, transform in neighbours[here]:
                 if there not in found:
@@ -74,7 +75,7 @@ class Frames:
         return found
 
     def contents(self) -> str:
-        """The links, for a message."""
+        """The links, for an error message."""
         links = [
             " -> ".join(link) + (" (moving)" if link in self._moving else "")
             for link in sorted(self.links)
@@ -97,7 +98,7 @@ def shares_namespace(topic: str, scan_topics: Sequence[str]) -> bool:
 
 
 def _tf_topics(bag: Bag, scan_topics: Sequence[str]) -> list[str]:
-    """Robots in one bag may each have a /tf of their own, with the same frame names."""
+    """The tf topics of the lasers' robot. Other robots in the bag may use the same frame names."""
     topics = [topic for topic in bag.topics(TF) if topic.endswith(("/tf", "/tf_static"))]
     if len({topic.removesuffix("_static") for topic in topics}) == 1:
         return topics

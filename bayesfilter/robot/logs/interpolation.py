@@ -9,24 +9,28 @@ from typing import IO
 from bayesfilter._math.angles import wrap
 from bayesfilter.robot.poses import Pose
 
-# Samples read past a scan's stamp, and kept before it, since stamps can come out of order.
-AHEAD, BEHIND = 32, 4096
+# Stamps can be out of order, so this many samples are read past a scan's, and kept before it.
+AHEAD = 32
+BEHIND = 4096
 RECORD = struct.Struct("4d")
 
 Sample = tuple[float, Pose]
 
 
 class Interpolator:
-    """Copies the samples to `spool`, since a bag may record them long before or after a scan.
+    """Interpolates odometry, whose stamps run from `first` to `last`.
 
-    `first` and `last` are the span of their stamps.
+    The samples are copied to the file `spool`, since a bag may record them long before or after
+    the scan with the same stamp.
     """
 
     def __init__(self, samples: Iterable[Sample], spool: IO[bytes]) -> None:
-        self.first, self.last = math.inf, -math.inf
+        self.first = math.inf
+        self.last = -math.inf
         for stamp, pose in samples:
             spool.write(RECORD.pack(stamp, *pose))
-            self.first, self.last = min(self.first, stamp), max(self.last, stamp)
+            self.first = min(self.first, stamp)
+            self.last = max(self.last, stamp)
         spool.seek(0)
         self._spool = spool
         self._window: list[Sample] = []

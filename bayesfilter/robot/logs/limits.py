@@ -7,7 +7,7 @@ MAX_COORDINATE = 1e9
 
 
 def check_angles(start: float, step: float, beams: int) -> None:
-    """Refuse beams that all point one way or go round and round, as angles in degrees do."""
+    """Refuse beams that all point one way, or span far over a turn, as angles in degrees do."""
     spread = abs(step) * max(beams - 1, 1)
     if not (abs(start) <= 2 * math.tau and abs(step) <= math.tau and 0 < spread <= 1.5 * math.tau):
         raise ValueError(

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from bayesfilter.robot.poses import Pose
 
-# Values of `odom` that leave wheel odometry out. The first still uses a gyro if there is one.
-NO_WHEELS, SCANS_ALONE = "none", "scans"
+# The `odom` that ignores wheel odometry, but uses a gyro if there is one.
+NO_WHEELS = "none"
+# The `odom` that ignores both.
+SCANS_ALONE = "scans"
 
 
 class BagOptions(NamedTuple):

@@ -18,7 +18,7 @@ class Transform(NamedTuple):
     qw: float = 1.0
 
     def then(self, child: "Transform") -> "Transform":
-        """Where `child`, given in this frame, is in this frame's parent."""
+        """Compose transforms: the pose in this frame's parent of `child`, given in this frame."""
         x, y, z, a, b, c, w = self
         px, py, pz, d, e, f, v = child
         # p' = p + w t + q x t, with t = 2 q x p

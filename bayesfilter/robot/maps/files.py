@@ -88,7 +88,7 @@ def _is_image_of(path: Path, image: Path) -> bool:
 
 
 class _Keys:
-    """The keys of a map's YAML file, as text that remembers its line."""
+    """The keys of a map's YAML file, kept as YAML nodes so that errors can give line numbers."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -138,7 +138,7 @@ class _Keys:
     def _find(self, key: str, name: Any) -> Path:
         if not isinstance(name, str) or not name:
             raise ValueError(f"{key} must be a file name")
-        # A path from another computer means the file of that name beside this one.
+        # If the path is from another computer, look for its file name beside the YAML file.
         for candidate in (name, name.replace("\\", "/"), PureWindowsPath(name).name):
             if (self.path.parent / candidate).is_file():
                 return self.path.parent / candidate

@@ -43,7 +43,7 @@ class Shading(NamedTuple):
 
 def read_occupancy(path: Path, shading: Shading) -> NDArray[np.int8]:
     """Occupancy [row, column] with row 0 at the bottom."""
-    # Pillow warns of large images from below our own limit.
+    # Pillow's warning about large images starts below MAX_PIXELS, the limit that applies here.
     quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
     with path.open("rb") as file, quiet:
         try:
@@ -65,18 +65,20 @@ def _occupancy(image: Image.Image, shading: Shading) -> NDArray[np.int8]:
     """Convert a strip at a time, so that a large image is held only once."""
     if image.mode == "F":
         raise ValueError("its pixels are floats; save it with 8 or 16 bits")
-    plain = image.mode == "L" and not image.has_transparency_data
-    deep = image.mode.startswith("I")
-    table = shading.table(65535 if deep else 255 if plain else 3 * 255)
+    grey8 = image.mode == "L" and not image.has_transparency_data
+    grey16 = image.mode.startswith("I")
+    # Any other image is looked up by the sum of its red, green and blue.
+    table = shading.table(65535 if grey16 else 255 if grey8 else 3 * 255)
     cells = np.empty((image.height, image.width), dtype=np.int8)
     rows = max(1, STRIP_PIXELS // image.width)
     for top in range(0, image.height, rows):
         strip = image.crop((0, top, image.width, min(top + rows, image.height)))
-        if plain or deep:
+        if grey8 or grey16:
             grey = np.asarray(strip)
-            clear = grey == image.info.get("transparency", -1)
+            transparent = grey == image.info.get("transparency", -1)
         else:
             red, green, blue, alpha = map(np.asarray, strip.convert("RGBA").split())
-            grey, clear = red.astype(np.uint16) + green + blue, alpha < 255
-        cells[top : top + rows] = np.where(clear, UNKNOWN, table.take(grey, mode="clip"))
+            grey = red.astype(np.uint16) + green + blue
+            transparent = alpha < 255
+        cells[top : top + rows] = np.where(transparent, UNKNOWN, table.take(grey, mode="clip"))
     return cells
