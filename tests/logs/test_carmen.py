@@ -6,8 +6,6 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from bayesfilter.errors import BadFile
 from bayesfilter.robot import read_log

@@ -112,6 +112,7 @@ def command(
     from bayesfilter.robot import Localizer, Odometry, read_log, read_map
     from bayesfilter.robot.maps.files import image_of
     from bayesfilter_sim.localizing.console import describe, progress_bar
+    from bayesfilter_sim.localizing.flags import with_flags
     from bayesfilter_sim.localizing.outputs import check_outputs, files_of
     from bayesfilter_sim.localizing.run import Job, localize
 
@@ -125,9 +126,13 @@ def command(
         "mount": mount,
         "upside_down": upside_down,
     }
+
+    def warn(message: str) -> None:
+        job.warnings.append(with_flags(message))
+
     try:
         with progress_bar() as progress:
-            scans = read_log(log, progress=progress, warn=job.warnings.append, **log_options)
+            scans = read_log(log, progress=progress, warn=warn, **log_options)
             inputs = [*files_of(log), map_file, image_of(map_file), reference]
             check_outputs(job.outputs, filter(None, inputs))
             floor = read_map(map_file)
@@ -136,6 +141,8 @@ def command(
                 floor, initial, odometry, filter=kind.value, cell=cell, seed=seed, **search
             )
             summary = localize(job, scans, floor, copy.copy(localizer) if watch else localizer)
+    except ValueError as error:
+        raise ValueError(with_flags(str(error))) from error
     finally:
         for warning in job.warnings:
             print(f"warning: {warning}", file=sys.stderr)
