@@ -1,6 +1,7 @@
 from . import consistency as consistency
 from . import plot as plot
 from . import robot as robot
+from . import textbook as textbook
 from .beliefs.beta import Beta as Beta
 from .beliefs.gaussian import Gaussian as Gaussian
 from .beliefs.grid import Grid as Grid

@@ -4,12 +4,33 @@ A model is called with its data and returns a move or a reading. States are alwa
 of shape (N, n) holds N states of n components.
 """
 
-from typing import Any, Protocol, Self
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Protocol, Self, TypeGuard, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Capability = TypeVar("Capability")
+
+
+def offers(given: object, capability: Callable[..., Capability]) -> TypeGuard[Capability]:
+    """Whether `given` has the members that a protocol itself declares, not counting inherited ones.
+
+    `isinstance` on a protocol takes microseconds, which is as long as a whole Kalman step.
+    """
+    for name in _members(capability):  # noqa: SIM110 - `all` takes three times as long
+        if not hasattr(given, name):
+            return False
+    return True
+
+
+@cache
+def _members(capability: type) -> tuple[str, ...]:
+    declared = *vars(capability), *inspect.get_annotations(capability)
+    return tuple(name for name in declared if not name.startswith("_"))
 
 
 class Belief(Protocol):
@@ -38,6 +59,13 @@ class SampledMove(Protocol):
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """One next state for each of states (N, n)."""
+
+
+class TabulatedMove(Protocol):
+    """A move between cells, for the textbook's histogram filter."""
+
+    def transition_matrix(self, space: Any, /) -> Array:
+        """T (cells, cells), where T[i, j] = p(the next cell is j | the cell is i)."""
 
 
 class NoisyFunction(Protocol):
@@ -70,3 +98,55 @@ class NoisyReading(NoisyFunction, Protocol):
     @property
     def value(self) -> Array:
         """The measured y (k,). NaN marks a missing component."""
+
+
+class HasStateAngles(Protocol):
+    """A move or a reading that knows some components of the state to be angles."""
+
+    state_angles: tuple[int, ...]
+
+
+class HasRates(Protocol):
+    """A move that keeps velocities or accelerations in these components, so they are no angles."""
+
+    rates: tuple[int, ...]
+
+
+class HasPositions(Protocol):
+    """A reading that takes these components of the state to be positions, and so not rates."""
+
+    state_positions: tuple[int, ...]
+
+
+class HasNoiseAxes(Protocol):
+    """A `NoisyFunction` whose noise depends only on these components of the state."""
+
+    noise_axes: tuple[int, ...] | None
+
+
+class MayLackJacobian(Protocol):
+    """A `NoisyFunction` that says if its Jacobian is only a finite difference.
+
+    `Gaussian` then takes the differences itself, with steps that suit the belief's spread.
+    """
+
+    lacks_jacobian: bool
+
+
+class Scalable(Protocol):
+    """A move with its own quick way to multiply the standard deviation of its noise."""
+
+    def scaled(self, factor: float) -> Any: ...
+
+
+class BoundedMove(Protocol):
+    """A `SampledMove` that applies the edges and walls of its space itself."""
+
+    def sample_kept(self, states: Array, rng: np.random.Generator, /) -> tuple[Array, Any]:
+        """The next states, and a mask of those that stay in the space; None if it has no space."""
+
+
+class JumpingMove(Protocol):
+    """A move from cell to cell, and not along a line that an edge or a wall could stop."""
+
+    jumps: bool

@@ -3,21 +3,21 @@
 import copy
 import inspect
 import threading
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Set
-from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from bayesfilter._checks import arguments, roles
 from bayesfilter._checks.clock import Clock, is_date
+from bayesfilter.history import History, Snapshot
 from bayesfilter.protocols import Belief
 
 Kind = TypeVar("Kind", bound=Belief)
 # Bounds the memory even when time stamps stand still.
 MAX_EVENTS = 10_000
-TRIAL_STEP = 1e-3  # seconds
+# A new control is tried on a move of this many seconds.
+TRIAL_STEP = 1e-3
 
 
 class _Event(NamedTuple):
@@ -27,15 +27,12 @@ class _Event(NamedTuple):
     control: tuple[Any, ...] | None = None
 
 
-class _Moment(NamedTuple):
-    """An event, with the belief and the control in force just after it."""
+class _State(NamedTuple):
+    """The belief at a time, and the control that is in force from then on."""
 
-    event: _Event
+    time: float
     belief: Any
     control: tuple[Any, ...]
-
-
-_time = attrgetter("event.time")
 
 
 class Timeline(Generic[Kind]):
@@ -70,20 +67,20 @@ class Timeline(Generic[Kind]):
         self._clock = Clock(start)
         first = self._event("start", start)
         # With no control yet, `steer` may still give one before the first move.
-        self._moments = [
-            _Moment(first, prior, self._checked(held) if (held := _held(control)) else ())
-        ]
+        held = _copied(control)
+        state = _State(first.time, prior, self._checked(held) if held else ())
+        self._history = History((Snapshot(first.time, first, state),))
         self._lock = threading.Lock()
 
     @property
     def time(self) -> Any:
         """The time of the newest event: its date, or seconds."""
-        return self._moments[-1].event.stamp
+        return self._history.newest.event.stamp
 
     @property
     def belief(self) -> Kind:
         """The belief at `time`, given every reading so far."""
-        belief: Kind = self._moments[-1].belief
+        belief: Kind = self._history.newest.state.belief
         return belief
 
     def innovate(self, time: Any, *readings: Any) -> Kind:
@@ -92,13 +89,14 @@ class Timeline(Generic[Kind]):
 
     def steer(self, time: Any, *control: Any) -> Kind:
         """Use `control` from `time` until the next one. Returns the newest belief."""
-        return self._add(self._event("time", time, control=self._checked(_held(control))))
+        return self._add(self._event("time", time, control=self._checked(_copied(control))))
 
     def at(self, time: Any) -> Kind:
         """The belief at `time`, past or future, given the readings up to then."""
         event = self._event("time", time)
-        moments = self._moments
-        belief: Kind = self._after(moments[self._place(moments, event) - 1], event).belief
+        history = self._history
+        self._require_recent(history, event)
+        belief: Kind = self._step(history.at(event.time).state, event).belief
         return belief
 
     def _event(
@@ -130,46 +128,42 @@ class Timeline(Generic[Kind]):
             raise ValueError(f"motion must return a move, but returned {type(move).__name__}")
         return move
 
-    def _place(self, moments: list[_Moment], event: _Event) -> int:
-        oldest = max(moments[0].event.time, moments[-1].event.time - self._window)
+    def _require_recent(self, history: History[_Event, _State], event: _Event) -> None:
+        oldest = max(history.snapshots[0].time, history.newest.time - self._window)
         if event.time < oldest:
             reach = f"{oldest:g} s after start" if is_date(event.stamp) else oldest
             raise ValueError(
                 f"time {event.stamp} is too old: the timeline reaches back only to {reach},"
                 f" given its start and its window of {self._window:g} s or {MAX_EVENTS:,} events"
             )
-        return bisect_right(moments, event.time, key=_time)
 
-    def _after(self, before: _Moment, event: _Event) -> _Moment:
+    def _step(self, before: _State, event: _Event) -> _State:
+        """Predict up to the event, then innovate with its readings."""
         belief = before.belief
-        if event.time > before.event.time:
-            dt = event.time - before.event.time
-            belief = belief.predict(self._move(before.control, dt))
+        if event.time > before.time:
+            belief = belief.predict(self._move(before.control, event.time - before.time))
         for reading in event.readings:
             belief = belief.innovate(reading)
-        return _Moment(event, belief, before.control if event.control is None else event.control)
+        control = before.control if event.control is None else event.control
+        return _State(event.time, belief, control)
 
     def _add(self, event: _Event) -> Kind:
         with self._lock:
-            place = self._place(self._moments, event)
-            moments = self._moments[:place]
-            for each in [event, *(moment.event for moment in self._moments[place:])]:
-                moments.append(self._after(moments[-1], each))
-            # Keep one moment from before the window, to replay from.
-            first = bisect_right(moments, moments[-1].event.time - self._window, key=_time) - 1
-            del moments[: max(first, len(moments) - MAX_EVENTS, 0)]
-            self._moments = moments
+            self._require_recent(self._history, event)
+            history = self._history.with_events([(event.time, event)], self._step)
+            history = history.since(history.newest.time - self._window)
+            self._history = History(history.snapshots[-MAX_EVENTS:])
             return self.belief
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._motion, self._window, self._clock, self._moments
+        return self._motion, self._window, self._clock, self._history
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._motion, self._window, self._clock, self._moments = state
+        self._motion, self._window, self._clock, self._history = state
         self._lock = threading.Lock()
 
 
-def _held(control: Iterable[Any]) -> tuple[Any, ...]:
+def _copied(control: Iterable[Any]) -> tuple[Any, ...]:
     """A copy, since the caller may reuse its array before a replay needs it."""
     several = np.iterable(control) and not isinstance(control, str | bytes | Set | Mapping)
     try:

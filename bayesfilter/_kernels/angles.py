@@ -3,6 +3,8 @@
 import math
 from typing import TypeVar
 
+import numpy as np
+
 from bayesfilter.protocols import Array
 
 Angle = TypeVar("Angle", float, Array)
@@ -15,4 +17,4 @@ def wrap(angle: Angle, period: float = math.tau) -> Angle:
 
 def ceil(value: Angle) -> Angle:
     """`np.ceil`, except that a Python float stays one."""
-    return -(-value // 1)
+    return np.ceil(value) if isinstance(value, np.ndarray) else -(-value // 1)

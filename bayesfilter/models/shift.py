@@ -96,6 +96,19 @@ class ShiftMove:
         self._space.to_cells(states)
         return self._space.confined(states, states + steps * self._space.step)
 
+    def transition_matrix(self, space: Space, /) -> Array:
+        """T (cells, cells), where T[i, j] = p(the next cell is j | the cell is i)."""
+        cells, slips = self._slips.by_axis(self._cells, len(space.shape))
+        joint = len(slips) < len(cells)
+        steps = _whole(slips[0], cells) if joint else _product(list(map(_shifted, slips, cells)))
+        sources = space.open_cells()
+        starts = np.stack(np.unravel_index(sources, space.shape), axis=1)
+        matrix = np.zeros((space.size, space.size))
+        for step, share in steps:
+            ends = space.reached(sources, starts + np.take(step, np.argsort(space.axes)))
+            matrix[sources[ends >= 0], ends[ends >= 0]] += share
+        return matrix
+
     def given_space(self, space: Space) -> "ShiftMove":
         return self if self._space else ShiftMove(self._slips, self._cells, space)
 

@@ -228,6 +228,10 @@ class TransitionMove:
         if space:
             self.spread(space)
 
+    def transition_matrix(self, space: Space, /) -> Array:
+        """The matrix, in the order of the space's cells."""
+        return self._chain.on(space).entries.copy()
+
     def given_space(self, space: Space) -> "TransitionMove":
         return self if self._space else TransitionMove(self._chain, space)
 

@@ -1,7 +1,6 @@
-"""The discrete Bayes filter written plainly, with dense matrices of logarithms."""
+"""Brute-force answers in logarithms, which hold where the textbook filter would underflow."""
 
 import itertools
-import math
 
 import numpy as np
 from scipy.special import logsumexp
@@ -42,24 +41,3 @@ def every_path(log_prior, matrices, log_likelihoods):
 def marginal(joint, step):
     others = tuple(axis for axis in range(joint.ndim) if axis != step)
     return (logsumexp(joint, axis=others) if others else joint) - logsumexp(joint)
-
-
-def joint_gaussian(mean, cov, moves, noise, sensor, sensor_noise, zs):
-    """Mean, covariance and log evidence of the last state, by conditioning the joint at once."""
-    n, steps = len(mean), len(zs)
-    power = np.linalg.matrix_power
-    sources = np.kron(np.diag([1] + [0] * steps), cov) + np.kron(np.diag([0] + [1] * steps), noise)
-    states = [
-        np.hstack([power(moves, t - k) if k <= t else np.zeros((n, n)) for k in range(steps + 1)])
-        for t in range(1, steps + 1)
-    ]
-    readings = np.vstack([sensor @ state for state in states])
-    spread = readings @ sources @ readings.T + np.kron(np.eye(steps), sensor_noise)
-    residual = np.ravel(zs) - readings[:, :n] @ mean
-    gain = states[-1] @ sources @ readings.T @ np.linalg.inv(spread)
-    distance = residual @ np.linalg.solve(spread, residual)
-    return (
-        states[-1][:, :n] @ mean + gain @ residual,
-        states[-1] @ sources @ states[-1].T - gain @ spread @ gain.T,
-        -0.5 * (distance + np.linalg.slogdet(math.tau * spread)[1]),
-    )

@@ -10,7 +10,6 @@ from scipy import stats
 import bayesfilter as bf
 from bayesfilter._grid import spreads
 from bayesfilter.robot import Odometry
-from grid import oracle
 
 CART, GPS = np.array([[1.0, 1], [0, 1]]), np.array([[1.0, 0]])
 BOX = bf.Box([-8, -5], [8, 5], cells=[161, 101])
@@ -26,16 +25,18 @@ BOX = bf.Box([-8, -5], [8, 5], cells=[161, 101])
         (CART, np.diag([0, 0.1]), 1e-8),
     ],
 )
-def test_grid_and_gaussian_both_match_the_joint_gaussian(moves, noise, tolerance):
+def test_grid_and_gaussian_both_match_the_textbook_kalman_filter(moves, noise, tolerance):
     moves, mean, cov, zs = np.array(moves), np.array([0.2, -0.1]), 0.3 * np.eye(2), [1.1, 1.4, 2.3]
     motion, sensor = bf.LinearMotion(moves, noise), bf.LinearSensor(GPS, [[0.25]])
-    wanted = oracle.joint_gaussian(mean, cov, moves, noise, GPS, [[0.25]], zs)
+    exact = bf.textbook.KalmanFilter(mean, cov)
+    for z in zs:
+        exact = exact.predict(motion()).innovate(sensor([z]))
     prior = bf.Gaussian(mean, cov)
     for belief in (prior, bf.Grid.from_belief(prior, BOX)):
         for z in zs:
             belief = belief.predict(motion()).innovate(sensor([z]))
-        for got, exact in zip((belief.mean, belief.cov, belief.log_evidence), wanted, strict=True):
-            assert_allclose(got, exact, 0, tolerance)
+        for name in "mean", "cov", "log_evidence":
+            assert_allclose(getattr(belief, name), getattr(exact, name), 0, tolerance)
 
 
 def test_a_reading_far_in_the_tail_still_matches_kalman():

@@ -5,23 +5,21 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesfilter as bf
+from bayesfilter.textbook import KalmanFilter
 
 PRIOR = bf.Gaussian([0, 0], 1)
 CART, FIX = bf.ConstantVelocity(0.1), bf.PositionFix(0.5, [0])
 
 
-def textbook(Fs, Qs, Hs, Rs, zs, us):
+def textbook_means(Fs, Qs, Hs, Rs, zs, us):
     """The filtered and the Rauch-Tung-Striebel means."""
-    x, P, steps = np.zeros(2), np.eye(2), []
+    belief, steps = KalmanFilter(np.zeros(2), np.eye(2)), []
     for F, Q, H, R, z, u in zip(Fs, Qs, Hs, Rs, zs, us, strict=True):
-        ahead, wider = F @ x + u, F @ P @ F.T + Q
-        back = P @ F.T @ np.linalg.inv(wider)
-        x, P = ahead, wider
-        if not np.isnan(z).any():
-            K = P @ H.T @ np.linalg.inv(H @ P @ H.T + R)
-            x, P = x + K @ (z - H @ x), P - K @ H @ P
-        steps.append((x, ahead, back))
-    smoothed = [x]
+        predicted = belief.predict(bf.LinearMotion(F, Q, offset=u)())
+        smoother_gain = belief.cov @ F.T @ np.linalg.inv(predicted.cov)
+        belief = predicted.innovate(bf.LinearSensor(H, R)(z))
+        steps.append((belief.mean, predicted.mean, smoother_gain))
+    smoothed = [belief.mean]
     for (x, _, _), (_, ahead, back) in zip(steps[-2::-1], steps[:0:-1], strict=True):
         smoothed.insert(0, x + back @ (smoothed[0] - ahead))
     return [step[0] for step in steps], smoothed
@@ -40,7 +38,8 @@ def test_each_step_has_its_own_model(form):
         sensor = [bf.Sensor(H.dot, R) for H, R in zip(Hs, Rs, strict=True)]
     if form == "a list for each track":
         sensor = [sensor] * 6
-    expected = np.array([textbook(Fs, Qs, Hs, Rs, *track) for track in zip(zs, us, strict=True)])
+    tracks = zip(zs, us, strict=True)
+    expected = np.array([textbook_means(Fs, Qs, Hs, Rs, *track) for track in tracks])
     for index, run in enumerate([bf.filter_sequence, bf.smooth_sequence]):
         assert_allclose(run(PRIOR, motion, sensor, zs, us).means, expected[:, index], atol=1e-7)
 

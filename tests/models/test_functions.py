@@ -140,13 +140,13 @@ def test_every_belief_agrees_with_the_kalman_equations(kind):
     sensor = bf.Sensor(lambda x, wall: wall - x[0], 0.25)
     belief = belief.predict(motion(0.3)).innovate(sensor(3.9, 5.0))
 
-    cov = matrix @ matrix.T + noise
-    spread = cov[0, 0] + 0.25
+    exact = bf.textbook.KalmanFilter(prior.mean, prior.cov)
+    exact = exact.predict(bf.LinearMotion(matrix, noise, offset=[0, 0.3])())
+    exact = exact.innovate(bf.LinearSensor([[-1, 0]], 0.25, offset=[5.0])(3.9))
     tolerance = 0.01 if kind == "particles" else 1e-5
-    np.testing.assert_allclose(belief.mean, [0, 0.3] + cov[0] / spread * 1.1, atol=tolerance)
-    np.testing.assert_allclose(belief.cov, cov - np.outer(cov[0], cov[0]) / spread, atol=tolerance)
-    evidence = stats.norm.logpdf(1.1, 0, spread**0.5)
-    assert belief.log_evidence == pytest.approx(evidence, abs=tolerance)
+    np.testing.assert_allclose(belief.mean, exact.mean, atol=tolerance)
+    np.testing.assert_allclose(belief.cov, exact.cov, atol=tolerance)
+    assert belief.log_evidence == pytest.approx(exact.log_evidence, abs=tolerance)
 
 
 def test_a_given_jacobian_is_used_with_the_control():

@@ -24,8 +24,8 @@ def reading(log_likelihood):
 @pytest.mark.parametrize("adapt", [None, bf.KLD([0.02, 0.02], minimum=50_000)])
 def test_agrees_with_the_kalman_filter(adapt):
     move, gps = bf.ConstantVelocity(0.3)(1.0), bf.PositionFix(0.5, axes=[0])
-    exact = bf.Gaussian([0, 0], np.eye(2))
-    belief = bf.Particles.from_belief(exact, 100_000, adapt=adapt)
+    exact = bf.textbook.KalmanFilter(np.zeros(2), np.eye(2))
+    belief = bf.Particles.from_belief(bf.Gaussian(exact.mean, exact.cov), 100_000, adapt=adapt)
     for z in [1.1, 1.9, np.nan, 4.2, 5.0, 5.5, 7.1]:
         exact, belief = (each.predict(move).innovate(gps(z)) for each in (exact, belief))
         np.testing.assert_allclose(belief.mean, exact.mean, atol=0.02)
