@@ -130,7 +130,7 @@ def test_thinning_a_long_run_keeps_its_spike():
     error = np.full(1_000_000, 0.01)
     error[123_457] = 9.0
     time, peaks = figures._peaks(np.arange(1e6), error)
-    assert len(peaks) <= figures.POINTS and peaks.max() == 9.0
+    assert len(peaks) <= figures.MAX_POINTS and peaks.max() == 9.0
     assert time[peaks.argmax()] == pytest.approx(123_457, abs=1_000)
 
 
@@ -138,7 +138,7 @@ def test_the_figures_nees_leaves_out_the_lost_steps_after_a_kidnap():
     def row(expected):
         scenario = load_scenario("kidnap").with_values({"filters.grid.expect.nees": expected})
         result = run_scenario(scenario)
-        ((label, _, band),) = figures._bands(result)
+        ((label, _, band),) = figures._consistency_tests(result)
         return label, band.ratio, result.filters["grid"]
 
     label, ratio, each = row(expected=False)

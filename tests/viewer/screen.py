@@ -7,8 +7,8 @@ import numpy as np
 import pygame
 
 from bayesfilter_sim.viewer import launch
-from bayesfilter_sim.viewer.drawing import lettering
-from bayesfilter_sim.viewer.drawing.canvas import Canvas
+from bayesfilter_sim.viewer.graphics import fonts
+from bayesfilter_sim.viewer.graphics.canvas import Canvas
 from bayesfilter_sim.viewer.playback.player import Player
 from bayesfilter_sim.viewer.window import Window
 
@@ -124,7 +124,7 @@ class Screen:
             text(canvas, words, *arguments, **options)
             (image, corner), canvas.surface = canvas.surface.blit.call_args.args, surface
             ink = image.get_bounding_rect().move(corner)
-            with mock.patch.object(lettering, "rendered", wraps=lettering.rendered) as rendered:
+            with mock.patch.object(fonts, "rendered", wraps=fonts.rendered) as rendered:
                 width = text(canvas, words, *arguments, **options)
             cut = width < canvas.width(words, rendered.call_args.args[1]) - 1
             if ink:

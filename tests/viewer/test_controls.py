@@ -5,8 +5,8 @@ import pygame
 import pytest
 
 from bayesfilter_sim import bundled_scenarios
-from bayesfilter_sim.viewer.drawing import raster, theme
-from bayesfilter_sim.viewer.view import LAYERS
+from bayesfilter_sim.viewer.graphics import raster, theme
+from bayesfilter_sim.viewer.panels.view import LAYERS
 from viewer.screen import ROOM, scenario_file
 
 
@@ -39,12 +39,12 @@ def test_a_step_shows_the_prediction_and_then_the_posterior(watch):
     screen = watch("bayes")
     screen.press("n")
     likelihood = theme.mix(theme.PANEL, theme.READING, 0.6)
-    assert screen.moment.portraits["grid"].field.peak == pytest.approx(1 / 4)
+    assert screen.moment.displays["grid"].heatmap.peak == pytest.approx(1 / 4)
     assert "Standing still left the best cell at 25%." in screen.text()
     assert screen.count(likelihood) < 100
     screen.click("step")
     assert screen.frame.step == 1
-    assert screen.moment.portraits["grid"].field.peak == pytest.approx(4 / 7)
+    assert screen.moment.displays["grid"].heatmap.peak == pytest.approx(4 / 7)
     assert "25% \N{MULTIPLICATION SIGN} likelihood 0.8 ÷ evidence 0.35 = 57%" in screen.text()
     assert screen.count(likelihood) > 10_000
 

@@ -5,8 +5,8 @@ import pytest
 
 from bayesfilter.robot import OccupancyMap, write_map
 from bayesfilter_sim import bundled_scenarios
-from bayesfilter_sim.viewer.drawing import theme
-from bayesfilter_sim.viewer.view import TABS
+from bayesfilter_sim.viewer.graphics import theme
+from bayesfilter_sim.viewer.panels.view import TABS
 from viewer.screen import ROOM, scenario_file
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
@@ -108,7 +108,7 @@ def test_a_turned_map_and_its_belief_line_up(watch, tmp_path):
 
 
 def test_the_heading_rose_points_the_way(watch):
-    headings = watch("landmarks", step=100).moment.portraits["extended"].headings
+    headings = watch("landmarks", step=100).moment.displays["extended"].headings
     assert headings.sum() == pytest.approx(1)
     assert headings.argmax() * 360 / len(headings) == pytest.approx(90, abs=10)
 
@@ -166,9 +166,9 @@ def test_an_overconfident_filter_is_named_from_behind_another(watch):
 
 def test_the_likelihood_picture_is_the_sensors(watch):
     screen = watch("linear", step=10)
-    field, fix = screen.moment.story.fields[2], screen.frame.readings[0].values
-    density = np.exp(-((field.points - fix) ** 2).sum(axis=1) / 0.72) / (0.72 * np.pi)
-    assert field.values * field.scale == pytest.approx(density)
+    heatmap, fix = screen.moment.breakdown.heatmaps[2], screen.frame.readings[0].values
+    density = np.exp(-((heatmap.points - fix) ** 2).sum(axis=1) / 0.72) / (0.72 * np.pi)
+    assert heatmap.values * heatmap.scale == pytest.approx(density)
 
 
 def test_a_passing_fault_is_a_band_in_the_charts(watch):

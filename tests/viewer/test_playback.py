@@ -11,7 +11,7 @@ from bayesfilter.robot import Localizer, read_log, read_map, write_map
 from bayesfilter_sim import Run, run_scenario
 from bayesfilter_sim.localizing.replay import lasers_on, replay
 from bayesfilter_sim.viewer import launch
-from bayesfilter_sim.viewer.drawing import theme
+from bayesfilter_sim.viewer.graphics import theme
 from bayesfilter_sim.viewer.playback import edits, session
 from bayesfilter_sim.viewer.playback.sources import LogSource, ScenarioSource
 from viewer.screen import ROOM, scenario_file

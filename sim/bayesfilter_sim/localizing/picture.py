@@ -10,11 +10,10 @@ from bayesfilter import plot
 from bayesfilter.plot.style import PALETTE
 from bayesfilter.robot import OccupancyMap, Status
 from bayesfilter.robot.logs.tum import Trajectory
+from bayesfilter_sim.paths import jumps
 
 BLUE, RED, GREEN, _, ORANGE, _ = PALETTE
 DOUBTS = {Status.AMBIGUOUS: (ORANGE, "o"), Status.LOST: (RED, "x")}
-# Metres. A longer step is the estimate changing its mind, which the robot did not drive.
-JUMP = 1.0
 MARGIN, SMALLEST_VIEW = 3.0, 15.0
 
 
@@ -35,8 +34,7 @@ def draw(
         return f"{status} {held[status].mean():.1%}"
 
     line = np.where(held[Status.LOCALIZED][:, None], points, np.nan)
-    jumps = np.flatnonzero(np.hypot(*np.diff(line, axis=0).T) > JUMP) + 1
-    line = np.insert(line, jumps, np.nan, axis=0)
+    line = np.insert(line, jumps(line), np.nan, axis=0)
     ax.plot(*line.T, color=BLUE, linewidth=1.0, label=label(Status.LOCALIZED))
     for status, (colour, marker) in DOUBTS.items():
         if held[status].any():

@@ -1,4 +1,4 @@
-"""Expected against measured, as text that fits 80 columns."""
+"""Test results for the terminal: expected and measured values, in 80 columns."""
 
 import io
 import math
@@ -16,7 +16,7 @@ from bayesfilter_sim.reports.text import counted, metres, printable
 from bayesfilter_sim.results.summary import Finding, Summary
 
 WIDTH = 80
-GOOD, BAD, WARY = "green", "bold red", "yellow"
+GOOD, BAD, WARNING = "green", "bold red", "yellow"
 
 # A plain string is a command to copy or a traceback, which is never wrapped.
 Lines = Iterable[RenderableType]
@@ -86,9 +86,9 @@ def describe(summary: Summary) -> Iterator[RenderableType]:
         if each.tally.seeds > 1 and len(each.tally.failing) > summary.errors:
             yield indented(plain(f"{each.tally.filter} {rate_of(summary, each.tally.filter)}"))
     for finding in summary.findings:
-        yield indented(plain(sentence(finding, summary), WARY))
+        yield indented(plain(sentence(finding, summary), WARNING))
     for seed, reason in summary.failures:
-        yield indented(plain(f"seed {seed}: {reason}", WARY if summary.passed else "red"))
+        yield indented(plain(f"seed {seed}: {reason}", WARNING if summary.passed else "red"))
         if seed in summary.tracebacks:
             yield textwrap.indent(summary.tracebacks[seed], "    ")
         yield f"    {summary.replay(seed)}"
@@ -106,7 +106,7 @@ def _expectations(summary: Summary) -> Table:
         grid.add_row(plain(name, "bold"), *map(plain, remark))
         for verdict, missed in each.expectations:
             failed = missed and not summary.holds(name)
-            mark = plain("FAIL ", BAD) if failed else plain("  ok ", WARY if missed else GOOD)
+            mark = plain("FAIL ", BAD) if failed else plain("  ok ", WARNING if missed else GOOD)
             cells = [verdict.expected, verdict.measured, f"{seeds - missed}/{seeds}"]
             grid.add_row(mark + verdict.key, *map(plain, cells[: len(heads) - 1]))
     return grid

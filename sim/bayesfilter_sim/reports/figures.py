@@ -15,49 +15,56 @@ from bayesfilter.protocols import Array
 from bayesfilter_sim.metrics import measures
 from bayesfilter_sim.metrics.bands import Band
 from bayesfilter_sim.metrics.result import Result
+from bayesfilter_sim.paths import JUMP, jumps
 from bayesfilter_sim.reports.style import MUTED, RULE, WASH, colour, plain_log, shortened, styled
 from bayesfilter_sim.scenario.loading import Scenario
 
-# Inches, and the share of the width for the labels of rows.
-WIDTH, HEIGHT, LABELS = 6.0, 3.4, 0.31
-# The most points in a line, and rows in a figure.
-POINTS, ROWS = 1_500, 16
-# Metres. Errors and ratios beyond these limits are drawn at them.
-LEAST_ERROR, RATIOS = 1e-3, (1e-3, 1e4)
+SIZE_INCHES = 6.0, 3.4
+# The fraction of a figure's width that is kept for the labels of its rows.
+LABEL_WIDTH = 0.31
+MAX_POINTS = 1_500
+MAX_ROWS = 16
+# Errors in metres, and consistency ratios, are clipped to these limits for the log axes.
+LEAST_ERROR = 1e-3
+RATIOS = 1e-3, 1e4
 
 
 def draw_figures(scenario: Scenario, result: Result) -> dict[str, str]:
     """By name: path, error, consistency and compared."""
-    bands, errors = _bands(result)[:ROWS], _errors(scenario, result)
-    listed = (1.0 + 0.36 * max(len(bands), len(errors), 2), LABELS)
+    tests = _consistency_tests(result)[:MAX_ROWS]
+    errors = _errors(scenario, result)
+    size = SIZE_INCHES[0], 1.0 + 0.36 * max(len(tests), len(errors), 2)
     with styled():
         return {
             "path": _svg(lambda ax: _path(ax, scenario, result)),
             "error": _svg(lambda ax: _error(ax, result)),
-            "consistency": _svg(lambda ax: _consistency(ax, bands), *listed),
-            "compared": _svg(lambda ax: _compared(ax, errors), *listed),
+            "consistency": _svg(lambda ax: _consistency(ax, tests), size, LABEL_WIDTH),
+            "compared": _svg(lambda ax: _compared(ax, errors), size, LABEL_WIDTH),
         }
 
 
-def _svg(draw: Callable[[Axes], None], height: float = HEIGHT, left: float = 0.11) -> str:
+def _svg(
+    draw: Callable[[Axes], None], size: tuple[float, float] = SIZE_INCHES, left: float = 0.11
+) -> str:
     """Margins are fixed, since an automatic layout takes as long as the drawing."""
-    figure, svg = Figure((WIDTH, height)), io.StringIO()
-    draw(figure.add_axes((left, 0.46 / height, 0.97 - left, 1 - 0.64 / height)))
+    figure = Figure(size)
+    draw(figure.add_axes((left, 0.46 / size[1], 0.97 - left, 1 - 0.64 / size[1])))
+    svg = io.StringIO()
     figure.savefig(svg, format="svg", dpi=150, metadata=dict.fromkeys(("Date", "Creator")))
     return svg.getvalue()
 
 
 def _path(ax: Axes, scenario: Scenario, result: Result) -> None:
-    floor, every = scenario.world.floor, math.ceil(len(result.time) / (4 * POINTS))
-    # A longer step is a kidnap, a change of mind, or the seam of a ring.
-    jump = max(1.0, 3 * every * scenario.settings.robot.speed / scenario.settings.rate)
+    floor = scenario.world.floor
+    every = math.ceil(len(result.time) / (4 * MAX_POINTS))
+    # The line breaks at a longer step: a kidnap, a relocalization, or the seam of a ring.
+    longest_step = max(JUMP, 3 * every * scenario.settings.robot.speed / scenario.settings.rate)
 
     def trail(states: Array, **style: Any) -> Array:
         points = (states[:, :2] if floor else np.column_stack([result.time, states]))[::every]
         points = points[np.isfinite(points).all(axis=1)]
-        steps = np.diff(points if floor else points[:, 1:], axis=0)
-        jumps = np.flatnonzero(np.linalg.norm(steps, axis=1) > jump) + 1
-        ax.plot(*np.insert(points, jumps, np.nan, axis=0).T, **style)
+        breaks = jumps(points if floor else points[:, 1:], longest_step)
+        ax.plot(*np.insert(points, breaks, np.nan, axis=0).T, **style)
         return np.asarray(points)
 
     if floor:
@@ -72,10 +79,10 @@ def _path(ax: Axes, scenario: Scenario, result: Result) -> None:
     period = scenario.world.period
     odometry = result.odometry % period if period else result.odometry
     trail(odometry, color=MUTED, linewidth=0.8, linestyle="--", zorder=1)
-    _frame(ax, scenario, result, np.concatenate(seen))
+    _set_limits(ax, scenario, result, np.concatenate(seen))
 
 
-def _frame(ax: Axes, scenario: Scenario, result: Result, points: Array) -> None:
+def _set_limits(ax: Axes, scenario: Scenario, result: Result, points: Array) -> None:
     """Show the world, or of a large map the part that was visited."""
     bounds = scenario.world.bounds
     if scenario.world.floor is None:
@@ -89,7 +96,8 @@ def _frame(ax: Axes, scenario: Scenario, result: Result, points: Array) -> None:
 
 def _error(ax: Axes, result: Result) -> None:
     for index, each in enumerate(result.filters.values()):
-        bound, shade = _peaks(result.time, each.bound), colour(index)
+        bound = _peaks(result.time, each.bound)
+        shade = colour(index)
         ax.plot(*_peaks(result.time, each.error), color=shade, linewidth=0.9, alpha=0.8)
         ax.plot(*bound, color="white", linewidth=2.6, alpha=0.7, zorder=3)
         ax.plot(*bound, color=shade, linewidth=1.4, linestyle=(0, (3, 1.5)), zorder=4)
@@ -97,21 +105,22 @@ def _error(ax: Axes, result: Result) -> None:
     for time, event in [each for each in result.events if each[1].began or each[1].passing][:50]:
         ax.axvline(time, color=MUTED, linewidth=0.7, zorder=1)
         if event.began and time - marked > result.time[-1] / 7:
-            marked, top = time, ax.get_xaxis_transform()
+            marked = time
+            top = ax.get_xaxis_transform()
             ax.text(time, 1.01, event.type, transform=top, ha="center", color=MUTED, size=8)
     ax.set(yscale="log", xlabel="time (s)", ylabel="metres", xlim=(0, result.time[-1] or 1))
     plain_log(ax.yaxis)
 
 
 def _peaks(time: Array, values: Array) -> tuple[Array, Array]:
-    """At most `POINTS`, each the highest of its stretch, so that no spike is lost."""
+    """Thin a curve to `MAX_POINTS`, keeping each interval's maximum so that no spike is lost."""
     known = np.isfinite(values)
-    starts = np.arange(0, known.sum(), math.ceil(known.sum() / POINTS) or 1)
+    starts = np.arange(0, known.sum(), math.ceil(known.sum() / MAX_POINTS) or 1)
     return time[known][starts], np.maximum.reduceat(values[known], starts).clip(LEAST_ERROR)
 
 
-def _bands(result: Result) -> list[tuple[str, str, Band]]:
-    """The label, colour and band of each consistency test."""
+def _consistency_tests(result: Result) -> list[tuple[str, str, Band]]:
+    """The label, colour, and ratio with its acceptance interval, of each NEES and NIS test."""
     rows = []
     for index, (name, each) in enumerate(result.filters.items()):
         subject = measures.Subject.of(result, name)
@@ -126,8 +135,9 @@ def _bands(result: Result) -> list[tuple[str, str, Band]]:
 
 
 def _for_nees(subject: measures.Subject) -> tuple[str, measures.Subject]:
-    """A few lost steps, as after a kidnap, would drown all the others in the mean.
+    """The NEES row's label, and the steps that it counts.
 
+    A few steps at the wrong place, as after a kidnap, would dominate the mean.
     They are left out, unless the scenario expects `nees`, whose verdict the figure must match.
     """
     each = subject.filter

@@ -11,7 +11,8 @@ from bayesfilter_sim.results.summary import Summary, in_words
 def junit_xml(summaries: Sequence[Summary], seconds: Sequence[float]) -> str:
     root = Element("testsuites", name="bayesfilter")
     for summary, time in zip(summaries, seconds, strict=True):
-        scenario, text = printable(summary.case.name), as_text(summary)
+        scenario = printable(summary.case.name)
+        text = as_text(summary)
         suite = SubElement(root, "testsuite", name=scenario)
         # A scenario that did not load has no filters, and is a test case by itself.
         names = list(summary.filters) or [summary.case.name]

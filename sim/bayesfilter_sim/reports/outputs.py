@@ -20,7 +20,7 @@ PAGE = "index.html"
 
 
 class Timing(NamedTuple):
-    """Seconds on the clock: for the whole command, and summed over the runs of each scenario."""
+    """Wall time in seconds: for the whole command, and summed over the runs of each scenario."""
 
     total: float
     scenarios: list[float]
@@ -37,7 +37,10 @@ class Outputs:
         report: Path | None,
         csv: Path | None,
     ) -> None:
-        self.json, self.junit, self.report, self.csv = json, junit, report and report / PAGE, csv
+        self.json = json
+        self.junit = junit
+        self.report = report and report / PAGE
+        self.csv = csv
         self._stems = file_stems(case.name for case in cases)
         named = {"--json": json, "--junit": junit, "--report": self.report}
         files = {option: path for option, path in named.items() if path}
@@ -65,7 +68,7 @@ class Outputs:
         timing: Timing,
         figures: dict[int, tuple[int, dict[str, str]]],
     ) -> None:
-        """Write all but the steps, which are saved as they come. One that fails costs no other."""
+        """Write JSON, JUnit and the report. If one of them fails, the others are still written."""
         with ExitStack() as each:
             if self.report:
                 from bayesfilter_sim.reports.page import render_page
@@ -107,7 +110,7 @@ def make_folder(folder: Path) -> None:
 
 
 def check_writable(path: Path) -> None:
-    """Raise now what writing would raise later. Nothing is left for a killed run to litter."""
+    """Raise now any error that writing to `path` would raise later, and leave no file behind."""
     with suppress(InterruptedError), replacing(path):
         raise InterruptedError
 

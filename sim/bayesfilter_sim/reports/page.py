@@ -1,4 +1,4 @@
-"""The HTML report: one file with no script, which asks for nothing from anywhere else."""
+"""The HTML report: one file with no script, and no outside resource."""
 
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ LISTED = 50
 def render_page(
     summaries: Sequence[Summary], figures: dict[int, tuple[int, dict[str, str]]]
 ) -> Iterator[str]:
-    """`figures` holds a seed and its SVGs, by the place of a summary. Failures come first."""
+    """The page, failures first. `figures` maps a summary's index to a seed and that run's SVGs."""
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,

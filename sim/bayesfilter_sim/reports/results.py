@@ -44,7 +44,7 @@ def _finite(value: Any) -> Any:
 
 
 def outcome(summary: Summary, ledger: Ledger) -> dict[str, Any]:
-    """What `test` saves of a scenario, and `sweep` of a set of values."""
+    """The JSON for one scenario of `test`, or for one combination of values in `sweep`."""
     case = summary.case
     return {
         "passed": summary.passed,

@@ -23,16 +23,15 @@ def steps_csv(result: Result) -> str:
 
 
 def _columns(result: Result, name: str, sensors: list[str]) -> Iterator[tuple[str, NDArray[Any]]]:
-    each, steps = result.filters[name], len(result.time)
-    nothing, size = np.full(steps, np.nan), result.truth.shape[1]
+    each = result.filters[name]
+    steps = len(result.time)
+    nothing = np.full(steps, np.nan)
+    size = result.truth.shape[1]
     yield "step", np.arange(1, steps + 1)
     yield "time", result.time
     yield "filter", np.full(steps, name, dtype=object)
-    for prefix, states in {
-        "true_": result.truth,
-        "odometry_": result.odometry,
-        "": each.estimate,
-    }.items():
+    paths = {"true_": result.truth, "odometry_": result.odometry, "": each.estimate}
+    for prefix, states in paths.items():
         for axis, label in enumerate(AXES):
             yield prefix + label, states[:, axis] if axis < size else nothing
     for row, column in zip(*np.triu_indices(3), strict=True):

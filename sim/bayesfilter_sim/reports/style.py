@@ -36,30 +36,30 @@ STYLE: dict[str, Any] = {
     "lines.linewidth": 1.3,
 }
 # matplotlib's settings are global, and a Dask worker may have several threads.
-_DRAWING = threading.Lock()
+_STYLE_LOCK = threading.Lock()
 
 
 @contextmanager
 def styled() -> Iterator[None]:
     """Draw and save inside this. A dollar sign is text, and a user's own settings do not apply."""
-    with _DRAWING, matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+    with _STYLE_LOCK, matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
 
 
 def colour(index: int) -> str:
-    """The colour of a scenario's filter, by its place."""
+    """The colour of a scenario's filter, by its index."""
     return PALETTE[index % len(PALETTE)]
 
 
 def shortened(text: str, most: int) -> str:
-    """A label of at most so many characters. Names tend to differ at their ends."""
+    """`text` in `most` characters. The middle is cut, since names tend to differ at the ends."""
     text = printable(" ".join(text.split()))
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
 
 
 def plain_log(axis: Any) -> None:
-    """Numbers such as 0.01 on a logarithmic axis, with at least two of them in view."""
+    """Label a logarithmic axis with plain numbers such as 0.01, at least two of them in view."""
     low, high = axis.get_view_interval()
     steps = (1.0,) if high > 200 * low else (1.0, 2.0, 5.0)
     axis.set_major_locator(LogLocator(subs=steps) if high > 7 * low else MaxNLocator(4))

@@ -1,7 +1,11 @@
 """The window.
 
-`playback` runs a scenario on a thread of its own and knows nothing of pygame. `panels` draw what
-it publishes, with the tools in `drawing`. `window` joins them, and `launch` runs the whole.
+`playback` runs a scenario on a thread of its own and knows nothing of pygame. For each step it
+publishes a snapshot, which `panels` draw with the tools in `graphics`. `window` joins the two, and
+`launch` holds the main loop.
+
+The window opens before the simulator is imported, which takes a while. So only `session` and what
+builds on it in `playback` import the simulator; other files import it for types alone, or late.
 """
 
 import os

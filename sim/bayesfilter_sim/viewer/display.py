@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pygame
 
-from bayesfilter_sim.viewer.drawing import lettering
+from bayesfilter_sim.viewer.graphics import fonts
 
 DRIVER, ACCELERATION = "SDL_VIDEODRIVER", "SDL_FRAMEBUFFER_ACCELERATION"
 UNSEEN = ("dummy", "offscreen", "evdev")
@@ -19,7 +19,10 @@ NO_DISPLAY = (
 
 @contextmanager
 def display(needed: bool) -> Iterator[bool]:
-    """Yields whether the window will be on a screen. SDL's dummy driver does if it is asked for."""
+    """Start pygame, and yield whether the window will be on a screen.
+
+    If there is none and one is `needed`, raise, unless the user has chosen SDL's driver.
+    """
     before = {name: os.environ.get(name) for name in (DRIVER, ACCELERATION)}
     try:
         driver = _driver(before[DRIVER])
@@ -35,7 +38,7 @@ def display(needed: bool) -> Iterator[bool]:
         pygame.font.init()
         yield driver not in UNSEEN
     finally:
-        lettering.forget_fonts()
+        fonts.forget_fonts()
         pygame.quit()
         for name, value in before.items():
             os.environ.pop(name, None)

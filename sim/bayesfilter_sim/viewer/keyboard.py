@@ -5,9 +5,9 @@ from functools import partial
 
 import pygame
 
-from bayesfilter_sim.viewer.drawing.camera import Camera
+from bayesfilter_sim.viewer.graphics.camera import Camera
+from bayesfilter_sim.viewer.panels.view import LAYERS, View
 from bayesfilter_sim.viewer.playback.player import Player
-from bayesfilter_sim.viewer.view import LAYERS, View
 
 # Each key's direction: to the right, and up.
 DRIVING = {
@@ -17,16 +17,17 @@ DRIVING = {
     **dict.fromkeys((pygame.K_RIGHT, pygame.K_d), (1, 0)),
 }
 SHIFTS = pygame.K_LSHIFT, pygame.K_RSHIFT
-# Metres per second by hand, if the scenario's robot is slower.
+# The least speed when driving with the keys, in m/s.
 SLOWEST = 0.5
 ZOOM = 1.4
 
 
 class Keyboard:
     def __init__(self, player: Player, view: View) -> None:
-        self._player, self._view = player, view
+        self._player = player
+        self._view = view
         self._held: set[int] = set()
-        self._told = False
+        self._hint_shown = False
 
     def handle(self, event: pygame.Event, camera: Camera) -> None:
         if event.type == pygame.WINDOWFOCUSLOST:
@@ -45,8 +46,10 @@ class Keyboard:
             next((commands[name] for name in names if name in commands), lambda: None)()
 
     def _commands(self, camera: Camera) -> dict[str, Callable[[], None]]:
-        player, view = self._player, self._view
+        player = self._player
+        view = self._view
         zoom = partial(view.zoom_by, camera=camera, at=camera.rect.center)
+        close = partial(view.toggle_overlay, view.overlay)
         return {
             "space": player.toggle,
             **dict.fromkeys((".", "n"), player.step),
@@ -64,32 +67,33 @@ class Keyboard:
             "tab": self._next_filter,
             **dict.fromkeys(("h", "?", "f1"), partial(view.toggle_overlay, "help")),
             "o": partial(view.toggle_overlay, "scenarios"),
-            "escape": partial(view.toggle_overlay, view.overlay)
-            if view.overlay
-            else player.dismiss,
+            "escape": close if view.overlay else player.dismiss,
             **{str(n): partial(view.toggle, layer) for n, layer in enumerate(LAYERS, 1)},
         }
 
     def _next_filter(self) -> None:
         assert self._player.moment is not None
-        names, focus = list(self._player.moment.frame.filters), self._player.wish.focus
+        names = list(self._player.moment.frame.filters)
+        focus = self._player.wish.focus
         index = names.index(focus) if focus in names else 0
         self._player.look_at(names[(index + 1) % len(names)])
 
     def _hold(self, keys: set[int]) -> None:
-        before, self._held = self._command(), keys
+        before = self._command()
+        self._held = keys
         if (entry := self._command()) != before:
             self._player.intervene(entry)
             if keys & DRIVING.keys():
                 self._player.play()
-            elif not self._told:
-                self._told = True
-                self._player.tell("You are driving. Enter sends the robot back to its route.")
+            elif not self._hint_shown:
+                self._hint_shown = True
+                self._player.notify("You are driving. Enter sends the robot back to its route.")
 
     def _command(self) -> dict[str, object]:
         """The `drive` action that the held keys stand for."""
         assert self._player.moment is not None
-        robot, world = self._player.moment.frame.settings.robot, self._player.moment.scenario.world
+        robot = self._player.moment.frame.settings.robot
+        world = self._player.moment.scenario.world
         ways = {DRIVING[key] for key in self._held if key in DRIVING}
         right, up = (sum(way[axis] for way in ways) for axis in (0, 1))
         speed = max(robot.speed, SLOWEST)

@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import pygame
 
-from bayesfilter_sim.viewer.drawing.camera import Camera
+from bayesfilter_sim.viewer.graphics.camera import Camera
 from bayesfilter_sim.viewer.panels import corridor, floor
+from bayesfilter_sim.viewer.panels.view import View
 from bayesfilter_sim.viewer.playback.player import Player
-from bayesfilter_sim.viewer.view import View
 
 At = tuple[float, float]
-# Points that the pointer may slip during a click, and by which it may miss the robot.
-SLIP, REACH = 4, 6
-OBSTACLE = 0.3
+# A press that moves further than this many points is a drag, not a click.
+SLIP = 4
+# A press this many points outside the robot still grabs it.
+REACH = 6
+OBSTACLE_RADIUS = 0.3
 
 
 class Press(NamedTuple):
@@ -26,7 +28,8 @@ class Press(NamedTuple):
 
 class Mouse:
     def __init__(self, player: Player, view: View) -> None:
-        self._player, self._view = player, view
+        self._player = player
+        self._view = view
         self.press: Press | None = None
 
     def handle(self, event: pygame.Event, at: At, camera: Camera | None) -> None:
@@ -43,20 +46,22 @@ class Mouse:
                 if not press.on_robot:
                     self._view.pan(press.camera, press.at, at)
             if event.type == pygame.MOUSEBUTTONUP and event.button == press.button:
-                self.press, self._view.carrying = None, False
+                self.press = None
+                self._view.carrying = False
                 if camera:
                     self._release(press, camera, at)
 
     def _release(self, press: Press, camera: Camera, at: At) -> None:
-        world = camera.sheet.world
-        x, y = (round(value, 3) for value in camera.sheet.to_world(camera.under(at)).tolist())
+        world = camera.plane.world
+        x, y = (round(value, 3) for value in camera.plane.to_world(camera.under(at)).tolist())
         if press.moved and press.on_robot:
             spot = world.ground.nearest((x, y))
             self._player.intervene({"type": "kidnap", "to": list(spot[: len(world.axes)])})
         elif not press.moved and press.button == pygame.BUTTON_LEFT:
             self._player.intervene({"type": "goal", "to": [x, y][: len(world.axes)]})
         elif not press.moved and press.button == pygame.BUTTON_RIGHT:
-            self._player.intervene({"type": "furniture", "position": [x, y], "radius": OBSTACLE})
+            obstacle = {"type": "furniture", "position": [x, y], "radius": OBSTACLE_RADIUS}
+            self._player.intervene(obstacle)
 
     def _is_robot(self, camera: Camera, at: At) -> bool:
         moment = self._player.moment

@@ -15,7 +15,8 @@ from bayesfilter.output import replacing
 
 Pixels = NDArray[np.uint8]
 # In a GIF's palette: the index that is transparent, and how many colours are kept exactly.
-CLEAR, EXACT = 255, 100
+CLEAR = 255
+EXACT = 100
 
 
 class Recorder:
@@ -24,24 +25,25 @@ class Recorder:
     rate = 0
 
     def __init__(self, path: Path) -> None:
-        self._path, self._owed = path, 0.0
+        self._path = path
+        self._backlog = 0.0
         self._size: tuple[int, int] | None = None
 
     def is_due(self, seconds: float) -> bool:
-        """Let time pass. Whether the film now needs a picture."""
-        self._owed += seconds * self.rate
-        return self._owed > 1 - 1e-6
+        """Add `seconds` to the video's clock, and return whether it now needs a frame."""
+        self._backlog += seconds * self.rate
+        return self._backlog > 1 - 1e-6
 
     def take(self, surface: pygame.Surface) -> None:
-        """Fill the time that has passed with this picture."""
-        frames = max(int(self._owed + 1e-6), 1)
-        self._owed -= frames
+        """Write this picture for all the frames that are due."""
+        frames = max(int(self._backlog + 1e-6), 1)
+        self._backlog -= frames
         self._size = self._size or surface.size
-        if surface.size != self._size:  # The window was resized, but a film cannot be.
-            film = pygame.Surface(self._size)
-            area = surface.get_rect().fit(film.get_rect())
-            film.blit(pygame.transform.smoothscale(surface, area.size), area)
-            surface = film
+        if surface.size != self._size:  # The window was resized, but a video cannot be.
+            video = pygame.Surface(self._size)
+            area = surface.get_rect().fit(video.get_rect())
+            video.blit(pygame.transform.smoothscale(surface, area.size), area)
+            surface = video
         pixels = np.frombuffer(pygame.image.tobytes(surface, "RGB"), np.uint8)
         self._write(pixels.reshape(surface.height, surface.width, 3), frames)
 
@@ -74,13 +76,13 @@ class Gif(Recorder):
 
     def _write(self, pixels: Pixels, frames: int) -> None:
         if self._shown is None:
-            header, _ = GifImagePlugin.getheader(
-                Image.new("P", pixels.shape[1::-1]), info={"loop": 0}
-            )
+            blank = Image.new("P", pixels.shape[1::-1])
+            header, _ = GifImagePlugin.getheader(blank, info={"loop": 0})
             self._file.writelines(header)
         differs = pixels != (~pixels if self._shown is None else self._shown)
-        changed, self._shown = differs[..., 0] | differs[..., 1] | differs[..., 2], pixels
-        changed[0, 0] |= not changed.any()
+        changed = differs[..., 0] | differs[..., 1] | differs[..., 2]
+        self._shown = pixels
+        changed[0, 0] |= not changed.any()  # A frame cannot be empty.
         rows, columns = (np.flatnonzero(changed.any(axis)) for axis in (1, 0))
         box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
         indices = np.full(changed[box].shape, CLEAR, np.uint8)
@@ -95,16 +97,16 @@ class Gif(Recorder):
 
 
 def _quantized(pixels: Pixels) -> tuple[Pixels, bytes]:
-    """Pixels (N, 3) as indices into a palette. Flat areas stay exact, and rare colours near."""
+    """Pixels (N, 3) as indices into a palette. The commonest colours are kept exactly."""
     codes = pixels.astype(np.uint32) @ np.array([1 << 16, 1 << 8, 1], np.uint32)
     _, first, where, counts = np.unique(codes, True, True, True)
-    colours, common = pixels[first], np.argsort(-counts)[:EXACT]
+    colours = pixels[first]
+    common = np.argsort(-counts)[:EXACT]
     rough = Image.fromarray(colours[None]).quantize(CLEAR - EXACT, Image.Quantize.MAXCOVERAGE)
     indices = np.asarray(rough)[0] + np.uint8(len(common))
     indices[common] = np.arange(len(common))
-    return indices[where], colours[common].tobytes() + bytes(rough.getpalette() or ())[
-        : 3 * (CLEAR - EXACT)
-    ]
+    rough_palette = bytes(rough.getpalette() or ())[: 3 * (CLEAR - EXACT)]
+    return indices[where], colours[common].tobytes() + rough_palette
 
 
 class Mp4(Recorder):
@@ -121,7 +123,7 @@ class Mp4(Recorder):
     def check(self) -> None:
         import imageio_ffmpeg
 
-        # ffmpeg writes the index last, and its failure to is not passed on.
+        # imageio_ffmpeg hides a failure to write the index, which comes last, so read a frame back.
         with _encoding(), closing(imageio_ffmpeg.read_frames(str(self._path))) as frames:
             next(frames)
 
@@ -146,7 +148,7 @@ class Mp4(Recorder):
 
 @contextmanager
 def _encoding() -> Iterator[None]:
-    """ffmpeg's failures come as pages of its log, with no cause in them."""
+    """Replace ffmpeg's errors, which are pages of its log that name no cause, with a short one."""
     try:
         yield
     except OSError:

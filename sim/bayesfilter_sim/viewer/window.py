@@ -2,35 +2,37 @@
 
 import pygame
 
-from bayesfilter_sim.viewer import layout
-from bayesfilter_sim.viewer.drawing import icons, theme
-from bayesfilter_sim.viewer.drawing.camera import Camera
-from bayesfilter_sim.viewer.drawing.canvas import Canvas
-from bayesfilter_sim.viewer.drawing.widgets import Widgets
+from bayesfilter_sim.viewer.graphics import icons, theme
+from bayesfilter_sim.viewer.graphics.camera import Camera
+from bayesfilter_sim.viewer.graphics.canvas import Canvas
+from bayesfilter_sim.viewer.graphics.widgets import Widgets
 from bayesfilter_sim.viewer.keyboard import Keyboard
-from bayesfilter_sim.viewer.layout import Layout
 from bayesfilter_sim.viewer.mouse import Mouse
-from bayesfilter_sim.viewer.panels import bars, charts, overlays, sidebar, stage, steps
+from bayesfilter_sim.viewer.panels import bars, charts, layout, overlays, sidebar, stage, steps
 from bayesfilter_sim.viewer.panels.context import Context
+from bayesfilter_sim.viewer.panels.layout import Layout
+from bayesfilter_sim.viewer.panels.view import View
 from bayesfilter_sim.viewer.playback.player import Player
-from bayesfilter_sim.viewer.view import View
 
 KEYS = pygame.KEYDOWN, pygame.KEYUP, pygame.WINDOWFOCUSLOST
 POINTING = pygame.MOUSEMOTION, pygame.MOUSEBUTTONDOWN, pygame.MOUSEBUTTONUP
 OVERLAYS = {"help": overlays.draw_help, "scenarios": overlays.draw_scenarios}
 WHEEL_ZOOM = 1.2
 # Frames that pygame_gui may take to show the effect of an event.
-SETTLING = 6
+REDRAWS = 6
 
 
 class Window:
     def __init__(self, player: Player, size: tuple[int, int]) -> None:
-        self.player, self.view, self.closed = player, View(), False
-        self._keyboard, self._mouse = Keyboard(player, self.view), Mouse(player, self.view)
+        self.player = player
+        self.view = View()
+        self.closed = False
+        self._keyboard = Keyboard(player, self.view)
+        self._mouse = Mouse(player, self.view)
         self.panes: list[stage.Pane] = []
         self.layout: Layout | None = None
         self._box: object = None
-        self._unsettled = 0
+        self._redraws_left = 0
         self._shown: object = None
         pygame.display.set_caption("bayesfilter")
         pygame.display.set_icon(icons.icon("beacon", 64, theme.ACCENT))
@@ -38,49 +40,48 @@ class Window:
 
     def handle_events(self) -> None:
         for event in pygame.event.get():
-            self._unsettled = SETTLING
-            if event.type == pygame.QUIT or (
-                event.type == pygame.KEYDOWN and event.key == pygame.K_q
-            ):
+            self._redraws_left = REDRAWS
+            pressed_q = event.type == pygame.KEYDOWN and event.key == pygame.K_q
+            if event.type == pygame.QUIT or pressed_q:
                 self.closed = True
             elif not self.panes:
                 continue
             elif event.type in KEYS:
                 self._keyboard.handle(event, self.panes[0].camera)
             elif event.type in POINTING:
-                self._point(event)
+                self._on_pointer(event)
             elif event.type == pygame.MOUSEWHEEL:
-                self._roll(event.y)
+                self._on_wheel(event.y)
             elif event.type == pygame.WINDOWLEAVE:
                 self.view.pointer = None
 
     def draw(self, seconds: float = 0.0) -> None:
-        surface, moment = pygame.display.get_surface(), self.player.moment
+        surface = pygame.display.get_surface()
+        moment = self.player.moment
         assert surface is not None
         if surface is not self.canvas.surface or surface.size != self._size:
             self._adopt(surface)
         if moment is None:
             overlays.draw_splash(self.canvas, self.player)
         elif self._has_changed():
-            if moment.sheet.box.tolist() != self._box:
-                self._box = moment.sheet.box.tolist()
+            if moment.plane.box.tolist() != self._box:
+                self._box = moment.plane.box.tolist()
                 self.view.fit()
             self._draw(Context(self.canvas, self.widgets, self.view, self.player, moment), seconds)
         pygame.display.flip()
 
     def _has_changed(self) -> bool:
-        """An idle window repeats its picture rather than drawing it again."""
-        player, before = self.player, self._shown
+        """Whether anything on show has changed. If not, the last picture is shown again."""
+        player = self.player
+        before = self._shown
         messages = player.error, player.notice, overlays.activity(player)
         self._shown = player.moment, player.wish, player.settled, messages, self.canvas
-        self._unsettled -= 1
-        return self._shown != before or self._unsettled >= 0
+        self._redraws_left -= 1
+        return self._shown != before or self._redraws_left >= 0
 
     def _draw(self, ui: Context, seconds: float) -> None:
-        canvas, view = self.canvas, self.view
-        areas = self.layout = Layout.of(
-            canvas.rect, corridor=ui.moment.scenario.world.floor is None
-        )
+        corridor = ui.moment.scenario.world.floor is None
+        areas = self.layout = Layout.of(self.canvas.rect, corridor)
         self.panes = stage.panes_in(ui, areas.stage)
         stage.draw(ui, areas.stage, self.panes)
         stage.draw_legend(ui, areas.legend, self.panes[0].camera)
@@ -92,18 +93,18 @@ class Window:
         bars.draw_header(ui, areas.header)
         bars.draw_transport(ui, areas.transport)
         for area in (areas.sentence, areas.charts, areas.transport):
-            canvas.rule(area.topleft, area.topright)
-        canvas.rule(areas.header.bottomleft, areas.header.bottomright)
-        canvas.rule(areas.sidebar.topleft, areas.sidebar.bottomleft)
-        canvas.rule(areas.steps.move(-1, 0).topright, areas.steps.move(-1, 0).bottomright)
+            self.canvas.rule(area.topleft, area.topright)
+        self.canvas.rule(areas.header.bottomleft, areas.header.bottomright)
+        self.canvas.rule(areas.sidebar.topleft, areas.sidebar.bottomleft)
+        self.canvas.rule(areas.steps.move(-1, 0).topright, areas.steps.move(-1, 0).bottomright)
         self.widgets.finish(seconds)
-        overlays.draw_messages(canvas, self.player, areas.stage)
-        if view.overlay:
-            OVERLAYS[view.overlay](ui._replace(widgets=self.overlay_widgets))
+        overlays.draw_messages(self.canvas, self.player, areas.stage)
+        if self.view.overlay:
+            OVERLAYS[self.view.overlay](ui._replace(widgets=self.overlay_widgets))
         self.overlay_widgets.finish(seconds)
-        if view.pointer and self._on_top.hint:
-            canvas.tip(self._on_top.hint, view.pointer)
-        elif not (view.overlay or self.widgets.dragged):
+        if self.view.pointer and self._on_top.hint:
+            self.canvas.tip(self._on_top.hint, self.view.pointer)
+        elif not (self.view.overlay or self.widgets.dragged):
             stage.draw_pointer(ui, self.panes)
 
     @property
@@ -113,24 +114,27 @@ class Window:
     def _adopt(self, surface: pygame.Surface) -> None:
         self._size = surface.size
         self.canvas = Canvas(surface, layout.scale_for(*surface.size))
-        self.widgets, self.overlay_widgets = Widgets(self.canvas), Widgets(self.canvas)
+        self.widgets = Widgets(self.canvas)
+        self.overlay_widgets = Widgets(self.canvas)
         surface.fill(theme.PANEL)
 
     def _camera(self) -> Camera | None:
-        """That of the pane under the pointer, as the view now stands."""
-        at, moment = self.view.pointer, self.player.moment
+        """The current camera of the pane under the pointer."""
+        at = self.view.pointer
+        moment = self.player.moment
         for pane in self.panes if at and moment and not self.view.overlay else ():
             if at and moment and pane.camera.rect.collidepoint(at):
                 return self.view.camera(moment, pane.camera.rect)
         return None
 
-    def _point(self, event: pygame.Event) -> None:
+    def _on_pointer(self, event: pygame.Event) -> None:
         at = self.view.pointer = event.pos[0] / self.canvas.scale, event.pos[1] / self.canvas.scale
         if self._mouse.press or not self._on_top.handle(event):
             self._mouse.handle(event, at, self._camera())
 
-    def _roll(self, notches: float) -> None:
-        at, camera = self.view.pointer, self._camera()
+    def _on_wheel(self, notches: float) -> None:
+        at = self.view.pointer
+        camera = self._camera()
         if at and camera:
             self.view.zoom_by(WHEEL_ZOOM**notches, camera, at)
         elif at and self.layout and self.layout.sidebar.collidepoint(at):

@@ -1,26 +1,29 @@
 """Where the building is not as the filters' map shows it."""
 
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesfilter.protocols import Array
-from bayesfilter.robot import OccupancyMap
-from bayesfilter_sim.viewer.drawing import theme
-from bayesfilter_sim.viewer.drawing.camera import Camera
-from bayesfilter_sim.viewer.drawing.canvas import Canvas
-from bayesfilter_sim.viewer.drawing.theme import Colour
-from bayesfilter_sim.world.layout import Cells, Layout
-from bayesfilter_sim.world.terrain import World
+from bayesfilter_sim.viewer.graphics import theme
+from bayesfilter_sim.viewer.graphics.camera import Camera
+from bayesfilter_sim.viewer.graphics.canvas import Canvas
+from bayesfilter_sim.viewer.graphics.theme import Colour
+
+if TYPE_CHECKING:
+    from bayesfilter.robot import OccupancyMap
+    from bayesfilter_sim.world.layout import Cells, Layout
+    from bayesfilter_sim.world.terrain import World
 
 # The most dots in one outline. A longer one is thinned.
 DOTS = 20_000
 GONE = theme.mix(theme.FLOOR, theme.READING, 0.6)
 
 
-def draw(canvas: Canvas, camera: Camera, layout: Layout | None) -> None:
+def draw(canvas: Canvas, camera: Camera, layout: "Layout | None") -> None:
     """Outlines over the map, and their key in the bottom left corner."""
-    world = camera.sheet.world
+    world = camera.plane.world
     assert world.floor is not None
     radius = min(max(0.6 * world.floor.resolution * camera.zoom, 0.8), 3)
     key = []
@@ -33,15 +36,17 @@ def draw(canvas: Canvas, camera: Camera, layout: Layout | None) -> None:
         for ends in layout.mirrors:
             canvas.line(camera.show(ends), theme.TRUTH, 3)
         key.append(("mirror", theme.TRUTH))
-    left, y = camera.rect.left + 14, camera.rect.bottom - 10
+    left = camera.rect.left + 14
+    y = camera.rect.bottom - 10
     for name, colour in key:
         canvas.disc((left, y), 3, colour)
         left += canvas.text(name, (left + 8, y), theme.SMALL, colour) + 24
 
 
 @lru_cache(maxsize=4)
-def _outlines(world: World, layout: Layout | None) -> list[tuple[str, Colour, Array]]:
-    floor, assumed = world.floor, world.assumed_floor
+def _outlines(world: "World", layout: "Layout | None") -> list[tuple[str, Colour, Array]]:
+    floor = world.floor
+    assumed = world.assumed_floor
     assert floor is not None
     assert assumed is not None
     outlines = []
@@ -57,7 +62,7 @@ def _outlines(world: World, layout: Layout | None) -> list[tuple[str, Colour, Ar
     return [outline for outline in outlines if len(outline[2])]
 
 
-def _outline(floor: OccupancyMap, cells: Cells) -> Array:
+def _outline(floor: "OccupancyMap", cells: "Cells") -> Array:
     """The centres (N, 2) of the outermost of `cells`."""
     from scipy.ndimage import binary_erosion
 

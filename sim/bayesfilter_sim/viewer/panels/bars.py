@@ -1,4 +1,4 @@
-"""The bars across the top and the bottom: the scenario, and time."""
+"""The header, which names the scenario, and the playback controls along the bottom."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,37 +6,37 @@ from functools import partial
 import numpy as np
 from pygame import FRect
 
-from bayesfilter_sim.viewer.drawing import theme
-from bayesfilter_sim.viewer.drawing.widgets import KNOB
+from bayesfilter_sim.viewer.graphics import theme
+from bayesfilter_sim.viewer.graphics.widgets import KNOB
 from bayesfilter_sim.viewer.panels.charts import faults_of
 from bayesfilter_sim.viewer.panels.context import Context
 
 
 def draw_header(ui: Context, rect: FRect) -> None:
-    canvas, widgets, scenario, y = ui.canvas, ui.widgets, ui.moment.scenario, rect.centery
-    canvas.fill(rect, theme.PANEL)
-    width = min(max(canvas.width(scenario.name, theme.TITLE) + 42, 128), 220)
+    scenario = ui.moment.scenario
+    y = rect.centery
+    ui.canvas.fill(rect, theme.PANEL)
+    width = min(max(ui.canvas.width(scenario.name, theme.TITLE) + 42, 128), 220)
     picker = FRect(10, y - 16, width, 32)
     action = partial(ui.view.toggle_overlay, "scenarios")
-    widgets.button("scenarios", picker, action, hint="Open another scenario  ·  O")
-    widgets.over(
-        canvas.text, scenario.name, (picker.left + 11, y), theme.TITLE, theme.INK, 0, width - 40
-    )
-    widgets.over(canvas.icon, "down", (picker.right - 15, y + 1), theme.SOFT)
+    ui.widgets.button("scenarios", picker, action, hint="Open another scenario  ·  O")
+    name_at = picker.left + 11, y
+    ui.widgets.over(ui.canvas.text, scenario.name, name_at, theme.TITLE, theme.INK, 0, width - 40)
+    ui.widgets.over(ui.canvas.icon, "down", (picker.right - 15, y + 1), theme.SOFT)
     help_ = FRect(rect.right - theme.PAD - 52, y - 14, 52, theme.CONTROL)
-    widgets.button(
-        "help", help_, partial(ui.view.toggle_overlay, "help"), "Help", hint="Every control  ·  H"
-    )
+    action = partial(ui.view.toggle_overlay, "help")
+    ui.widgets.button("help", help_, action, "Help", hint="Every control  ·  H")
     save = FRect(help_.left - 8 - 52, y - 14, 52, theme.CONTROL)
     hint = "Save what you did as a scenario that replays it  ·  Ctrl+S"
-    widgets.button("save", save, ui.player.save, "Save", hint=hint)
+    ui.widgets.button("save", save, ui.player.save, "Save", hint=hint)
     room = FRect(picker.right + 14, rect.top + 4, save.left - picker.right - 28, rect.height - 8)
-    canvas.paragraph(scenario.settings.description, room, theme.BODY, theme.SOFT)
+    ui.canvas.paragraph(scenario.settings.description, room, theme.BODY, theme.SOFT)
 
 
 def draw_transport(ui: Context, rect: FRect) -> None:
-    canvas, player, y = ui.canvas, ui.player, rect.centery
-    canvas.fill(rect, theme.PANEL)
+    player = ui.player
+    y = rect.centery
+    ui.canvas.fill(rect, theme.PANEL)
     playing = player.wish.playing
     buttons: list[tuple[str, str, Callable[[], None], str]] = [
         ("restart", "restart", player.restart, "Start again  ·  R"),
@@ -49,34 +49,32 @@ def draw_transport(ui: Context, rect: FRect) -> None:
     for (key, icon, action, hint), x in zip(buttons, (10, 42, 74, 106, 150, 218), strict=True):
         area = FRect(x, y - 14, theme.CONTROL, theme.CONTROL)
         ui.widgets.button(key, area, action, icon=icon, hint=hint, flat=key != "play")
-    canvas.text(f"{player.speed:g}\N{MULTIPLICATION SIGN}", (198, y), theme.STRONG, align=0.5)
+    ui.canvas.text(f"{player.speed:g}\N{MULTIPLICATION SIGN}", (198, y), theme.STRONG, align=0.5)
     moment = ui.moment
     span = f" / {moment.span:,.0f} s"
     right = rect.right - theme.PAD - 2
-    right -= canvas.text(span, (right, y), theme.BODY, theme.FAINT, align=1)
-    canvas.text(f"{moment.frame.time:,.1f}", (right, y), theme.STRONG, align=1)
+    right -= ui.canvas.text(span, (right, y), theme.BODY, theme.FAINT, align=1)
+    ui.canvas.text(f"{moment.frame.time:,.1f}", (right, y), theme.STRONG, align=1)
     _timeline(ui, FRect(260, y - 7, rect.right - 260 - 128, KNOB))
 
 
 def _timeline(ui: Context, rect: FRect) -> None:
-    canvas, moment = ui.canvas, ui.moment
-    ui.widgets.slider(
-        "time", rect, moment.frame.time / moment.span, partial(_scrub, ui), theme.ACCENT
-    )
+    elapsed = ui.moment.frame.time / ui.moment.span
+    ui.widgets.slider("time", rect, elapsed, partial(_scrub, ui), theme.ACCENT)
     track = rect.inflate(-KNOB, 0)
-    free = track.left - KNOB
-    for kind, start, end in sorted(faults_of(moment), key=lambda fault: fault[1]):
-        left, right = (track.left + time / moment.span * track.width for time in (start, end))
-        canvas.fill(FRect(left, rect.top - 6, right - left, 2), theme.BAD, 0.6)
-        canvas.icon("diamond", (left, rect.top - 5), theme.BAD, 9)
-        if left > free:
-            free = (
-                left + 14 + canvas.text(kind, (left - 4, rect.bottom + 7), theme.SMALL, theme.BAD)
-            )
+    labels_end = track.left - KNOB
+    for kind, start, end in sorted(faults_of(ui.moment), key=lambda fault: fault[1]):
+        left, right = (track.left + time / ui.moment.span * track.width for time in (start, end))
+        ui.canvas.fill(FRect(left, rect.top - 6, right - left, 2), theme.BAD, 0.6)
+        ui.canvas.icon("diamond", (left, rect.top - 5), theme.BAD, 9)
+        if left > labels_end:
+            width = ui.canvas.text(kind, (left - 4, rect.bottom + 7), theme.SMALL, theme.BAD)
+            labels_end = left + 14 + width
 
 
 def _scrub(ui: Context, share: float, let_go: bool) -> None:
-    scenario, time = ui.moment.scenario, share * ui.moment.span
+    scenario = ui.moment.scenario
+    time = share * ui.moment.span
     if log := scenario.world.log:
         ui.player.seek(int(np.searchsorted(log.times, time, side="right")) if share else 0)
     else:

@@ -9,12 +9,13 @@ from pygame import FRect
 
 from bayesfilter.protocols import Array
 from bayesfilter_sim.metrics.verdicts import NEVER, Verdict
-from bayesfilter_sim.viewer.drawing import theme
+from bayesfilter_sim.viewer.graphics import theme
 from bayesfilter_sim.viewer.panels import rows
 from bayesfilter_sim.viewer.panels.context import Context
 from bayesfilter_sim.viewer.panels.rows import Row
-from bayesfilter_sim.viewer.wording import figure, percent
+from bayesfilter_sim.viewer.playback.formatting import percent, rounded
 
+# The radius, in points, of the polar histogram of headings.
 ROSE = 34
 
 
@@ -24,7 +25,7 @@ def rows_of(ui: Context, width: float) -> Iterator[Row]:
     for name in moment.frame.filters:
         yield Row(theme.CONTROL, partial(_filter, ui, name))
     yield from split_switch(ui)
-    if (headings := moment.portraits[moment.focus].headings) is not None:
+    if (headings := moment.displays[moment.focus].headings) is not None:
         yield Row(2 * ROSE + 18, partial(_pose, ui, headings))
     for problem in moment.frame.filters[moment.focus].problems:
         yield from rows.prose(ui, problem, width, theme.BAD)
@@ -42,7 +43,7 @@ def rows_of(ui: Context, width: float) -> Iterator[Row]:
 
 def _hypotheses(ui: Context, width: float) -> Iterator[Row]:
     yield rows.heading(ui, "Hypotheses")
-    if ui.moment.predicting:  # They are the posterior's, which has not been reached.
+    if ui.moment.predicting:  # Hypotheses belong to the posterior, which is not shown yet.
         yield from rows.prose(ui, "Step again to see them.", width)
         return
     hypotheses = ui.moment.frame.filters[ui.moment.focus].hypotheses
@@ -62,7 +63,7 @@ def _filter(ui: Context, name: str, rect: FRect) -> None:
     def write() -> None:
         ui.canvas.disc((rect.left + 5, rect.centery), 4, ui.colour(name))
         room = rect.width - ui.status(name, rect.right, rect.centery) - 20
-        ui.canvas.text(name, (rect.left + 16, rect.centery), theme.STRONG, most=room)
+        ui.canvas.text(name, (rect.left + 16, rect.centery), theme.STRONG, max_width=room)
 
     chosen = name == ui.moment.focus and len(ui.moment.frame.filters) > 1
     action = partial(ui.player.look_at, name)
@@ -77,34 +78,34 @@ def _place(state: Array) -> str:
 
 
 def _pose(ui: Context, headings: Array, rect: FRect) -> None:
-    """The distribution of the heading as a rose, beside the pose in numbers."""
-    canvas, frame = ui.canvas, ui.moment.frame
+    """The distribution of the heading as a polar histogram, beside the pose in numbers."""
+    frame = ui.moment.frame
     centre = np.array([rect.left + ROSE + 2, rect.centery + 5])
-    ahead, left = ui.moment.sheet.of(np.eye(2)) * (1, -1)
+    ahead, left = ui.moment.plane.of(np.eye(2)) * (1, -1)
 
     def towards(turns: Array | float, radii: Array) -> Array:
         ways = np.outer(np.cos(turns), ahead) + np.outer(np.sin(turns), left)
         return np.asarray(centre + radii[:, None] * ways)
 
-    canvas.disc(centre, ROSE, theme.STAGE)
-    canvas.ring(centre, ROSE, theme.HOVERED)
+    ui.canvas.disc(centre, ROSE, theme.STAGE)
+    ui.canvas.ring(centre, ROSE, theme.HOVERED)
     # By area, so that a wedge with four times the probability is twice as long.
     radii = (ROSE - 3) * np.sqrt(headings / max(headings.max(), 3 / len(headings)))
     edges = (np.arange(len(headings))[:, None] + (-0.5, 0.5)).ravel() * math.tau / len(headings)
     outline = towards(edges, radii.repeat(2))
-    canvas.wash(outline, ui.colour(), 0.6)
-    canvas.line(np.vstack([outline, outline[0]]), ui.colour())
+    ui.canvas.polygon(outline, ui.colour(), 0.6)
+    ui.canvas.line(np.vstack([outline, outline[0]]), ui.colour())
     if frame.truth is not None:
-        canvas.line(towards(frame.truth[2], np.array([ROSE - 3, ROSE + 3])), theme.TRUTH, 2)
+        ui.canvas.line(towards(frame.truth[2], np.array([ROSE - 3, ROSE + 3])), theme.TRUTH, 2)
     state = frame.filters[ui.moment.focus]
     values = zip(("x", "y", "heading"), state.estimate, np.sqrt(state.cov.diagonal()), strict=True)
     for index, (name, value, std) in enumerate(values):
         y = centre[1] + (index - 1) * 19
         text = f"{value:z.2f} ± {std:.2f}" if std < 9.95 else f"{value:z.0f} ± {std:.0f}"
         if name == "heading":
-            text = f"{math.degrees(value):z.0f} ± {figure(round(math.degrees(std), 1))}°"
-        canvas.text(name, (rect.left + 2 * ROSE + 14, y), theme.SMALL, theme.FAINT)
-        canvas.text(text.replace("-", "\N{MINUS SIGN}"), (rect.right, y), theme.BODY, align=1)
+            text = f"{math.degrees(value):z.0f} ± {rounded(round(math.degrees(std), 1))}°"
+        ui.canvas.text(name, (rect.left + 2 * ROSE + 14, y), theme.SMALL, theme.FAINT)
+        ui.canvas.text(text.replace("-", "\N{MINUS SIGN}"), (rect.right, y), theme.BODY, align=1)
 
 
 def _hypothesis(ui: Context, place: str, weight: float, rect: FRect) -> None:
@@ -113,11 +114,13 @@ def _hypothesis(ui: Context, place: str, weight: float, rect: FRect) -> None:
     filled = FRect(bar.topleft, (bar.width * weight, bar.height))
     ui.canvas.box(filled, theme.mix(theme.STAGE, ui.colour(), 0.3), 3)
     width = ui.canvas.text(percent(weight), (bar.right - 6, bar.centery), theme.LABEL, align=1)
-    ui.canvas.text(place, (bar.left + 6, bar.centery), theme.SMALL, most=bar.width - width - 16)
+    ui.canvas.text(
+        place, (bar.left + 6, bar.centery), theme.SMALL, max_width=bar.width - width - 16
+    )
 
 
 def _tally(ui: Context, shown: list[Verdict]) -> str:
-    """Of the filter in front, unless another has missed something."""
+    """A count of the front filter's verdicts, or the name of another filter that has failed one."""
     moment = ui.moment
     for verdict in moment.result.verdicts:
         if not (verdict.passed or moment.is_pending(verdict) or verdict in shown):
@@ -136,13 +139,17 @@ def _so_far(verdict: Verdict) -> tuple[str, str]:
 
 
 def _verdict(ui: Context, verdict: Verdict, rect: FRect) -> None:
-    canvas, left, y = ui.canvas, rect.left + 20, rect.top + 9
-    room = rect.right - left - canvas.text(verdict.key, (left, y)) - 8
+    left = rect.left + 20
+    y = rect.top + 9
+    room = rect.right - left - ui.canvas.text(verdict.key, (left, y)) - 8
     icon, colour = ("tick", theme.GOOD) if verdict.passed else ("cross", theme.BAD)
     measured = verdict.measured
     if ui.moment.is_pending(verdict):
-        icon, colour, (measured, more) = "ring", theme.SOFT, _so_far(verdict)
-        measured += more if canvas.width(measured + more, theme.SMALL) < room else ""
-    canvas.icon(icon, (rect.left + 6, y), colour, 13)
-    canvas.text(measured, (rect.right, y), theme.SMALL, colour, align=1, most=room)
-    canvas.text(verdict.expected, (left, y + 15), theme.SMALL, theme.FAINT, most=rect.right - left)
+        icon, colour = "ring", theme.SOFT
+        measured, more = _so_far(verdict)
+        measured += more if ui.canvas.width(measured + more, theme.SMALL) < room else ""
+    ui.canvas.icon(icon, (rect.left + 6, y), colour, 13)
+    ui.canvas.text(measured, (rect.right, y), theme.SMALL, colour, align=1, max_width=room)
+    ui.canvas.text(
+        verdict.expected, (left, y + 15), theme.SMALL, theme.FAINT, max_width=rect.right - left
+    )

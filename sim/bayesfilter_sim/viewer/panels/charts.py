@@ -1,4 +1,4 @@
-"""Error against the claimed bound, entropy and evidence, over time."""
+"""Charts over time: the error with the filter's 3-sigma bound, entropy, and log evidence."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,35 +8,36 @@ import numpy as np
 from pygame import FRect
 
 from bayesfilter.protocols import Array
-from bayesfilter_sim.viewer.drawing import theme
+from bayesfilter_sim.viewer.graphics import theme
 from bayesfilter_sim.viewer.panels.context import Context
-from bayesfilter_sim.viewer.wording import figure, metres
+from bayesfilter_sim.viewer.playback.formatting import metres, rounded
 
 if TYPE_CHECKING:
     from bayesfilter_sim.metrics.result import FilterResult
-    from bayesfilter_sim.viewer.playback.moment import Moment
+    from bayesfilter_sim.viewer.playback.snapshot import DisplaySnapshot
 
 # Errors below this many metres are drawn as this.
 LEAST = 0.01
-AXIS, BETWEEN = 36, 20
+AXIS = 36
+BETWEEN = 20
 
 
 class Chart(NamedTuple):
     title: str
     share: float
-    """Of the panel's width."""
-    values: Callable[["Moment", str], Array]
-    """Of the filter with a name; NaN where there is none."""
+    """The chart's fraction of the panel's width."""
+    values: Callable[["DisplaySnapshot", str], Array]
+    """The named filter's value at each step, or NaN."""
     words: Callable[[float], str]
-    tick: Callable[[float], str] = figure
-    band: Callable[["FilterResult"], Array] | None = None
+    tick: Callable[[float], str] = rounded
+    bound: Callable[["FilterResult"], Array] | None = None
 
 
 def _decades(lengths: Array) -> Array:
     return np.asarray(np.log10(np.maximum(lengths, LEAST)))
 
 
-def _gains(moment: "Moment", name: str) -> Array:
+def _gains(moment: "DisplaySnapshot", name: str) -> Array:
     # After an impossible reading the total stays at -inf, and there is nothing to draw.
     totals = moment.result.filters[name].log_evidence
     gains = np.diff(np.where(np.isfinite(totals), totals, np.nan), prepend=0.0)
@@ -60,14 +61,14 @@ CHARTS = (
         "Entropy",
         0.3,
         lambda moment, name: moment.entropy(name),
-        lambda nats: f"{figure(nats)} nats",
+        lambda nats: f"{rounded(nats)} nats",
     ),
-    Chart("Log evidence", 0.32, _gains, figure),
+    Chart("Log evidence", 0.32, _gains, rounded),
 )
 
 
-def faults_of(moment: "Moment") -> Iterator[tuple[str, float, float]]:
-    """The type, start and end of each fault so far. One that does not pass has no length."""
+def faults_of(moment: "DisplaySnapshot") -> Iterator[tuple[str, float, float]]:
+    """The type, start and end of each fault so far. One that never ends has no length."""
     open_: dict[int, tuple[str, float]] = {}
     for time, event in moment.result.events:
         if not event.passing:
@@ -81,71 +82,70 @@ def faults_of(moment: "Moment") -> Iterator[tuple[str, float, float]]:
 
 
 def draw(ui: Context, rect: FRect) -> None:
-    canvas, moment = ui.canvas, ui.moment
-    left, placed = rect.left + theme.PAD, []
+    moment = ui.moment
+    left = rect.left + theme.PAD
+    placed = []
     for chart in CHARTS:
         width = round(chart.share * (rect.width - 2 * theme.PAD - 2 * BETWEEN))
-        axis = AXIS if chart.band else AXIS - 8
-        placed.append(
-            (chart, axis, FRect(left + axis, rect.top + 28, width - axis, rect.height - 38))
-        )
+        axis = AXIS if chart.bound else AXIS - 8
+        plot = FRect(left + axis, rect.top + 28, width - axis, rect.height - 38)
+        placed.append((chart, axis, plot))
         left += width + BETWEEN
 
     def curves() -> None:
-        canvas.fill(rect, theme.PANEL)
+        ui.canvas.fill(rect, theme.PANEL)
         for each in placed:
             _chart(ui, *each)
 
-    canvas.cached("charts", (moment.edition, moment.focus, moment.span), rect, curves)
+    ui.canvas.cached("charts", (moment.result_version, moment.focus, moment.span), rect, curves)
     for chart, axis, plot in placed:
         _heading(ui, chart, FRect(plot.left - axis, rect.top + 2, plot.width + axis, 26))
         now = min(plot.left + moment.frame.time / moment.span * plot.width, plot.right - 1)
-        canvas.rule((now, plot.top), (now, plot.bottom), theme.FAINT)
+        ui.canvas.rule((now, plot.top), (now, plot.bottom), theme.FAINT)
 
 
 def _chart(ui: Context, chart: Chart, axis: float, plot: FRect) -> None:
-    canvas, moment, results = ui.canvas, ui.moment, ui.moment.result.filters
-    names = sorted(results, key=lambda name: name == moment.focus)
-    xs = plot.left + moment.result.time / moment.span * plot.width
-    values = {name: chart.values(moment, name) for name in names}
-    band = chart.band(results[moment.focus]) if chart.band else np.empty(0)
+    results = ui.moment.result.filters
+    names = sorted(results, key=lambda name: name == ui.moment.focus)
+    xs = plot.left + ui.moment.result.time / ui.moment.span * plot.width
+    values = {name: chart.values(ui.moment, name) for name in names}
+    band = chart.bound(results[ui.moment.focus]) if chart.bound else np.empty(0)
     curves = {name: _thinned(xs, each) for name, each in values.items()}
     edge = _thinned(xs[: len(band)], band)
-    low, high = _limits(np.concatenate([*curves.values(), edge])[:, 1], whole=bool(chart.band))
+    low, high = _limits(np.concatenate([*curves.values(), edge])[:, 1], whole=bool(chart.bound))
 
     def placed(curve: Array) -> Array:
-        return curve * (1, -plot.height / (high - low)) + (
-            0,
-            plot.bottom + low * plot.height / (high - low),
-        )
+        scale = plot.height / (high - low)
+        return curve * (1, -scale) + (0, plot.bottom + low * scale)
 
-    canvas.fill(plot, theme.STAGE)
+    ui.canvas.fill(plot, theme.STAGE)
     for value, y in ((low, plot.bottom - 5), (high, plot.top + 5)):
-        canvas.text(chart.tick(value), (plot.left - 5, y), theme.SMALL, theme.FAINT, 1, axis + 4)
-    with canvas.clipped(plot.inflate(0, 2)):
-        for _, start, end in faults_of(moment):
-            left, right = (plot.left + time / moment.span * plot.width for time in (start, end))
-            canvas.fill(FRect(left, plot.top, right - left, plot.height), theme.BAD, 0.12)
-            canvas.rule(
-                (left, plot.top), (left, plot.bottom), theme.mix(theme.STAGE, theme.BAD, 0.6)
-            )
+        ui.canvas.text(chart.tick(value), (plot.left - 5, y), theme.SMALL, theme.FAINT, 1, axis + 4)
+    with ui.canvas.clipped(plot.inflate(0, 2)):
+        for _, start, end in faults_of(ui.moment):
+            left, right = (plot.left + time / ui.moment.span * plot.width for time in (start, end))
+            ui.canvas.fill(FRect(left, plot.top, right - left, plot.height), theme.BAD, 0.12)
+            marker = theme.mix(theme.STAGE, theme.BAD, 0.6)
+            ui.canvas.rule((left, plot.top), (left, plot.bottom), marker)
         if len(edge):
             base = [(edge[-1, 0], plot.bottom), (edge[0, 0], plot.bottom)]
-            canvas.wash(np.vstack([placed(edge), base]), ui.colour(), 0.22)
+            ui.canvas.polygon(np.vstack([placed(edge), base]), ui.colour(), 0.22)
         for name, curve in curves.items():
-            canvas.line(placed(curve), ui.colour(name))
+            ui.canvas.line(placed(curve), ui.colour(name))
 
 
 def _heading(ui: Context, chart: Chart, rect: FRect) -> None:
-    canvas, y, step = ui.canvas, rect.centery, ui.moment.frame.step - ui.moment.predicting
+    y = rect.centery
+    step = ui.moment.frame.step - ui.moment.predicting
     result = ui.moment.result.filters[ui.moment.focus]
-    room = rect.width - canvas.text(chart.title, (rect.left, y), theme.STRONG) - 6
+    room = rect.width - ui.canvas.text(chart.title, (rect.left, y), theme.STRONG) - 6
     values = chart.values(ui.moment, ui.moment.focus)[:step]
     known = np.flatnonzero(np.isfinite(values))
     text = chart.words(values[known[-1]]) if len(known) else ""
-    if chart.band and len(values):
-        text = f"{text}, " * bool(text) + f"claims {chart.words(chart.band(result)[:step][-1])}"
-    canvas.text(text, (rect.right, y), theme.SMALL, theme.SOFT, align=1, most=room)
+    if chart.bound and len(values):
+        claim = f"claims {chart.words(chart.bound(result)[:step][-1])}"
+        text = ", ".join(filter(None, [text, claim]))
+    ui.canvas.text(text, (rect.right, y), theme.SMALL, theme.SOFT, align=1, max_width=room)
 
 
 def _limits(values: Array, whole: bool) -> tuple[float, float]:

@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from bayesfilter_sim.viewer.drawing import theme
-from bayesfilter_sim.viewer.drawing.canvas import Canvas
-from bayesfilter_sim.viewer.drawing.theme import Colour
-from bayesfilter_sim.viewer.drawing.widgets import Widgets
+from bayesfilter_sim.viewer.graphics import theme
+from bayesfilter_sim.viewer.graphics.canvas import Canvas
+from bayesfilter_sim.viewer.graphics.theme import Colour
+from bayesfilter_sim.viewer.graphics.widgets import Widgets
+from bayesfilter_sim.viewer.panels.view import View
 from bayesfilter_sim.viewer.playback.player import Player
-from bayesfilter_sim.viewer.view import View
 
 if TYPE_CHECKING:
-    from bayesfilter_sim.viewer.playback.moment import Moment
+    from bayesfilter_sim.viewer.playback.snapshot import DisplaySnapshot
 
 STATUS = {
     "localized": ("tick", theme.GOOD),
@@ -24,7 +24,7 @@ class Context(NamedTuple):
     widgets: Widgets
     view: View
     player: Player
-    moment: "Moment"
+    moment: "DisplaySnapshot"
 
     def colour(self, name: str = "") -> Colour:
         """A filter's colour; by default that of the one in focus."""

@@ -7,12 +7,12 @@ import numpy as np
 from pygame import FRect
 
 from bayesfilter.protocols import Array
-from bayesfilter_sim.viewer.drawing import raster, theme
-from bayesfilter_sim.viewer.drawing.camera import Camera
-from bayesfilter_sim.viewer.drawing.theme import Colour
+from bayesfilter_sim.viewer.graphics import raster, theme
+from bayesfilter_sim.viewer.graphics.camera import Camera
+from bayesfilter_sim.viewer.graphics.theme import Colour
 from bayesfilter_sim.viewer.panels import alterations, scenery, trails
 from bayesfilter_sim.viewer.panels.context import Context
-from bayesfilter_sim.viewer.wording import percent
+from bayesfilter_sim.viewer.playback.formatting import percent
 
 if TYPE_CHECKING:
     from bayesfilter_sim.frames import Marks
@@ -27,35 +27,36 @@ CIRCLE = np.array([(math.cos(turn), math.sin(turn)) for turn in np.linspace(0, m
 
 
 def draw(ui: Context, camera: Camera, names: list[str]) -> None:
-    canvas, layers, top = ui.canvas, ui.view.layers, names[-1]
-    portrait = ui.moment.portraits[top]
-    field = portrait.field if "heat" in layers else None
-    ground = raster.floor_under(field, ui.colour(top))
+    layers = ui.view.layers
+    top = names[-1]
+    display = ui.moment.displays[top]
+    heatmap = display.heatmap if "heat" in layers else None
+    ground = raster.floor_under(heatmap, ui.colour(top))
     layout = ui.moment.frame.layout
 
     def draw_building() -> None:
-        raster.draw_map(canvas, camera, ground)
-        alterations.draw(canvas, camera, layout)
+        raster.draw_map(ui.canvas, camera, ground)
+        alterations.draw(ui.canvas, camera, layout)
 
-    key = camera.sheet, camera.centre, camera.zoom, ground, layout
-    canvas.cached(("map", top), key, camera.rect, draw_building)
+    key = camera.plane, camera.centre, camera.zoom, ground, layout
+    ui.canvas.cached(("map", top), key, camera.rect, draw_building)
     scenery.draw_zones(ui, camera)
-    marks = portrait.marks if "readings" in layers else []
+    marks = display.marks if "readings" in layers else []
     for each in marks:
         _beams(ui, camera, each)
-    if field:
-        raster.draw_heat(canvas, camera, field, ui.colour(top))
+    if heatmap:
+        raster.draw_heat(ui.canvas, camera, heatmap, ui.colour(top))
     scenery.draw_things(ui, camera)
     trails.draw(ui, camera, names)
     for each in marks:
-        canvas.dots(camera.show(each.rays), 1.5 if len(each.rays) > FAN else 2.5, theme.READING)
+        ui.canvas.dots(camera.show(each.rays), 1.5 if len(each.rays) > FAN else 2.5, theme.READING)
     for point, freshness in ui.moment.fixes if "readings" in layers else ():
         colour = theme.mix(theme.FLOOR, theme.READING, round(0.15 + 0.85 * freshness**3, 1))
-        canvas.icon("plus", camera.show(point), colour, 11)
+        ui.canvas.icon("plus", camera.show(point), colour, 11)
     for name in names:
         _belief(ui, camera, name)
     # Few of a log's scans have a reference pose, so a robot drawn at them would blink.
-    if "truth" in layers and ui.moment.frame.truth is not None and not camera.sheet.world.log:
+    if "truth" in layers and ui.moment.frame.truth is not None and not camera.plane.world.log:
         _robot(ui, camera, ui.moment.frame.truth)
     if "hypotheses" in layers and not ui.moment.predicting:
         _hypotheses(ui, camera, top)
@@ -63,18 +64,19 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
 
 def robot_radius(camera: Camera) -> float:
     """In points; never too small to see or to grab."""
-    return max(camera.sheet.world.radius * camera.zoom, 7)
+    return max(camera.plane.world.radius * camera.zoom, 7)
 
 
 def draw_colour_bar(ui: Context, name: str, left: float, y: float) -> float:
     """The heat map's key. Returns its right end."""
-    field, colour = ui.moment.portraits[name].field, ui.colour(name)
+    heatmap = ui.moment.displays[name].heatmap
+    colour = ui.colour(name)
     left += ui.canvas.text("0", (left, y), theme.SMALL, theme.FAINT) + 5
-    top = round(raster.brightness(field, field.peak), 2)
+    top = round(raster.brightness(heatmap, heatmap.peak), 2)
     for index in range(20):
         level = top * index / 19
         ui.canvas.fill(FRect(left + 2 * index, y - 3, 2, 7), raster.shade(colour, level))
-    text = f"{percent(field.peak)} a cell"
+    text = f"{percent(heatmap.peak)} a cell"
     return left + 45 + ui.canvas.text(text, (left + 45, y), theme.SMALL, theme.FAINT)
 
 
@@ -82,7 +84,9 @@ def _beams(ui: Context, camera: Camera, marks: "Marks") -> None:
     origin, ends = camera.show(marks.origin), camera.show(marks.rays)
     faint = theme.mix(theme.FLOOR, theme.READING, 0.4)
     if len(ends) > FAN:
-        ui.canvas.wash(np.vstack([origin, ends]), theme.mix(theme.READING, theme.TRUTH, 0.6), 0.06)
+        ui.canvas.polygon(
+            np.vstack([origin, ends]), theme.mix(theme.READING, theme.TRUTH, 0.6), 0.06
+        )
     else:
         for end in ends:
             ui.canvas.line([origin, end], faint)
@@ -91,61 +95,59 @@ def _beams(ui: Context, camera: Camera, marks: "Marks") -> None:
 
 
 def _belief(ui: Context, camera: Camera, name: str) -> None:
-    canvas, layers, colour = ui.canvas, ui.view.layers, ui.colour(name)
-    portrait = ui.moment.portraits[name]
-    if "particles" in layers and portrait.particles is not None:
-        canvas.dots(camera.show(portrait.particles), 1, colour, 0.8)
-    if "ellipses" in layers and portrait.ellipse:
-        variances, axes = np.linalg.eigh(portrait.ellipse.cov[:2, :2])
+    colour = ui.colour(name)
+    display = ui.moment.displays[name]
+    if "particles" in ui.view.layers and display.particles is not None:
+        ui.canvas.dots(camera.show(display.particles), 1, colour, 0.8)
+    if "ellipses" in ui.view.layers and display.ellipse:
+        variances, axes = np.linalg.eigh(display.ellipse.cov[:2, :2])
         outline = (CIRCLE * DEVIATIONS * np.sqrt(variances.clip(0))) @ axes.T
-        outline = camera.show(portrait.ellipse.mean[:2] + outline)
-        if portrait.field.smooth:
-            canvas.line(outline, colour, 1.5)
-        else:  # It only sums the belief up.
-            canvas.dashes(outline, colour)
+        outline = camera.show(display.ellipse.mean[:2] + outline)
+        if display.heatmap.smooth:
+            ui.canvas.line(outline, colour, 1.5)
+        else:  # Dashed, since the belief is not Gaussian and the ellipse is only a summary.
+            ui.canvas.dashes(outline, colour)
     placed = ui.moment.frame.filters[name].hypotheses and not ui.moment.predicting
-    if "estimate" in layers and (portrait.ellipse or placed):
-        state = (
-            portrait.ellipse.mean if portrait.ellipse else ui.moment.frame.filters[name].estimate
-        )
-        _pointer(ui, camera, state, colour, robot_radius(camera) + 11)
-        canvas.disc(camera.show(state), 4.5, theme.STAGE)
-        canvas.disc(camera.show(state), 3.5, colour)
+    if "estimate" in ui.view.layers and (display.ellipse or placed):
+        estimate = ui.moment.frame.filters[name].estimate
+        state = display.ellipse.mean if display.ellipse else estimate
+        _heading_line(ui, camera, state, colour, 0, robot_radius(camera) + 11)
+        ui.canvas.disc(camera.show(state), 4.5, theme.STAGE)
+        ui.canvas.disc(camera.show(state), 3.5, colour)
 
 
-def _pointer(ui: Context, camera: Camera, state: Array, colour: Colour, length: float) -> None:
+def _heading_line(
+    ui: Context, camera: Camera, state: Array, colour: Colour, start: float, end: float
+) -> None:
+    """A line along the heading, if there is one, from `start` to `end` points ahead of `state`."""
     if len(state) == 3:
-        ahead = state[:2] + length / camera.zoom * np.array(
-            [math.cos(state[2]), math.sin(state[2])]
-        )
-        ui.canvas.line(camera.show(np.array([state[:2], ahead])), colour, 2)
+        ahead = np.array([math.cos(state[2]), math.sin(state[2])]) / camera.zoom
+        ui.canvas.line(camera.show(state[:2] + np.outer([start, end], ahead)), colour, 2)
 
 
 def _robot(ui: Context, camera: Camera, truth: Array) -> None:
     centre, radius = camera.show(truth), robot_radius(camera)
     ui.canvas.disc(centre, radius, theme.TRUTH, 0.1)
     ui.canvas.ring(centre, radius, theme.TRUTH, 1.5)
-    if len(truth) == 3:
-        way = np.array([math.cos(truth[2]), math.sin(truth[2])]) / camera.zoom
-        nose = truth[:2] + np.outer([radius, radius + 5], way)
-        ui.canvas.line(camera.show(nose), theme.TRUTH, 2)
+    _heading_line(ui, camera, truth, theme.TRUTH, radius, radius + 5)
 
 
 def _hypotheses(ui: Context, camera: Camera, name: str) -> None:
-    """A ring round each place, and its weight where there is room. One sure place needs neither."""
-    canvas, state, colour = ui.canvas, ui.moment.frame.filters[name], ui.colour(name)
+    """A ring round each hypothesis, with its weight if there is room, unless there is just one."""
+    state = ui.moment.frame.filters[name]
+    colour = ui.colour(name)
     if len(state.hypotheses) == 1 and state.hypotheses[0].weight > 0.99:
         return
     taken: list[FRect] = []
     for place, weight in state.hypotheses:
         centre, radius = camera.show(place), robot_radius(camera) + 5
-        canvas.ring(centre, radius, theme.mix(theme.FLOOR, colour, 0.15 + 0.85 * weight**0.3))
+        ui.canvas.ring(centre, radius, theme.mix(theme.FLOOR, colour, 0.15 + 0.85 * weight**0.3))
         if len(taken) >= LABELS or (weight < 0.01 and len(state.hypotheses) > LABELS):
             continue
         text = percent(weight) if weight >= 1e-3 else "<0.1%"
-        label = FRect(0, 0, canvas.width(text, theme.LABEL) + 10, 16)
+        label = FRect(0, 0, ui.canvas.width(text, theme.LABEL) + 10, 16)
         label.midbottom = centre[0], centre[1] - radius - 2
         if camera.rect.collidepoint(*centre) and label.collidelist(taken) < 0:
             taken.append(label := label.clamp(camera.rect))
-            canvas.box(label, theme.mix(theme.STAGE, colour, 0.25), 8)
-            canvas.text(text, label.center, theme.LABEL, align=0.5)
+            ui.canvas.box(label, theme.mix(theme.STAGE, colour, 0.25), 8)
+            ui.canvas.text(text, label.center, theme.LABEL, align=0.5)

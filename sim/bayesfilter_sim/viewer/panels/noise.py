@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from pygame import FRect
 
-from bayesfilter_sim.viewer.drawing import theme
-from bayesfilter_sim.viewer.drawing.theme import Colour
+from bayesfilter_sim.viewer.graphics import theme
+from bayesfilter_sim.viewer.graphics.theme import Colour
 from bayesfilter_sim.viewer.panels import rows
 from bayesfilter_sim.viewer.panels.context import Context
 from bayesfilter_sim.viewer.panels.rows import Row
-from bayesfilter_sim.viewer.wording import figure
+from bayesfilter_sim.viewer.playback.formatting import rounded
 
 ODOMETRY = "odometry"
 # Sliders are logarithmic from here up. At their very left, a true noise is 0.
@@ -20,8 +20,8 @@ LEAST = 0.001
 MOST = {"error": 0.9, "bearing_std": 1.0, "travel": 1.0, "turn": 1.0, "veer": 1.0}
 
 
-class Dial(NamedTuple):
-    """One slider. `key` is as a `set` action has it."""
+class Slider(NamedTuple):
+    """One slider. `key` is the dotted scenario key that it sets."""
 
     key: str
     label: str
@@ -45,7 +45,8 @@ def rows_of(ui: Context, width: float) -> Iterator[Row]:
     yield rows.heading(ui, "Sensors")
     for name, sensor in settings.sensors.items():
         entry = {"type": "set", "key": f"sensors.{name}.enabled", "value": not sensor.enabled}
-        action, remark = partial(ui.player.intervene, entry), sensor.type * (sensor.type != name)
+        action = partial(ui.player.intervene, entry)
+        remark = "" if sensor.type == name else sensor.type
         yield rows.switch(ui, f"sensor {name}", name, remark, sensor.enabled, action)
         yield from _source(ui, name)
     yield rows.heading(ui, "Odometry")
@@ -55,7 +56,8 @@ def rows_of(ui: Context, width: float) -> Iterator[Row]:
 
 
 def _source(ui: Context, name: str) -> Iterator[Row]:
-    settings, focus = ui.moment.frame.settings, ui.moment.focus
+    settings = ui.moment.frame.settings
+    focus = ui.moment.focus
     path = name if name == ODOMETRY else f"sensors.{name}"
     source = settings.odometry if name == ODOMETRY else settings.sensors[name]
     own = settings.filters[focus].assumed.get(name, {})
@@ -67,27 +69,27 @@ def _source(ui: Context, name: str) -> Iterator[Row]:
         true, assumed = getattr(source.noise, key), getattr(believed, key)
         most = max(MOST.get(key, 10.0), true, assumed)
         place = f"filters.{focus}.assumed.{name}" if key in own else f"{path}.assumed"
-        dials = (
-            Dial(f"{path}.noise.{key}", "true", true, most, theme.SOFT),
-            Dial(f"{place}.{key}", "assumed", assumed, most, ui.colour()),
+        sliders = (
+            Slider(f"{path}.noise.{key}", "true", true, most, theme.SOFT),
+            Slider(f"{place}.{key}", "assumed", assumed, most, ui.colour()),
         )
-        yield Row(62, partial(_pair, ui, f"{key}, for {focus}" if key in own else key, dials))
+        yield Row(62, partial(_pair, ui, f"{key}, for {focus}" if key in own else key, sliders))
 
 
-def _pair(ui: Context, title: str, dials: tuple[Dial, Dial], rect: FRect) -> None:
+def _pair(ui: Context, title: str, sliders: tuple[Slider, Slider], rect: FRect) -> None:
     canvas = ui.canvas
-    canvas.text(title, (rect.left, rect.top + 10), theme.LABEL, theme.SOFT, most=rect.width)
-    for index, dial in enumerate(dials):
-        y, value = rect.top + 28 + 20 * index, ui.view.drafts.get(dial.key, dial.value)
-        canvas.text(dial.label, (rect.left, y), theme.SMALL, theme.FAINT)
-        canvas.text(figure(value), (rect.right, y), theme.SMALL, align=1)
+    canvas.text(title, (rect.left, rect.top + 10), theme.LABEL, theme.SOFT, max_width=rect.width)
+    for index, slider in enumerate(sliders):
+        y = rect.top + 28 + 20 * index
+        value = ui.view.drafts.get(slider.key, slider.value)
+        canvas.text(slider.label, (rect.left, y), theme.SMALL, theme.FAINT)
+        canvas.text(rounded(value), (rect.right, y), theme.SMALL, align=1)
         area = FRect(rect.left + 52, y - 7, rect.width - 90, 14)
-        ui.widgets.slider(
-            dial.key, area, dial.share_of(value), partial(_move, ui, dial), dial.colour
-        )
+        action = partial(_move, ui, slider)
+        ui.widgets.slider(slider.key, area, slider.share_of(value), action, slider.colour)
 
 
-def _move(ui: Context, dial: Dial, share: float, let_go: bool) -> None:
-    value = ui.view.drafts[dial.key] = dial.value_at(share)
-    if let_go and value != dial.value:
-        ui.player.intervene({"type": "set", "key": dial.key, "value": value})
+def _move(ui: Context, slider: Slider, share: float, let_go: bool) -> None:
+    value = ui.view.drafts[slider.key] = slider.value_at(share)
+    if let_go and value != slider.value:
+        ui.player.intervene({"type": "set", "key": slider.key, "value": value})

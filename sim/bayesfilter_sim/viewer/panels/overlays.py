@@ -8,8 +8,8 @@ from pygame import FRect
 
 from bayesfilter_sim.config import plugins
 from bayesfilter_sim.scenario.catalog import bundled_scenarios, description_of
-from bayesfilter_sim.viewer.drawing import theme
-from bayesfilter_sim.viewer.drawing.canvas import Canvas
+from bayesfilter_sim.viewer.graphics import theme
+from bayesfilter_sim.viewer.graphics.canvas import Canvas
 from bayesfilter_sim.viewer.panels.context import Context
 from bayesfilter_sim.viewer.playback.player import Player
 from bayesfilter_sim.viewer.playback.sources import ScenarioSource
@@ -57,7 +57,7 @@ KEY = (
 PATIENCE = 0.4
 
 
-def _sheet(ui: Context, title: str, width: float, height: float) -> FRect:
+def _dialog(ui: Context, title: str, width: float, height: float) -> FRect:
     """Dim the window and put a card on it. Returns the room under the card's title."""
     canvas = ui.canvas
     canvas.fill(canvas.rect, (5, 7, 10), 0.75)
@@ -72,9 +72,10 @@ def _sheet(ui: Context, title: str, width: float, height: float) -> FRect:
 
 
 def draw_help(ui: Context) -> None:
-    canvas, room = ui.canvas, _sheet(ui, "What you are looking at", 860, 416)
+    canvas = ui.canvas
+    room = _dialog(ui, "What you are looking at", 860, 416)
     canvas.paragraph(PRIMER, FRect(room.topleft, (room.width, 56)), theme.LARGE, theme.SOFT)
-    canvas.text(KEY, (room.left, room.bottom - 6), theme.SMALL, theme.FAINT, most=room.width)
+    canvas.text(KEY, (room.left, room.bottom - 6), theme.SMALL, theme.FAINT, max_width=room.width)
     for column, (title, controls) in enumerate(HELP.items()):
         left = room.left + (0, 300, 560)[column]
         canvas.text(title.upper(), (left, room.top + 84), theme.LABEL, theme.FAINT)
@@ -88,31 +89,24 @@ def draw_help(ui: Context) -> None:
 
 
 def draw_scenarios(ui: Context) -> None:
-    canvas, paths = ui.canvas, _scenarios(ui.player.origin.path)
+    paths = _scenarios(ui.player.first_source.path)
     columns = max(math.ceil(len(paths) / 7), 3)
     rows = math.ceil(len(paths) / columns)
-    room = _sheet(ui, "Scenarios", 900, 74 + 68 * rows)
+    room = _dialog(ui, "Scenarios", 900, 74 + 68 * rows)
     for index, path in enumerate(paths):
         width = (room.width + 16) // columns
-        rect = FRect(
-            room.left - 8 + index % columns * width, room.top + index // columns * 68, width - 4, 64
-        )
-        action, current = partial(_choose, ui, path), path == ui.player.source.path
+        row, column = divmod(index, columns)
+        rect = FRect(room.left - 8 + column * width, room.top + row * 68, width - 4, 64)
+        action = partial(_choose, ui, path)
+        current = path == ui.player.source.path
         ui.widgets.button(f"open {path}", rect, action, flat=True, selected=current)
         if ui.widgets.elements[f"open {path}"].hovered:
             beside_title = FRect(room.left + 100, room.top - 44, room.width - 140, 40)
-            canvas.paragraph(_gist(path), beside_title, theme.BODY, theme.INK)
+            ui.canvas.paragraph(_description(path), beside_title, theme.BODY, theme.INK)
         inner = FRect(rect.left + 8, rect.top + 24, rect.width - 16, 36)
-        ui.widgets.over(
-            canvas.text,
-            path.stem,
-            (inner.left, rect.top + 15),
-            theme.STRONG,
-            theme.INK,
-            0,
-            inner.width,
-        )
-        ui.widgets.over(canvas.paragraph, _gist(path), inner, theme.SMALL, theme.SOFT)
+        name_at = inner.left, rect.top + 15
+        ui.widgets.over(ui.canvas.text, path.stem, name_at, theme.STRONG, theme.INK, 0, inner.width)
+        ui.widgets.over(ui.canvas.paragraph, _description(path), inner, theme.SMALL, theme.SOFT)
 
 
 def _scenarios(origin: Path) -> list[Path]:
@@ -122,13 +116,13 @@ def _scenarios(origin: Path) -> list[Path]:
 
 
 def _choose(ui: Context, path: Path) -> None:
-    origin = ui.player.origin
+    origin = ui.player.first_source
     ui.player.open(origin if path == origin.path else ScenarioSource(path))
     ui.view.overlay = ""
 
 
 @lru_cache(maxsize=64)
-def _gist(path: Path) -> str:
+def _description(path: Path) -> str:
     return description_of(path) if path in bundled_scenarios().values() else str(path)
 
 
@@ -161,9 +155,8 @@ def draw_messages(canvas: Canvas, player: Player, stage: FRect) -> None:
             width = min(canvas.width(text) + 2, stage.width - 64)
             height = len(canvas.wrap(text, theme.BODY, width, 8)) * theme.BODY.leading
             card = FRect(round(stage.centerx - width / 2) - 14, top, width + 28, height + 16)
-            canvas.card(
-                card, theme.mix(theme.PANEL, colour, 0.12), theme.mix(theme.PANEL, colour, 0.6)
-            )
+            edge = theme.mix(theme.PANEL, colour, 0.6)
+            canvas.card(card, theme.mix(theme.PANEL, colour, 0.12), edge)
             canvas.paragraph(text, card.inflate(-27.9, -15), theme.BODY, theme.INK)
             top = card.bottom + theme.GAP
 
@@ -177,8 +170,7 @@ def draw_splash(canvas: Canvas, player: Player) -> None:
         height = 2 + 90 / std * math.exp(-0.5 * (cell / std) ** 2)
         canvas.box(FRect(x + 9 * cell - 3, y - 24 - height, 7, height), theme.ACCENT, 1)
     canvas.text("bayesfilter", (x, y + 4), theme.DISPLAY, align=0.5)
-    canvas.text(
-        activity(player), (x, y + 36), theme.LARGE, theme.ACCENT, 0.5, canvas.rect.width - 48
-    )
+    widest = canvas.rect.width - 48
+    canvas.text(activity(player), (x, y + 36), theme.LARGE, theme.ACCENT, 0.5, widest)
     for index, line in enumerate(canvas.wrap(PRIMER, theme.LARGE, 540)):
         canvas.text(line, (x, y + 84 + 20 * index), theme.LARGE, theme.SOFT, align=0.5)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from pygame import FRect
 
-from bayesfilter_sim.viewer.drawing import theme
-from bayesfilter_sim.viewer.drawing.theme import Colour
+from bayesfilter_sim.viewer.graphics import theme
+from bayesfilter_sim.viewer.graphics.theme import Colour
 from bayesfilter_sim.viewer.panels.context import Context
 
 
@@ -29,7 +29,7 @@ def heading(ui: Context, title: str, remark: str = "") -> Row:
 
 def prose(ui: Context, text: str, width: float, colour: Colour = theme.SOFT) -> Iterator[Row]:
     def draw(line: str, rect: FRect) -> None:
-        ui.canvas.text(line, rect.midleft, theme.SMALL, colour, most=rect.width)
+        ui.canvas.text(line, rect.midleft, theme.SMALL, colour, max_width=rect.width)
 
     yield Row(theme.GAP, lambda _: None)
     for line in ui.canvas.wrap(text, theme.SMALL, width):
@@ -40,8 +40,9 @@ def switch(
     ui: Context, key: str, label: str, remark: str, on: bool, action: Callable[[], None]
 ) -> Row:
     def write(rect: FRect) -> None:
-        room, colour = rect.width - 34, theme.INK if on else theme.SOFT
-        room -= ui.canvas.text(label, rect.midleft, theme.BODY, colour, most=room) + 6
+        room = rect.width - 34
+        colour = theme.INK if on else theme.SOFT
+        room -= ui.canvas.text(label, rect.midleft, theme.BODY, colour, max_width=room) + 6
         if ui.canvas.width(remark, theme.SMALL) < room:
             ui.canvas.text(remark, (rect.right - 34, rect.centery), theme.SMALL, theme.FAINT, 1)
 

@@ -6,24 +6,23 @@ from itertools import accumulate
 
 from pygame import FRect
 
-from bayesfilter_sim.viewer.drawing import theme
+from bayesfilter_sim.viewer.graphics import theme
 from bayesfilter_sim.viewer.panels import belief, noise, rows
 from bayesfilter_sim.viewer.panels.context import Context
-from bayesfilter_sim.viewer.view import LAYERS, TABS
+from bayesfilter_sim.viewer.panels.view import LAYERS, TABS
 
 
 def draw(ui: Context, rect: FRect) -> None:
-    canvas, view = ui.canvas, ui.view
-    canvas.fill(rect, theme.PANEL)
+    ui.canvas.fill(rect, theme.PANEL)
     inner = rect.inflate(-2 * theme.PAD - 4, -16)
     width = inner.width // len(TABS)
     for index, tab in enumerate(TABS):
         area = FRect(inner.left + index * width, inner.top, width - 2, theme.CONTROL)
-        action = partial(view.show_tab, tab)
-        ui.widgets.button(f"tab {tab}", area, action, tab, flat=True, selected=tab == view.tab)
+        action = partial(ui.view.show_tab, tab)
+        ui.widgets.button(f"tab {tab}", area, action, tab, flat=True, selected=tab == ui.view.tab)
     contents = dict(zip(TABS, (belief.rows_of, noise.rows_of, _layers), strict=True))
     body = FRect(inner.left, inner.top + theme.CONTROL, inner.width, inner.height - theme.CONTROL)
-    _scrolled(ui, body, list(contents[view.tab](ui, inner.width)))
+    _scrolled(ui, body, list(contents[ui.view.tab](ui, inner.width)))
 
 
 def _scrolled(ui: Context, rect: FRect, content: list[rows.Row]) -> None:
@@ -44,7 +43,8 @@ def _layers(ui: Context, width: float) -> Iterator[rows.Row]:
     view = ui.view
     yield rows.heading(ui, "Layers")
     for number, (layer, label) in enumerate(LAYERS.items(), 1):
-        on, action = layer in view.layers, partial(view.toggle, layer)
+        on = layer in view.layers
+        action = partial(view.toggle, layer)
         yield rows.switch(ui, f"layer {layer}", label, str(number), on, action)
     yield rows.heading(ui, "View")
     yield rows.switch(ui, "follow", "Follow the robot", "F", view.follow, view.toggle_follow)

@@ -1,18 +1,16 @@
 """The main view: one pane, or one for each filter."""
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from pygame import FRect
 
-from bayesfilter_sim.viewer import layout
-from bayesfilter_sim.viewer.drawing import theme
-from bayesfilter_sim.viewer.drawing.camera import Camera
-from bayesfilter_sim.viewer.panels import corridor, floor, steps
+from bayesfilter_sim.viewer.graphics import theme
+from bayesfilter_sim.viewer.graphics.camera import Camera
+from bayesfilter_sim.viewer.panels import corridor, floor, layout, steps
 from bayesfilter_sim.viewer.panels.context import Context
-from bayesfilter_sim.viewer.wording import figure, metres, percent
+from bayesfilter_sim.viewer.playback.formatting import metres, percent, rounded
 
 # Seconds for which a kidnap is announced.
 ANNOUNCED = 2.5
@@ -31,11 +29,10 @@ def panes_in(ui: Context, rect: FRect) -> list[Pane]:
     names = list(moment.frame.filters)
     groups = [sorted(names, key=lambda name: name == moment.focus)]
     groups = [[name] for name in names] if ui.view.side_by_side else groups
-    width, height = np.ptp(moment.sheet.box, axis=0).tolist()
+    width, height = np.ptp(moment.plane.box, axis=0).tolist()
     panes = []
-    for area, group in zip(
-        layout.tiled(rect, len(groups), width / height if height else 0.2), groups, strict=True
-    ):
+    areas = layout.tiled(rect, len(groups), width / height if height else 0.2)
+    for area, group in zip(areas, groups, strict=True):
         top = layout.PANE_TITLE - 8
         inner = FRect(area.left, area.top + top, area.width, max(area.height - top, 1))
         panes.append(Pane(area, ui.view.camera(moment, inner), group))
@@ -43,27 +40,26 @@ def panes_in(ui: Context, rect: FRect) -> list[Pane]:
 
 
 def draw(ui: Context, rect: FRect, panes: list[Pane]) -> None:
-    canvas, view = ui.canvas, ui.view
 
     def everything() -> None:
-        canvas.fill(rect, theme.STAGE)
+        ui.canvas.fill(rect, theme.STAGE)
         for pane in panes:
-            with canvas.clipped(pane.camera.rect):
+            with ui.canvas.clipped(pane.camera.rect):
                 kind = floor if ui.moment.scenario.world.floor else corridor
                 kind.draw(ui, pane.camera, pane.names)
             _title(ui, pane, pane is panes[-1])
             if pane.rect.left > rect.left:
-                canvas.rule(pane.rect.topleft, pane.rect.bottomleft)
+                ui.canvas.rule(pane.rect.topleft, pane.rect.bottomleft)
             if pane.rect.top > rect.top:
-                canvas.rule(pane.rect.topleft, pane.rect.topright)
+                ui.canvas.rule(pane.rect.topleft, pane.rect.topright)
 
-    key = ui.moment, view.layers, len(panes), view.centre, view.zoom
-    canvas.cached("stage", key, rect, everything)
+    key = ui.moment, ui.view.layers, len(panes), ui.view.centre, ui.view.zoom
+    ui.canvas.cached("stage", key, rect, everything)
 
 
 def draw_pointer(ui: Context, panes: list[Pane]) -> None:
-    """The robot in hand, or else the probability of the cell under the pointer."""
-    at, sheet = ui.view.pointer, ui.moment.sheet
+    """The robot while it is dragged, or else the probability of the cell under the pointer."""
+    at = ui.view.pointer
     pane = next((pane for pane in panes if at and pane.camera.rect.collidepoint(at)), None)
     if at is None or pane is None:
         return
@@ -73,38 +69,41 @@ def draw_pointer(ui: Context, panes: list[Pane]) -> None:
             ui.canvas.ring(at, 11, theme.TRUTH, 2)
         ui.canvas.tip("Let go to kidnap the robot", at)
     elif text := probe(ui, pane, at):
-        point = sheet.to_world(pane.camera.under(at))[: len(sheet.world.axes)]
+        point = ui.moment.plane.to_world(pane.camera.under(at))[: len(ui.moment.plane.world.axes)]
         place = ", ".join(f"{value:.2f}" for value in point)
         ui.canvas.tip(f"{text}  ·  at {place} m", at)
 
 
 def probe(ui: Context, pane: Pane, at: tuple[float, float]) -> str:
     """The probability under a point of the window, in words; nothing off the free floor."""
-    point, portrait = pane.camera.under(at), ui.moment.portraits[pane.names[-1]]
-    if not ui.moment.sheet.is_free(point[None])[0]:
+    point = pane.camera.under(at)
+    display = ui.moment.displays[pane.names[-1]]
+    if not ui.moment.plane.is_free(point[None])[0]:
         return ""
-    field = portrait.field
-    if ui.moment.scenario.world.floor is None and portrait.story:
+    heatmap = display.heatmap
+    if ui.moment.scenario.world.floor is None and display.breakdown:
         row = corridor.row_at(pane.camera, at[1])
-        field = portrait.story.fields[row] or field
+        heatmap = display.breakdown.heatmaps[row] or heatmap
         if row == steps.LIKELIHOOD:
-            fit = portrait.story.fields[row] is not None and not ui.moment.predicting
-            return f"{percent(field.at(point))} of the best likelihood" if fit else ""
-    sides = dict.fromkeys(map(metres, field.cell[: len(ui.moment.scenario.world.axes)]))
-    return f"{percent(field.at(point), 3)} in this cell of {' by '.join(sides)}"
+            fit = display.breakdown.heatmaps[row] is not None and not ui.moment.predicting
+            return f"{percent(heatmap.at(point))} of the best likelihood" if fit else ""
+    sides = dict.fromkeys(map(metres, heatmap.cell[: len(ui.moment.scenario.world.axes)]))
+    return f"{percent(heatmap.at(point), 3)} in this cell of {' by '.join(sides)}"
 
 
 def _title(ui: Context, pane: Pane, with_faults: bool) -> None:
-    canvas, name, y = ui.canvas, pane.names[-1], pane.rect.top + 15
+    canvas = ui.canvas
+    name = pane.names[-1]
+    y = pane.rect.top + 15
     left, right = pane.rect.left + theme.PAD, pane.rect.right - theme.PAD
     canvas.disc((left + 4, y), 4, ui.colour(name))
     room = max(pane.rect.width - 135, 20)
-    left += 14 + canvas.text(name, (left + 14, y), theme.STRONG, most=room)
+    left += 14 + canvas.text(name, (left + 14, y), theme.STRONG, max_width=room)
     left += 12 + canvas.width(str(ui.moment.frame.filters[name].status), theme.LABEL) + 16
     ui.status(name, left, y)
     faults = _faults(ui) if with_faults else []
     room = right - left - sum(canvas.width(fault, theme.LABEL) + 32 for fault in faults)
-    cells = ui.moment.scenario.world.floor and not ui.moment.portraits[name].field.smooth
+    cells = ui.moment.scenario.world.floor and not ui.moment.displays[name].heatmap.smooth
     if cells and "heat" in ui.view.layers and room > 150:
         left = floor.draw_colour_bar(ui, name, left + 16, y)
     for fault in faults:
@@ -126,7 +125,9 @@ def _faults(ui: Context) -> list[str]:
 
 
 def draw_legend(ui: Context, rect: FRect, camera: Camera) -> None:
-    canvas, y, world = ui.canvas, rect.centery - 1, ui.moment.scenario.world
+    canvas = ui.canvas
+    y = rect.centery - 1
+    world = ui.moment.scenario.world
     canvas.fill(rect, theme.STAGE)
     right = rect.right - theme.PAD
     right -= _scale_bar(ui, camera, right, y) + theme.PAD
@@ -140,13 +141,12 @@ def draw_legend(ui: Context, rect: FRect, camera: Camera) -> None:
         label = "dead reckoning" if layer == "odometry" and label in names else label
         if layer in ui.view.layers and x + 18 + canvas.width(label, theme.SMALL) < right:
             ends = np.array([(x, y + 0.5), (x + 13, y + 0.5)])
-            strokes = {
-                "odometry": partial(canvas.dashes, ends, colour, 2.5),
-                "readings": partial(
-                    canvas.dots, np.linspace(ends[0], ends[1], 7)[1::2], 1.5, colour
-                ),
-            }
-            strokes.get(layer, partial(canvas.box, FRect(x, y - 1, 13, 3), colour, 1))()
+            if layer == "odometry":
+                canvas.dashes(ends, colour, 2.5)
+            elif layer == "readings":
+                canvas.dots(np.linspace(ends[0], ends[1], 7)[1::2], 1.5, colour)
+            else:
+                canvas.box(FRect(x, y - 1, 13, 3), colour, 1)
             x += 18 + canvas.text(label, (x + 18, y), theme.SMALL, theme.SOFT) + theme.PAD
     hints = [] if world.log else HINTS[: 1 + len(world.axes)]
     while hints and canvas.width("  ·  ".join(hints), theme.SMALL) > right - x - 2 * theme.PAD:
@@ -162,5 +162,5 @@ def _scale_bar(ui: Context, camera: Camera, right: float, y: float) -> float:
     ui.canvas.rule((left, y + 3), (right + 1, y + 3), theme.SOFT)
     for x in (left, right):
         ui.canvas.rule((x, y - 2), (x, y + 3), theme.SOFT)
-    label = ui.canvas.text(f"{figure(length)} m", (left - 6, y), theme.SMALL, theme.SOFT, align=1)
+    label = ui.canvas.text(f"{rounded(length)} m", (left - 6, y), theme.SMALL, theme.SOFT, align=1)
     return right - left + 6 + label

@@ -5,18 +5,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesfilter.protocols import Array
-from bayesfilter_sim.viewer.drawing import theme
-from bayesfilter_sim.viewer.drawing.camera import Camera
+from bayesfilter_sim.paths import JUMP, jumps
+from bayesfilter_sim.viewer.graphics import theme
+from bayesfilter_sim.viewer.graphics.camera import Camera
 from bayesfilter_sim.viewer.panels.context import Context
 
-# A trail covers this many seconds, with at most this many points, no closer than this on screen.
-SECONDS, POINTS, CLOSEST = 60.0, 1200, 5.0
-# It breaks where one step is this many metres longer than odometry says: a kidnap, or a new guess.
-JUMP = 1.0
+# A trail covers this many seconds.
+SECONDS = 60.0
+# It is thinned to this many vertices, which are at least `CLOSEST` points apart on the screen.
+POINTS = 1200
+CLOSEST = 5.0
 
 
 def draw(ui: Context, camera: Camera, names: list[str]) -> None:
-    result, frame, layers = ui.moment.result, ui.moment.frame, ui.view.layers
+    result = ui.moment.result
+    frame = ui.moment.frame
     end = min(frame.step, len(result.time))
     first = min(int(np.searchsorted(result.time, frame.time - SECONDS)), end)
     stride = (end - first) // POINTS + 1
@@ -26,21 +29,21 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
         return np.vstack([past[rows, :2], np.full(2, np.nan) if now is None else now[:2]])
 
     odometry = trail(result.odometry, np.array(frame.odometry))
-    if "odometry" in layers:
+    if "odometry" in ui.view.layers:
         shown = _anchored(ui, odometry) if ui.moment.scenario.world.log else odometry
         ui.canvas.dashes(camera.show(shown), theme.ODOMETRY)
     travel = np.append(0, np.hypot(*np.diff(odometry, axis=0).T).cumsum())
-    if "truth" in layers:
+    if "truth" in ui.view.layers:
         for piece in _pieces(camera, trail(result.truth, frame.truth), travel):
             ui.canvas.line(piece, theme.mix(theme.FLOOR, theme.TRUTH, 0.55), 2)
-    for name in names if "estimate" in layers else ():
+    for name in names if "estimate" in ui.view.layers else ():
         path = trail(result.filters[name].estimate, frame.filters[name].estimate)
         for piece in _pieces(camera, path, travel):
             ui.canvas.line(piece, ui.colour(name), 1)
 
 
 def _anchored(ui: Context, odometry: Array) -> Array:
-    """A log's odometry has a frame of its own, so lay it out backwards from the estimate."""
+    """A log's odometry has a frame of its own, so move and turn it to end at the estimate."""
     frame = ui.moment.frame
     estimate = frame.filters[ui.moment.focus].estimate
     turn = estimate[2] - frame.odometry[2]
@@ -49,10 +52,10 @@ def _anchored(ui: Context, odometry: Array) -> Array:
 
 
 def _pieces(camera: Camera, path: Array, travel: Array) -> Iterator[Array]:
+    """A path in window coordinates, split at jumps. `travel` is the distance by odometry."""
     known = ~np.isnan(path[:, 0])
-    path, travel = path[known], travel[known]
-    jumps = np.hypot(*np.diff(path, axis=0).T) > np.diff(travel) + JUMP
-    for piece in np.split(camera.show(path), np.flatnonzero(jumps) + 1):
+    breaks = jumps(path[known], np.diff(travel[known]) + JUMP)
+    for piece in np.split(camera.show(path[known]), breaks):
         if len(piece) > 1:
             along = np.hypot(*np.diff(piece, axis=0).T).cumsum() // CLOSEST
             yield piece[np.concatenate([[True], np.diff(along) > 0, [True]])]

@@ -1,1 +1,1 @@
-"""Running a scenario for the window: time, history, and what there is to show of each step."""
+"""Running a scenario for the window: pacing, rewinding, and a snapshot of each step to draw."""

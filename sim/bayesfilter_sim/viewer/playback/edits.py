@@ -3,24 +3,25 @@
 import time
 from pathlib import Path
 
-# Seconds between looks.
+# Seconds between checks of the files.
 POLL = 0.2
 
 
 class Edits:
     def __init__(self) -> None:
         self.stamps: dict[Path, object] = {}
-        self._looked = 0.0
+        self._checked_at = 0.0
 
     def follow(self, files: list[Path]) -> None:
-        """A file that is followed already keeps its stamp, so a save during a load is not lost."""
+        """Watch these files. Known ones keep their old stamp, so a save during a load is seen."""
         self.stamps = {path: self.stamps.get(path) or _stamp(path) for path in files}
 
-    def happened(self) -> bool:
-        """Whether any file has changed since the last time that this said so."""
-        if time.perf_counter() - self._looked < POLL:
+    def changed(self) -> bool:
+        """Whether any file has changed since the last check."""
+        if time.perf_counter() - self._checked_at < POLL:
             return False
-        before, self._looked = self.stamps, time.perf_counter()
+        before = self.stamps
+        self._checked_at = time.perf_counter()
         self.stamps = {path: _stamp(path) for path in before}
         return self.stamps != before
 

@@ -21,8 +21,8 @@ CHECKPOINTS, CHECKPOINT_BYTES = 128, 200e6
 KEPT_READINGS = 16
 # A gap in a log, or a very slow scenario, holds the picture for at most this many seconds.
 LONGEST_STEP = 2.0
-# Seconds for which the prior is shown, since one scan can do away with it.
-PRIOR = 1.0
+# The initial belief is shown for this long, since the first scan can change it completely.
+PRIOR_SECONDS = 1.0
 # While playing, the share of the time that may go into the charts' arrays and the verdicts.
 RESULT_SHARE = 0.05
 
@@ -37,10 +37,10 @@ class Update:
     readings: tuple[Observation, ...]
     truth: Array | None
     odometry: tuple[Pose, Pose]
-    """At the update before, and at this one."""
+    """The odometry poses at the update before, and at this one."""
 
 
-class Sighting(NamedTuple):
+class ReceivedReading(NamedTuple):
     """A reading, when it arrived, and where each filter then thought that the robot was."""
 
     time: float
@@ -49,15 +49,16 @@ class Sighting(NamedTuple):
 
 
 class Recent(NamedTuple):
-    """What stays on show for longer than one step."""
+    """The latest updates and readings, which stay on the screen for longer than one step."""
 
     updates: dict[str, Update]
-    informed: dict[str, Update]
+    with_readings: dict[str, Update]
     """Each filter's last update that had a reading."""
-    sightings: tuple[Sighting, ...]
+    readings: tuple[ReceivedReading, ...]
 
     def after(self, frame: Frame) -> "Recent":
-        updates, informed = dict(self.updates), dict(self.informed)
+        updates = dict(self.updates)
+        with_readings = dict(self.with_readings)
         for name, state in frame.filters.items():
             if state.updated or name not in updates:
                 since = updates[name].odometry[1] if name in updates else frame.odometry
@@ -67,10 +68,10 @@ class Recent(NamedTuple):
                 update = Update(frame.step, frame.time, state, readings, frame.truth, odometry)
                 updates[name] = update
                 if state.readings:
-                    informed[name] = update
+                    with_readings[name] = update
         estimates = {name: state.estimate for name, state in frame.filters.items()}
-        fresh = [Sighting(frame.time, each, estimates) for each in frame.readings]
-        return Recent(updates, informed, (*self.sightings[-KEPT_READINGS:], *fresh))
+        fresh = [ReceivedReading(frame.time, each, estimates) for each in frame.readings]
+        return Recent(updates, with_readings, (*self.readings[-KEPT_READINGS:], *fresh))
 
 
 class Session:
@@ -78,13 +79,16 @@ class Session:
 
     def __init__(self, run: Run) -> None:
         _require_drawable(run.frame)
-        self.run, self.trace = run, Trace(run)
+        self.run = run
+        self.trace = Trace(run)
         self.recent = Recent({}, {}, ()).after(run.frame)
         self.checkpoints: dict[int, tuple[Snapshot, Recent]] = {0: (run.snapshot(), self.recent)}
         self.last_step = run.scenario.steps if run.world.log else limits.STEPS
-        self._spacing, self._torn = 8, False
+        self._spacing = 8
+        self._needs_restore = False
         self._result: Result | None = None
-        self._result_due, self.edition = 0.0, object()
+        self._result_due = 0.0
+        self.result_version = object()
 
     @property
     def step(self) -> int:
@@ -93,7 +97,7 @@ class Session:
     def seconds_after(self, step: int) -> float:
         """How long `step` stays on show at normal speed."""
         if step == 0:
-            return PRIOR
+            return PRIOR_SECONDS
         if log := self.run.world.log:
             times = log.times[step - 1 : step + 1]
             return min(float(times[-1] - times[0]), LONGEST_STEP)
@@ -101,12 +105,13 @@ class Session:
 
     def go_to(self, step: int, seconds: float = math.inf) -> None:
         """Get to `step`, or as near as is possible in `seconds`."""
-        step, deadline = min(max(step, 0), self.last_step), time.perf_counter() + seconds
+        step = min(max(step, 0), self.last_step)
+        deadline = time.perf_counter() + seconds
         nearest = max(kept for kept in self.checkpoints if kept <= step)
-        if self._torn or not nearest <= self.step <= step:
+        if self._needs_restore or not nearest <= self.step <= step:
             snapshot, self.recent = self.checkpoints[nearest]
             self.run.restore(snapshot)
-            self._torn = False
+            self._needs_restore = False
         while self.step < step:
             self._advance()
             if time.perf_counter() > deadline:
@@ -122,26 +127,27 @@ class Session:
         self._result = None
 
     def result(self, exact: bool) -> Result:
-        """The run up to the furthest step reached. Unless `exact`, a long one may lag a little."""
-        start, result = time.perf_counter(), self._result
+        """The run up to the furthest step reached. Unless `exact`, it may lag, to save time."""
+        start = time.perf_counter()
+        result = self._result
         due = exact or start > self._result_due
         if result is None or (due and len(result.time) != self.trace.steps):
-            # Not the wall's clock, which runs on while the window's thread draws.
+            # Thread time, since wall time would include the drawing on the window's thread.
             before = time.thread_time()
             result = self._result = self.trace.result()
-            _ = result.verdicts, result.settled, result.diagnoses
-            self.edition = object()
-            # A short run is slow only once, when it imports what it needs.
+            _ = result.verdicts, result.settled, result.diagnoses  # Fill their caches here.
+            self.result_version = object()
+            # The wait is capped, since the first result is slow only because of its imports.
             longest = min(0.25 + self.trace.steps / 2000, 5.0)
             self._result_due = start + min((time.thread_time() - before) / RESULT_SHARE, longest)
         return result
 
     def _advance(self) -> None:
-        # A step that raises leaves the world ahead of its filters.
-        self._torn = True
+        # A step that raises leaves the world ahead of its filters, so `go_to` must then restore.
+        self._needs_restore = True
         frame = self.run.step()
         _require_drawable(frame)
-        self._torn = False
+        self._needs_restore = False
         self.recent = self.recent.after(frame)
         if frame.step > self.trace.steps:
             self.trace.add(frame)

@@ -13,7 +13,7 @@ Job = Callable[[], Any]
 
 
 class Worker:
-    """Unlike an executor's, its thread does not keep the program alive through a long compile."""
+    """A daemon thread. A `ThreadPoolExecutor` would delay quitting until a long compile ended."""
 
     def __init__(self) -> None:
         self._jobs: SimpleQueue[tuple[Job, Future[Any]] | None] = SimpleQueue()
@@ -33,13 +33,15 @@ class Worker:
         return time.perf_counter() - self._since if self.busy else 0.0
 
     def start(self, job: Job) -> None:
-        self._future, self._since, self.compiled = Future(), time.perf_counter(), 0
+        self._future = Future()
+        self._since = time.perf_counter()
+        self.compiled = 0
         self._jobs.put((job, self._future))
 
-    def finished(self, patience: float) -> Future[Any] | None:
-        """The current job, if it ends within `patience` seconds."""
+    def finished(self, timeout: float) -> Future[Any] | None:
+        """The current job, if it ends within `timeout` seconds."""
         future = self._future
-        if future is None or not wait([future], patience).done:
+        if future is None or not wait([future], timeout).done:
             return None
         self._future = None
         return future
@@ -59,6 +61,7 @@ class Worker:
 
     @cached_property
     def _counting(self) -> Callable[[], AbstractContextManager[None]]:
+        """Makes a context in which each start of a numba compile adds 1 to `compiled`."""
         from numba.core import event
 
         worker = self

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pygame import FRect
 
-from bayesfilter_sim.viewer.drawing.camera import Camera
-from bayesfilter_sim.viewer.drawing.canvas import Point
+from bayesfilter_sim.viewer.graphics.camera import Camera
+from bayesfilter_sim.viewer.graphics.canvas import Point
 
 if TYPE_CHECKING:
-    from bayesfilter_sim.viewer.playback.moment import Moment
+    from bayesfilter_sim.viewer.playback.snapshot import DisplaySnapshot
 
 # In the order of their keys, 1 to 9.
 LAYERS = {
@@ -27,7 +27,7 @@ LAYERS = {
 TABS = ("Belief", "Noise", "Layers")
 # Points left clear round a world that is fitted to its pane.
 MARGIN = 14
-# One can zoom out to this share of the fitted size, and in until a metre has this many points.
+# The limits of zooming: out to this fraction of the fitted size, and in to these points a metre.
 FURTHEST, NEAREST = 0.5, 1500
 
 
@@ -37,18 +37,18 @@ class View:
     side_by_side: bool = False
     tab: str = TABS[0]
     scroll: int = 0
-    """How many rows of the sidebar are above its top."""
+    """How many rows the sidebar is scrolled by."""
     overlay: str = ""
     """"help", "scenarios" or nothing."""
     zoom: float = 1.0
-    """Relative to the whole world."""
+    """1 shows the whole world."""
     centre: tuple[float, float] | None = None
     follow: bool = False
     pointer: tuple[float, float] | None = None
     carrying: bool = False
     """Whether the robot is being dragged."""
     drafts: dict[str, float] = field(default_factory=dict)
-    """The values of sliders that are being dragged, or that the run has yet to take up."""
+    """The values of sliders that are being dragged, or that the run has not yet applied."""
 
     def toggle(self, layer: str) -> None:
         self.layers ^= {layer}
@@ -64,18 +64,21 @@ class View:
         self.overlay = "" if self.overlay == name else name
 
     def show_tab(self, tab: str) -> None:
-        self.tab, self.scroll = tab, 0
+        self.tab = tab
+        self.scroll = 0
 
     def fit(self) -> None:
-        self.zoom, self.centre, self.follow = 1.0, None, False
+        self.zoom = 1.0
+        self.centre = None
+        self.follow = False
 
-    def camera(self, moment: "Moment", rect: FRect) -> Camera:
-        camera = Camera.fitting(moment.sheet, rect, moment.sheet.box, MARGIN)
+    def camera(self, moment: "DisplaySnapshot", rect: FRect) -> Camera:
+        camera = Camera.fitting(moment.plane, rect, moment.plane.box, MARGIN)
         if self.follow and not self.carrying:
             frame = moment.frame
             known = frame.truth is not None and not moment.scenario.world.log
             state = frame.truth if known else frame.filters[moment.focus].estimate
-            self.centre = tuple(moment.sheet.of(np.asarray(state)).tolist())
+            self.centre = tuple(moment.plane.of(np.asarray(state)).tolist())
         return camera._replace(centre=self.centre or camera.centre, zoom=camera.zoom * self.zoom)
 
     def zoom_by(self, factor: float, camera: Camera, at: Point) -> None:
@@ -91,4 +94,4 @@ class View:
         self._move(camera, camera.centre + camera.under(start) - camera.under(end))
 
     def _move(self, camera: Camera, centre: Point) -> None:
-        self.centre = tuple(np.clip(centre, *camera.sheet.box).tolist())
+        self.centre = tuple(np.clip(centre, *camera.plane.box).tolist())

@@ -1,4 +1,4 @@
-"""Things made of cells: the map, and heat maps."""
+"""Drawing the occupancy map and heat maps, as scaled images."""
 
 import math
 from functools import lru_cache
@@ -12,16 +12,18 @@ from PIL.Image import Resampling
 from pygame import FRect, Rect
 
 from bayesfilter.protocols import Array
-from bayesfilter_sim.viewer.drawing import theme
-from bayesfilter_sim.viewer.drawing.camera import Camera
-from bayesfilter_sim.viewer.drawing.canvas import Canvas
-from bayesfilter_sim.viewer.drawing.theme import Colour
-from bayesfilter_sim.viewer.playback.fields import Field, Sheet
+from bayesfilter_sim.viewer.graphics import theme
+from bayesfilter_sim.viewer.graphics.camera import Camera
+from bayesfilter_sim.viewer.graphics.canvas import Canvas
+from bayesfilter_sim.viewer.graphics.theme import Colour
+from bayesfilter_sim.viewer.playback.heatmaps import Heatmap, MapPlane
 
-# Brightness goes as this power of a cell's share of the peak, so a thousandth still shows.
+# Brightness is (value / peak) ** GAMMA, so that a thousandth of the peak still shows.
 GAMMA = 0.35
-# An even belief has this brightness, and one whose peak is this many times as high has it all.
-EVEN, PEAKED = 0.3, 30
+# The brightness of a uniform belief.
+UNIFORM = 0.3
+# A peak that is this many times the uniform probability has full brightness.
+PEAKED = 30
 # The smallest cell of a heat map, in pixels. Smaller ones are pooled, and the best one shows.
 SPECK = 3
 # The side of a tile, in points, from which it is outlined and lettered.
@@ -30,12 +32,12 @@ LEGIBLE = 22
 FREE = 40
 
 
-def brightness(field: Field, values: Any) -> Any:
-    """From 0 to 1, and readable both for an even belief and for a single cell."""
-    if not field.peak:
+def brightness(heatmap: Heatmap, values: Any) -> Any:
+    """From 0 to 1, and readable both for a uniform belief and for a single cell."""
+    if not heatmap.peak:
         return 0 * values
-    contrast = math.log(max(field.peak * field.cells, 1)) / math.log(PEAKED)
-    return (EVEN + (1 - EVEN) * min(contrast, 1)) * (values / field.peak) ** GAMMA
+    contrast = math.log(max(heatmap.peak * heatmap.cells, 1)) / math.log(PEAKED)
+    return (UNIFORM + (1 - UNIFORM) * min(contrast, 1)) * (values / heatmap.peak) ** GAMMA
 
 
 @lru_cache(maxsize=16)
@@ -55,38 +57,41 @@ def shade(colour: Colour, level: float) -> Colour:
     return theme.mix(theme.FLOOR, (red, green, blue), alpha / 255)
 
 
-def floor_under(field: Field | None, colour: Colour) -> Colour:
+def floor_under(heatmap: Heatmap | None, colour: Colour) -> Colour:
     """The colour of free floor, with the probability that is spread evenly over it."""
-    return shade(colour, round(brightness(field, field.even), 2)) if field else theme.FLOOR
+    return shade(colour, round(brightness(heatmap, heatmap.uniform), 2)) if heatmap else theme.FLOOR
 
 
 def draw_map(canvas: Canvas, camera: Camera, ground: Colour, lettered: bool = True) -> None:
-    sheet, floor = camera.sheet, camera.sheet.world.floor
+    plane = camera.plane
+    floor = camera.plane.world.floor
     assert floor is not None
     canvas.fill(camera.rect, theme.STAGE)
     pixels = floor.resolution * camera.zoom * canvas.scale
     level = max(math.floor(-math.log2(pixels)), 0)
     method = Resampling.HAMMING if pixels < 4 else Resampling.NEAREST
     cell = np.full(2, floor.resolution * 2**level)
-    if found := _in_pixels(canvas, camera, _greys(sheet, level), sheet.corner, cell, method):
+    if found := _in_pixels(canvas, camera, _greys(plane, level), plane.corner, cell, method):
         # Thick walls are toned down, or they would outshine the belief.
-        thin = 0 if sheet.world.tiles else np.interp(floor.resolution * camera.zoom, (2, 5), (1, 0))
+        thin = 0 if plane.world.tiles else np.interp(floor.resolution * camera.zoom, (2, 5), (1, 0))
         stops = theme.STAGE, ground, theme.mix(theme.FLOOR, theme.WALL, 0.45 + 0.45 * thin)
         palette = [np.interp(range(256), (0, FREE, 255), each) for each in zip(*stops, strict=True)]
         image = pygame.image.frombuffer(found[0].data, found[1].size, "P")
         image.set_palette(np.rint(palette).T.astype(int).tolist())
         canvas.surface.blit(image, found[1])
-    if sheet.world.tiles is not None:
+    if plane.world.tiles is not None:
         _draw_tiles(canvas, camera, ground, lettered)
 
 
-def draw_heat(canvas: Canvas, camera: Camera, field: Field, colour: Colour) -> None:
-    shown = field.values > 1e-4 * field.peak
+def draw_heat(canvas: Canvas, camera: Camera, heatmap: Heatmap, colour: Colour) -> None:
+    shown = heatmap.values > 1e-4 * heatmap.peak
     if not shown.any():
         return
-    points, levels = field.points[shown], brightness(field, field.values[shown] + field.even)
-    corner, pixels = points.min(axis=0) - field.cell / 2, field.cell * camera.zoom * canvas.scale
-    cell = field.cell * np.ceil((1 if field.smooth else SPECK) / pixels)
+    points = heatmap.points[shown]
+    levels = brightness(heatmap, heatmap.values[shown] + heatmap.uniform)
+    corner = points.min(axis=0) - heatmap.cell / 2
+    pixels = heatmap.cell * camera.zoom * canvas.scale
+    cell = heatmap.cell * np.ceil((1 if heatmap.smooth else SPECK) / pixels)
     cells = ((points - corner) // cell).astype(np.intp)
     first, last = _in_view(camera, corner, cell, cells.max(axis=0) + 1)
     if (last > first).all():
@@ -96,7 +101,7 @@ def draw_heat(canvas: Canvas, camera: Camera, field: Field, colour: Colour) -> N
         picture = np.zeros(width * height, np.uint8)
         np.maximum.at(picture, rows * width + columns, (255 * levels[inside]).astype(np.uint8))
         greys = Image.fromarray(picture.reshape(height, width))
-        method = Resampling.BILINEAR if field.smooth else Resampling.NEAREST
+        method = Resampling.BILINEAR if heatmap.smooth else Resampling.NEAREST
         if found := _in_pixels(canvas, camera, greys, corner + first * cell, cell, method):
             colours = ramp(colour)[:, [2, 1, 0, 3]].copy().view(np.uint32).take(found[0])
             image = pygame.image.frombuffer(colours.data, found[1].size, "BGRA")
@@ -124,9 +129,9 @@ def _in_pixels(
 
 
 @lru_cache(maxsize=12)
-def _greys(sheet: Sheet, level: int) -> Image.Image:
-    """Unknown black and walls white, halved `level` times in a way that loses no wall."""
-    floor = sheet.world.floor
+def _greys(plane: MapPlane, level: int) -> Image.Image:
+    """The map with unknown black and walls white, max-pooled `level` times so no wall is lost."""
+    floor = plane.world.floor
     assert floor is not None
     greys = np.where(floor.walls, np.uint8(255), floor.free * np.uint8(FREE))
     for _ in range(level):
@@ -137,16 +142,18 @@ def _greys(sheet: Sheet, level: int) -> Image.Image:
 
 
 def _draw_tiles(canvas: Canvas, camera: Camera, ground: Colour, lettered: bool) -> None:
-    tiles = camera.sheet.world.tiles
+    tiles = camera.plane.world.tiles
     assert tiles is not None
-    side, cell = tiles.size * camera.zoom, np.full(2, tiles.size)
+    side = tiles.size * camera.zoom
+    cell = np.full(2, tiles.size)
     first, last = _in_view(camera, np.zeros(2), cell, tiles.marks.shape[::-1])
     marks = tiles.marks[first[1] : last[1], first[0] : last[0]]
     hidden = "# " if side >= LEGIBLE else "# ."
     rows, columns = np.nonzero(~np.isin(marks, list(hidden)))
     corners = camera.place((first + np.column_stack([columns, rows + 1])) * cell).tolist()
     for corner, mark in zip(corners, marks[rows, columns].tolist(), strict=True):
-        rect, tint = FRect(corner, (side, side)), theme.TILES.get(mark, theme.WALL)
+        rect = FRect(corner, (side, side))
+        tint = theme.TILES.get(mark, theme.WALL)
         if mark != ".":
             canvas.fill(rect, theme.mix(ground, tint, 0.17))
         if side >= LEGIBLE:

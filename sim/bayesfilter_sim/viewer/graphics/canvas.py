@@ -12,8 +12,8 @@ import pygame
 from pygame import FRect, Rect, Surface
 
 from bayesfilter.protocols import Array
-from bayesfilter_sim.viewer.drawing import icons, lettering, theme
-from bayesfilter_sim.viewer.drawing.theme import Colour, Type
+from bayesfilter_sim.viewer.graphics import fonts, icons, theme
+from bayesfilter_sim.viewer.graphics.theme import Colour, TextStyle
 
 Point = Sequence[float] | Array
 # pygame walks every pixel of a shape, on the screen or not, so none may reach further than this.
@@ -22,14 +22,15 @@ FAR = 20_000
 
 class Canvas:
     def __init__(self, surface: Surface, scale: float) -> None:
-        self.surface, self.scale = surface, scale
+        self.surface = surface
+        self.scale = scale
         self.rect = FRect(0, 0, surface.width / scale, surface.height / scale)
         self._kept: dict[Any, tuple[Any, Surface]] = {}
 
     def pixels(self, rect: FRect) -> Rect:
-        (x, y, width, height), scale = rect, self.scale
-        left, top = round(x * scale), round(y * scale)
-        right, bottom = round((x + width) * scale), round((y + height) * scale)
+        left, top = round(rect.x * self.scale), round(rect.y * self.scale)
+        right = round((rect.x + rect.width) * self.scale)
+        bottom = round((rect.y + rect.height) * self.scale)
         return Rect(left, top, right - left, bottom - top)
 
     @contextmanager
@@ -45,7 +46,8 @@ class Canvas:
         self, name: Any, key: tuple[Any, ...], rect: FRect, draw: Callable[[], None]
     ) -> None:
         """Call `draw` only if `key` has changed since the last time; else repeat what it drew."""
-        area, key = self.pixels(rect).clip(self.surface.get_rect()), (*key, tuple(rect))
+        area = self.pixels(rect).clip(self.surface.get_rect())
+        key = (*key, tuple(rect))
         if name in self._kept and self._kept[name][0] == key:
             self.surface.blit(self._kept[name][1], area)
             return
@@ -63,7 +65,7 @@ class Canvas:
             self.surface.blit(veil, area)
 
     def rule(self, start: Point, end: Point, colour: Colour = theme.RULE) -> None:
-        """A crisp level or upright line."""
+        """A horizontal or vertical line, one pixel wide and not antialiased."""
         left, top = round(start[0] * self.scale), round(start[1] * self.scale)
         sides = round(end[0] * self.scale) - left or 1, round(end[1] * self.scale) - top or 1
         self.surface.fill(colour, Rect((left, top), sides).clip(self.surface.get_clip()))
@@ -117,7 +119,7 @@ class Canvas:
         for start, end in ends.reshape(-1, 2, 2).tolist():
             pygame.draw.aaline(self.surface, colour, start, end)
 
-    def wash(self, points: Array, colour: Colour, opacity: float) -> None:
+    def polygon(self, points: Array, colour: Colour, opacity: float) -> None:
         """A translucent polygon."""
         corners = (points * self.scale).clip(-FAR, FAR)
         low, high = corners.min(axis=0), corners.max(axis=0)
@@ -137,32 +139,35 @@ class Canvas:
         self,
         text: str,
         at: Point,
-        style: Type = theme.BODY,
+        style: TextStyle = theme.BODY,
         colour: Colour = theme.INK,
         align: float = 0.0,
-        most: float = math.inf,
+        max_width: float = math.inf,
     ) -> float:
-        """One line, centred on `at` in height. `align` 1 ends it there. Returns its width."""
-        image = lettering.rendered(text, style, self.scale, colour, most)
+        """Draw a line of text, vertically centred on `at`, and return its width.
+
+        `align` is 0 to start at `at`, 0.5 to centre on it, and 1 to end at it.
+        """
+        image = fonts.rendered(text, style, self.scale, colour, max_width)
         # Sizes up to the body's share one baseline, so that they can be mixed on a line.
         baseline = round((at[1] + 0.36 * max(style.size, theme.BODY.size)) * self.scale)
-        top = baseline - lettering.font(style, self.scale).get_ascent()
+        top = baseline - fonts.font(style, self.scale).get_ascent()
         left = round(at[0] * self.scale - align * image.width)
         self.surface.blit(image, (min(max(left, -FAR), FAR), min(max(top, -FAR), FAR)))
         return image.width / self.scale
 
-    def width(self, text: str, style: Type = theme.BODY) -> float:
-        return lettering.width(text, style, self.scale)
+    def width(self, text: str, style: TextStyle = theme.BODY) -> float:
+        return fonts.width(text, style, self.scale)
 
-    def wrap(self, text: str, style: Type, width: float, lines: int = 12) -> tuple[str, ...]:
-        return lettering.wrapped(text, style, self.scale, width, lines)
+    def wrap(self, text: str, style: TextStyle, width: float, lines: int = 12) -> tuple[str, ...]:
+        return fonts.wrapped(text, style, self.scale, width, lines)
 
-    def paragraph(self, text: str, rect: FRect, style: Type, colour: Colour) -> None:
+    def paragraph(self, text: str, rect: FRect, style: TextStyle, colour: Colour) -> None:
         """As many lines as fit, centred in height."""
         lines = self.wrap(text, style, rect.width, max(int(rect.height // style.leading), 1))
         for index, line in enumerate(lines):
             y = rect.centery + (index - (len(lines) - 1) / 2) * style.leading
-            self.text(line, (rect.left, y), style, colour, most=rect.width)
+            self.text(line, (rect.left, y), style, colour, max_width=rect.width)
 
     def tip(self, text: str, beside: Point) -> None:
         """A label by the pointer, kept inside the window."""

@@ -39,7 +39,7 @@ TILES: dict[str, Colour] = {
 GAP, PAD, CONTROL = 4, 12, 28
 
 
-class Type(NamedTuple):
+class TextStyle(NamedTuple):
     size: int
     bold: bool = False
 
@@ -48,8 +48,13 @@ class Type(NamedTuple):
         return round(1.42 * self.size)
 
 
-SMALL, BODY, LARGE = Type(11), Type(12), Type(13)
-LABEL, STRONG, TITLE, DISPLAY = Type(11, True), Type(12, True), Type(14, True), Type(20, True)
+SMALL = TextStyle(11)
+BODY = TextStyle(12)
+LARGE = TextStyle(13)
+LABEL = TextStyle(11, bold=True)
+STRONG = TextStyle(12, bold=True)
+TITLE = TextStyle(14, bold=True)
+DISPLAY = TextStyle(20, bold=True)
 
 
 def mix(ground: Colour, colour: Colour, share: float) -> Colour:

@@ -7,38 +7,44 @@ from importlib.resources import files
 
 import pygame
 
-from bayesfilter_sim.viewer.drawing.theme import Colour, Type
+from bayesfilter_sim.viewer.graphics.theme import Colour, TextStyle
 
 # No line on any screen holds more characters.
 LONGEST = 600
 
 
 @cache
-def font(style: Type, scale: float) -> pygame.font.Font:
+def font(style: TextStyle, scale: float) -> pygame.font.Font:
     file = files("pygame_gui.data") / f"NotoSans-{'Bold' if style.bold else 'Regular'}.ttf"
     return pygame.font.Font(str(file), max(round(style.size * scale), 4))
 
 
 @lru_cache(maxsize=1024)
-def rendered(text: str, style: Type, scale: float, colour: Colour, most: float) -> pygame.Surface:
-    """One line, cut short with an ellipsis if it is wider than `most` points."""
-    text, face = _printable(text[:LONGEST]), font(style, scale)
-    if face.size(text)[0] > most * scale + 0.5:
-        text = text[: _fitting(text, face, most * scale - face.size("…")[0])].rstrip() + "…"
+def rendered(
+    text: str, style: TextStyle, scale: float, colour: Colour, max_width: float
+) -> pygame.Surface:
+    """One line, cut short with an ellipsis if it is wider than `max_width` points."""
+    text = _printable(text[:LONGEST])
+    face = font(style, scale)
+    if face.size(text)[0] > max_width * scale + 0.5:
+        text = text[: _fitting(text, face, max_width * scale - face.size("…")[0])].rstrip() + "…"
     return face.render(text or " ", True, colour)
 
 
 @lru_cache(maxsize=1024)
-def width(text: str, style: Type, scale: float) -> float:
+def width(text: str, style: TextStyle, scale: float) -> float:
     return font(style, scale).size(_printable(text[:LONGEST]))[0] / scale
 
 
 @lru_cache(maxsize=128)
-def wrapped(text: str, style: Type, scale: float, most: float, lines: int) -> tuple[str, ...]:
+def wrapped(
+    text: str, style: TextStyle, scale: float, max_width: float, lines: int
+) -> tuple[str, ...]:
     """At most `lines` lines. The last holds all that is left, and so may be too wide."""
-    rest, found = re.sub(" +", " ", _printable(text[: lines * LONGEST])).strip(), list[str]()
+    rest = re.sub(" +", " ", _printable(text[: lines * LONGEST])).strip()
+    found = list[str]()
     while len(found) < lines - 1:
-        end = max(_fitting(rest[:LONGEST], font(style, scale), most * scale), 1)
+        end = max(_fitting(rest[:LONGEST], font(style, scale), max_width * scale), 1)
         if end >= len(rest):
             break
         end = rest.rfind(" ", 0, end + 1) + 1 or end
@@ -48,7 +54,7 @@ def wrapped(text: str, style: Type, scale: float, most: float, lines: int) -> tu
 
 
 def forget_fonts() -> None:
-    """They do not outlive `pygame.quit`."""
+    """Drop the cached fonts, which `pygame.quit` makes invalid."""
     font.cache_clear()
 
 

@@ -1,6 +1,7 @@
 """pygame_gui's buttons and sliders, declared afresh with every picture.
 
-A panel says which widgets it has now. This keeps, moves or drops the elements behind them.
+This is an immediate-mode wrapper: a panel names the widgets that it has now, and `Widgets` creates,
+keeps or drops the pygame_gui elements behind them.
 """
 
 from collections.abc import Callable
@@ -13,9 +14,9 @@ from pygame import FRect
 from pygame_gui.core import ObjectID
 from pygame_gui.elements import UIButton, UIHorizontalSlider
 
-from bayesfilter_sim.viewer.drawing import theme
-from bayesfilter_sim.viewer.drawing.canvas import Canvas
-from bayesfilter_sim.viewer.drawing.theme import Colour
+from bayesfilter_sim.viewer.graphics import theme
+from bayesfilter_sim.viewer.graphics.canvas import Canvas
+from bayesfilter_sim.viewer.graphics.theme import Colour
 
 KNOB = 14
 CLEAR = "#00000000"
@@ -34,7 +35,8 @@ def _style(normal: Colour | None, hovered: Colour, **misc: object) -> dict[str, 
 
 
 def _theme(scale: float) -> dict[str, Any]:
-    corner, knob = round(5 * scale), round(KNOB * scale)
+    corner = round(5 * scale)
+    knob = round(KNOB * scale)
     track = _style(None, theme.PANEL, enable_arrow_buttons=0, sliding_button_width=knob)
     track["colours"]["dark_bg"] = CLEAR
     handle = _style(theme.SOFT, theme.TRUTH, shape="ellipse")
@@ -143,7 +145,8 @@ class Widgets:
             self._manager.draw_ui(self.canvas.surface)
         for label in self._labels:
             label()
-        self._declared, self._labels = set(), []
+        self._declared = set()
+        self._labels = []
 
     def handle(self, event: pygame.Event) -> bool:
         """Whether a widget took this event of the mouse."""
@@ -158,7 +161,8 @@ class Widgets:
             self.dragged = None
             return bool(self._manager.process_events(event))
         # pygame_gui's slider moves only by its knob; this one goes to wherever it is pressed.
-        slider, knob = self.elements[self.dragged], KNOB * self.canvas.scale
+        slider = self.elements[self.dragged]
+        knob = KNOB * self.canvas.scale
         share = (event.pos[0] - slider.rect.left - knob / 2) / (slider.rect.width - knob)
         slider.set_current_value(min(max(share, 0.0), 1.0))
         self._actions[self.dragged](slider.current_value, released)

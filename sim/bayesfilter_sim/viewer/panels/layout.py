@@ -7,7 +7,7 @@ from pygame import FRect
 
 # The layout needs this many points. A window with fewer pixels is scaled down to have them.
 SMALLEST = 960, 600
-# Above this many pixels everything is drawn larger, in quarters.
+# Above this size in pixels everything is scaled up, in steps of 25%.
 ROOMY = 1440, 820
 HEADER, TRANSPORT, SENTENCE, LEGEND, PANE_TITLE = 52, 48, 46, 28, 30
 
@@ -20,13 +20,15 @@ def scale_for(width: int, height: int) -> float:
 class Layout(NamedTuple):
     header: FRect
     steps: FRect
-    """Has no width in a corridor, whose stage shows the steps itself."""
+    """The four pictures of an update. It has no width in a corridor, whose stage shows them."""
     stage: FRect
+    """The main view of the world."""
     legend: FRect
     sentence: FRect
     charts: FRect
     sidebar: FRect
     transport: FRect
+    """The playback buttons and the timeline."""
 
     @classmethod
     def of(cls, window: FRect, corridor: bool) -> "Layout":
@@ -34,7 +36,8 @@ class Layout(NamedTuple):
         left = 0 if corridor else min(round(0.155 * width), 236)
         right = min(max(round(0.205 * width), 232), 300)
         charts = min(round(0.155 * height), 150)
-        middle, bottom = width - left - right, height - TRANSPORT
+        middle = width - left - right
+        bottom = height - TRANSPORT
         legend = bottom - charts - SENTENCE - LEGEND
         return cls(
             FRect(0, 0, width, HEADER),

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-TIE = "\N{NO-BREAK SPACE}"
+NBSP = "\N{NO-BREAK SPACE}"
 
 
-def figure(value: float, digits: int = 2) -> str:
+def rounded(value: float, digits: int = 2) -> str:
     """To about `digits` significant figures, with an exponent only where it must have one."""
     if value and not 1e-4 <= abs(value) < 1e7:
         text = f"{value:.{digits - 1}e}"
@@ -20,9 +20,9 @@ def percent(share: float, digits: int = 2) -> str:
     """A probability. One that is merely near 1 is never rounded up to it."""
     if 0.995 <= share < 0.9995:
         return f"{share:.1%}"
-    return f"{figure(100 * share, digits)}%"
+    return f"{rounded(100 * share, digits)}%"
 
 
 def metres(length: float) -> str:
     """A length, in centimetres if it is short."""
-    return f"{figure(100 * length)}{TIE}cm" if length < 0.995 else f"{figure(length)}{TIE}m"
+    return f"{rounded(100 * length)}{NBSP}cm" if length < 0.995 else f"{rounded(length)}{NBSP}m"

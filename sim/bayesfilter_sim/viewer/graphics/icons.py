@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pygame
 
-from bayesfilter_sim.viewer.drawing.theme import Colour
+from bayesfilter_sim.viewer.graphics.theme import Colour
 
 Shape = list[tuple[float, float]]
 UNIT = 8
