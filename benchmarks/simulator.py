@@ -46,7 +46,7 @@ def our_room(folder: Path) -> Simulation:
     write_map(folder / "room.yaml", OccupancyMap(walled, PIXEL, (-PIXEL, -PIXEL, 0)))
     robot = {"start": START, "route": CORNERS, "loop": True}
     room = scenario(folder, world={"map": "room.yaml"}, robot=robot)
-    return Simulation(room.world, room.settings, seed=0)
+    return Simulation(room.source, seed=0)
 
 
 def their_room(folder: Path) -> object:

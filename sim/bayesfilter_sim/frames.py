@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,11 +10,8 @@ from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Status
 from bayesfilter.robot.poses import Pose
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.scenario.settings import Settings
-    from bayesfilter_sim.sensors.base import SensorSpec
-    from bayesfilter_sim.world.layout import Layout
+from bayesfilter_sim.world.layout import Layout
+from bayesfilter_sim.world.settings import SettingsView
 
 
 class Marks(NamedTuple):
@@ -30,6 +27,22 @@ class Marks(NamedTuple):
     """The x, y and radius (k, 3) of circles on which the robot should be."""
 
 
+class SensorView(Protocol):
+    """What the readers of a frame may ask of a `SensorSpec`."""
+
+    type: str
+    noise: Any
+    least_assumed: ClassVar[float]
+
+    def marks(self, model: Any, values: Array, pose: Pose) -> Marks: ...
+
+    def describe(self, model: Any, values: Array) -> str: ...
+
+    def is_empty(self, values: Array) -> bool: ...
+
+    def residuals(self, observation: "Observation") -> dict[str, Array]: ...
+
+
 class Observation(NamedTuple):
     """One reading of one sensor."""
 
@@ -40,7 +53,7 @@ class Observation(NamedTuple):
     """NaN marks a missing component."""
     ideal: Array | None
     """What a perfect sensor would have read. None in a log, and NaN if the model cannot say."""
-    spec: "SensorSpec"
+    spec: SensorView
     model: Any
     """The library model that the world sampled."""
 
@@ -164,8 +177,8 @@ class Frame(NamedTuple):
     furniture: Array
     path: Array | None
     """The points (N, 2) of the path that the robot is following."""
-    settings: "Settings"
+    settings: SettingsView
     """The scenario's keys as `set` actions have left them."""
     filters: Mapping[str, FilterFrame]
-    layout: "Layout | None" = None
+    layout: Layout | None = None
     """The building, once a fault has made it differ from its map."""

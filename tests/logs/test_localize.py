@@ -18,8 +18,8 @@ from bayesfilter.robot import (
     write_map,
 )
 from bayesfilter_sim import cli, run_scenario
-from bayesfilter_sim.localizing.replay import Step
 from bayesfilter_sim.localizing.tally import Tally
+from bayesfilter_sim.replay import Step
 from logs.writers import CONTAINERS, Recording, flaser
 
 # Boxes of (left, bottom, right, top) in metres: four walls and some furniture.

@@ -5,7 +5,7 @@ import pytest
 
 from bayesfilter.robot import Localizer, Status, read_log, read_map, read_tum
 from bayesfilter.robot.poses import compose, relative
-from bayesfilter_sim.localizing.replay import lasers_on, replay
+from bayesfilter_sim.replay import lasers_on, replay
 
 
 def steps(log, floor):

@@ -12,7 +12,7 @@ import pytest
 
 from running.helpers import parked, posix_only
 
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs ulimit -v and /dev/full")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 COMMAND = [sys.executable, "-m", "bayesfilter_sim"]
 PROGRAM = """
 import ctypes, signal, time
@@ -126,17 +126,6 @@ def test_what_the_machine_lacks_is_one_line(body, message):
 def shell(line, *words):
     """Run `line`, in which "$@" is the command."""
     return subprocess.run(["sh", "-c", line, "sh", *COMMAND, *words], capture_output=True)
-
-
-@linux_only
-@pytest.mark.parametrize(
-    "words",
-    ["test", "watch", "schema", "sweep bayes --vary seed=1", "localize a --map b --out c"],
-)
-def test_a_memory_cap_that_the_libraries_cannot_load_in_is_refused(words):
-    ran = shell('ulimit -v 358400; "$@"', *words.split())
-    assert ran.returncode == 2 and ran.stderr.count(b"\n") == 1
-    assert b"not enough memory: `ulimit -v` allows 350 MB" in ran.stderr
 
 
 @linux_only

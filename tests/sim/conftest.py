@@ -47,7 +47,7 @@ def simulate(scenario):
 
     def frames(seed=0, **tables):
         loaded = scenario(**tables)
-        simulation = Simulation(loaded.world, loaded.settings, seed)
+        simulation = Simulation(loaded.source, seed)
         return [simulation.step() for _ in range(loaded.steps)]
 
     return frames

@@ -260,8 +260,8 @@ def test_a_log_is_a_world(scenario, recorded):
 
 def test_a_log_at_the_limit_is_whole_and_one_past_it_is_refused(scenario, recorded, monkeypatch):
     monkeypatch.setattr(limits, "STEPS", 100)
-    stamps = [scan.stamp for scan in scenario(world=recorded).world.log.scans]
-    assert stamps == pytest.approx(1000.1 + np.arange(100) / 10)
+    times = [frame.time for frame in Run(scenario(world=recorded))]
+    assert times == pytest.approx(np.arange(100) / 10)
     monkeypatch.setattr(limits, "STEPS", 99)
     with pytest.raises(bf.BadFile, match=r"world\.log: may hold at most 99 scans"):
         scenario(world=recorded)

@@ -9,7 +9,7 @@ import pytest
 
 from bayesfilter.robot import Localizer, read_log, read_map, write_map
 from bayesfilter_sim import Run, run_scenario
-from bayesfilter_sim.localizing.replay import lasers_on, replay
+from bayesfilter_sim.replay import lasers_on, replay
 from bayesfilter_sim.viewer import launch
 from bayesfilter_sim.viewer.graphics import theme
 from bayesfilter_sim.viewer.playback import edits, session

@@ -1,10 +1,12 @@
 """A scenario's verdict over many seeds, for Python code and the pytest plugin."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from bayesfilter._checks import arguments
 from bayesfilter_sim.batch.tasks import Task
 from bayesfilter_sim.batch.workers import workers
+from bayesfilter_sim.reports.console import as_text
 from bayesfilter_sim.results.cases import Case
 from bayesfilter_sim.results.ledger import open_ledger
 from bayesfilter_sim.results.summary import Summary, summarize
@@ -28,4 +30,4 @@ def check_scenario(
     with open_ledger() as ledger, workers([case.scenario], jobs, scheduler) as perform:
         for product in perform(Task(0, seed) for seed in case.seeds):
             ledger.add(case.key, product.record)
-        return summarize(case, ledger)
+        return replace(summarize(case, ledger), render=as_text)

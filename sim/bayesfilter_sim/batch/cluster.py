@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from bayesfilter_sim.batch.fingerprint import code_fingerprint
-from bayesfilter_sim.batch.tasks import perform_packed
-from bayesfilter_sim.batch.workers import Pool
+from bayesfilter_sim.batch.tasks import Pool, perform_packed
 
 # Seconds to wait for the scheduler, and for a cluster with no workers to get one.
 ANSWER_S, NO_WORKERS_S = 10, 60

@@ -2,13 +2,15 @@
 
 import pickle
 import time
+from collections.abc import Callable
+from concurrent.futures import Future
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bayesfilter import BadFile
 from bayesfilter_sim.batch.fingerprint import code_fingerprint
+from bayesfilter_sim.causes import causes
 from bayesfilter_sim.config.plugins import raised_by_plugin
-from bayesfilter_sim.machine import causes
 
 if TYPE_CHECKING:
     from bayesfilter_sim.results.cases import Unloaded
@@ -33,6 +35,14 @@ class Product(NamedTuple):
     seconds: float
     steps: str | None = None
     figures: dict[str, str] | None = None
+
+
+class Pool(NamedTuple):
+    """`share` turns a pickled scenario into what `submit` takes. `size` counts the workers."""
+
+    share: Callable[[bytes], Any]
+    submit: Callable[[Any, Task], Future[Product]]
+    size: Callable[[], int]
 
 
 def perform(scenario: "Scenario | Unloaded", task: Task) -> Product:

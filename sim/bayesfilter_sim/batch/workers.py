@@ -12,10 +12,10 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cache, lru_cache, partial
 from multiprocessing import Pipe, resource_tracker
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from bayesfilter_sim.batch.options import ONE_THREAD
-from bayesfilter_sim.batch.tasks import Product, Task, perform, perform_packed
+from bayesfilter_sim.batch.tasks import Pool, Product, Task, perform, perform_packed
+from bayesfilter_sim.batch.threads import ONE_THREAD
 
 if TYPE_CHECKING:
     from bayesfilter_sim.results.cases import Unloaded
@@ -25,14 +25,6 @@ if TYPE_CHECKING:
 AHEAD = 2
 
 Perform = Callable[[Iterable[Task]], Iterator[Product]]
-
-
-class Pool(NamedTuple):
-    """`share` turns a pickled scenario into what `submit` takes. `size` counts the workers."""
-
-    share: Callable[[bytes], Any]
-    submit: Callable[[Any, Task], Future[Product]]
-    size: Callable[[], int]
 
 
 @contextmanager

@@ -6,7 +6,7 @@ Imports wait until `run` has taken over Ctrl-C, which would otherwise end them i
 import gc
 import sys
 
-from bayesfilter_sim import machine
+from bayesfilter_sim.causes import causes
 from bayesfilter_sim.cli.interrupts import INTERRUPTED, CtrlC
 
 FAILED = 1
@@ -15,7 +15,7 @@ BAD_INPUT = 2
 
 def main() -> None:
     """Run the command line, turning bad input into a message."""
-    from bayesfilter_sim.batch.options import use_one_thread
+    from bayesfilter_sim.batch.threads import use_one_thread
     from bayesfilter_sim.cli.commands import application
     from bayesfilter_sim.config import plugins
 
@@ -44,7 +44,7 @@ def run() -> None:
             streams.harden()
             main()
         except Exception as error:
-            if ctrl_c.pressed or not (cause := machine.blame(error)):
+            if ctrl_c.pressed or not (cause := _missing_resource(error)):
                 raise
             _fail(cause)
         finally:
@@ -54,6 +54,19 @@ def run() -> None:
         if not ctrl_c.pressed:
             raise
         sys.exit(INTERRUPTED)
+
+
+def _missing_resource(error: Exception) -> str | None:
+    """One line if `error` comes from a lack of memory or of a library, and otherwise None."""
+    chain = list(causes(error))
+    if any(isinstance(each, MemoryError) for each in chain):
+        return "not enough memory; try a smaller map, a coarser grid or fewer particles"
+    if not isinstance(error, ImportError):
+        return None
+    # The innermost is the loader's one line, which numpy wraps in a page of advice.
+    innermost = [each for each in chain if isinstance(each, ImportError)][-1]
+    reason = " ".join(str(innermost).split())
+    return f"a library cannot be loaded ({reason}); install it, or reinstall bayesfilter-sim"
 
 
 def _fail(message: object) -> None:

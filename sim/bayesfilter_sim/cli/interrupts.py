@@ -10,7 +10,7 @@ import sys
 import time
 from types import FrameType
 
-from bayesfilter_sim.machine import causes
+from bayesfilter_sim.causes import causes
 
 INTERRUPTED = 130
 # Seconds until an interrupt that has not taken hold is sent again.

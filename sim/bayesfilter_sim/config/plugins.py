@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 from types import ModuleType, TracebackType
 
-from bayesfilter_sim.machine import causes
+from bayesfilter_sim.causes import causes
 
 # The top-level names of the modules that scenarios have loaded as plug-ins.
 _PACKAGES: set[str] = set()

@@ -14,7 +14,7 @@ from bayesfilter_sim.faults.base import Action, Fault
 from bayesfilter_sim.frames import Frame
 from bayesfilter_sim.scenario.loading import Scenario, load_scenario
 from bayesfilter_sim.scenario.settings import MAX_SEED
-from bayesfilter_sim.world.scene import Scene
+from bayesfilter_sim.scene import Scene
 
 
 class Snapshot(NamedTuple):
@@ -35,8 +35,9 @@ class Run:
         self.scenario = load_scenario(scenario)
         self.world, settings = self.scenario.world, self.scenario.settings
         self.seed = settings.seed if seed is None else arguments.count("seed", seed, 0, MAX_SEED)
-        self._simulation = Simulation(self.world, settings, self.seed)
-        self._feeders = [Feeder(name, self._simulation.models) for name in settings.filters]
+        source = self.scenario.source
+        self._simulation = Simulation(source, self.seed)
+        self._feeders = [Feeder(name, source, self._simulation.models) for name in settings.filters]
         self._histories: dict[str, History] = dict.fromkeys(settings.filters, ())
         self._added: list[Fault | Action] = []
         filters = {}
@@ -63,7 +64,7 @@ class Run:
     @property
     def can_step(self) -> bool:
         """A simulated robot can go on after the duration; a log ends."""
-        return not self.world.log or self.frame.step < len(self.world.log.scans)
+        return self.frame.step < self.scenario.source.last_step
 
     def step(self) -> Frame:
         """Move, sense and filter once."""
@@ -99,13 +100,13 @@ class Run:
         """
         if not self.can_step:
             raise ValueError("the log has ended")
-        simulation = self._simulation
-        at = simulation.time_of(self.frame.step + 1)
+        at = self.scenario.source.time_of(self.frame.step + 1)
         registry = FAULTS if entry.get("type") in FAULTS.kinds else ACTIONS
         added: Fault | Action = registry.parse({**entry, "at": at})
+        self.scenario.source.check_entry(added)
         added.check(self.frame.settings, self.world)
         self._added = [*(earlier for earlier in self._added if earlier.at <= at), added]
-        simulation.schedule(self._added)
+        self._simulation.schedule(self._added)
 
     def as_scenario(self) -> Scenario:
         """The scenario that replays this run exactly: its seed, and all that was added."""

@@ -8,29 +8,24 @@ import numpy as np
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
+from bayesfilter_sim.engine.models import Models
 from bayesfilter_sim.faults.base import Action, Fault
 from bayesfilter_sim.frames import Event, Frame, Observation
-from bayesfilter_sim.scenario.settings import Settings
-from bayesfilter_sim.sensors.models import Models
-from bayesfilter_sim.world.scene import Scene
-from bayesfilter_sim.world.terrain import World
-
-# Times that differ by less than this many seconds are the same.
-SLACK = 1e-9
+from bayesfilter_sim.scenario.sources.base import TIME_TOLERANCE, Source
+from bayesfilter_sim.scene import Scene
+from bayesfilter_sim.sensors.base import SensorSpec
 
 
 class Simulation:
-    """A world with no filters. All that changes is in `scene`."""
+    """A source with its faults, actions and noise. All that changes is in `scene`."""
 
-    def __init__(self, world: World, settings: Settings, seed: int) -> None:
-        self.world, self._settings = world, settings
-        self.models = Models(world)
-        self.scene = Scene(world, settings, seed)
-        if world.log:
-            self.scene.pose = world.log.start or STILL
-            self.scene.odometry = world.log.odometry(0)
-        else:
-            self.scene.pose = self.scene.odometry = self._start()
+    def __init__(self, source: Source, seed: int) -> None:
+        settings = source.settings
+        self._source = source
+        self.models = Models(source)
+        self.scene = Scene(source.world, settings, seed)
+        source.start(self.scene)
+        # A sweeping laser needs the robot's path for this many steps back and ahead.
         spans = [spec.span for spec in settings.sensors.values()]
         self._steps_back = settings.steps_in(-min([0.0, *(first for first, _ in spans)]))
         self._steps_ahead = settings.steps_in(max([0.0, *(last for _, last in spans)]))
@@ -39,22 +34,12 @@ class Simulation:
 
     def schedule(self, added: list[Fault | Action]) -> None:
         """Run the scenario's faults and actions, and then `added`."""
-        entries = [*self._settings.faults, *self._settings.actions, *added]
+        entries = [*self._source.settings.faults, *self._source.settings.actions, *added]
         self._faults = [entry for entry in entries if isinstance(entry, Fault)]
         self._actions: dict[int, list[Action]] = defaultdict(list)
         for entry in entries:
             if isinstance(entry, Action):
-                self._actions[self.step_at(entry.at)].append(entry)
-
-    def time_of(self, step: int) -> float:
-        """The time of a step from 1 on."""
-        log = self.world.log
-        return float(log.times[step - 1]) if log else step / self._settings.rate
-
-    def step_at(self, time: float) -> int:
-        """The first step at or after `time`."""
-        log = self.world.log
-        return log.steps_in(time - SLACK) + 1 if log else max(1, self._settings.steps_in(time))
+                self._actions[self._source.step_at(entry.at)].append(entry)
 
     def first_frame(self) -> Frame:
         """Step 0."""
@@ -62,29 +47,26 @@ class Simulation:
 
     def step(self) -> Frame:
         """Advance by one step."""
-        scene, world = self.scene, self.world
-        scene.step += 1
-        before, scene.time = scene.time, self.time_of(scene.step)
-        for action in self._actions.get(scene.step, ()):
-            action.apply(scene)
-        driven = self._replay() if world.log else self._drive(scene)
+        scene = self.scene
+        before = scene.time
+        driven = self._advance(scene)
+        seconds = scene.time - before
         true_motion = scene.counted = scene.settings.odometry.sensed(driven)
-        events = tuple(self._apply_faults(scene.time - before)) if self._faults else ()
+        events = tuple(self._apply_faults(seconds)) if self._faults else ()
         if self._steps_back or self._steps_ahead:
             scene.recent_motions = (*scene.recent_motions, driven)[1:]
             scene.trajectory = self._trajectory()
-        motion = self._reported(scene.settings.odometry.measure(scene, scene.time - before))
-        x, y, heading = compose(scene.odometry, motion)
-        scene.odometry = x % world.period if world.period else x, y, heading
+        motion = self._reported(scene.settings.odometry.measure(scene, seconds))
+        scene.odometry = self._source.odometry(scene, motion)
         return self._frame(motion, true_motion, self._sense(before), events)
 
-    def _start(self) -> Pose:
-        robot, rng = self._settings.robot, self.scene.rng("start")
-        if robot.start is not None:
-            return self.world.pose(robot.start)
-        beside = self.world.pose(robot.route[0])[:2] if isinstance(robot.route, list) else None
-        x, y = self.world.ground.random(rng, beside)
-        return x, y, rng.uniform(-math.pi, math.pi) if self.world.angles else 0.0
+    def _advance(self, scene: Scene) -> Pose:
+        """Go to the next step's time, carry out its actions and move. Returns the true motion."""
+        scene.step += 1
+        scene.time = self._source.time_of(scene.step)
+        for action in self._actions.get(scene.step, ()):
+            action.apply(scene)
+        return self._source.move(scene)
 
     def _reported(self, motion: Pose) -> Pose:
         """What odometry passes on of the motion that it has measured."""
@@ -101,34 +83,11 @@ class Simulation:
             poses.insert(0, compose(poses[0], relative(motion, STILL)))
         future = self.scene.for_looking_ahead()
         for _ in range(self._steps_ahead):
-            future.step += 1
-            future.time = self.time_of(future.step)
-            for action in self._actions.get(future.step, ()):
-                action.apply(future)
-            self._drive(future)
+            self._advance(future)
             poses.append(future.pose)
         x, y, heading = np.transpose(poses)
-        seconds = np.arange(-self._steps_back, self._steps_ahead + 1) / self._settings.rate
+        seconds = np.arange(-self._steps_back, self._steps_ahead + 1) / self._source.settings.rate
         return np.column_stack([seconds, x, y, np.unwrap(heading)])
-
-    def _drive(self, scene: Scene) -> Pose:
-        period = self.world.period
-        pose = scene.driver.move(scene, 1 / self._settings.rate)
-        ahead, left, turn = relative(scene.pose, pose)
-        if period:
-            # The path may have gone round the ring already; the step itself is short.
-            ahead = math.remainder(ahead, period)
-            pose = (pose[0] % period, 0.0, 0.0)
-        scene.pose = pose
-        return ahead, left, turn
-
-    def _replay(self) -> Pose:
-        scene, log = self.scene, self.world.log
-        assert log is not None
-        index = scene.step - 1
-        motion = relative(log.odometry(max(index - 1, 0)), log.odometry(index))
-        scene.pose = log.truths.get(index) or compose(scene.pose, motion)
-        return motion
 
     def _apply_faults(self, seconds: float) -> Iterator[Event]:
         scene = self.scene
@@ -137,7 +96,7 @@ class Simulation:
         scene.flaws.clear()
         scene.stalled = False
         for index, fault in enumerate(self._faults):
-            holds = fault.holds(scene.time + SLACK, scene.pose)
+            holds = fault.holds(scene.time + TIME_TOLERANCE, scene.pose)
             if holds != (index in scene.active):
                 scene.active ^= {index}
                 (fault.begin if holds else fault.end)(scene, index)
@@ -147,16 +106,28 @@ class Simulation:
                 fault.during(scene, index, seconds)
 
     def _sense(self, before: float) -> tuple[Observation, ...]:
-        scene, now = self.scene, self.scene.time + SLACK
+        scene, now = self.scene, self.scene.time + TIME_TOLERANCE
         for name, spec in scene.settings.sensors.items():
             rate = spec.rate
-            if rate is None or math.floor(now * rate) > math.floor((before + SLACK) * rate):
-                observation = spec.observe(name, self.models, scene)
-                if observation is not None:
-                    scene.in_transit.append((scene.time + spec.noise.latency, observation))
+            if rate is None or math.floor(now * rate) > math.floor(
+                (before + TIME_TOLERANCE) * rate
+            ):
+                self._take_reading(name, spec)
         arrived = tuple([reading for time, reading in scene.in_transit if time <= now])
         scene.in_transit = [entry for entry in scene.in_transit if entry[0] > now]
         return arrived
+
+    def _take_reading(self, name: str, spec: SensorSpec) -> None:
+        """Measure, and send the reading on its way to the filters unless it is lost."""
+        scene = self.scene
+        scene.measuring = name
+        model = self.models.of(None, name, spec, spec.noise, scene.step)
+        measured, ideal = self._source.measure(spec, model, scene, scene.rng(f"sensor {name}"))
+        values = spec.delivered(name, measured, ideal, model, scene)
+        if values is not None:
+            known = ideal if self._source.simulated else None
+            observation = Observation(name, scene.step, values, known, spec, model)
+            scene.in_transit.append((scene.time + spec.noise.latency, observation))
 
     def _frame(
         self,
@@ -165,15 +136,15 @@ class Simulation:
         readings: tuple[Observation, ...],
         events: tuple[Event, ...],
     ) -> Frame:
-        scene, log = self.scene, self.world.log
+        scene = self.scene
         faults = [self._faults[index] for index in sorted(scene.active)]
         return Frame(
             scene.step,
             scene.time,
-            scene.state if not log or scene.step - 1 in log.truths else None,
+            self._source.truth(scene),
             scene.odometry,
             motion,
-            None if log else true_motion,
+            true_motion if self._source.simulated else None,
             readings,
             events,
             tuple([fault.type for fault in faults if not fault.instant]),

@@ -13,9 +13,11 @@ from bayesfilter.robot import Status
 from bayesfilter_sim.engine.runner import Run
 from bayesfilter_sim.frames import Event, FilterFrame, Frame
 from bayesfilter_sim.metrics import fitting, gating
-from bayesfilter_sim.metrics.result import FilterResult, Innovations, NoiseFit, Result
+from bayesfilter_sim.metrics.result import FilterResult, Result
+from bayesfilter_sim.metrics.series import Innovations, NoiseFit
 from bayesfilter_sim.scenario.loading import Scenario
-from bayesfilter_sim.scenario.settings import ODOMETRY, Settings
+from bayesfilter_sim.sensors.odometry import ODOMETRY
+from bayesfilter_sim.world.settings import SettingsView
 
 STATUSES = list(Status)
 # The probability from which a hypothesis counts as a place.
@@ -28,11 +30,12 @@ class Trace:
     def __init__(self, run: Run) -> None:
         self._name, self._seed, self._world = run.scenario.name, run.seed, run.world
         self._filters = run.scenario.settings.filters
+        self._simulated = run.scenario.source.simulated
         self.steps = 0
         self._capacity = 256
         self._columns: dict[Hashable, Array] = {}
         self._events: list[tuple[int, float, Event]] = []
-        self._settings: list[tuple[int, Settings]] = []
+        self._settings: list[tuple[int, SettingsView]] = []
         self._problems: dict[str, dict[str, int]] = {name: {} for name in self._filters}
         self._entropies: dict[str, float] = {}
 
@@ -110,10 +113,10 @@ class Trace:
             for _, sensor in self._keys("nis", name)
         }
         refused_evidence = self._get(("refused evidence", name), 2)[:, 0].cumsum()
-        fitted = self.steps and not self._world.log
+        fitted = self.steps and self._simulated
         return FilterResult(
             spec.type,
-            spec.expect,
+            spec.expect.after,
             estimate,
             self._get(("cov", name), size * size).reshape(-1, size, size),
             self._world.difference(estimate, truth),
@@ -125,7 +128,8 @@ class Trace:
             innovations,
             tuple(self._sensor_fits(name)) if fitted else (),
             self._odometry_fit(name) if fitted else list,
-            problems=tuple(self._problems[name]),
+            tuple(self._problems[name]),
+            spec.expect,
         )
 
     def _sensor_fits(self, name: str) -> list[NoiseFit]:
@@ -149,7 +153,7 @@ class Trace:
     def _unchanged_from(self, name: str, source: str) -> int:
         """The row since which neither the real nor the assumed noise of a source has been set."""
 
-        def noises(settings: Settings) -> tuple[object, object]:
+        def noises(settings: SettingsView) -> tuple[object, object]:
             real = settings.odometry if source == ODOMETRY else settings.sensors[source]
             return real.noise, settings.assumed_by(settings.filters[name], source)
 

@@ -1,7 +1,7 @@
 """Timed commands: what a person does in the window, written down."""
 
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, Field
 
@@ -9,11 +9,9 @@ from bayesfilter_sim.config import tables
 from bayesfilter_sim.config.section import ConfigError, Key, Place, within
 from bayesfilter_sim.config.validation import validated
 from bayesfilter_sim.faults.base import Action
-from bayesfilter_sim.world.scene import Scene
+from bayesfilter_sim.scene import Scene
+from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.scenario.settings import Settings
 
 Speed = Annotated[float, Field(ge=-100, le=100)]
 SETTABLE = (
@@ -37,7 +35,7 @@ class Drive(Action):
     turn: Speed = 0.0
     """Radians per second to the left."""
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
         if self.turn and not world.angles:
             raise ConfigError("turn", "needs a robot with a heading")
@@ -63,7 +61,7 @@ class Goal(Resume):
     to: Place
     """`[x, y]`, or `[x]` in a corridor."""
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
         if len(self.to) != len(world.axes):
             raise ConfigError("to", f"must have {len(world.axes)} entries, but is {self.to}")
@@ -83,7 +81,7 @@ class Set(Action):
     value: float | bool
     """Its new value."""
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         key = tables.split(self.key)
         if not any(_matches(key, pattern) for pattern in SETTABLE):
             raise ConfigError("key", f"must be one of {', '.join(SETTABLE)}, but is {self.key!r}")
@@ -105,7 +103,7 @@ class Relocalize(Action):
 
     simulated: ClassVar[bool] = False
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         if not world.angles:
             raise ConfigError("type", "relocalize needs a robot with a heading")
 

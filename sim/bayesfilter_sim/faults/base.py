@@ -1,17 +1,15 @@
 """What every fault and every action has."""
 
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 from pydantic import model_validator
 
 from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.config.section import ConfigError, Seconds, Section, within
 from bayesfilter_sim.config.zone import Zone
-from bayesfilter_sim.world.scene import Scene
+from bayesfilter_sim.scene import Scene
+from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import STATES, World
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.scenario.settings import Settings
 
 
 class Entry(Section):
@@ -26,12 +24,8 @@ class Entry(Section):
     at: Seconds = 0.0
     """It takes effect in the first step at or after this time."""
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         """Raise `ConfigError` if it does not fit the scenario."""
-        if self.simulated and world.log:
-            raise ConfigError(
-                "type", f"{self.type} needs a simulated robot, but the world is a log"
-            )
         if world.dimensions < self.least_dimensions:
             raise ConfigError("type", f"{self.type} needs a floor; the state is {STATES[1]}")
 
@@ -61,13 +55,8 @@ class Fault(Entry):
             raise ConfigError("until", f"must be after at, which is {self.at:g}")
         return self
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
-        first = max(settings.steps_in(self.at), 1)
-        if self.until is not None and not world.log and settings.steps_in(self.until) <= first:
-            raise ConfigError("until", "leaves no step in which the fault holds; raise it, or rate")
-        if self.region and world.log and not world.log.truths:
-            raise ConfigError("region", "needs world.reference, to know where the robot is")
         if self.region:
             with within("region"):
                 self.region.check(world.bounds)

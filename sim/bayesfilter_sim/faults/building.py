@@ -1,7 +1,7 @@
 """Faults that make the building differ from the map that filters have."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +11,11 @@ from bayesfilter.robot.maps.occupancy import FREE, OCCUPIED, WALL_FROM
 from bayesfilter_sim.config.section import ConfigError, Point, Probability, within
 from bayesfilter_sim.config.zone import Zone
 from bayesfilter_sim.faults.base import Fault
+from bayesfilter_sim.scene import Scene, stream
 from bayesfilter_sim.world.ground import Ground
 from bayesfilter_sim.world.layout import Cells, Draft, Layout
-from bayesfilter_sim.world.scene import Scene, stream
+from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.scenario.settings import Settings
 
 # Nothing is put down within this many of the route planner's cells of the robot's edge.
 SPARED_CELLS = 4
@@ -33,7 +31,7 @@ class Alteration(Fault):
         raise NotImplementedError
 
     def begin(self, scene: Scene, index: int) -> None:
-        scene.alterations[index] = self
+        scene.alterations[index] = self.alter
         _rebuild(scene)
 
     def end(self, scene: Scene, index: int) -> None:
@@ -46,8 +44,8 @@ def _rebuild(scene: Scene) -> None:
     assert world.floor is not None
     assert isinstance(world.ground, Ground)
     draft = Draft.of(world.floor)
-    for index, alteration in sorted(scene.alterations.items()):
-        alteration.alter(draft, stream(scene.seed, f"fault {index}"))
+    for index, alter in sorted(scene.alterations.items()):
+        alter(draft, stream(scene.seed, f"fault {index}"))
     x, y, _ = scene.pose
     reach = world.radius + SPARED_CELLS * world.ground.cell
     around_robot = Zone(x=[x - reach, x + reach], y=[y - reach, y + reach]).cells(world.floor)
@@ -65,7 +63,7 @@ class AreaAlteration(Alteration):
     area: Zone
     """The rectangle, written like a `region`."""
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
         assert world.floor is not None
         with within("area"):
@@ -104,7 +102,7 @@ class Mirror(Alteration):
             raise ConfigError("ends", f"must be two different points, but is {self.ends}")
         return self
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
         low, high = world.bounds
         if (np.max(self.ends, axis=0) < low).any() or (np.min(self.ends, axis=0) > high).any():

@@ -1,7 +1,7 @@
 """Faults that part the robot from its odometry."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -9,11 +9,9 @@ from pydantic import Field
 from bayesfilter.robot.poses import STILL
 from bayesfilter_sim.config.section import ConfigError, Place, within
 from bayesfilter_sim.faults.base import Fault
-from bayesfilter_sim.world.scene import Scene
+from bayesfilter_sim.scene import Scene
+from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.scenario.settings import Settings
 
 # A random kidnap goes at least this many metres, in a world that is large enough.
 FAR_ENOUGH = 5.0
@@ -29,7 +27,7 @@ class Kidnap(Fault):
     """`[x, y, heading]`; without a heading it keeps its own. Default: a random pose, at least 5 m
     away if there is room."""
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
         if self.to is not None:
             with within("to"):
@@ -63,9 +61,9 @@ class Slip(Fault):
     pull: Annotated[float, Field(ge=-10, le=10)] = 0.0
     """Radians to the left that it reads in every true metre."""
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
-        if settings.odometry.source_in(world) != "wheels":
+        if settings.odometry.source != "wheels":
             raise ConfigError("type", "slip needs wheel odometry")
         if self.pull and not world.angles:
             raise ConfigError("pull", "needs a robot with a heading")
@@ -85,9 +83,9 @@ class Stalled(Fault):
     """When the fault ends, odometry jumps by all the motion that it missed, as when only its
     messages were lost. Otherwise that motion is never counted."""
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
-        if settings.odometry.source_in(world) == "none":
+        if settings.odometry.source == "none":
             raise ConfigError("type", "stalled needs odometry, and this robot has none")
 
     def during(self, scene: Scene, index: int, seconds: float) -> None:

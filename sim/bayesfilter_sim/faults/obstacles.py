@@ -1,7 +1,7 @@
 """Things that the map lacks: furniture and people."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -10,12 +10,10 @@ from bayesfilter.protocols import Array
 from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.section import WHOLE, ConfigError, Point
 from bayesfilter_sim.faults.base import Fault
+from bayesfilter_sim.scene import Scene
 from bayesfilter_sim.world.ground import Ground
-from bayesfilter_sim.world.scene import Scene
+from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.scenario.settings import Settings
 
 Count = Annotated[int, Field(ge=0, le=limits.OBSTACLES), WHOLE]
 Radius = Annotated[float, Field(ge=0.01, le=10)]
@@ -37,7 +35,7 @@ class Obstacles(Fault):
 
     count: Count
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
         total = sum(fault.count for fault in settings.faults if isinstance(fault, Obstacles))
         if total > limits.OBSTACLES:
@@ -54,7 +52,7 @@ class Furniture(Obstacles):
     radius: Radius = 0.3
     """Of each piece."""
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
         if self.position and self.count != 1:
             raise ConfigError("count", "is for random pieces; give one fault for each position")

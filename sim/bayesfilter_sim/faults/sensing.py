@@ -1,19 +1,17 @@
 """Faults of sensors."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 from bayesfilter_sim.config.section import ConfigError, Names, radians, require_names
 from bayesfilter_sim.config.zone import Zone
 from bayesfilter_sim.faults.base import Fault
+from bayesfilter_sim.scene import Scene
 from bayesfilter_sim.sensors.beams import LaserSpec
-from bayesfilter_sim.world.scene import Scene
+from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.scenario.settings import Settings
 
 Angle = Annotated[float, Field(ge=-math.tau, le=math.tau), radians(math.tau)]
 
@@ -26,7 +24,7 @@ class Outage(Fault):
     sensors: Annotated[Names, Field(min_length=1)] | None = None
     """Their names. Default: all of them."""
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
         require_names("sensors", self.sensors or (), settings.sensors, "sensor")
 
@@ -54,7 +52,7 @@ class BeamFault(Fault):
     sensors: Annotated[Names, Field(min_length=1)] | None = None
     """Their names. Default: every laser and sonar."""
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
         require_names("sensors", self.sensors or (), _scanners(settings), "laser or sonar")
         if not _scanners(settings):
@@ -65,7 +63,7 @@ class BeamFault(Fault):
         return self.sensors or _scanners(scene.settings)
 
 
-def _scanners(settings: "Settings") -> list[str]:
+def _scanners(settings: SettingsView) -> list[str]:
     return [name for name, spec in settings.sensors.items() if isinstance(spec, LaserSpec)]
 
 
@@ -77,7 +75,7 @@ class Misaligned(BeamFault):
     mirrored: bool = False
     """It is upside down, so its beams run clockwise."""
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
         if not (self.turn or self.mirrored):
             raise ValueError("needs a turn, or mirrored = true")

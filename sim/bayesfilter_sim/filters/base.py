@@ -1,7 +1,7 @@
 """What every filter of a scenario has, and the step that any belief takes."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -23,10 +23,8 @@ from bayesfilter_sim.config.section import (
 from bayesfilter_sim.frames import FilterFrame, Innovation, Peak
 from bayesfilter_sim.metrics.expectations import Expect
 from bayesfilter_sim.sensors.odometry import OdometryAssumed
+from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import STATES, World
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.scenario.settings import Settings
 
 Prior = Annotated[Literal["uniform", "wide", "start"], ANY_CASE] | Place
 PRIOR_STD = (0.1, 0.1, 0.05)
@@ -50,6 +48,8 @@ class Setup(NamedTuple):
     assumed: OdometryAssumed
     source: str = "wheels"
     """Of the odometry: "wheels", "gyro" or "none"."""
+    stamp: float | None = 0.0
+    """The time of `odometry`. None in a log, where that pose belongs to the first step."""
 
 
 class Inputs(NamedTuple):
@@ -170,7 +170,7 @@ class FilterSpec(Section):
         status = status_of(1.0, math.sqrt(cov.diagonal()[:2].max()))
         return FilterFrame(mean, cov, status, (Peak(mean, 1.0),))
 
-    def uses(self, settings: "Settings") -> list[str]:
+    def uses(self, settings: SettingsView) -> list[str]:
         """The names of the sensors that it reads."""
         return [name for name in settings.sensors if self.sensors is None or name in self.sensors]
 
@@ -189,14 +189,14 @@ class FilterSpec(Section):
         mean = start if self.prior == "start" else self.prior
         return bf.Gaussian(mean, np.diag(np.square(stds)), angles=world.angles)
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         """Raise `ConfigError` if the filter does not suit the world or its sensors."""
         kind = type(self)
         if kind.initial is FilterSpec.initial and kind.start is FilterSpec.start:
             raise ConfigError(
                 "type", f"{kind.__name__} must define initial(setup), or start and step"
             )
-        if self.needs_wheels and settings.odometry.source_in(world) != "wheels":
+        if self.needs_wheels and settings.odometry.source != "wheels":
             raise ConfigError("type", f"{self.type} needs wheel odometry")
         require_names("sensors", self.sensors or (), settings.sensors, "sensor")
         require_names("assumed", self.assumed, ["odometry", *settings.sensors], "sensor")
@@ -211,8 +211,6 @@ class FilterSpec(Section):
         if self.prior in ("uniform", "wide") and self.prior_std:
             cause = f'does not apply to a {self.prior} prior; set prior = "start"'
             raise ConfigError("prior_std", cause)
-        if self.prior == "start" and world.log and not world.log.truths:
-            raise ConfigError("prior", 'is "start", which needs world.reference; or give a pose')
 
 
 def wide_prior(world: World) -> "bf.Gaussian":

@@ -1,6 +1,6 @@
 """The Kalman filter, and its extended and unscented forms."""
 
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -11,10 +11,8 @@ from bayesfilter.protocols import Array
 from bayesfilter_sim.config.section import ConfigError
 from bayesfilter_sim.filters.base import FilterSpec, Inputs, Prior, Setup, wide_prior
 from bayesfilter_sim.frames import FilterFrame, Innovation
+from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.scenario.settings import Settings
 
 PLAUSIBLE = 0.999
 
@@ -71,7 +69,7 @@ class ExtendedSpec(FilterSpec):
         plausible = nis <= consistency.threshold(size, PLAUSIBLE)
         return Innovation(name, residual, cov, nis, size, used=True, plausible=plausible)
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
         if world.period:
             raise ConfigError("type", "a Gaussian cannot wrap round a ring; use grid or particles")
@@ -96,7 +94,7 @@ class KalmanSpec(ExtendedSpec):
     """The Kalman filter, exact for a linear problem: a robot with no heading, and position
     fixes."""
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
         curved = [name for name in self.uses(settings) if not settings.sensors[name].linear]
         if world.angles or curved:

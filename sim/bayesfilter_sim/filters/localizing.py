@@ -40,8 +40,13 @@ def start(setup: Setup, **options: Any) -> FilterFrame:
     assert floor is not None
     odometry = setup.assumed.model(setup.drive)
     localizer = Localizer(floor, setup.prior, odometry, seed=setup.seed, **options)
-    if not setup.world.log:
-        localizer.update(_given(setup.odometry, setup.source), stamp=0.0)
+    if setup.stamp is not None:
+        localizer.update(_given(setup.odometry, setup.source), stamp=setup.stamp)
+    return first_frame(localizer)
+
+
+def first_frame(localizer: Localizer) -> FilterFrame:
+    """Step 0 of a localizer that has taken no reading yet."""
     return _frame(localizer, localizer.belief, (), updated=True)
 
 

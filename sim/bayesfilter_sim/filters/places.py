@@ -11,7 +11,7 @@ from bayesfilter.spaces import Space
 from bayesfilter_sim.filters.base import status_of
 from bayesfilter_sim.filters.cells import states_of
 from bayesfilter_sim.frames import FilterFrame, Peak
-from bayesfilter_sim.metrics.result import RIGHT_METRES
+from bayesfilter_sim.metrics.trajectory import RIGHT_METRES
 from bayesfilter_sim.world.terrain import World
 
 # A place's core is the connected cells with this share of its peak's probability: for a Gaussian,

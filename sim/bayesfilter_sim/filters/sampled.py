@@ -3,7 +3,7 @@
 import math
 from contextlib import nullcontext
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -17,10 +17,8 @@ from bayesfilter_sim.config.zone import Zone
 from bayesfilter_sim.filters import cells, localizing, places
 from bayesfilter_sim.filters.base import FilterSpec, Inputs, Prior, Setup
 from bayesfilter_sim.frames import FilterFrame
+from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World, bounds_of
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.scenario.settings import Settings
 
 PARTICLES = 2_000
 # The share of the particles that are drawn afresh in each step, in case of a kidnap.
@@ -66,7 +64,7 @@ class SampledSpec(FilterSpec):
             return localizing.step(previous, inputs)
         return super().step(previous, inputs)
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
         unused = {"jump"} if world.angles else {"headings", "relocalize"}
         for key in sorted(unused & self.model_fields_set):

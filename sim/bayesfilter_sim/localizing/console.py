@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from bayesfilter_sim.metrics.result import RIGHT_METRES, RIGHT_RADIANS
+from bayesfilter_sim.metrics.trajectory import RIGHT_METRES, RIGHT_RADIANS
 
 REDRAW_S = 0.1
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bayesfilter.output import check_distinct
 from bayesfilter.robot.logs import BAG_SUFFIXES, bag_at
 from bayesfilter.robot.logs.tum import tum_line
-from bayesfilter_sim.localizing.replay import Step
+from bayesfilter_sim.replay import Step
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 

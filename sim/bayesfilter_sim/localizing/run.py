@@ -14,12 +14,11 @@ from typing import Any
 from bayesfilter.errors import BadFile
 from bayesfilter.output import blaming, replacing
 from bayesfilter.robot import Localizer, LoggedScan, OccupancyMap, Status, read_tum
-from bayesfilter.robot.logs import bag_at
 from bayesfilter.robot.logs.tum import Trajectory
 from bayesfilter_sim.localizing.outputs import CSV, TUM
-from bayesfilter_sim.localizing.replay import KEPT_LASERS, Step, lasers_on, replay
 from bayesfilter_sim.localizing.tally import Tally
 from bayesfilter_sim.metrics.trajectory import SAME_TIME, Errors, compare
+from bayesfilter_sim.replay import KEPT_LASERS, Step, is_stamped, lasers_on, replay
 
 # Shares of the filter's scans that fit the map. On another building's map some always do.
 BY_CHANCE, POORLY = 0.2, 0.6
@@ -49,7 +48,7 @@ def localize(
     tally = Tally(keep_path=reference is not None or "--plot" in job.outputs)
     with ExitStack() as stack:
         scratch = {name: stack.enter_context(replacing(path)) for name, path in job.outputs.items()}
-        batches = _batches(scans, floor, localizer, tally, stamped=bag_at(job.log) is not None)
+        batches = _batches(scans, floor, localizer, tally, is_stamped(job.log))
         _write_poses(job, scratch, _doubting(batches, job, tally, localizer))
         _check_map(job, tally, localizer)
         job.warnings += tally.problems

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesfilter.robot import Status
 from bayesfilter.robot.logs.tum import Trajectory
-from bayesfilter_sim.localizing.replay import Step
+from bayesfilter_sim.replay import Step
 
 # Corridors and corners of another building can fit for nearly this many metres.
 CHANCE_FIT = 10.0

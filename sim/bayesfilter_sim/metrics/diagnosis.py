@@ -8,7 +8,8 @@ import math
 from typing import NamedTuple
 
 from bayesfilter_sim.metrics import bands, measures
-from bayesfilter_sim.metrics.result import NoiseFit, Result
+from bayesfilter_sim.metrics.expectations import Expect
+from bayesfilter_sim.metrics.series import NoiseFit, RunSeries
 
 # An assumed standard deviation is at fault if it is off by this factor.
 OFF_BY = 1.5
@@ -31,10 +32,10 @@ class Diagnosis(NamedTuple):
         )
 
 
-def diagnose(name: str, run: Result) -> list[Diagnosis]:
+def diagnose(name: str, run: RunSeries, expect: Expect) -> list[Diagnosis]:
     """Too little assumed noise is always reported; too much, only if it shows in NEES or NIS."""
     subject = measures.Subject.of(run, name)
-    expect, nees = subject.filter.expect, measures.nees_band(subject)
+    nees = measures.nees_band(subject)
     tests = [(nees, expect.nees)] if nees else []
     tests += [(band, expect.nis) for band in measures.nis_bands(subject).values()]
     shown = {band.within(wanted).finding for band, wanted in tests}

@@ -1,7 +1,7 @@
 """The `expect` table. A new expectation is a field here and a function in `measures`."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -18,12 +18,10 @@ from bayesfilter_sim.config.section import (
     require_names,
 )
 from bayesfilter_sim.metrics import measures
-from bayesfilter_sim.metrics.result import Result
+from bayesfilter_sim.metrics.series import RunSeries
 from bayesfilter_sim.metrics.verdicts import Verdict
+from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.scenario.settings import Settings
 
 StatusName = Annotated[Literal["localized", "ambiguous", "lost"], ANY_CASE]
 Count = Annotated[int, Field(ge=1, le=10), WHOLE]
@@ -118,7 +116,7 @@ class Expect(Section):
             if isinstance(mark, By) and getattr(self, key) is not field.default
         }
 
-    def check(self, name: str, settings: "Settings", world: World) -> None:
+    def check(self, name: str, settings: SettingsView, world: World) -> None:
         """Refuse what no run of this scenario could measure."""
         if self.beats is not None:
             require_names(
@@ -128,11 +126,8 @@ class Expect(Section):
             raise ConfigError("heading_error", "needs a robot with a heading")
         if self.nis and not settings.filters[name].gives_innovations():
             raise ConfigError("nis", "needs a kalman, extended or unscented filter; use nees")
-        for key, mark in self.stated.items():
-            if mark.needs_truth and world.log and not world.log.truths:
-                raise ConfigError(key, "needs world.reference, a TUM file of the true poses")
 
-    def judge(self, name: str, run: Result) -> list[Verdict]:
+    def judge(self, name: str, run: RunSeries) -> list[Verdict]:
         """The verdicts on the filter `name`."""
         subject, verdicts = measures.Subject.of(run, name), []
         defined = subject.filter.defined
@@ -146,7 +141,7 @@ class Expect(Section):
             verdicts.append(Verdict(name, key, expected, measured, value, held, key in self.fails))
         return verdicts
 
-    def settled(self, name: str, run: Result) -> list[str]:
+    def settled(self, name: str, run: RunSeries) -> list[str]:
         """The keys whose verdicts would stand however the run went on."""
         subject = measures.Subject.of(run, name)._replace(ended=False)
         return [

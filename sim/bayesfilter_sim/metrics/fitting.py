@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
-from bayesfilter_sim.metrics.result import NoiseFit
-from bayesfilter_sim.scenario.settings import ODOMETRY
-from bayesfilter_sim.sensors.odometry import OdometryAssumed
+from bayesfilter_sim.metrics.series import NoiseFit
+from bayesfilter_sim.sensors.odometry import ODOMETRY, OdometryAssumed
 
 ROUNDS = 60
 # Twice the gain in log-likelihood that chance gives less than once in 10,000 runs.

@@ -26,7 +26,7 @@ def judged(frame: Frame, name: str) -> Iterator[tuple[Innovation, bool]]:
     # Late readings of one sensor can arrive together. Their innovations are in the same order.
     arrived: dict[str, deque[Observation]] = defaultdict(deque)
     for observation in frame.readings:
-        if not np.isnan(observation.values).all():
+        if not observation.spec.is_empty(observation.values):
             arrived[observation.sensor].append(observation)
     for innovation in innovations:
         waiting = arrived[innovation.sensor]

@@ -9,23 +9,24 @@ from numpy.typing import NDArray
 
 from bayesfilter.protocols import Array
 from bayesfilter_sim.metrics import bands
-from bayesfilter_sim.metrics.result import RIGHT_METRES, FilterResult, Result
+from bayesfilter_sim.metrics.series import FilterSeries, RunSeries
+from bayesfilter_sim.metrics.trajectory import RIGHT_METRES
 from bayesfilter_sim.metrics.verdicts import NEVER
 
 
 class Subject(NamedTuple):
     """One filter in a run. `counted` marks the steps from its `after` on."""
 
-    run: Result
-    filter: FilterResult
+    run: RunSeries
+    filter: FilterSeries
     counted: NDArray[np.bool_]
     ended: bool = True
     """False to give a filter that is still wrong the time so far, rather than "never"."""
 
     @classmethod
-    def of(cls, run: Result, name: str) -> "Subject":
+    def of(cls, run: RunSeries, name: str) -> "Subject":
         each = run.filters[name]
-        return cls(run, each, run.time >= each.expect.after - 1e-9)
+        return cls(run, each, run.time >= each.after - 1e-9)
 
     def known(self, values: NDArray[Any]) -> NDArray[Any]:
         """The values at the counted steps that have a truth."""
@@ -75,7 +76,7 @@ def heading_error(subject: Subject, limit: float) -> Outcome:
     return _at_most(_rms(subject.known(subject.filter.heading_error)), limit, " rad")
 
 
-def _next_fault(run: Result, start: float) -> float:
+def _next_fault(run: RunSeries, start: float) -> float:
     return min((at for at, event in run.events if event.began and at > start), default=math.inf)
 
 

@@ -1,145 +1,29 @@
-"""A run as arrays, with one row for each step from the first on."""
+"""A run's arrays together with its verdicts and diagnoses."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from bayesfilter.protocols import Array
-from bayesfilter_sim.frames import Event
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.metrics.diagnosis import Diagnosis
-    from bayesfilter_sim.metrics.expectations import Expect
-    from bayesfilter_sim.metrics.verdicts import Verdict
-
-# An estimate is right within this many metres and radians of the truth.
-RIGHT_METRES, RIGHT_RADIANS = 0.5, math.radians(15)
-
-
-class Innovations(NamedTuple):
-    """One sensor's normalized innovation squared at each step, and its number of components.
-
-    Both are 0 in steps with no reading, or with an outlier that the gate rightly refused.
-    """
-
-    nis: Array
-    size: Array
-
-
-class NoiseFit(NamedTuple):
-    """A standard deviation that a filter assumed, and the one that the run showed."""
-
-    source: str
-    key: str
-    assumed: float
-    fitted: float
-    samples: int
+from bayesfilter_sim.metrics.diagnosis import Diagnosis, diagnose
+from bayesfilter_sim.metrics.expectations import Expect
+from bayesfilter_sim.metrics.series import FilterSeries, RunSeries
+from bayesfilter_sim.metrics.verdicts import Verdict
 
 
 @dataclass(frozen=True)
-class FilterResult:
-    """One filter over T steps, for a state of n components. NaN where there is no truth."""
+class FilterResult(FilterSeries):
+    """One filter's arrays, and what was expected of it."""
 
-    type: str
-    expect: "Expect"
-    estimate: Array
-    """(T, n)"""
-    cov: Array
-    """(T, n, n)"""
-    offset: Array
-    """Estimate less truth, (T, n)."""
-    status: NDArray[np.str_]
-    entropy: Array
-    log_evidence: Array
-    """Of every reading so far, except outliers that the gate rightly refused."""
-    places: Array
-    """How many hypotheses hold a tenth or more of the probability."""
-    nearest_place: Array
-    """The distance from the truth to the nearest of those."""
-    innovations: dict[str, Innovations]
-    """By sensor; only for Gaussian filters."""
-    sensor_fits: tuple[NoiseFit, ...]
-    fit_odometry: Callable[[], list[NoiseFit]]
-    problems: tuple[str, ...] = ()
-    """Each thing that it said, at any step, was wrong with the robot's sensors."""
-
-    @cached_property
-    def fits(self) -> tuple[NoiseFit, ...]:
-        """Each noise as assumed and as fitted, since it was last `set`. A log gives none."""
-        return (*self.sensor_fits, *self.fit_odometry())
-
-    @cached_property
-    def defined(self) -> NDArray[np.bool_]:
-        """Whether the estimate is finite, and its covariance holds no NaN."""
-        finite = np.isfinite(self.estimate).all(axis=1)
-        return np.asarray(finite & ~np.isnan(self.cov).any(axis=(1, 2)))
-
-    @cached_property
-    def error(self) -> Array:
-        """The distance from the truth, in metres."""
-        return np.asarray(np.linalg.norm(self.offset[:, :2], axis=1))
-
-    @cached_property
-    def heading_error(self) -> Array:
-        """In radians; 0 where the state has no heading."""
-        return np.where(np.isfinite(self.error), abs(self.offset[:, 2:]).sum(axis=1), np.nan)
-
-    @cached_property
-    def bound(self) -> Array:
-        """The error that the filter claims to stay within: three of its widest deviations."""
-        variances, _ = _principal_axes(self.cov[:, :2, :2])
-        return np.asarray(3 * np.sqrt(variances[:, -1].clip(0)))
-
-    @cached_property
-    def wrong(self) -> NDArray[np.bool_]:
-        """More than 0.5 m or 15 degrees off, or not `defined`."""
-        return (self.error > RIGHT_METRES) | (self.heading_error > RIGHT_RADIANS) | ~self.defined
-
-    @cached_property
-    def whitened(self) -> Array:
-        """cov^(-1/2) offset, (T, n): standard normal for a filter that is honest."""
-        variances, axes = _principal_axes(self.cov)
-        along = np.einsum("tij,ti->tj", axes, self.offset) / np.sqrt(variances.clip(1e-18))
-        return np.asarray(np.einsum("tij,tj->ti", axes, along))
-
-    @cached_property
-    def nees(self) -> Array:
-        """offset' inv(cov) offset, which averages n for a filter that is honest."""
-        return np.asarray((self.whitened**2).sum(axis=1))
-
-
-def _principal_axes(covs: Array) -> tuple[Array, Array]:
-    """Eigenvalues (T, n) and eigenvectors (T, n, n). NaN for a covariance that is not finite."""
-    finite = np.isfinite(covs).all(axis=(1, 2))
-    variances = np.full(covs.shape[:2], np.nan)
-    axes = np.full(covs.shape, np.nan)
-    variances[finite], axes[finite] = np.linalg.eigh(covs[finite])
-    return variances, axes
+    expect: Expect
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(RunSeries):
     """What happened in one run, or in the part of it so far. It pickles, and holds no map."""
 
-    name: str
-    seed: int
-    time: Array
-    """(T,)"""
-    truth: Array
-    """(T, n)"""
-    odometry: Array
-    """Dead reckoning, (T, n)."""
-    events: tuple[tuple[float, Event], ...]
-    """The time at which each fault began or ended."""
     filters: dict[str, FilterResult]
 
     @cached_property
-    def verdicts(self) -> "list[Verdict]":
+    def verdicts(self) -> list[Verdict]:
         """Each expectation of each filter, as if the run ended here."""
         return [v for name, each in self.filters.items() for v in each.expect.judge(name, self)]
 
@@ -154,8 +38,7 @@ class Result:
         return all(verdict.passed for verdict in self.verdicts)
 
     @cached_property
-    def diagnoses(self) -> "list[Diagnosis]":
+    def diagnoses(self) -> list[Diagnosis]:
         """The filters that are overconfident or underconfident, and why."""
-        from bayesfilter_sim.metrics.diagnosis import diagnose
-
-        return [found for name, each in self.filters.items() for found in diagnose(name, self)]
+        filters = self.filters.items()
+        return [found for name, each in filters for found in diagnose(name, self, each.expect)]

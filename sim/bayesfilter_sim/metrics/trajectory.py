@@ -1,5 +1,6 @@
 """How far a trajectory is from a reference."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,10 @@ from numpy.typing import NDArray
 from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
 from bayesfilter.robot.logs.tum import Trajectory
-from bayesfilter_sim.metrics.result import RIGHT_METRES, RIGHT_RADIANS
 
+# An estimate is right within this distance and this angle of the truth.
+RIGHT_METRES = 0.5
+RIGHT_RADIANS = math.radians(15)
 # Seconds between two stamps that count as the same time. This is evo's default too.
 SAME_TIME = 0.01
 
@@ -27,6 +30,11 @@ class Errors(NamedTuple):
     wrong: int
 
 
+def is_wrong(metres: Array, radians: Array) -> NDArray[np.bool_]:
+    """Whether each error, in position and in heading, is too large to count as right."""
+    return (metres > RIGHT_METRES) | (radians > RIGHT_RADIANS)
+
+
 def compare(path: Trajectory, reference: Trajectory) -> Errors | None:
     """The errors at the stamps that match, or None if none do."""
     ours, theirs = paired(path.stamps, reference.stamps)
@@ -34,9 +42,11 @@ def compare(path: Trajectory, reference: Trajectory) -> Errors | None:
         return None
     offsets = path.poses[ours] - reference.poses[theirs]
     metres = np.hypot(offsets[:, 0], offsets[:, 1])
-    degrees = np.degrees(abs(wrap(offsets[:, 2])))
-    wrong = np.count_nonzero((metres > RIGHT_METRES) | (degrees > np.degrees(RIGHT_RADIANS)))
-    return Errors(len(metres), *_spread(metres), *_spread(degrees), int(wrong))
+    radians = abs(wrap(offsets[:, 2]))
+    wrong = np.count_nonzero(is_wrong(metres, radians))
+    return Errors(
+        len(metres), *_rms_median_max(metres), *_rms_median_max(np.degrees(radians)), int(wrong)
+    )
 
 
 def paired(stamps: Array, others: Array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -53,5 +63,5 @@ def paired(stamps: Array, others: Array) -> tuple[NDArray[np.intp], NDArray[np.i
     return matched, partners[matched]
 
 
-def _spread(errors: Array) -> tuple[float, float, float]:
+def _rms_median_max(errors: Array) -> tuple[float, float, float]:
     return float(np.sqrt(np.mean(errors**2))), float(np.median(errors)), float(errors.max())

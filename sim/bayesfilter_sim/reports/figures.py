@@ -124,7 +124,7 @@ def _consistency_tests(result: Result) -> list[tuple[str, str, Band]]:
     rows = []
     for index, (name, each) in enumerate(result.filters.items()):
         subject = measures.Subject.of(result, name)
-        label, counted = _for_nees(subject)
+        label, counted = _for_nees(subject, bool(each.expect.nees))
         bands = {label: (measures.nees_band(counted), each.expect.nees)}
         for sensor, nis in measures.nis_bands(subject).items():
             bands[f"NIS {sensor}"] = nis, each.expect.nis
@@ -134,7 +134,7 @@ def _consistency_tests(result: Result) -> list[tuple[str, str, Band]]:
     return rows
 
 
-def _for_nees(subject: measures.Subject) -> tuple[str, measures.Subject]:
+def _for_nees(subject: measures.Subject, expected: bool) -> tuple[str, measures.Subject]:
     """The NEES row's label, and the steps that it counts.
 
     A few steps at the wrong place, as after a kidnap, would dominate the mean.
@@ -142,7 +142,7 @@ def _for_nees(subject: measures.Subject) -> tuple[str, measures.Subject]:
     """
     each = subject.filter
     wrong = subject.known(each.wrong)
-    if each.expect.nees or not 0 < 2 * wrong.sum() < len(wrong):
+    if expected or not 0 < 2 * wrong.sum() < len(wrong):
         return "NEES", subject
     return "NEES if right", subject._replace(counted=subject.counted & ~each.wrong)
 

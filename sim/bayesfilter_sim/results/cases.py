@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from bayesfilter import BadFile
 from bayesfilter._checks import arguments
-from bayesfilter_sim.batch.options import MAX_SEEDS
+from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.plugins import PluginError
 from bayesfilter_sim.filters.base import FilterSpec
 from bayesfilter_sim.results.records import Record
@@ -53,7 +53,7 @@ class Case(NamedTuple):
 
     @classmethod
     def of(cls, name: str, scenario: Scenario, seeds: int, key: str) -> "Case":
-        first, seeds = scenario.settings.seed, arguments.count("seeds", seeds, 1, MAX_SEEDS)
+        first, seeds = scenario.settings.seed, arguments.count("seeds", seeds, 1, limits.SEEDS)
         if first + seeds - 1 > MAX_SEED:
             raise BadFile(f"{scenario.path}: seed: is too high to have {seeds - 1} more after it")
         return cls(name, scenario, range(first, first + seeds), key)

@@ -63,11 +63,11 @@ class Summary:
     errors: int
     tracebacks: dict[int, str]
     """By seed. Of the seeds that raised at the same lines, only the first is here."""
+    render: Callable[["Summary"], str] = object.__repr__
+    """Makes the text that it prints as."""
 
     def __repr__(self) -> str:
-        from bayesfilter_sim.reports.console import as_text
-
-        return as_text(self)
+        return self.render(self)
 
     @property
     def passed(self) -> bool:

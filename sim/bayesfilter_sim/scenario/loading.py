@@ -19,27 +19,30 @@ from bayesfilter_sim.faults import FAULTS
 from bayesfilter_sim.scenario.catalog import find_scenario
 from bayesfilter_sim.scenario.reading import Written, anchored, read
 from bayesfilter_sim.scenario.settings import Settings
+from bayesfilter_sim.scenario.sources.base import Source
+from bayesfilter_sim.scenario.sources.recorded import RecordedSource
+from bayesfilter_sim.scenario.sources.simulated import SimulatedSource
 
 
 class Scenario:
     """Everything that a run needs. It is immutable, and pickles with its maps and logs inside.
 
     `settings` holds every key of the file with defaults filled in, `world` the map or drawing,
-    `steps` and `duration` the length of a run, and `files` the scenario files that were read.
+    `source` the simulated or recorded robot, `steps` and `duration` the length of a run, and
+    `files` the scenario files that were read.
     """
 
     def __init__(self, written: Written, known: Files | None = None) -> None:
         self._written, self._files = written, Files(known)
         self.files, self.path = written.files, written.files[0]
         self.name = self.path.stem
-        world = written.table.get("world")
-        context = {"files": self._files, "recorded": isinstance(world, dict) and "log" in world}
         with self._blaming():
-            self.settings = validated(Settings, written.table, context)
-            with within("world"):
-                self.world = self.settings.world.build(self.settings.robot, self._files)
-            self.settings.check(self.world)
-        self.steps, self.duration = self.settings.steps(self.world), self.settings.end(self.world)
+            self.source = _source_of(written.table, self._files)
+            self.source.check()
+        self.settings = self.source.settings
+        self.world = self.source.world
+        self.steps = self.source.steps
+        self.duration = self.source.time_of(self.steps)
 
     @contextmanager
     def _blaming(self) -> Iterator[None]:
@@ -137,6 +140,15 @@ class Scenario:
         """Write `to_toml` to a file."""
         with replacing(Path(path)) as scratch:
             scratch.write_text(self.to_toml(Path(path).parent), encoding="utf-8")
+
+
+def _source_of(table: tables.Table, files: Files) -> Source:
+    """The one place that tells a recorded run from a simulated one."""
+    recorded = isinstance(table.get("world"), dict) and table["world"].get("log") is not None
+    settings = validated(Settings, table, {"files": files, "recorded": recorded})
+    with within("world"):
+        world = settings.world.build(settings.robot, files)
+    return RecordedSource(world, settings, files) if recorded else SimulatedSource(world, settings)
 
 
 def load_scenario(source: "str | Path | Scenario") -> Scenario:

@@ -11,7 +11,7 @@ from bayesfilter_sim.faults import ACTIONS, FAULTS
 from bayesfilter_sim.filters import FILTERS
 from bayesfilter_sim.scenario.schema import Schema, definitions
 from bayesfilter_sim.sensors import SENSORS
-from bayesfilter_sim.sensors.noise import Source
+from bayesfilter_sim.sensors.noise import NoisySection
 from bayesfilter_sim.sensors.odometry import OdometrySpec
 
 HEAD = """# Scenario reference
@@ -61,7 +61,7 @@ def reference_page() -> str:
         base = registry.base.__name__
         yield section(f"## {title}", base)
         for name, kind in registry.kinds.items():
-            note = _typical(kind) if issubclass(kind, Source) else ""
+            note = _typical(kind) if issubclass(kind, NoisySection) else ""
             yield section(f"### `{name}`", kind.__name__, base, note)
 
     parts = [
@@ -90,7 +90,7 @@ def reference_page() -> str:
     return "\n".join(parts)
 
 
-def _typical(kind: type[Source]) -> str:
+def _typical(kind: type[NoisySection]) -> str:
     values = ", ".join(f"{key} = {value:g}" for key, value in kind.typical.items())
     return f" Default `noise`: `{{ {values} }}`."
 

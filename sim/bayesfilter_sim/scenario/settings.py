@@ -15,13 +15,11 @@ from bayesfilter_sim.filters import FILTERS
 from bayesfilter_sim.filters.base import FilterSpec
 from bayesfilter_sim.sensors import SENSORS
 from bayesfilter_sim.sensors.base import SensorSpec
-from bayesfilter_sim.sensors.odometry import OdometrySpec
+from bayesfilter_sim.sensors.odometry import ODOMETRY, OdometrySpec
 from bayesfilter_sim.world.spec import RobotSpec, WorldSpec
 from bayesfilter_sim.world.terrain import World
 
-DEFAULT_DURATION = 60.0
 MAX_SEED = 2**63 - 1
-ODOMETRY = "odometry"
 
 AnySensor = Annotated[
     SensorSpec, PlainValidator(SENSORS.validate), WithJsonSchema(SENSORS.reference)
@@ -89,13 +87,10 @@ class Settings(Section):
                     raise ConfigError((group, name), cause)
         if ODOMETRY in self.sensors:
             raise ConfigError(("sensors", ODOMETRY), "has a table of its own: write [odometry]")
-        seconds = self.duration or DEFAULT_DURATION
-        if not self.world.log and seconds * self.rate > limits.STEPS:
-            raise ConfigError("duration", f"times rate may be at most {limits.STEPS:,} steps")
         return self
 
     def check(self, world: World) -> None:
-        """Refuse what is well formed but does not fit this world or the other tables."""
+        """Refuse a robot, a sensor or a filter that does not fit this world or the other tables."""
         with within("robot"):
             self.robot.check(world)
         with within(ODOMETRY):
@@ -103,32 +98,11 @@ class Settings(Section):
         for name, sensor in self.sensors.items():
             with within("sensors", name):
                 sensor.check(self, world)
-        if world.log and len(self.sensors) > 1:
-            raise ConfigError("sensors", "a log holds one laser, so give at most one sensor")
         for name, spec in self.filters.items():
             with within("filters", name):
                 spec.check(self, world)
                 with within("expect"):
                     spec.expect.check(name, self, world)
-        end = self.end(world)
-        for group, events in (("faults", self.faults), ("actions", self.actions)):
-            for index, event in enumerate(events):
-                with within(group, index):
-                    event.check(self, world)
-                    if event.at > end + 1e-9:
-                        cause = f"is {event.at:g} s, but the run ends at {end:g} s"
-                        raise ConfigError("at", f"{cause}; lower it or raise duration")
-
-    def steps(self, world: World) -> int:
-        """The number of steps in a run."""
-        if world.log:
-            return world.log.steps_in(self.duration or math.inf)
-        return max(1, self.steps_in(self.duration or DEFAULT_DURATION))
-
-    def end(self, world: World) -> float:
-        """The time of a run's last step."""
-        steps = self.steps(world)
-        return float(world.log.times[steps - 1]) if world.log else steps / self.rate
 
     def steps_in(self, seconds: float) -> int:
         """The number of steps that it takes for `seconds` to pass."""

@@ -1,26 +1,22 @@
 """What every sensor of a scenario has, and what a new one must add."""
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from bayesfilter.protocols import Array
-from bayesfilter.robot import LaserGeometry
 from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.section import ConfigError
 from bayesfilter_sim.frames import Marks, Observation
-from bayesfilter_sim.sensors.models import Models
-from bayesfilter_sim.sensors.noise import Assumed, Noise, Source
-from bayesfilter_sim.world.scene import Scene
+from bayesfilter_sim.scene import Scene
+from bayesfilter_sim.sensors.noise import Assumed, Noise, NoisySection
+from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import STATES, World
 
-if TYPE_CHECKING:
-    from bayesfilter_sim.scenario.settings import Settings
 
-
-class SensorSpec(Source):
+class SensorSpec(NoisySection):
     """Keys of every sensor."""
 
     typical: ClassVar[dict[str, float]] = {"std": 0.1}
@@ -96,44 +92,36 @@ class SensorSpec(Source):
         """A reading in a few words."""
         return ", ".join(f"{value:.2f}" for value in values[:6])
 
-    def logged_model(self, world: World, noise: Any, geometry: LaserGeometry) -> Any:
-        """The model of a sensor that a log holds."""
-        raise ConfigError("type", 'must be "laser": a log holds nothing else')
+    def is_empty(self, values: Array) -> bool:
+        """Whether a reading holds nothing to give to a filter."""
+        return bool(np.isnan(values).all())
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         """Raise `ConfigError` if the sensor does not fit the world."""
         if world.dimensions < self.least_dimensions:
             state, needed = STATES[world.dimensions], STATES[self.least_dimensions]
             raise ConfigError(
                 "type", f"{self.type} needs a state of {needed}, but here it is {state}"
             )
-        if world.log:
-            self.logged_model(world, self.assumed, world.log.scans[0].geometry)
-        else:
-            self.assumed_model(world, self.assumed)
-        if not world.log and (self.rate or 0) > settings.rate:
-            cause = f"is above the scenario's rate of {settings.rate:g}; raise that, or lower this"
-            raise ConfigError("rate", cause)
+        self.assumed_model(world, self.assumed)
         if self.noise.latency * settings.rate > limits.LATENCY_STEPS:
             raise ConfigError(
                 ("noise", "latency"), f"may be at most {limits.LATENCY_STEPS:,} steps"
             )
 
-    def observe(self, name: str, models: Models, scene: Scene) -> Observation | None:
-        """Take a reading. Noise is drawn even for a lost one, so later readings do not change."""
+    def delivered(
+        self, name: str, values: Array, ideal: Array, model: Any, scene: Scene
+    ) -> Array | None:
+        """Measured values with the rest of their noise and their faults, or None if they are lost.
+
+        Noise is drawn even for a lost reading, so that later readings do not change.
+        """
         noise = self.noise
-        model = models.of(None, name, self, noise, scene.step)
-        scene.measuring = name
-        values, ideal = self.measure(model, scene, scene.rng(f"sensor {name}"))
         if isinstance(noise, Noise):
-            values = noise.spoil(values, ideal, model, name, scene)
+            values = noise.corrupted(values, ideal, model, name, scene)
         values = self.encoded(values)
         if name in scene.frozen:
             values = scene.last.get(name, values)
         scene.last[name] = values
         lost = noise.dropout and scene.rng(f"dropout of {name}").random() < noise.dropout
-        if lost or not self.enabled or name in scene.muted:
-            return None
-        return Observation(
-            name, scene.step, values, None if scene.world.log else ideal, self, model
-        )
+        return None if lost or not self.enabled or name in scene.muted else values

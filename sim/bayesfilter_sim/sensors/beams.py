@@ -1,24 +1,21 @@
 """Sensors that measure the distance to walls along beams."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from bayesfilter.protocols import Array
-from bayesfilter.robot import Laser, LaserGeometry, OccupancyMap
+from bayesfilter.robot import Laser, OccupancyMap
 from bayesfilter.robot.poses import Pose, compose
 from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.section import ANY_CASE, WHOLE, Amount, ConfigError, Mount, radians
 from bayesfilter_sim.frames import Marks, Observation
+from bayesfilter_sim.scene import Flaws, Scene
 from bayesfilter_sim.sensors.base import SensorSpec
 from bayesfilter_sim.world.optics import NO_MIRRORS, trace
-from bayesfilter_sim.world.scene import Flaws, Scene
 from bayesfilter_sim.world.terrain import World
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.scenario.settings import Settings
 
 Beams = Annotated[int, Field(ge=1, le=limits.BEAMS), WHOLE]
 Range = Annotated[float, Field(gt=0, le=1000)]
@@ -72,12 +69,6 @@ class LaserSpec(SensorSpec):
             raise ConfigError("range_min", f"must be below range_max, which is {self.range_max:g}")
         return self
 
-    def check(self, settings: "Settings", world: World) -> None:
-        super().check(settings, world)
-        if world.log:
-            for key in sorted(self.model_fields_set - set(SensorSpec.model_fields)):
-                raise ConfigError(key, "does not apply: the log says how its laser is built")
-
     @property
     def span(self) -> tuple[float, float]:
         return -self.clock_offset, self.sweep - self.clock_offset
@@ -104,15 +95,7 @@ class LaserSpec(SensorSpec):
             beams=self.beams,
         )
 
-    def logged_model(self, world: World, noise: Any, geometry: LaserGeometry) -> Laser:
-        assert world.assumed_floor is not None
-        return Laser(world.assumed_floor, *geometry, std=noise.std)
-
     def measure(self, model: Laser, scene: Scene, rng: np.random.Generator) -> tuple[Array, Array]:
-        if log := scene.world.log:
-            ideal = log.scans[scene.step - 1].ranges
-            hits = (ideal > model.range_min) & (ideal < model.range_max)
-            return ideal + hits * rng.normal(0.0, model.std, len(ideal)), ideal
         flaws = scene.flaws.get(scene.measuring) or Flaws()
         directions = model.directions(self.beams)
         if flaws.mirrored:
@@ -151,6 +134,10 @@ class LaserSpec(SensorSpec):
             values = values.clip(max=self.range_max)
         return cast(Array, values.astype(np.float32)) if self.float32 else values
 
+    def is_empty(self, values: Array) -> bool:
+        """A scan of invalid ranges still tells the localizer that its laser is blind."""
+        return not len(values)
+
     def residuals(self, observation: Observation) -> dict[str, Array]:
         errors = observation.errors
         return {"std": errors[abs(errors) < WILD]}
@@ -174,9 +161,6 @@ class SonarSpec(LaserSpec):
     """Beyond this there is no echo."""
     cone: Annotated[float, Field(ge=0, le=math.pi), radians(math.pi)] = 0.2
     """The full width of each cone, in radians."""
-
-    def logged_model(self, world: World, noise: Any, geometry: LaserGeometry) -> Any:
-        return SensorSpec.logged_model(self, world, noise, geometry)
 
     def _ranges(self, scene: Scene, poses: Array, directions: Array) -> Array:
         along_axis = super()._ranges

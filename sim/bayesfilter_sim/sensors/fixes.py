@@ -1,7 +1,7 @@
 """Sensors that read part of the state directly."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -12,10 +12,8 @@ from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.config.section import ConfigError, Mount
 from bayesfilter_sim.frames import Marks
 from bayesfilter_sim.sensors.base import SensorSpec
+from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.scenario.settings import Settings
 
 
 class MountedSpec(SensorSpec):
@@ -24,7 +22,7 @@ class MountedSpec(SensorSpec):
     mount: Mount = Field(default=[0.0, 0.0, 0.0])
     """Its pose on the robot: `[ahead, left, turn]`."""
 
-    def check(self, settings: "Settings", world: World) -> None:
+    def check(self, settings: SettingsView, world: World) -> None:
         if any(self.mount) and not world.angles:
             raise ConfigError("mount", "needs a robot with a heading")
         super().check(settings, world)

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from bayesfilter.protocols import Array
 from bayesfilter_sim.config.section import Amount, ConfigError
 from bayesfilter_sim.frames import Observation
+from bayesfilter_sim.scene import Scene
 from bayesfilter_sim.sensors.fixes import MountedSpec
 from bayesfilter_sim.sensors.noise import LabelAssumed, LabelNoise
 from bayesfilter_sim.world.ground import Ground
-from bayesfilter_sim.world.scene import Scene
 from bayesfilter_sim.world.terrain import World
 from bayesfilter_sim.world.tiles import DOOR, PLAIN, Tiles
 

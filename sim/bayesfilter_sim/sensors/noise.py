@@ -1,7 +1,7 @@
 """What is really wrong with a sensor (`noise`), and what a filter is told about it (`assumed`)."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field, ValidationInfo, model_validator
@@ -9,12 +9,10 @@ from pydantic import Field, ValidationInfo, model_validator
 from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import Array
 from bayesfilter_sim.config.section import Amount, Number, Positive, Probability, Section
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.world.scene import Scene
+from bayesfilter_sim.scene import Scene
 
 
-class Source(Section):
+class NoisySection(Section):
     """A table with `noise` and `assumed`, in which the second defaults to the first."""
 
     typical: ClassVar[dict[str, float]] = {}
@@ -70,7 +68,7 @@ class Noise(Delivery):
     outlier_std: Amount = 5.0
     """The standard deviation of the extra error of an outlier."""
 
-    def spoil(self, values: Array, ideal: Array, model: Any, name: str, scene: "Scene") -> Array:
+    def corrupted(self, values: Array, ideal: Array, model: Any, name: str, scene: Scene) -> Array:
         """Add all but the Gaussian noise. Each kind draws from a random stream of its own."""
         if not (self.tails or self.bias or self.drift or self.quantize or self.outliers):
             return values
@@ -97,7 +95,7 @@ class Noise(Delivery):
         """The components that are in the unit of `std`."""
         return slice(None)
 
-    def _drift(self, size: int, name: str, scene: "Scene") -> Array:
+    def _drift(self, size: int, name: str, scene: Scene) -> Array:
         since, offsets = scene.drifts.get(name, (0.0, np.zeros(size)))
         std = self.drift * math.sqrt(scene.time - since)
         offsets = np.resize(offsets, size) + scene.rng(f"drift of {name}").normal(0.0, std, size)

@@ -11,10 +11,11 @@ from bayesfilter.models.linear import LinearMove
 from bayesfilter.robot import Odometry
 from bayesfilter.robot.poses import STILL, Pose
 from bayesfilter_sim.config.section import ANY_CASE, ConfigError, Section
-from bayesfilter_sim.sensors.noise import Source
-from bayesfilter_sim.world.scene import Scene
+from bayesfilter_sim.scene import Scene
+from bayesfilter_sim.sensors.noise import NoisySection
 from bayesfilter_sim.world.terrain import World
 
+ODOMETRY = "odometry"
 Spread = Annotated[float, Field(ge=0, le=100)]
 
 
@@ -54,7 +55,7 @@ class OdometryNoise(OdometryAssumed):
     """Radians to the left that it reads in every second, as with a gyro's bias."""
 
 
-class OdometrySpec(Source):
+class OdometrySpec(NoisySection):
     """The robot's measurement of its own motion, with which every filter predicts."""
 
     typical: ClassVar[dict[str, float]] = {"travel": 0.05, "turn": 0.05, "veer": 0.0}
@@ -77,10 +78,6 @@ class OdometrySpec(Source):
         """Raise `ConfigError` if it does not fit the world."""
         if self.source != "wheels" and not world.angles:
             raise ConfigError("source", "needs a robot with a heading")
-
-    def source_in(self, world: World) -> str:
-        """`source`, or "none" in a log that has no odometry."""
-        return "none" if world.log and not world.log.has_odometry else self.source
 
     def sensed(self, motion: Pose) -> Pose:
         """The part of a motion that the source can measure."""

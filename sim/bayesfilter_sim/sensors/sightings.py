@@ -16,10 +16,10 @@ from bayesfilter.robot.poses import Pose, compose
 from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.section import Point, Positive
 from bayesfilter_sim.frames import Marks, Observation
+from bayesfilter_sim.scene import Scene
 from bayesfilter_sim.sensors.beams import FULL_TURN, Fov
 from bayesfilter_sim.sensors.fixes import MountedSpec
 from bayesfilter_sim.sensors.noise import SightingAssumed, SightingNoise
-from bayesfilter_sim.world.scene import Scene
 from bayesfilter_sim.world.terrain import World
 
 # A landmark may hang on a wall, so the last metres of the line of sight are not checked.

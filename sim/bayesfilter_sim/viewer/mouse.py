@@ -65,7 +65,7 @@ class Mouse:
 
     def _is_robot(self, camera: Camera, at: At) -> bool:
         moment = self._player.moment
-        if moment is None or moment.frame.truth is None or moment.scenario.world.log:
+        if moment is None or moment.frame.truth is None or not moment.scenario.source.simulated:
             return False
         if moment.scenario.world.floor is None:
             return math.dist(corridor.robot_place(camera, moment.frame.truth), at) < 12 + REACH

@@ -3,23 +3,39 @@
 import math
 from bisect import bisect_right
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import Pose, compose
-from bayesfilter_sim.world.ground import Spot
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.world.scene import Scene
+from bayesfilter_sim.world.ground import Ground, Line, Spot
+from bayesfilter_sim.world.settings import SettingsView
+from bayesfilter_sim.world.terrain import World
 
 # Seconds to wait before trying again when furniture blocks every way.
 PATIENCE = 1.0
 TRIES = 3
 # Metres between collision checks under manual control.
 STRIDE = 0.04
+
+
+class Surroundings(Protocol):
+    """What a driver reads of a `Scene`."""
+
+    world: World
+    settings: SettingsView
+    time: float
+    pose: Pose
+    furniture: dict[int, Array]
+
+    @property
+    def ground(self) -> Ground | Line: ...
+
+    def rng(self, name: str) -> np.random.Generator: ...
+
+    def discs(self, *groups: dict[int, Array]) -> Array: ...
 
 
 class Path:
@@ -60,7 +76,7 @@ class Driver:
         """Forget the path, because the robot or the floor has changed."""
         self.path, self.waits_until = None, 0.0
 
-    def move(self, scene: "Scene", seconds: float) -> Pose:
+    def move(self, scene: Surroundings, seconds: float) -> Pose:
         """The robot's pose after `seconds`."""
         if self.manual is not None:
             return _steered(scene, self.manual, seconds)
@@ -68,7 +84,7 @@ class Driver:
             self._plan(scene)
         return scene.pose if self.path is None else self._follow(scene, self.path, seconds)
 
-    def _plan(self, scene: "Scene") -> None:
+    def _plan(self, scene: Surroundings) -> None:
         ground, here = scene.ground, scene.pose[:2]
         for _ in range(TRIES):
             goal = self._destination(scene)
@@ -81,7 +97,7 @@ class Driver:
             self._arrive()
         self.waits_until = scene.time + PATIENCE
 
-    def _destination(self, scene: "Scene") -> Spot | None:
+    def _destination(self, scene: Surroundings) -> Spot | None:
         ground, robot, here = scene.ground, scene.settings.robot, scene.pose[:2]
         if self.goal is not None:
             return ground.nearest(self.goal, here)
@@ -96,7 +112,7 @@ class Driver:
         self.waypoint += self.goal is None
         self.path = self.goal = None
 
-    def _follow(self, scene: "Scene", path: Path, seconds: float) -> Pose:
+    def _follow(self, scene: Surroundings, path: Path, seconds: float) -> Pose:
         """Go as far as the turn rate allows. Where even a short way is too sharp, turn in place."""
         robot, (x, y, heading) = scene.settings.robot, scene.pose
         most = robot.turn_rate * seconds if scene.world.angles else math.inf
@@ -111,7 +127,7 @@ class Driver:
         return x, y, wrap(heading + math.copysign(most, turn))
 
 
-def _steered(scene: "Scene", velocity: Pose, seconds: float) -> Pose:
+def _steered(scene: Surroundings, velocity: Pose, seconds: float) -> Pose:
     """Drive by hand, up to whatever is in the way."""
     world, pose = scene.world, scene.pose
     parts = max(1, math.ceil(math.hypot(*velocity[:2]) * seconds / STRIDE))

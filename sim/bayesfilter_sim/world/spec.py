@@ -11,9 +11,8 @@ from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.files import Files
 from bayesfilter_sim.config.section import ANY_CASE, ConfigError, Place, Section, within
 from bayesfilter_sim.config.zone import Zone
-from bayesfilter_sim.world import log as recording
-from bayesfilter_sim.world import tiles as drawing
 from bayesfilter_sim.world.terrain import World, bounds_of, shared_world
+from bayesfilter_sim.world.tiles import read_corridor, read_floor
 
 Waypoints = Annotated[list[Place], Field(min_length=1, max_length=limits.WAYPOINTS)]
 
@@ -41,10 +40,6 @@ class RobotSpec(Section):
     has no heading: its state is (x, y), and its odometry is in the world's axes."""
 
     def check(self, world: World) -> None:
-        if world.log:
-            for key in sorted(self.model_fields_set - {"drive", "radius"}):
-                raise ConfigError(key, "does not apply: in a log, the robot goes where it went")
-            return
         if self.start is not None:
             with within("start"):
                 world.pose(self.start)
@@ -114,20 +109,13 @@ class WorldSpec(Section):
                 raise ConfigError(key, "needs a robot with a heading")
         if self.corridor is not None:
             with within("corridor"):
-                corridor = drawing.read_corridor(self.corridor, self.tile)
-            return shared_world(1, None, corridor, robot.radius, self.ring, None)
-        kind = "map" if self.floor is None else "floor"
-        with within(kind):
-            tiles = None if self.floor is None else drawing.read_floor(self.floor, self.tile)
+                corridor = read_corridor(self.corridor, self.tile)
+            return shared_world(1, None, corridor, robot.radius, self.ring)
+        with within("map" if self.floor is None else "floor"):
+            tiles = None if self.floor is None else read_floor(self.floor, self.tile)
             floor = tiles.floor if tiles else files.read(str(self.map), read_map)
         assumed = self._assumed(floor, files)
-        log = None
-        if self.log is not None:
-            if dimensions < 3:
-                raise ConfigError("log", 'needs a robot with a heading, not drive = "point"')
-            log = recording.load(self.log, self.reference, self.scan_topic, self.odom, files)
-        with within(kind):
-            return shared_world(dimensions, floor, tiles, robot.radius, False, log, assumed)
+        return shared_world(dimensions, floor, tiles, robot.radius, False, assumed)
 
     def _assumed(self, floor: OccupancyMap, files: Files) -> OccupancyMap:
         """The map that filters are given."""
@@ -136,7 +124,7 @@ class WorldSpec(Section):
                 floor = files.read(self.assumed_map, read_map)
         if self.assumed_floor is not None:
             with within("assumed_floor"):
-                floor = drawing.read_floor(self.assumed_floor, self.tile).floor
+                floor = read_floor(self.assumed_floor, self.tile).floor
         if self.mapped is not None:
             with within("mapped"):
                 floor = _cropped(floor, self.mapped)

@@ -11,7 +11,6 @@ from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
 from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.world.ground import Ground, Line, Spot
-from bayesfilter_sim.world.log import Recording
 from bayesfilter_sim.world.tiles import Tiles
 
 STATES = {1: "x alone", 2: "(x, y)", 3: "(x, y, heading)"}
@@ -22,7 +21,7 @@ class World:
 
     A state has `dimensions` components: x; (x, y); or (x, y, heading). `floor` is the map, which a
     corridor lacks, and `tiles` the drawing, which a ROS map lacks. `period` is the length of a
-    corridor whose ends are joined, and otherwise 0. `log` is set if the robot is a recorded one.
+    corridor whose ends are joined, and otherwise 0.
     `assumed_floor` is the map that filters are given, which is `floor` unless it is passed.
     """
 
@@ -33,17 +32,14 @@ class World:
         tiles: Tiles | None,
         radius: float,
         ring: bool,
-        log: Recording | None,
         assumed_floor: OccupancyMap | None = None,
     ) -> None:
         self.dimensions, self.floor, self.tiles = dimensions, floor, tiles
         self.assumed_floor = assumed_floor or floor
-        self.radius, self.log = radius, log
+        self.radius = radius
         self.axes = tuple(range(min(dimensions, 2)))
         self.angles = (2,) if dimensions == 3 else ()
         self.period = float(self.bounds[1, 0]) if ring else 0.0
-        if log is None:
-            _ = self.ground  # A floor with no room for the robot is refused now.
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "World":
         return self

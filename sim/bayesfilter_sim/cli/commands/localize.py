@@ -8,8 +8,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from bayesfilter_sim.machine import require_memory
-
 Triple = tuple[float, float, float] | None
 Limits = tuple[float, float, float, float] | None
 
@@ -104,7 +102,6 @@ def command(
     ] = False,
 ) -> None:
     """Find where a robot was, from its recorded laser scans, any odometry, and a map."""
-    require_memory()
     if watch:
         from bayesfilter_sim.viewer import require_display, watch_log
 

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from bayesfilter.output import replacing
-from bayesfilter_sim.machine import require_memory
 
 
 def command(
@@ -14,7 +13,6 @@ def command(
     markdown: Annotated[bool, typer.Option("--markdown", help="The reference page.")] = False,
 ) -> None:
     """Print the JSON Schema of scenario files, with which editors complete and check them."""
-    require_memory()
     from bayesfilter_sim.scenario.reference import reference_page
     from bayesfilter_sim.scenario.schema import json_schema
 

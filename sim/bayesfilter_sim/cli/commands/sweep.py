@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from bayesfilter_sim.batch.options import Jobs, Scheduler, Seeds
-from bayesfilter_sim.machine import require_memory
+from bayesfilter_sim.cli.options import Jobs, Scheduler, Seeds
 
 VARY = (
     "A dotted key and its values: sensors.gps.noise.std=0.1,0.2,0.4 or KEY=FIRST:LAST:COUNT,"
@@ -27,7 +26,6 @@ def command(
     fresh: Annotated[bool, Option("--fresh", help="Run again what is already done.")] = False,
 ) -> None:
     """Vary a scenario over values and seeds, and show where each filter breaks. Resumes."""
-    require_memory()
     from bayesfilter_sim.scenario.loading import load_scenario
     from bayesfilter_sim.sweeps.axes import read_axes
     from bayesfilter_sim.sweeps.sweeping import run_sweep

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from bayesfilter_sim.batch.options import Jobs, Scheduler, Seeds
-from bayesfilter_sim.machine import require_memory
+from bayesfilter_sim.cli.options import Jobs, Scheduler, Seeds
 
 
 def _output(metavar: str, text: str) -> Any:
@@ -29,7 +28,6 @@ def command(
     csv: Annotated[Path | None, _output("DIR", "Every step, in a CSV file for each run.")] = None,
 ) -> None:
     """Run scenarios with no window, and check what they expect. Exits 1 if any fails."""
-    require_memory()
     from bayesfilter_sim.batch.suite import run_suite
     from bayesfilter_sim.reports.console import note
     from bayesfilter_sim.reports.outputs import Outputs

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from bayesfilter_sim.machine import require_memory
 from bayesfilter_sim.scenario.catalog import DEFAULT
 
 LEAST_SIZE, MOST_SIZE = (320, 200), (7680, 4320)
@@ -29,7 +28,6 @@ def command(
     ] = 1.0,
 ) -> None:
     """Watch filters localize a robot, and interfere. Press H in the window for its controls."""
-    require_memory()
     from bayesfilter_sim.viewer import watch
 
     watch(scenario, seed=seed, frames=frames, record=record, size=_pixels(size), speed=speed)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 from pygame import FRect
 
 from bayesfilter_sim.viewer.graphics import theme
@@ -73,9 +72,4 @@ def _timeline(ui: Context, rect: FRect) -> None:
 
 
 def _scrub(ui: Context, share: float, let_go: bool) -> None:
-    scenario = ui.moment.scenario
-    time = share * ui.moment.span
-    if log := scenario.world.log:
-        ui.player.seek(int(np.searchsorted(log.times, time, side="right")) if share else 0)
-    else:
-        ui.player.seek(round(time * scenario.settings.rate))
+    ui.player.seek(ui.moment.scenario.source.step_shown_at(share * ui.moment.span))

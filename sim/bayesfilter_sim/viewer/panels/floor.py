@@ -56,7 +56,8 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
     for name in names:
         _belief(ui, camera, name)
     # Few of a log's scans have a reference pose, so a robot drawn at them would blink.
-    if "truth" in layers and ui.moment.frame.truth is not None and not camera.plane.world.log:
+    if "truth" in layers and ui.moment.scenario.source.simulated:
+        assert ui.moment.frame.truth is not None
         _robot(ui, camera, ui.moment.frame.truth)
     if "hypotheses" in layers and not ui.moment.predicting:
         _hypotheses(ui, camera, top)

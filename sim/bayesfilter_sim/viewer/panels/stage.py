@@ -132,8 +132,9 @@ def draw_legend(ui: Context, rect: FRect, camera: Camera) -> None:
     right = rect.right - theme.PAD
     right -= _scale_bar(ui, camera, right, y) + theme.PAD
     names = list(ui.moment.frame.filters)
-    keys = [("truth", "reference" if world.log else "truth", theme.TRUTH)]
-    keys = keys if not world.log or world.log.truths else []
+    source = ui.moment.scenario.source
+    keys = [("truth", "truth" if source.simulated else "reference", theme.TRUTH)]
+    keys = keys if source.has_truth else []
     keys += [("estimate", name if names[1:] else "estimate", ui.colour(name)) for name in names]
     keys += [("readings", "readings", theme.READING), ("odometry", "odometry", theme.ODOMETRY)]
     x = rect.left + theme.PAD
@@ -148,7 +149,7 @@ def draw_legend(ui: Context, rect: FRect, camera: Camera) -> None:
             else:
                 canvas.box(FRect(x, y - 1, 13, 3), colour, 1)
             x += 18 + canvas.text(label, (x + 18, y), theme.SMALL, theme.SOFT) + theme.PAD
-    hints = [] if world.log else HINTS[: 1 + len(world.axes)]
+    hints = HINTS[: 1 + len(world.axes)] if source.simulated else []
     while hints and canvas.width("  ·  ".join(hints), theme.SMALL) > right - x - 2 * theme.PAD:
         hints = hints[:-1]
     canvas.text("  ·  ".join(hints), ((x + right) / 2, y), theme.SMALL, theme.FAINT, align=0.5)

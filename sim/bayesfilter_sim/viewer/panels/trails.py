@@ -30,7 +30,7 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
 
     odometry = trail(result.odometry, np.array(frame.odometry))
     if "odometry" in ui.view.layers:
-        shown = _anchored(ui, odometry) if ui.moment.scenario.world.log else odometry
+        shown = odometry if ui.moment.scenario.source.simulated else _anchored(ui, odometry)
         ui.canvas.dashes(camera.show(shown), theme.ODOMETRY)
     travel = np.append(0, np.hypot(*np.diff(odometry, axis=0).T).cumsum())
     if "truth" in ui.view.layers:

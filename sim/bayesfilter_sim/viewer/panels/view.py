@@ -76,7 +76,7 @@ class View:
         camera = Camera.fitting(moment.plane, rect, moment.plane.box, MARGIN)
         if self.follow and not self.carrying:
             frame = moment.frame
-            known = frame.truth is not None and not moment.scenario.world.log
+            known = frame.truth is not None and moment.scenario.source.simulated
             state = frame.truth if known else frame.filters[moment.focus].estimate
             self.centre = tuple(moment.plane.of(np.asarray(state)).tolist())
         return camera._replace(centre=self.centre or camera.centre, zoom=camera.zoom * self.zoom)

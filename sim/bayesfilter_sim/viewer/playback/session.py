@@ -83,7 +83,7 @@ class Session:
         self.trace = Trace(run)
         self.recent = Recent({}, {}, ()).after(run.frame)
         self.checkpoints: dict[int, tuple[Snapshot, Recent]] = {0: (run.snapshot(), self.recent)}
-        self.last_step = run.scenario.steps if run.world.log else limits.STEPS
+        self.last_step = limits.STEPS if run.scenario.source.simulated else run.scenario.steps
         self._spacing = 8
         self._needs_restore = False
         self._result: Result | None = None
@@ -98,10 +98,10 @@ class Session:
         """How long `step` stays on show at normal speed."""
         if step == 0:
             return PRIOR_SECONDS
-        if log := self.run.world.log:
-            times = log.times[step - 1 : step + 1]
-            return min(float(times[-1] - times[0]), LONGEST_STEP)
-        return min(1 / self.run.scenario.settings.rate, LONGEST_STEP)
+        source = self.run.scenario.source
+        seconds = source.time_of(min(step + 1, self.last_step)) - source.time_of(step)
+        # Rounded, so that equal steps take equally many frames of a film.
+        return min(round(seconds, 9), LONGEST_STEP)
 
     def go_to(self, step: int, seconds: float = math.inf) -> None:
         """Get to `step`, or as near as is possible in `seconds`."""

@@ -1,6 +1,5 @@
 """Where a run comes from: a scenario file or a log. The simulator loads only when one opens."""
 
-import copy
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -51,31 +50,9 @@ class LogSource(NamedTuple):
     localizer: "Localizer"
 
     def open(self) -> "Run":
-        from bayesfilter.robot import PoseGrid
-        from bayesfilter_sim.config.files import Files
-        from bayesfilter_sim.engine.runner import Run
-        from bayesfilter_sim.scenario.loading import Scenario
-        from bayesfilter_sim.scenario.reading import Written
-        from bayesfilter_sim.world.log import read_scans
+        from bayesfilter_sim.engine.log_run import run_of_log
 
-        files, localizer = Files(), copy.copy(self.localizer)
-        files.read(str(self.map), lambda _: localizer.floor)
-        options = {**self.options, "warn": lambda _: None}  # `localize` has printed them
-        files.read(str(self.path), lambda path: read_scans(path, **options))
-        paths = {"map": self.map, "log": self.path, "reference": self.reference}
-        belief = localizer.belief
-        name = "grid" if isinstance(belief, PoseGrid) else "particles"
-        table = {
-            "description": f"A recorded log, localized on {self.map.name}.",
-            "world": {key: str(path) for key, path in paths.items() if path},
-            "robot": {"drive": localizer.odometry.drive},
-            "filters": {name: {"type": name}},
-        }
-        run = Run(Scenario(Written(table, (self.path,), {}), files))
-        start = run.frame.filters[name]
-        start = start._replace(prior=belief, predicted=belief, belief=belief, memory=localizer)
-        run.frame = run.frame._replace(filters={name: start})
-        return run
+        return run_of_log(self.path, self.map, self.reference, self.options, self.localizer)
 
     def files(self, run: "Run") -> list[Path]:
         return []

@@ -2,23 +2,20 @@
 
 import copy
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import STILL, Pose
+from bayesfilter_sim.frames import Observation
 from bayesfilter_sim.world.driving import Driver
 from bayesfilter_sim.world.ground import Ground, Line
-from bayesfilter_sim.world.layout import Layout
+from bayesfilter_sim.world.layout import Draft, Layout
+from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World
-
-if TYPE_CHECKING:
-    from bayesfilter_sim.faults.building import Alteration
-    from bayesfilter_sim.frames import Observation
-    from bayesfilter_sim.scenario.settings import Settings
 
 NO_DISCS = np.empty((0, 3))
 NO_DISCS.flags.writeable = False
@@ -45,7 +42,7 @@ class Scene:
     """What faults and actions change, and sensors read. A deep copy is a snapshot."""
 
     world: World
-    settings: "Settings"
+    settings: SettingsView
     seed: int
     step: int = 0
     time: float = 0.0
@@ -59,8 +56,10 @@ class Scene:
     """Discs (k, 3) of x, y and radius, by the fault that put them there."""
     people: dict[int, Array] = field(default_factory=dict)
     """The same, with a fourth column for each one's course."""
-    alterations: dict[int, "Alteration"] = field(default_factory=dict)
-    """The faults in force that change the building."""
+    alterations: dict[int, Callable[[Draft, np.random.Generator], None]] = field(
+        default_factory=dict
+    )
+    """How each fault in force changes the building."""
     layout: Layout | None = None
     """What they have made of it; None until the first of them."""
     recent_motions: tuple[Pose, ...] = ()
@@ -85,7 +84,7 @@ class Scene:
     """The sensors that repeat themselves in this step."""
     last: dict[str, Array] = field(default_factory=dict)
     drifts: dict[str, tuple[float, Array]] = field(default_factory=dict)
-    in_transit: list[tuple[float, "Observation"]] = field(default_factory=list)
+    in_transit: list[tuple[float, Observation]] = field(default_factory=list)
     """Late readings, each with the time at which it arrives."""
     _streams: dict[str, np.random.Generator] = field(default_factory=dict)
 

@@ -1,16 +1,22 @@
-"""A recorded log, fed to a localizer scan by scan."""
+"""A recorded log, fed to a localizer scan by scan.
+
+`localize` streams a log through `replay`. A scenario's recorded source, which can also rewind and
+add faults, takes its lasers and its stamps from here, and so gives the same poses.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from bayesfilter.protocols import Reading
-from bayesfilter.robot import Estimate, Laser, LaserGeometry, Localizer, LoggedScan, OccupancyMap
+from bayesfilter.robot import Estimate, Laser, Localizer, LoggedScan, OccupancyMap
+from bayesfilter.robot.logs import bag_at
 
 # Some drivers change their angles a little with every scan.
 KEPT_LASERS = 256
 
-Lasers = Callable[[LaserGeometry], Laser]
+Lasers = Callable[..., Laser]
 
 
 class Step(NamedTuple):
@@ -22,18 +28,22 @@ class Step(NamedTuple):
 
 
 def lasers_on(floor: OccupancyMap) -> Lasers:
-    """The laser model for any geometry, built once."""
-    return lru_cache(KEPT_LASERS)(lambda geometry: Laser(floor, *geometry))
+    """The laser model for any geometry, built once. Keywords go to `Laser`."""
+    return lru_cache(KEPT_LASERS)(lambda geometry, **options: Laser(floor, *geometry, **options))
+
+
+def is_stamped(log: Path) -> bool:
+    """Whether each scan's odometry is that of its stamp.
+
+    It is in a bag. In a CARMEN log it is not, and stamps can run backwards.
+    """
+    return bag_at(log) is not None
 
 
 def replay(
     scans: Iterable[LoggedScan], localizer: Localizer, lasers: Lasers, stamped: bool = False
 ) -> Iterator[Step]:
-    """One step for each scan. The localizer is updated only as steps are asked for.
-
-    `stamped` says that each scan's odometry is that of its stamp, as in a bag. In a CARMEN log it
-    is not, and stamps can run backwards.
-    """
+    """One step for each scan. The localizer is updated only as steps are asked for."""
     update = localizer.update
     for scan in scans:
         seconds, odometry, ranges, geometry = scan

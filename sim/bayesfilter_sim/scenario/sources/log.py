@@ -1,0 +1,93 @@
+"""Reading a whole log, and its reference poses, into memory."""
+
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesfilter.protocols import Array
+from bayesfilter.robot import LoggedScan, read_log, read_tum
+from bayesfilter.robot.logs.tum import Trajectory
+from bayesfilter.robot.poses import Pose
+from bayesfilter_sim.config import limits
+from bayesfilter_sim.config.files import Files, Parcel
+from bayesfilter_sim.config.section import within
+from bayesfilter_sim.metrics.trajectory import paired
+from bayesfilter_sim.replay import is_stamped
+from bayesfilter_sim.world.spec import WorldSpec
+
+# The least time between two steps, in seconds.
+TICK = 1e-6
+# Past this share of a limit, a log is only counted, and read again if it proves to be within it.
+KEPT_SHARE = 0.05
+
+
+class Log(NamedTuple):
+    """A whole log. Scan k is step k + 1 of a run."""
+
+    scans: list[LoggedScan]
+    stamped: bool
+    """Whether each scan's odometry is that of its stamp."""
+    times: Array
+    """Of each scan, in seconds from the first. They always rise."""
+    truths: dict[int, Pose]
+    """The reference poses, by step."""
+
+    def scans_within(self, seconds: float) -> int:
+        """How many scans there are in the first `seconds`."""
+        return int(np.searchsorted(self.times, seconds, side="right"))
+
+
+def load_log(world: WorldSpec, files: Files) -> Log:
+    """Read the log and the reference that a `[world]` table names."""
+    options: dict[str, Any] = {}
+    if world.scan_topic:
+        options["scan_topics"] = (world.scan_topic,)
+    if world.odom:
+        options["odom"] = world.odom
+    with within("log"):
+        log = files.parcel(str(world.log), read_scans, **options)
+    with within("reference"):
+        return _with_reference(
+            log, files.parcel(world.reference, read_tum) if world.reference else None
+        )
+
+
+@lru_cache(maxsize=2)
+def _with_reference(parcel: Parcel, reference: Parcel | None) -> Log:
+    scans, stamped = parcel.content
+    stamps = np.array([scan.stamp for scan in scans])
+    # Stamps can run backwards, but the order of the file is the true one.
+    ticks = TICK * np.arange(len(scans))
+    times = np.maximum.accumulate(stamps - stamps[0] - ticks) + ticks
+    return Log(scans, stamped, times, _truths(reference.content, stamps) if reference else {})
+
+
+def _truths(reference: Trajectory, stamps: Array) -> dict[int, Pose]:
+    rows, scans = paired(reference.stamps, stamps)
+    if not len(scans):
+        raise ValueError(
+            f"has no pose at the time of a scan: its stamps start at {reference.stamps[0]:.3f} and"
+            f" the log's at {stamps[0]:.3f}"
+        )
+    return dict(zip((scans + 1).tolist(), map(tuple, reference.poses[rows].tolist()), strict=True))
+
+
+def read_scans(path: Path, **options: Any) -> tuple[list[LoggedScan], bool]:
+    """Every scan, within the limits, and `is_stamped`. `options` go to `read_log`."""
+    scans, count, ranges = [], 0, 0
+    for scan in read_log(path, **options):
+        count, ranges = count + 1, ranges + len(scan.ranges)
+        if count <= KEPT_SHARE * limits.STEPS and ranges <= KEPT_SHARE * limits.LOGGED_RANGES:
+            scans.append(scan)
+        if ranges > limits.LOGGED_RANGES or count > limits.STEPS:
+            raise ValueError(
+                f"may hold at most {limits.STEPS:,} scans and {limits.LOGGED_RANGES:,} ranges;"
+                " `bayesfilter localize` streams logs of any length"
+            )
+    if len(scans) < count:
+        options["warn"] = lambda _: None
+        scans += islice(read_log(path, **options), len(scans), None)
+    return scans, is_stamped(path)
