@@ -12,7 +12,7 @@ from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import STILL, Pose
 from bayesfilter_sim.frames import Observation
 from bayesfilter_sim.world.driving import Driver
-from bayesfilter_sim.world.ground import Ground, Line
+from bayesfilter_sim.world.ground import Corridor, Ground
 from bayesfilter_sim.world.layout import Draft, Layout
 from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World
@@ -22,12 +22,12 @@ NO_DISCS.flags.writeable = False
 
 
 def stream(seed: int, name: str) -> np.random.Generator:
-    """Random numbers of one's own, which nothing else in the run draws from."""
+    """An independent random stream for each name, so that one user's draws affect no other's."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(name.encode())))
 
 
 @dataclass
-class Flaws:
+class BeamDefects:
     """What faults do to one laser or sonar."""
 
     turn: float = 0.0
@@ -68,22 +68,24 @@ class Scene:
     """Rows of (seconds from now, x, y, unwrapped heading), over the times that sensors need."""
     stalled: bool = False
     """Whether odometry reports no motion in this step."""
-    withheld: Pose = STILL
+    unreported_motion: Pose = STILL
     """The motion that odometry has measured and not yet reported."""
     search_step: int | None = None
     """The last step in which filters were asked to relocalize."""
-    flaws: defaultdict[str, Flaws] = field(default_factory=lambda: defaultdict(Flaws))
+    defects: defaultdict[str, BeamDefects] = field(default_factory=lambda: defaultdict(BeamDefects))
     """In this step, by sensor."""
     measuring: str = ""
     """The name of the sensor that is taking its reading."""
-    counted: Pose = (0.0, 0.0, 0.0)
+    wheel_motion: Pose = (0.0, 0.0, 0.0)
     """This step's motion as the wheels count it, before noise."""
     muted: set[str] = field(default_factory=set)
     """The sensors that give nothing in this step."""
     frozen: set[str] = field(default_factory=set)
     """The sensors that repeat themselves in this step."""
     last: dict[str, Array] = field(default_factory=dict)
+    """Each sensor's latest values."""
     drifts: dict[str, tuple[float, Array]] = field(default_factory=dict)
+    """Each sensor's random-walk bias, with the time at which it was last advanced."""
     in_transit: list[tuple[float, Observation]] = field(default_factory=list)
     """Late readings, each with the time at which it arrives."""
     _streams: dict[str, np.random.Generator] = field(default_factory=dict)
@@ -94,7 +96,7 @@ class Scene:
         return np.array(self.pose[: self.world.dimensions])
 
     @property
-    def ground(self) -> Ground | Line:
+    def ground(self) -> Ground | Corridor:
         """Where the robot can drive now."""
         return self.layout.ground if self.layout else self.world.ground
 

@@ -18,7 +18,7 @@ from bayesfilter.robot import (
     write_map,
 )
 from bayesfilter_sim import cli, run_scenario
-from bayesfilter_sim.localizing.tally import Tally
+from bayesfilter_sim.localizing.statistics import ReplayStatistics
 from bayesfilter_sim.replay import Step
 from logs.writers import CONTAINERS, Recording, flaser
 
@@ -302,7 +302,7 @@ def test_real_bags_end_where_they_should_with_no_options(run, data, log, floor, 
 
 
 @pytest.mark.parametrize(
-    ("stretches", "never_held"),
+    ("stretches", "localized_only_by_chance"),
     [
         ([("localized", 6), ("lost", 6)] * 9, True),
         ([("localized", 12), ("lost", 90)], False),  # it drove off the map
@@ -311,14 +311,16 @@ def test_real_bags_end_where_they_should_with_no_options(run, data, log, floor, 
     ],
 )
 @pytest.mark.parametrize("source", ["wheels", "gyro", "none"])
-def test_which_runs_are_localized_no_longer_than_chance_allows(stretches, never_held, source):
-    tally = Tally(keep_path=False)
+def test_which_runs_are_localized_no_longer_than_chance_allows(
+    stretches, localized_only_by_chance, source
+):
+    tally = ReplayStatistics(keep_path=False)
     statuses = [Status(name) for name, metres in stretches for _ in range(2 * metres)]
     for index, status in enumerate(statuses):
         pose = index / 2, 0, 0
         scan = SimpleNamespace(odometry={"wheels": pose, "gyro": (0, 0, 1), "none": None}[source])
         tally.add([Step(scan, None, SimpleNamespace(status=status, pose=pose))])
-    assert tally.never_held == never_held
+    assert tally.localized_only_by_chance == localized_only_by_chance
 
 
 def test_the_map_of_another_real_building_is_reported(run, data):
@@ -391,7 +393,7 @@ def test_a_file_of_another_kind_is_named_as_such(run, tmp_path, content, kind):
 
 def test_a_wrong_map_is_doubted_before_the_log_ends(run, monkeypatch):
     monkeypatch.setattr("bayesfilter_sim.localizing.run.KEPT_LASERS", 20)
-    monkeypatch.setattr("bayesfilter_sim.localizing.run.PATIENCE", 2)
+    monkeypatch.setattr("bayesfilter_sim.localizing.run.EARLY_CHECK", 2)
     assert run().err == ""
     write_map("closet.yaml", OccupancyMap(np.pad(np.zeros((20, 20)), 1, constant_values=100), 0.05))
     note, error = run(map="closet.yaml").err.splitlines()

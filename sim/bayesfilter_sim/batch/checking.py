@@ -28,6 +28,6 @@ def check_scenario(
         case = Case.load(file.stem, file, seeds, "only")
     jobs = min(arguments.count("jobs", jobs, 1, 1_000_000), len(case.seeds))
     with open_ledger() as ledger, workers([case.scenario], jobs, scheduler) as perform:
-        for product in perform(Task(0, seed) for seed in case.seeds):
-            ledger.add(case.key, product.record)
+        for result in perform(Task(0, seed) for seed in case.seeds):
+            ledger.add(case.key, result.record)
         return replace(summarize(case, ledger), render=as_text)

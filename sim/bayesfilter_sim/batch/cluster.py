@@ -11,8 +11,10 @@ from typing import Any
 from bayesfilter_sim.batch.fingerprint import code_fingerprint
 from bayesfilter_sim.batch.tasks import Pool, perform_packed
 
-# Seconds to wait for the scheduler, and for a cluster with no workers to get one.
-ANSWER_S, NO_WORKERS_S = 10, 60
+# Seconds to wait for the scheduler to answer.
+ANSWER_S = 10
+# Seconds to wait for a cluster with no workers to get one.
+NO_WORKERS_S = 60
 
 
 @contextmanager
@@ -20,13 +22,14 @@ def cluster(address: str) -> Iterator[Pool]:
     """Connect to a scheduler. Dask gives the tasks of a worker that dies to the others."""
     distributed = _distributed()
     with _quiet(), _connect(distributed, address) as client:
-        executor, code = client.get_executor(pure=False), code_fingerprint()
+        executor = client.get_executor(pure=False)
+        code = code_fingerprint()
         try:
             yield Pool(
                 # As a task's result, and not scattered, a scenario outlives the worker holding it.
                 lambda packed: client.submit(bytes, packed, pure=False),
                 lambda shared, task: executor.submit(perform_packed, shared, task, code),
-                _Census(client, address),
+                _ThreadCount(client, address),
             )
         except distributed.KilledWorker:
             cause = "one run killed several workers in a row, perhaps for lack of memory"
@@ -80,20 +83,24 @@ def _connect(distributed: Any, address: str) -> Any:
         raise ConnectionError(f"--scheduler {address}: {cause}") from None
 
 
-class _Census:
+class _ThreadCount:
     """The cluster's number of threads, asked for at most once a second."""
 
     def __init__(self, client: Any, address: str) -> None:
-        self._client, self._address = client, address
-        self._threads, self._due, self._staffed = 0, 0.0, time.monotonic()
+        self._client = client
+        self._address = address
+        self._threads = 0
+        self._due = 0.0
+        self._last_had_workers = time.monotonic()
 
     def __call__(self) -> int:
         now = time.monotonic()
         if now >= self._due:
             if self._threads:
-                self._staffed = now
-            self._threads, self._due = sum(self._client.nthreads().values()), now + 1
-            if not self._threads and now - self._staffed > NO_WORKERS_S:
+                self._last_had_workers = now
+            self._threads = sum(self._client.nthreads().values())
+            self._due = now + 1
+            if not self._threads and now - self._last_had_workers > NO_WORKERS_S:
                 cause = f"it has had no workers for {NO_WORKERS_S} s; start some with `dask worker`"
                 raise ConnectionError(f"--scheduler {self._address}: {cause}")
         return max(self._threads, 1)

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from bayesfilter_sim.scenario.loading import Scenario
 
-# These only show results.
-DISPLAY = {"cli", "reports", "sweeps", "viewer"}
+# These packages only show results, so a change to them makes no result stale.
+OUTPUT_PACKAGES = {"cli", "reports", "sweeps", "viewer"}
 
 
 def scenario_fingerprint(scenario: "Scenario") -> str:
-    """Of its keys, the maps, logs and plug-ins as they were loaded, and the code that runs it."""
+    """A digest of its keys, its maps, logs and plug-ins as loaded, and the code that runs it."""
     content = io.BytesIO()
     pickler = pickle.Pickler(content)
     pickler.fast = True  # Equal values then give equal bytes, whichever objects they share.
@@ -32,22 +32,23 @@ def scenario_fingerprint(scenario: "Scenario") -> str:
 
 
 def code_fingerprint() -> str:
-    """Of the library and the simulator. A version number would miss edits to a checkout."""
+    """A digest of the library and the simulator. A version would miss edits to a checkout."""
     return _package_fingerprint("bayesfilter") + _package_fingerprint("bayesfilter_sim")
 
 
 @cache
 def _library_versions() -> list[str]:
-    """Of the libraries whose rounding and random numbers decide a run."""
+    """The versions of the libraries whose rounding and random numbers decide a run."""
     return [version(name) for name in ("numba", "numpy", "scipy")]
 
 
 @cache
 def _package_fingerprint(name: str) -> str:
-    spec, digest = find_spec(name), hashlib.sha256()
+    spec = find_spec(name)
+    digest = hashlib.sha256()
     assert spec is not None
     folders = [Path(folder) for folder in spec.submodule_search_locations or ()]
-    unused = DISPLAY if name == "bayesfilter_sim" else set()
+    unused = OUTPUT_PACKAGES if name == "bayesfilter_sim" else set()
     files = [
         file
         for folder in folders

@@ -19,8 +19,10 @@ class Progress:
     """Counts runs from `done` to `total` while it is entered."""
 
     def __init__(self, total: int, done: int = 0) -> None:
-        self.total, self.done = total, done
-        self._first, self._start = done, time.monotonic()
+        self.total = total
+        self.done = done
+        self._first = done
+        self._start = time.monotonic()
         self._due = self._start + LINE_EVERY_S
         self._bar = progress.Progress(
             progress.BarColumn(),
@@ -44,7 +46,8 @@ class Progress:
 
     def advance(self) -> None:
         """Count one more."""
-        self.done, now = self.done + 1, time.monotonic()
+        self.done = self.done + 1
+        now = time.monotonic()
         self._bar.advance(self._task)
         if self._bar.disable and now >= self._due and self.done < self.total:
             # Ever less often, so that a night's run does not flood the log.

@@ -16,7 +16,8 @@ from bayesfilter_sim.results.summary import Summary, summarize
 
 def run_suite(cases: Sequence[Case], outputs: Outputs, jobs: int, scheduler: str | None) -> bool:
     """Whether all passed."""
-    start, runs = time.perf_counter(), sum(len(case.seeds) for case in cases)
+    start = time.perf_counter()
+    runs = sum(len(case.seeds) for case in cases)
     with open_ledger() as ledger:
         suite = _Suite(cases, outputs, ledger)
         with workers([case.scenario for case in cases], min(jobs, runs), scheduler) as perform:
@@ -33,27 +34,32 @@ def run_suite(cases: Sequence[Case], outputs: Outputs, jobs: int, scheduler: str
 
 class _Suite:
     def __init__(self, cases: Sequence[Case], outputs: Outputs, ledger: Ledger) -> None:
-        self._cases, self._outputs, self._ledger = cases, outputs, ledger
+        self._cases = cases
+        self._outputs = outputs
+        self._ledger = ledger
         self.summaries: list[Summary] = []
         self.seconds = [0.0] * len(cases)
         # By case: the seed that the report shows, and its figures.
         self.figures: dict[int, tuple[int, dict[str, str]]] = {}
 
     def run(self, perform: Perform, progress: Progress) -> None:
-        cases, steps, report = self._cases, bool(self._outputs.csv), bool(self._outputs.report)
+        cases = self._cases
+        steps = bool(self._outputs.csv)
+        report = bool(self._outputs.report)
         left = [len(case.seeds) for case in cases]
         tasks = (
             Task(index, seed, steps, report and seed == cases[index].seeds[0])
             for index, seed in in_order(cases)
         )
-        for product in perform(tasks):
-            index, seed = product.task.case, product.task.seed
-            self._ledger.add(cases[index].key, product.record)
-            self.seconds[index] += product.seconds
-            if product.steps:
-                self._outputs.save_steps(index, seed, product.steps)
-            if product.figures:
-                self.figures[index] = seed, product.figures
+        for result in perform(tasks):
+            index = result.task.case
+            seed = result.task.seed
+            self._ledger.add(cases[index].key, result.record)
+            self.seconds[index] += result.seconds
+            if result.steps:
+                self._outputs.save_steps(index, seed, result.steps)
+            if result.figures:
+                self.figures[index] = seed, result.figures
             left[index] -= 1
             progress.advance()
             while (shown := len(self.summaries)) < len(cases) and not left[shown]:
@@ -68,6 +74,6 @@ class _Suite:
             for index, summary in enumerate(self.summaries)
             if summary.failures and summary.failures[0].seed != summary.case.seeds[0]
         ]
-        for product in perform(tasks):
-            if product.figures:
-                self.figures[product.task.case] = product.task.seed, product.figures
+        for result in perform(tasks):
+            if result.figures:
+                self.figures[result.task.case] = result.task.seed, result.figures

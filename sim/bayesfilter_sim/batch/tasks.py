@@ -27,7 +27,7 @@ class Task(NamedTuple):
     figures: bool = False
 
 
-class Product(NamedTuple):
+class TaskResult(NamedTuple):
     """What a task gives back: `steps` as CSV, and `figures` as SVG by their titles."""
 
     task: Task
@@ -41,38 +41,38 @@ class Pool(NamedTuple):
     """`share` turns a pickled scenario into what `submit` takes. `size` counts the workers."""
 
     share: Callable[[bytes], Any]
-    submit: Callable[[Any, Task], Future[Product]]
+    submit: Callable[[Any, Task], Future[TaskResult]]
     size: Callable[[], int]
 
 
-def perform(scenario: "Scenario | Unloaded", task: Task) -> Product:
-    """Run it. A filter that raises fails its seed; a scenario that cannot start is bad input."""
+def perform(scenario: "Scenario | Unloaded", task: Task) -> TaskResult:
+    """A filter that raises fails its seed. A scenario that cannot start is bad input."""
     from bayesfilter_sim.engine.trace import run_scenario
     from bayesfilter_sim.results.cases import Unloaded
     from bayesfilter_sim.results.records import Record
 
     if isinstance(scenario, Unloaded):
-        return Product(task, scenario.record, 0.0)
+        return TaskResult(task, scenario.record, 0.0)
     start = time.perf_counter()
     try:
         result = run_scenario(scenario, task.seed)
         record = Record.of(result)
     except (Exception, SystemExit) as error:  # a user's plug-in may raise anything
-        _pass_on(error)
-        return Product(task, Record.of_error(task.seed, error), time.perf_counter() - start)
-    product = Product(task, record, time.perf_counter() - start)
+        _raise_unless_filters_fault(error)
+        return TaskResult(task, Record.of_error(task.seed, error), time.perf_counter() - start)
+    done = TaskResult(task, record, time.perf_counter() - start)
     if task.steps:
         from bayesfilter_sim.reports.steps import steps_csv
 
-        product = product._replace(steps=steps_csv(result))
+        done = done._replace(steps=steps_csv(result))
     if task.figures:
         from bayesfilter_sim.reports.figures import draw_figures
 
-        product = product._replace(figures=draw_figures(scenario, result))
-    return product
+        done = done._replace(figures=draw_figures(scenario, result))
+    return done
 
 
-def perform_packed(packed: bytes, task: Task, code: str | None = None) -> Product:
+def perform_packed(packed: bytes, task: Task, code: str | None = None) -> TaskResult:
     """`perform` in a worker, whose code must have the fingerprint `code` if that is given."""
     if code not in (None, code_fingerprint()):
         raise ValueError(
@@ -85,8 +85,8 @@ def perform_packed(packed: bytes, task: Task, code: str | None = None) -> Produc
 _unpacked = lru_cache(maxsize=2)(pickle.loads)
 
 
-def _pass_on(error: BaseException) -> None:
-    """Raise what is no fault of the filter's. numba reports Ctrl-C in a kernel as a SystemError."""
+def _raise_unless_filters_fault(error: BaseException) -> None:
+    """Raise Ctrl-C, which numba may wrap in a SystemError, lack of memory, and bad input."""
     for cause in causes(error):
         if isinstance(cause, KeyboardInterrupt):
             raise KeyboardInterrupt from None

@@ -14,7 +14,7 @@ from functools import cache, lru_cache, partial
 from multiprocessing import Pipe, resource_tracker
 from typing import TYPE_CHECKING, Any
 
-from bayesfilter_sim.batch.tasks import Pool, Product, Task, perform, perform_packed
+from bayesfilter_sim.batch.tasks import Pool, Task, TaskResult, perform, perform_packed
 from bayesfilter_sim.batch.threads import ONE_THREAD
 
 if TYPE_CHECKING:
@@ -22,36 +22,36 @@ if TYPE_CHECKING:
     from bayesfilter_sim.scenario.loading import Scenario
 
 # Tasks handed out for each worker, so that none waits for its next.
-AHEAD = 2
+TASKS_PER_WORKER = 2
 
-Perform = Callable[[Iterable[Task]], Iterator[Product]]
+Perform = Callable[[Iterable[Task]], Iterator[TaskResult]]
 
 
 @contextmanager
 def workers(
     scenarios: "Sequence[Scenario | Unloaded]", jobs: int, scheduler: str | None
 ) -> Iterator[Perform]:
-    """Give a function that performs tasks, and yields their products as they finish."""
+    """Give a function that performs tasks, and yields their results as they finish."""
     if scheduler is not None:
         from bayesfilter_sim.batch.cluster import cluster
 
         with cluster(scheduler) as pool:
-            yield partial(_spread, pool, scenarios)
+            yield partial(_perform_in_pool, pool, scenarios)
     elif jobs > 1:
         with _processes(jobs) as pool:
-            yield partial(_spread, pool, scenarios)
+            yield partial(_perform_in_pool, pool, scenarios)
     else:
         yield lambda tasks: (perform(scenarios[task.case], task) for task in tasks)
 
 
-def _spread(
+def _perform_in_pool(
     pool: Pool, scenarios: "Sequence[Scenario | Unloaded]", tasks: Iterable[Task]
-) -> Iterator[Product]:
+) -> Iterator[TaskResult]:
     shared = lru_cache(maxsize=1)(lambda case: pool.share(pickle.dumps(scenarios[case])))
     waiting = iter(tasks)
-    running: set[Future[Product]] = set()
+    running: set[Future[TaskResult]] = set()
     while True:
-        room = AHEAD * pool.size()
+        room = TASKS_PER_WORKER * pool.size()
         while len(running) < room and (task := next(waiting, None)):
             running.add(pool.submit(shared(task.case), task))
         if not running:
@@ -68,11 +68,11 @@ def _processes(jobs: int) -> Iterator[Pool]:
 
     size = min(jobs, cpu_count())
     theirs, ours = Pipe(duplex=False)
-    pool = ProcessPoolExecutor(size, initializer=_serve, initargs=(theirs,), env=ONE_THREAD)
-    latest: list[Future[Product]] = []
+    pool = ProcessPoolExecutor(size, initializer=_start_worker, initargs=(theirs,), env=ONE_THREAD)
+    latest: list[Future[TaskResult]] = []
 
-    def submit(packed: bytes, task: Task) -> Future[Product]:
-        with nullcontext() if latest else _deaf_to_ctrl_c():  # The first starts the workers.
+    def submit(packed: bytes, task: Task) -> Future[TaskResult]:
+        with nullcontext() if latest else _ctrl_c_deferred():  # The first starts the workers.
             latest[:] = [pool.submit(_perform_in_process, packed, task)]
         return latest[0]
 
@@ -91,7 +91,7 @@ def _processes(jobs: int) -> Iterator[Pool]:
 
 
 @contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
+def _ctrl_c_deferred() -> Iterator[None]:
     """Put off Ctrl-C until the block ends. A process started in it is quiet even as it imports."""
     pressed: list[int] = []
     with ExitStack() as stack:
@@ -107,22 +107,22 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
         signal.raise_signal(signal.SIGINT)
 
 
-def _serve(lifeline: Any) -> None:
+def _start_worker(parent_pipe: Any) -> None:
     """Leave Ctrl-C to the parent, and end when it does, even if it is killed."""
 
     def follow() -> None:
         with suppress(EOFError, OSError):
-            lifeline.recv_bytes()
+            parent_pipe.recv_bytes()
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=follow, daemon=True).start()
 
 
-def _perform_in_process(packed: bytes, task: Task) -> Product:
-    product = perform_packed(packed, task)
+def _perform_in_process(packed: bytes, task: Task) -> TaskResult:
+    result = perform_packed(packed, task)
     _freeze_imports()
-    return product
+    return result
 
 
 # loky collects garbage every second, which would go through all of numba's objects each time.

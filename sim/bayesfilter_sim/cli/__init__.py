@@ -34,12 +34,13 @@ def main() -> None:
 
 
 def run() -> None:
-    """`main` as a whole process. Collecting garbage would take a tenth of a short run."""
+    """`main` as a whole process, with Ctrl-C and closed pipes handled."""
     ctrl_c = CtrlC()
     try:
         try:
             from bayesfilter_sim.cli import streams
 
+            # At the default threshold, collecting garbage takes a tenth of a short run.
             gc.set_threshold(50_000)
             streams.harden()
             main()

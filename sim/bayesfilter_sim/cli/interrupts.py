@@ -14,7 +14,7 @@ from bayesfilter_sim.causes import causes
 
 INTERRUPTED = 130
 # Seconds until an interrupt that has not taken hold is sent again.
-AGAIN_S = 0.02
+RESEND_S = 0.02
 
 
 class CtrlC:
@@ -22,7 +22,7 @@ class CtrlC:
 
     def __init__(self) -> None:
         self.pressed = False
-        self._ending = self._echo = False
+        self._ending = self._resent = False
         # A job started in the background ignores Ctrl-C, and must go on doing so.
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, self._press)
@@ -32,20 +32,22 @@ class CtrlC:
         self._ending = True
 
     def _press(self, _: int, frame: FrameType | None) -> None:
-        echo, self._echo = self._echo, False
+        resent = self._resent
+        self._resent = False
         if not self.pressed:
-            self.pressed, sys.unraisablehook = True, lambda _: None
-            _thread.start_new_thread(self._insist, ())
+            self.pressed = True
+            sys.unraisablehook = lambda _: None
+            _thread.start_new_thread(self._resend, ())
         stopping = any(isinstance(each, KeyboardInterrupt) for each in causes(sys.exception()))
-        if not (self._ending or (echo and stopping) or _in_llvm(frame)):
+        if not (self._ending or (resent and stopping) or _in_llvm(frame)):
             raise KeyboardInterrupt
 
-    def _insist(self) -> None:
-        time.sleep(AGAIN_S)
+    def _resend(self) -> None:
+        time.sleep(RESEND_S)
         while not self._ending:
-            self._echo = True
+            self._resent = True
             _thread.interrupt_main()
-            time.sleep(AGAIN_S)
+            time.sleep(RESEND_S)
 
 
 def _in_llvm(frame: FrameType | None) -> bool:

@@ -6,20 +6,21 @@ import os
 import sys
 from typing import Any, TextIO
 
-# The second is how Windows says it.
+# The errors of writing to a pipe whose reader has gone. Windows gives EINVAL.
 READER_GONE = (errno.EPIPE, errno.EINVAL)
 
 
 def harden() -> None:
     """If the reader has gone, as `head` does, the work goes on and its files are still saved."""
-    sys.stdout, sys.stderr = _hardened(sys.stdout, "standard output"), _hardened(sys.stderr, None)
+    sys.stdout = _hardened(sys.stdout, "standard output")
+    sys.stderr = _hardened(sys.stderr, None)
 
 
 def _hardened(stream: TextIO | None, name: str | None) -> TextIO:
     if stream is None:  # closed by the shell
         stream = io.TextIOWrapper(io.FileIO(os.devnull, "w"), "utf-8")
     elif isinstance(stream, io.TextIOWrapper) and not stream.isatty():
-        raw = _Outlet(stream.fileno(), name)
+        raw = _GuardedOutput(stream.fileno(), name)
         stream = io.TextIOWrapper(io.BufferedWriter(raw), stream.encoding, line_buffering=True)
     if isinstance(stream, io.TextIOWrapper):
         # A pipe on Windows has an encoding that lacks most of the world's letters.
@@ -27,12 +28,13 @@ def _hardened(stream: TextIO | None, name: str | None) -> TextIO:
     return stream
 
 
-class _Outlet(io.FileIO):
-    """Drops all that follows a failed write, which it reports once if it has a name to give."""
+class _GuardedOutput(io.FileIO):
+    """Discards all output after a failed write. If it has a `name`, it raises that first error."""
 
     def __init__(self, descriptor: int, name: str | None) -> None:
         super().__init__(descriptor, "w", closefd=False)
-        self._label, self._failed = name, False
+        self._label = name
+        self._failed = False
 
     def write(self, data: Any, /) -> int:
         if not self._failed:

@@ -12,7 +12,7 @@ from bayesfilter_sim.config.section import suggest
 Content = TypeVar("Content")
 
 
-class Parcel:
+class FileContent:
     """The content of one file. It pickles compressed, and a worker unpacks it only once."""
 
     def __init__(self, content: Any) -> None:
@@ -27,35 +27,35 @@ class Parcel:
 
 
 @lru_cache(maxsize=8)
-def _unpacked(packed: bytes) -> Parcel:
-    return Parcel(pickle.loads(zlib.decompress(packed)))
+def _unpacked(packed: bytes) -> FileContent:
+    return FileContent(pickle.loads(zlib.decompress(packed)))
 
 
 class Files:
     """What has been read, so that a variant of a scenario, or a pickled one, needs no disk."""
 
     def __init__(self, known: "Files | None" = None) -> None:
-        self._parcels: dict[tuple[Any, ...], Parcel] = dict(known._parcels) if known else {}
+        self._contents: dict[tuple[Any, ...], FileContent] = dict(known._contents) if known else {}
 
     @property
     def paths(self) -> list[Path]:
-        return [Path(key[0]) for key in self._parcels]
+        return [Path(key[0]) for key in self._contents]
 
     def read(self, path: str, reader: Callable[[Path], Content]) -> Content:
         """What `reader` makes of the file."""
-        return cast(Content, self.parcel(path, reader).content)
+        return cast(Content, self.content_of(path, reader).content)
 
-    def parcel(self, path: str, reader: Callable[..., Any], **options: Hashable) -> Parcel:
-        """The same, in its parcel. `options` go to `reader`; with others, it reads again."""
+    def content_of(self, path: str, reader: Callable[..., Any], **options: Hashable) -> FileContent:
+        """`read`, giving the wrapper itself. A file is read once for each set of `options`."""
         key = path, *sorted(options.items())
-        if key not in self._parcels:
+        if key not in self._contents:
             file = Path(path)
             if not file.exists():
                 beside = sorted(other.name for other in file.parent.glob(f"*{file.suffix}"))
                 hint = f"; {suggest(file.name, beside[:20])}" if beside else ""
                 raise ValueError(f"{file} does not exist (paths are relative to the file){hint}")
-            self._parcels[key] = Parcel(reader(file, **options))
-        return self._parcels[key]
+            self._contents[key] = FileContent(reader(file, **options))
+        return self._contents[key]
 
     def source(self, path: str) -> str:
         """The text of a plug-in."""

@@ -16,7 +16,9 @@ class Registry(Generic[Kind]):
     """The subclasses of `base` that a file can name."""
 
     def __init__(self, base: type[Kind], plugins: bool = False, **kinds: type[Kind]) -> None:
-        self.base, self.plugins, self.kinds = base, plugins, kinds
+        self.base = base
+        self.plugins = plugins
+        self.kinds = kinds
         self.reference = {"type": "object", "$comment": base.__name__}
         """Stands for these tables in pydantic's JSON Schema, until `schema` fills them in."""
 
@@ -28,7 +30,7 @@ class Registry(Generic[Kind]):
         if not isinstance(name, str):
             raise ConfigError("type", f"is needed, as text; choose from {', '.join(self.kinds)}")
         if ":" in name and self.plugins:
-            kind = self._plugged(name, context["files"].source)
+            kind = self._plugin_class(name, context["files"].source)
         elif (name := name.strip().lower()) in self.kinds:
             kind = self.kinds[name]
         else:
@@ -39,7 +41,7 @@ class Registry(Generic[Kind]):
         """`parse`, as a pydantic validator."""
         return self.parse(table, info.context)
 
-    def _plugged(self, name: str, source_of: Any) -> type[Kind]:
+    def _plugin_class(self, name: str, source_of: Any) -> type[Kind]:
         where, _, attribute = name.rpartition(":")
         if where.endswith(".py"):
             with within("type"):

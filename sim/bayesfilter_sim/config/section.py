@@ -27,8 +27,8 @@ def within(*key: str | int) -> Iterator[None]:
     """Place what is refused in the block under `key`."""
     try:
         yield
-    except ConfigError as refusal:
-        raise ConfigError((*key, *refusal.key), refusal.cause) from None
+    except ConfigError as problem:
+        raise ConfigError((*key, *problem.key), problem.cause) from None
     except ValueError as error:
         raise ConfigError(key, str(error)) from None
     except OSError as error:

@@ -54,7 +54,8 @@ def replaced(node: Any, key: Key, value: Any, depth: int = 0) -> Any:
     """A copy of `node` with `value` at `key`, or with nothing there if it is `REMOVED`."""
     if depth == len(key):
         return value
-    part, entries = str(key[depth]), _entries(node)
+    part = str(key[depth])
+    entries = _entries(node)
     if not isinstance(node, dict | list):
         raise ConfigError(key[:depth], f"holds {node!r}, so it has no key {part!r}")
     if part not in entries and (isinstance(node, list) or value is REMOVED):

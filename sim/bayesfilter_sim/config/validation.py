@@ -1,4 +1,4 @@
-"""Turning pydantic's errors into one refusal that a user can act on."""
+"""Turning pydantic's errors into one `ConfigError` that a user can act on."""
 
 import reprlib
 from typing import Any, TypeVar

@@ -10,7 +10,7 @@ from bayesfilter_sim.config.files import Files
 from bayesfilter_sim.engine.runner import Run
 from bayesfilter_sim.filters.localizing import first_frame
 from bayesfilter_sim.scenario.loading import Scenario
-from bayesfilter_sim.scenario.reading import Written
+from bayesfilter_sim.scenario.reading import MergedFiles
 from bayesfilter_sim.scenario.sources.log import read_scans
 
 
@@ -33,6 +33,6 @@ def run_of_log(
         "robot": {"drive": localizer.odometry.drive},
         "filters": {name: {"type": name}},
     }
-    run = Run(Scenario(Written(table, (log,), {}), files))
+    run = Run(Scenario(MergedFiles(table, (log,), {}), files))
     run.frame = run.frame._replace(filters={name: first_frame(copy.copy(localizer))})
     return run

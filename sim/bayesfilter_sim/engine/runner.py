@@ -33,7 +33,8 @@ class Run:
 
     def __init__(self, scenario: str | Path | Scenario, seed: int | None = None) -> None:
         self.scenario = load_scenario(scenario)
-        self.world, settings = self.scenario.world, self.scenario.settings
+        self.world = self.scenario.world
+        settings = self.scenario.settings
         self.seed = settings.seed if seed is None else arguments.count("seed", seed, 0, MAX_SEED)
         source = self.scenario.source
         self._simulation = Simulation(source, self.seed)
@@ -44,9 +45,9 @@ class Run:
         for feeder in self._feeders:
             try:
                 filters[feeder.name] = feeder.start(self._simulation.scene)
-            except ConfigError as refusal:
-                key = ("filters", feeder.name, *refusal.key)
-                raise self.scenario.blame(ConfigError(key, refusal.cause)) from None
+            except ConfigError as problem:
+                key = ("filters", feeder.name, *problem.key)
+                raise self.scenario.blame(ConfigError(key, problem.cause)) from None
             except Exception as error:
                 error.add_note(f"as the filter {feeder.name!r} started")
                 raise
@@ -70,7 +71,8 @@ class Run:
         """Move, sense and filter once."""
         if not self.can_step:
             raise ValueError("the log has ended")
-        frame, filters = self._simulation.step(), {}
+        frame = self._simulation.step()
+        filters = {}
         for feeder in self._feeders:
             name = feeder.name
             try:
@@ -89,7 +91,8 @@ class Run:
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go to a moment of this run. Stepping on repeats what followed, added entries included."""
-        self.frame, self._histories = snapshot.frame, dict(snapshot.histories)
+        self.frame = snapshot.frame
+        self._histories = dict(snapshot.histories)
         self._simulation.scene = _copied(snapshot.scene)
 
     def add(self, entry: Mapping[str, Any]) -> None:

@@ -51,7 +51,7 @@ class Simulation:
         before = scene.time
         driven = self._advance(scene)
         seconds = scene.time - before
-        true_motion = scene.counted = scene.settings.odometry.sensed(driven)
+        true_motion = scene.wheel_motion = scene.settings.odometry.sensed(driven)
         events = tuple(self._apply_faults(seconds)) if self._faults else ()
         if self._steps_back or self._steps_ahead:
             scene.recent_motions = (*scene.recent_motions, driven)[1:]
@@ -71,9 +71,9 @@ class Simulation:
     def _reported(self, motion: Pose) -> Pose:
         """What odometry passes on of the motion that it has measured."""
         scene = self.scene
-        if scene.withheld != STILL:
-            motion = compose(scene.withheld, motion)
-        scene.withheld = motion if scene.stalled else STILL
+        if scene.unreported_motion != STILL:
+            motion = compose(scene.unreported_motion, motion)
+        scene.unreported_motion = motion if scene.stalled else STILL
         return STILL if scene.stalled else motion
 
     def _trajectory(self) -> Array:
@@ -93,7 +93,7 @@ class Simulation:
         scene = self.scene
         scene.muted.clear()
         scene.frozen.clear()
-        scene.flaws.clear()
+        scene.defects.clear()
         scene.stalled = False
         for index, fault in enumerate(self._faults):
             holds = fault.holds(scene.time + TIME_TOLERANCE, scene.pose)
@@ -106,7 +106,8 @@ class Simulation:
                 fault.during(scene, index, seconds)
 
     def _sense(self, before: float) -> tuple[Observation, ...]:
-        scene, now = self.scene, self.scene.time + TIME_TOLERANCE
+        scene = self.scene
+        now = self.scene.time + TIME_TOLERANCE
         for name, spec in scene.settings.sensors.items():
             rate = spec.rate
             if rate is None or math.floor(now * rate) > math.floor(

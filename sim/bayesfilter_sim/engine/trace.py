@@ -20,7 +20,7 @@ from bayesfilter_sim.sensors.odometry import ODOMETRY
 from bayesfilter_sim.world.settings import SettingsView
 
 STATUSES = list(Status)
-# The probability from which a hypothesis counts as a place.
+# The probability from which a hypothesis is counted by the `places` expectation.
 LIKELY = 0.1
 
 
@@ -28,7 +28,9 @@ class Trace:
     """The numbers of a run's frames, without their beliefs: a few hundred bytes a step."""
 
     def __init__(self, run: Run) -> None:
-        self._name, self._seed, self._world = run.scenario.name, run.seed, run.world
+        self._name = run.scenario.name
+        self._seed = run.seed
+        self._world = run.world
         self._filters = run.scenario.settings.filters
         self._simulated = run.scenario.source.simulated
         self.steps = 0
@@ -100,12 +102,14 @@ class Trace:
         places = [place[:2].tolist() for place, weight in state.hypotheses if weight >= LIKELY]
         if truth is None:
             return len(places), math.nan
-        true, period = truth[:2].tolist(), self._world.period or math.inf
+        true = truth[:2].tolist()
+        period = self._world.period or math.inf
         distances = (math.dist(place, true) for place in places)
         return len(places), min((min(d, period - d) for d in distances), default=math.inf)
 
     def _filter_result(self, name: str, truth: Array) -> FilterResult:
-        size, spec = self._world.dimensions, self._filters[name]
+        size = self._world.dimensions
+        spec = self._filters[name]
         estimate = self._get(("estimate", name), size)
         status, entropy, log_evidence, places, nearest_place = self._get(("numbers", name), 5).T
         innovations = {
@@ -133,7 +137,8 @@ class Trace:
         )
 
     def _sensor_fits(self, name: str) -> list[NoiseFit]:
-        settings, fits = self._settings[-1][1], []
+        settings = self._settings[-1][1]
+        fits = []
         spec = settings.filters[name]
         for sensor, key in self._keys("errors"):
             used = self._get(("outliers", name, sensor), 2)[:, 1] == 0
@@ -157,7 +162,8 @@ class Trace:
             real = settings.odometry if source == ODOMETRY else settings.sensors[source]
             return real.noise, settings.assumed_by(settings.filters[name], source)
 
-        first, latest = self._settings[-1][0], noises(self._settings[-1][1])
+        first = self._settings[-1][0]
+        latest = noises(self._settings[-1][1])
         for step, settings in reversed(self._settings):
             if noises(settings) != latest:
                 break
@@ -193,7 +199,8 @@ class Trace:
         for name, first_rows in self._problems.items():
             self._problems[name] = {text: row for text, row in first_rows.items() if row < steps}
         self._settings = [entry for entry in self._settings if entry[0] <= steps]
-        self.steps, self._entropies = steps, {}
+        self.steps = steps
+        self._entropies = {}
 
 
 def run_scenario(scenario: str | Path | Scenario, seed: int | None = None) -> Result:

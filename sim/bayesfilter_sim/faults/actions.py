@@ -43,7 +43,8 @@ class Drive(Action):
             raise ConfigError("left", 'needs a floor, and drive = "omni" or "point"')
 
     def apply(self, scene: Scene) -> None:
-        scene.driver.manual, scene.driver.goal = (self.speed, self.left, self.turn), None
+        scene.driver.manual = (self.speed, self.left, self.turn)
+        scene.driver.goal = None
         scene.driver.replan()
 
 
@@ -91,8 +92,8 @@ class Set(Action):
             if key[0] in ("sensors", "filters"):
                 with within(*key[:2]):
                     tables.lookup(changed, key[:2]).check(changed, world)
-        except ConfigError as refusal:
-            raise ValueError(f"cannot set {refusal}") from None
+        except ConfigError as problem:
+            raise ValueError(f"cannot set {problem}") from None
 
     def apply(self, scene: Scene) -> None:
         scene.settings = _changed(scene.settings, tables.split(self.key), self.value)
@@ -118,7 +119,8 @@ def _matches(key: Key, pattern: str) -> bool:
 
 def _changed(node: Any, key: Key, value: Any) -> Any:
     """A copy of nested sections with one value replaced, and that value checked."""
-    name, rest = str(key[0]), key[1:]
+    name = str(key[0])
+    rest = key[1:]
     if rest:
         with within(name):
             value = _changed(dict(node).get(name, {}), rest, value)

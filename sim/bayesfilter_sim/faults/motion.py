@@ -34,7 +34,8 @@ class Kidnap(Fault):
                 world.pose(self.to)
 
     def begin(self, scene: Scene, index: int) -> None:
-        world, rng = scene.world, scene.rng(f"fault {index}")
+        world = scene.world
+        rng = scene.rng(f"fault {index}")
         if self.to is not None:
             x, y, heading = world.pose(self.to)
             x, y = scene.ground.nearest((x, y))
@@ -69,9 +70,9 @@ class Slip(Fault):
             raise ConfigError("pull", "needs a robot with a heading")
 
     def during(self, scene: Scene, index: int, seconds: float) -> None:
-        ahead, left, turn = scene.counted
+        ahead, left, turn = scene.wheel_motion
         turn += self.pull * math.hypot(ahead, left)
-        scene.counted = ahead * self.factor, left * self.factor, turn
+        scene.wheel_motion = ahead * self.factor, left * self.factor, turn
 
 
 class Stalled(Fault):
@@ -93,4 +94,4 @@ class Stalled(Fault):
 
     def end(self, scene: Scene, index: int) -> None:
         if not self.catch_up:
-            scene.withheld = STILL
+            scene.unreported_motion = STILL

@@ -19,7 +19,7 @@ Count = Annotated[int, Field(ge=0, le=limits.OBSTACLES), WHOLE]
 Radius = Annotated[float, Field(ge=0.01, le=10)]
 TRIES = 20
 # Metres that people and random furniture leave between themselves and the robot.
-COURTESY = 0.15
+ROBOT_CLEARANCE = 0.15
 
 
 def _ground(scene: Scene) -> Ground:
@@ -68,9 +68,10 @@ class Furniture(Obstacles):
         del scene.furniture[index]
 
     def _free_spot(self, scene: Scene, rng: np.random.Generator) -> list[float]:
-        ground, here = _ground(scene), scene.pose[:2]
+        ground = _ground(scene)
+        here = scene.pose[:2]
         spots = np.array([ground.random(rng, here) for _ in range(TRIES)])
-        passage = self.radius + 2 * scene.world.radius + 2 * COURTESY
+        passage = self.radius + 2 * scene.world.radius + 2 * ROBOT_CLEARANCE
         score = ground.room_at(spots).clip(max=passage) / passage
         score += scene.clear_of_furniture(spots, passage)
         score += 4 * (np.hypot(*(spots - here).T) > passage)
@@ -96,8 +97,11 @@ class People(Obstacles):
         people[:, 3] = rng.uniform(-math.pi, math.pi, self.count)
 
     def during(self, scene: Scene, index: int, seconds: float) -> None:
-        people, rng = scene.people[index], scene.rng(f"fault {index}")
-        spots, course, here = people[:, :2], people[:, 3], np.array(scene.pose[:2])
+        people = scene.people[index]
+        rng = scene.rng(f"fault {index}")
+        spots = people[:, :2]
+        course = people[:, 3]
+        here = np.array(scene.pose[:2])
         course += rng.normal(0.0, math.sqrt(seconds), len(people))
         distances = np.hypot(*(here - spots).T)
         if self.within is not None:
@@ -111,7 +115,7 @@ class People(Obstacles):
         course[~free] += rng.uniform(1, 5, (~free).sum())
         # Someone pinned against a wall, or left behind one, gives their place to a newcomer.
         distances = np.hypot(*(here - spots).T)
-        pinned = distances < self._gap(scene) - COURTESY
+        pinned = distances < self._gap(scene) - ROBOT_CLEARANCE
         for person in np.flatnonzero(pinned | (distances > 1.5 * (self.within or math.inf))):
             spots[person] = self._entrance(scene, rng)
 
@@ -119,10 +123,11 @@ class People(Obstacles):
         del scene.people[index]
 
     def _gap(self, scene: Scene) -> float:
-        return scene.world.radius + self.radius + COURTESY
+        return scene.world.radius + self.radius + ROBOT_CLEARANCE
 
     def _entrance(self, scene: Scene, rng: np.random.Generator) -> Array:
-        ground, here = _ground(scene), scene.pose[:2]
+        ground = _ground(scene)
+        here = scene.pose[:2]
         if self.within is None:
             spots = np.array([ground.random(rng, here) for _ in range(TRIES // 4)])
         else:

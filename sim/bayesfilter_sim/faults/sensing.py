@@ -58,7 +58,7 @@ class BeamFault(Fault):
         if not _scanners(settings):
             raise ConfigError("type", f"{self.type} needs a laser or a sonar")
 
-    def struck(self, scene: Scene) -> list[str]:
+    def affected(self, scene: Scene) -> list[str]:
         """The names of the sensors that have the fault."""
         return self.sensors or _scanners(scene.settings)
 
@@ -81,10 +81,10 @@ class Misaligned(BeamFault):
             raise ValueError("needs a turn, or mirrored = true")
 
     def during(self, scene: Scene, index: int, seconds: float) -> None:
-        for name in self.struck(scene):
-            flaws = scene.flaws[name]
-            flaws.turn += self.turn
-            flaws.mirrored ^= self.mirrored
+        for name in self.affected(scene):
+            defects = scene.defects[name]
+            defects.turn += self.turn
+            defects.mirrored ^= self.mirrored
 
 
 class Blocked(BeamFault):
@@ -101,5 +101,5 @@ class Blocked(BeamFault):
     def during(self, scene: Scene, index: int, seconds: float) -> None:
         first, last = self.angles
         width = last - first if last >= first else (last - first) % math.tau
-        for name in self.struck(scene):
-            scene.flaws[name].blocked.append((first, width, self.distance))
+        for name in self.affected(scene):
+            scene.defects[name].blocked.append((first, width, self.distance))

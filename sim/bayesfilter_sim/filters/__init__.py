@@ -3,7 +3,7 @@
 from bayesfilter_sim.config.registry import Registry
 from bayesfilter_sim.filters.base import FilterSpec
 from bayesfilter_sim.filters.gaussian import ExtendedSpec, KalmanSpec, UnscentedSpec
-from bayesfilter_sim.filters.sampled import GridSpec, ParticlesSpec
+from bayesfilter_sim.filters.nonparametric import GridSpec, ParticlesSpec
 
 FILTERS = Registry(
     FilterSpec,

@@ -28,10 +28,12 @@ from bayesfilter_sim.world.terrain import STATES, World
 
 Prior = Annotated[Literal["uniform", "wide", "start"], ANY_CASE] | Place
 PRIOR_STD = (0.1, 0.1, 0.05)
-# "Localized" is one place with this share of the probability, and at most this spread in metres.
-SURE, NARROW = 0.99, 0.5
-# "Lost" is this many steps in a row with a reading that does not fit.
-MISSES = 3
+# A belief is localized if one mode has at least this probability, and a standard deviation of at
+# most this many metres. `Localizer` gives its own status, since it also knows how well scans fit.
+LOCALIZED_WEIGHT = 0.99
+LOCALIZED_STD = 0.5
+# A filter is lost after this many steps in a row with a reading that does not fit.
+MISFITS_UNTIL_LOST = 3
 
 
 class Setup(NamedTuple):
@@ -123,12 +125,16 @@ class FilterSpec(Section):
         )
 
     def step(self, previous: FilterFrame, inputs: Inputs) -> FilterFrame:
-        """Predict, then innovate with each reading. `previous` must stay usable."""
+        """Predict, then innovate with each reading. `previous` must stay usable.
+
+        The frame's `memory` counts the steps in a row with a reading that did not fit.
+        """
         predicted = belief = self.predict(previous.belief, inputs)
-        innovations, misses = [], 0 if inputs.readings else previous.memory
+        innovations = []
+        misfits = 0 if inputs.readings else previous.memory
         log_evidence = previous.log_evidence
         for name, reading in inputs.readings:
-            innovation = self.judge(belief, name, reading)
+            innovation = self.innovation_of(belief, name, reading)
             try:
                 if innovation is None or innovation.used:
                     belief = belief.innovate(reading)
@@ -138,32 +144,35 @@ class FilterSpec(Section):
             except bf.ImpossibleReading:
                 fits = False
                 log_evidence = -math.inf
-            innovations += [innovation] if innovation else []
-            misses = misses if fits else previous.memory + 1
+            if innovation:
+                innovations.append(innovation)
+            if not fits:
+                misfits = previous.memory + 1
         frame = self.summary(belief, inputs.world)
         gained = getattr(belief, "log_evidence", 0.0) - getattr(predicted, "log_evidence", 0.0)
         return frame._replace(
-            status=Status.LOST if misses >= MISSES else frame.status,
+            status=Status.LOST if misfits >= MISFITS_UNTIL_LOST else frame.status,
             log_evidence=log_evidence + gained,
             prior=previous.belief,
             predicted=predicted,
             belief=belief,
             readings=inputs.readings,
             innovations=tuple(innovations),
-            memory=misses,
+            memory=misfits,
         )
 
     def predict(self, belief: Any, inputs: Inputs) -> Any:
         """The belief after this step's motion."""
         return belief.predict(inputs.move)
 
-    def judge(self, belief: Any, name: str, reading: Any) -> Innovation | None:
+    def innovation_of(self, belief: Any, name: str, reading: Any) -> Innovation | None:
         """How far a reading is from what the belief expects, for a filter that can say."""
         return None
 
     def summary(self, belief: Any, world: World) -> FilterFrame:
         """The estimate, covariance, status and hypotheses of a belief."""
-        mean, cov = np.array(belief.mean, dtype=float), np.array(belief.cov, dtype=float)
+        mean = np.array(belief.mean, dtype=float)
+        cov = np.array(belief.cov, dtype=float)
         if mean.shape != (world.dimensions,) or cov.shape != mean.shape * 2:
             state = STATES[world.dimensions]
             raise ValueError(f"a belief's mean and cov must be over {state}, not {mean.shape}")
@@ -175,8 +184,8 @@ class FilterSpec(Section):
         return [name for name in settings.sensors if self.sensors is None or name in self.sensors]
 
     def gives_innovations(self) -> bool:
-        """Whether `judge` is defined."""
-        return type(self).judge is not FilterSpec.judge
+        """Whether `innovation_of` is defined."""
+        return type(self).innovation_of is not FilterSpec.innovation_of
 
     def gaussian_prior(self, world: World, start: Array) -> "bf.Gaussian | None":
         """The prior as a Gaussian, or None if it is uniform."""
@@ -223,5 +232,9 @@ def wide_prior(world: World) -> "bf.Gaussian":
 
 
 def status_of(weight: float, spread: float) -> Status:
-    """The status of a belief whose best place has this probability and standard deviation."""
-    return Status.LOCALIZED if weight >= SURE and spread <= NARROW else Status.AMBIGUOUS
+    """The status of a belief whose best mode has this probability and standard deviation."""
+    return (
+        Status.LOCALIZED
+        if weight >= LOCALIZED_WEIGHT and spread <= LOCALIZED_STD
+        else Status.AMBIGUOUS
+    )

@@ -25,7 +25,8 @@ def shape_of(world: World, cell: float) -> list[int]:
 @lru_cache(maxsize=8)
 def box_of(world: World, cell: float) -> Space:
     """Cells that fill the world's bounds, and wrap in a ring."""
-    counts, (low, high) = shape_of(world, cell), world.bounds
+    counts = shape_of(world, cell)
+    low, high = world.bounds
     half = (high - low) / counts / 2
     return bf.Box(low + half, high - half, counts, wrap=[0] if world.period else [])
 
@@ -35,7 +36,8 @@ def space_of(world: World, cell: float) -> Space:
     """A box where there are no walls, and otherwise the cells whose centres are free."""
     if world.floor is None or (world.floor.free.all() and not world.floor.origin[2]):
         return box_of(world, cell)
-    counts, low = shape_of(world, cell), world.bounds[0]
+    counts = shape_of(world, cell)
+    low = world.bounds[0]
     xs, ys = (low[axis] + cell * (np.arange(counts[axis]) + 0.5) for axis in (0, 1))
     pixels = np.rint(world.floor.to_cell(xs, ys[:, None])).astype(np.intp)
     free = np.pad(world.floor.free, 1)

@@ -14,13 +14,14 @@ from bayesfilter_sim.frames import FilterFrame, Innovation
 from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World
 
+# An innovation is plausible if its NIS is below this quantile of the chi-squared distribution.
 PLAUSIBLE = 0.999
 
 
-class _Gate(NamedTuple):
+class _GateMemory(NamedTuple):
     """What a gated filter remembers."""
 
-    misses: int
+    misfits: int
     gated: "bf.Gated"
 
 
@@ -40,13 +41,13 @@ class ExtendedSpec(FilterSpec):
     def step(self, previous: FilterFrame, inputs: Inputs) -> FilterFrame:
         """A gated filter steps as a `Gated`, and its frames show the belief inside that."""
         memory = previous.memory
-        misses, gated = memory if isinstance(memory, _Gate) else (memory, None)
+        misfits, gated = memory if isinstance(memory, _GateMemory) else (memory, None)
         if self.gate is None:
-            return super().step(previous._replace(memory=misses), inputs)
+            return super().step(previous._replace(memory=misfits), inputs)
         # The window can change the gate during a run.
         if gated is None or gated.probability != self.gate:
             gated = bf.Gated(previous.belief, self.gate)
-        frame = super().step(previous._replace(belief=gated, memory=misses), inputs)
+        frame = super().step(previous._replace(belief=gated, memory=misfits), inputs)
         # A belief that overrules the gate brings the evidence of readings that were refused
         # earlier. The verdicts score those already, so only this step's readings are added.
         gained = sum(each.log_density for each in frame.innovations if each.used)
@@ -55,10 +56,10 @@ class ExtendedSpec(FilterSpec):
             prior=previous.belief,
             predicted=frame.predicted.belief,
             belief=frame.belief.belief,
-            memory=_Gate(frame.memory, frame.belief),
+            memory=_GateMemory(frame.memory, frame.belief),
         )
 
-    def judge(self, belief: Any, name: str, reading: Any) -> Innovation | None:
+    def innovation_of(self, belief: Any, name: str, reading: Any) -> Innovation | None:
         seen = ~np.isnan(reading.value)
         size = int(seen.sum())
         if not size:

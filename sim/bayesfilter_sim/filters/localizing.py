@@ -41,7 +41,7 @@ def start(setup: Setup, **options: Any) -> FilterFrame:
     odometry = setup.assumed.model(setup.drive)
     localizer = Localizer(floor, setup.prior, odometry, seed=setup.seed, **options)
     if setup.stamp is not None:
-        localizer.update(_given(setup.odometry, setup.source), stamp=setup.stamp)
+        localizer.update(_for_localizer(setup.odometry, setup.source), stamp=setup.stamp)
     return first_frame(localizer)
 
 
@@ -57,13 +57,13 @@ def step(previous: FilterFrame, inputs: Inputs) -> FilterFrame:
     if inputs.relocalize:
         localizer.relocalize()
     readings = [reading for _, reading in inputs.readings]
-    localizer.update(_given(inputs.odometry, inputs.source), *readings, stamp=inputs.stamp)
+    localizer.update(_for_localizer(inputs.odometry, inputs.source), *readings, stamp=inputs.stamp)
     updated = localizer.updates > previous.memory.updates
     prior = previous.belief if updated else previous.prior
     return _frame(localizer, prior, inputs.readings, updated)
 
 
-def _given(odometry: Pose, source: str) -> Pose | None:
+def _for_localizer(odometry: Pose, source: str) -> Pose | None:
     """Odometry as `Localizer` takes it."""
     if source == "none":
         return None

@@ -13,8 +13,11 @@ from bayesfilter.robot.logs.tum import Trajectory
 from bayesfilter_sim.paths import jumps
 
 BLUE, RED, GREEN, _, ORANGE, _ = PALETTE
-DOUBTS = {Status.AMBIGUOUS: (ORANGE, "o"), Status.LOST: (RED, "x")}
-MARGIN, SMALLEST_VIEW = 3.0, 15.0
+MARKERS = {Status.AMBIGUOUS: (ORANGE, "o"), Status.LOST: (RED, "x")}
+# Metres of map shown around the path.
+MARGIN = 3.0
+# The least width and height of the view, in metres.
+SMALLEST_VIEW = 15.0
 
 
 def draw(
@@ -36,7 +39,7 @@ def draw(
     line = np.where(held[Status.LOCALIZED][:, None], points, np.nan)
     line = np.insert(line, jumps(line), np.nan, axis=0)
     ax.plot(*line.T, color=BLUE, linewidth=1.0, label=label(Status.LOCALIZED))
-    for status, (colour, marker) in DOUBTS.items():
+    for status, (colour, marker) in MARKERS.items():
         if held[status].any():
             ax.plot(*points[held[status]].T, marker, color=colour, ms=3.5, label=label(status))
     if reference:

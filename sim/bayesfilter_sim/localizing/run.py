@@ -16,17 +16,19 @@ from bayesfilter.output import blaming, replacing
 from bayesfilter.robot import Localizer, LoggedScan, OccupancyMap, Status, read_tum
 from bayesfilter.robot.logs.tum import Trajectory
 from bayesfilter_sim.localizing.outputs import CSV, TUM
-from bayesfilter_sim.localizing.tally import Tally
+from bayesfilter_sim.localizing.statistics import ReplayStatistics
 from bayesfilter_sim.metrics.trajectory import SAME_TIME, Errors, compare
 from bayesfilter_sim.replay import KEPT_LASERS, Step, is_stamped, lasers_on, replay
 
-# Shares of the filter's scans that fit the map. On another building's map some always do.
-BY_CHANCE, POORLY = 0.2, 0.6
-# Filter steps after which a map that does not fit is worth a word.
-PATIENCE = 100
+# Up to this share of the scans can fit another building's map by chance.
+CHANCE_SHARE = 0.2
+# A map that fits less than this share of the scans gets a warning.
+POOR_SHARE = 0.6
+# After this many filter updates, the user is told if the map does not seem to fit.
+EARLY_CHECK = 100
 # The localizer is asked for its problems once in this many scans.
 ASK_EVERY = 10
-QUESTION = "Is it the map of this place, with the right resolution and negate?"
+MAP_HINT = "Is it the map of this place, with the right resolution and negate?"
 
 
 @dataclass
@@ -45,19 +47,19 @@ def localize(
 ) -> dict[str, Any]:
     """Write every output or none, and return what ``--json`` holds."""
     reference = read_tum(job.reference) if job.reference else None
-    tally = Tally(keep_path=reference is not None or "--plot" in job.outputs)
+    stats = ReplayStatistics(keep_path=reference is not None or "--plot" in job.outputs)
     with ExitStack() as stack:
         scratch = {name: stack.enter_context(replacing(path)) for name, path in job.outputs.items()}
-        batches = _batches(scans, floor, localizer, tally, is_stamped(job.log))
-        _write_poses(job, scratch, _doubting(batches, job, tally, localizer))
-        _check_map(job, tally, localizer)
-        job.warnings += tally.problems
+        batches = _batches(scans, floor, localizer, stats, is_stamped(job.log))
+        _write_poses(job, scratch, _warning_of_wrong_map(batches, job, stats, localizer))
+        _check_map(job, stats, localizer)
+        job.warnings += stats.problems
         summary = {
-            "scans": tally.counts.total(),
+            "scans": stats.counts.total(),
             "updates": localizer.updates,
-            "filter_cpu_s": tally.filter_cpu_s,
-            "status": {status.value: tally.counts[status] for status in Status},
-            "errors": _errors(job, tally.path, reference)._asdict() if reference else None,
+            "filter_cpu_s": stats.filter_cpu_s,
+            "status": {status.value: stats.counts[status] for status in Status},
+            "errors": _errors(job, stats.path, reference)._asdict() if reference else None,
             "warnings": job.warnings,
         }
         if "--json" in scratch:
@@ -68,10 +70,11 @@ def localize(
             from bayesfilter_sim.reports.style import shortened, styled
 
             # In memory, since matplotlib's PDF writer answers a full disk with an AttributeError.
-            picture, path = io.BytesIO(), job.outputs["--plot"]
+            picture = io.BytesIO()
+            path = job.outputs["--plot"]
             with styled():
                 title = shortened(job.log.name, 80)
-                figure = draw(title, floor, tally.path, tally.statuses, reference)
+                figure = draw(title, floor, stats.path, stats.statuses, reference)
                 figure.savefig(picture, format=path.suffix[1:])
             with blaming(path):
                 scratch["--plot"].write_bytes(picture.getbuffer())
@@ -82,13 +85,13 @@ def _batches(
     scans: Iterator[LoggedScan],
     floor: OccupancyMap,
     localizer: Localizer,
-    tally: Tally,
+    stats: ReplayStatistics,
     stamped: bool,
 ) -> Iterator[list[Step]]:
     """Filter scans that are already parsed, so that the clock sees only the filter."""
     lasers = lasers_on(floor)
     while batch := list(islice(scans, KEPT_LASERS)):
-        if not tally.counts:  # only now, so that a bad log is reported before any compiling
+        if not stats.counts:  # only now, so that a bad log is reported before any compiling
             localizer.warm_up()
         for geometry in {scan.geometry for scan in batch if len(scan.ranges)}:
             lasers(geometry)
@@ -97,14 +100,14 @@ def _batches(
         stream = replay(batch, localizer, lasers, stamped)
         while len(steps) < len(batch):
             steps += islice(stream, ASK_EVERY)
-            tally.note(localizer.problems)
-        tally.filter_cpu_s += time.process_time() - start
-        tally.add(steps)
+            stats.note(localizer.problems)
+        stats.filter_cpu_s += time.process_time() - start
+        stats.add(steps)
         yield steps
 
 
-def _doubting(
-    batches: Iterator[list[Step]], job: Job, tally: Tally, localizer: Localizer
+def _warning_of_wrong_map(
+    batches: Iterator[list[Step]], job: Job, stats: ReplayStatistics, localizer: Localizer
 ) -> Iterator[list[Step]]:
     """Say early that the map seems wrong, since searching it for a whole log takes long.
 
@@ -112,10 +115,13 @@ def _doubting(
     """
     for steps in batches:
         yield steps
-        if localizer.updates >= PATIENCE:
-            if localizer.scans_fitted < BY_CHANCE * localizer.updates and tally.never_held:
-                first = f"the first {tally.counts.total():,} scans"
-                print(f"note: the map {job.map} does not fit {first}. {QUESTION}", file=sys.stderr)
+        if localizer.updates >= EARLY_CHECK:
+            if (
+                localizer.scans_fitted < CHANCE_SHARE * localizer.updates
+                and stats.localized_only_by_chance
+            ):
+                first = f"the first {stats.counts.total():,} scans"
+                print(f"note: the map {job.map} does not fit {first}. {MAP_HINT}", file=sys.stderr)
             break
     yield from batches
 
@@ -135,22 +141,23 @@ def _write_poses(job: Job, scratch: dict[str, Path], batches: Iterator[list[Step
                     file.write("".join(map(formats[name].line, steps)))
 
 
-def _check_map(job: Job, tally: Tally, localizer: Localizer) -> None:
+def _check_map(job: Job, stats: ReplayStatistics, localizer: Localizer) -> None:
     fitted = localizer.scans_fitted / max(localizer.updates, 1)
-    if not fitted or (fitted < BY_CHANCE and tally.never_held):
+    if not fitted or (fitted < CHANCE_SHARE and stats.localized_only_by_chance):
         chance = (
             f" beyond chance: {fitted:.0%} fit somewhere, and the robot is never localized for"
-            f" more than {tally.longest_held:.1f} m"
+            f" more than {stats.longest_localized:.1f} m"
         )
+        hints = " ".join([*map(_with_full_stop, stats.problems), MAP_HINT])
         raise BadFile(
-            f"the map {job.map} fits none of the {tally.counts.total():,} scans of {job.log}"
-            f"{chance if fitted else ''}. {' '.join([*map(_ended, tally.problems), QUESTION])}"
+            f"the map {job.map} fits none of the {stats.counts.total():,} scans of {job.log}"
+            f"{chance if fitted else ''}. {hints}"
         )
-    if fitted < POORLY:
-        job.warnings.append(f"the map {job.map} fits only {fitted:.0%} of the scans. {QUESTION}")
+    if fitted < POOR_SHARE:
+        job.warnings.append(f"the map {job.map} fits only {fitted:.0%} of the scans. {MAP_HINT}")
 
 
-def _ended(sentence: str) -> str:
+def _with_full_stop(sentence: str) -> str:
     return sentence if sentence.endswith((".", "?")) else f"{sentence}."
 
 

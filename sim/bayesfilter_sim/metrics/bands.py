@@ -1,4 +1,4 @@
-"""The ranges in which the mean NEES and NIS of an honest filter fall."""
+"""Chi-squared acceptance intervals for the mean NEES and NIS of a consistent filter."""
 
 from typing import NamedTuple
 
@@ -6,13 +6,15 @@ import numpy as np
 
 from bayesfilter.protocols import Array
 
-# The chance that an honest filter falls outside, on either side.
+# The chance that a consistent filter falls outside its interval, on either side.
 TAIL = 0.0005
-# Even a long run must not be failed for a ratio this near 1: no filter's models are exact.
-SLACK = 1.2
-# A run whose errors happen to be small also makes them look short-lived.
-MARGIN = 1.5
-OVER, UNDER = "overconfident", "underconfident"
+# An interval always includes ratios within this factor of 1, since no filter's models are exact.
+LEAST_FACTOR = 1.2
+# The errors' correlation time is multiplied by this, since a run whose errors happen to be small
+# also underestimates it.
+CORRELATION_MARGIN = 1.5
+OVER = "overconfident"
+UNDER = "underconfident"
 
 
 class Band(NamedTuple):
@@ -25,9 +27,9 @@ class Band(NamedTuple):
     @property
     def finding(self) -> str:
         """Empty if the ratio is within the limits."""
-        return (
-            "" if self.low <= self.ratio <= self.high else UNDER if self.ratio < self.low else OVER
-        )
+        if self.low <= self.ratio <= self.high:
+            return ""
+        return UNDER if self.ratio < self.low else OVER
 
     def within(self, wanted: bool | list[float]) -> "Band":
         """With a scenario's own limits, if it gives any."""
@@ -46,12 +48,15 @@ def of_nees(whitened: Array) -> Band | None:
     """
     if not len(whitened) or not np.isfinite(whitened).all():
         return None
-    independent = max(len(whitened) / (MARGIN * _memory(whitened)), 1)
+    independent = max(len(whitened) / (CORRELATION_MARGIN * _correlation_time(whitened)), 1)
     return _band(float(np.mean(whitened**2)), whitened.shape[1] * independent)
 
 
-def _memory(errors: Array) -> float:
-    """For how many steps squared errors stay alike. Their correlation is the errors' squared."""
+def _correlation_time(errors: Array) -> float:
+    """The integrated autocorrelation time of the squared errors, in steps.
+
+    For Gaussian errors, the correlation of the squares is the square of the correlation.
+    """
     steps = len(errors)
     spectrum = np.fft.rfft(errors - errors.mean(axis=0), 2 * steps, axis=0)
     covariances = np.fft.irfft(abs(spectrum) ** 2, axis=0)[:steps]
@@ -66,4 +71,4 @@ def _band(ratio: float, degrees: float) -> Band:
     from scipy.special import chdtri
 
     low, high = (float(chdtri(degrees, tail)) / degrees for tail in (1 - TAIL, TAIL))
-    return Band(float(ratio), min(low, 1 / SLACK), max(high, SLACK))
+    return Band(float(ratio), min(low, 1 / LEAST_FACTOR), max(high, LEAST_FACTOR))

@@ -12,7 +12,7 @@ from bayesfilter_sim.metrics.expectations import Expect
 from bayesfilter_sim.metrics.series import NoiseFit, RunSeries
 
 # An assumed standard deviation is at fault if it is off by this factor.
-OFF_BY = 1.5
+MISMATCH = 1.5
 
 
 class Diagnosis(NamedTuple):
@@ -56,4 +56,4 @@ def _ratio(fit: NoiseFit) -> float:
 def _finding(fit: NoiseFit) -> str:
     ratio = _ratio(fit)
     band = bands.of_nis(ratio**2 * fit.samples, fit.samples)
-    return band.finding if band and not 1 / OFF_BY < ratio < OFF_BY else ""
+    return band.finding if band and not 1 / MISMATCH < ratio < MISMATCH else ""

@@ -29,7 +29,7 @@ Angle = Annotated[float, Field(ge=0, le=math.pi), radians(math.pi)]
 BandLimits = bool | Annotated[list[Amount], Field(min_length=2, max_length=2)]
 
 
-class By(NamedTuple):
+class MeasuredBy(NamedTuple):
     """Marks a field as an expectation."""
 
     measure: measures.Measure
@@ -43,52 +43,60 @@ class Expect(Section):
     expectation that a run gives no way to measure fails. A step at which the estimate is NaN or
     infinite counts as wrong and lost, and a filter that ends so fails every expectation."""
 
-    rmse: Annotated[Amount | None, By(measures.rmse)] = None
+    rmse: Annotated[Amount | None, MeasuredBy(measures.rmse)] = None
     """The most root-mean-square position error, in metres."""
-    max_error: Annotated[Amount | None, By(measures.max_error, settles=measures.once_missed)] = None
+    max_error: Annotated[
+        Amount | None, MeasuredBy(measures.max_error, settles=measures.once_missed)
+    ] = None
     """The most position error at any step."""
-    final_error: Annotated[Amount | None, By(measures.final_error)] = None
+    final_error: Annotated[Amount | None, MeasuredBy(measures.final_error)] = None
     """The most position error at the last step."""
-    heading_error: Annotated[Angle | None, By(measures.heading_error)] = None
+    heading_error: Annotated[Angle | None, MeasuredBy(measures.heading_error)] = None
     """The most root-mean-square heading error, in radians."""
     converge_within: Annotated[
-        Seconds | None, By(measures.converge_within, settles=measures.once_missed_or_faulted)
+        Seconds | None,
+        MeasuredBy(measures.converge_within, settles=measures.once_missed_or_faulted),
     ] = None
     """Seconds from the start by which it is right, and stays so until the next fault."""
     recover_within: Annotated[
-        Seconds | None, By(measures.recover_within, settles=measures.once_missed)
+        Seconds | None, MeasuredBy(measures.recover_within, settles=measures.once_missed)
     ] = None
     """Seconds after each fault by which it is right, and stays so until the next one. A fault
     that ends counts from its end; a kidnap, or a fault that is still on when the run ends, from
     its start."""
-    status: Annotated[StatusName | None, By(measures.status, needs_truth=False)] = None
+    status: Annotated[StatusName | None, MeasuredBy(measures.status, needs_truth=False)] = None
     """The status at the last step."""
-    localized: Annotated[Probability | None, By(measures.localized, needs_truth=False)] = None
+    localized: Annotated[Probability | None, MeasuredBy(measures.localized, needs_truth=False)] = (
+        None
+    )
     """The least share of steps at which it says that it is localized."""
     lost: Annotated[
         Probability | None,
-        By(measures.lost, needs_truth=False, settles=measures.once_missed_if_zero),
+        MeasuredBy(measures.lost, needs_truth=False, settles=measures.once_missed_if_zero),
     ] = None
     """The greatest share of steps at which it says that it is lost."""
     falsely_localized: Annotated[
-        Probability | None, By(measures.falsely_localized, settles=measures.once_missed_if_zero)
+        Probability | None,
+        MeasuredBy(measures.falsely_localized, settles=measures.once_missed_if_zero),
     ] = None
     """The greatest share of steps at which it says so and is not right."""
-    places: Annotated[Count | None, By(measures.places)] = None
+    places: Annotated[Count | None, MeasuredBy(measures.places)] = None
     """The number of hypotheses with a tenth or more of the probability at the last step. One of
     them must be within 0.5 m of the truth."""
-    nees: Annotated[BandLimits, By(measures.nees)] = False
+    nees: Annotated[BandLimits, MeasuredBy(measures.nees)] = False
     """Its errors match its covariance. `true`: the mean NEES for each component is within the
     99.9% chi-squared band for this run's number of independent errors, or within a factor of 1.2
     of 1. Or give the band as `[low, high]`."""
-    nis: Annotated[BandLimits, By(measures.nis, needs_truth=False)] = False
+    nis: Annotated[BandLimits, MeasuredBy(measures.nis, needs_truth=False)] = False
     """The same for each sensor's innovations, in a Gaussian filter. Readings that a gate refused
     count too, except real outliers: those further from the truth than the sensor's `std` explains,
     and than the filter's prediction was."""
-    log_evidence: Annotated[float | None, By(measures.log_evidence, needs_truth=False)] = None
+    log_evidence: Annotated[float | None, MeasuredBy(measures.log_evidence, needs_truth=False)] = (
+        None
+    )
     """The least log p(all the readings of the run): how well it foresaw them. It is tempered for
     laser scans. Refused readings count as for `nis`."""
-    beats: Annotated[str | None, By(measures.beats)] = None
+    beats: Annotated[str | None, MeasuredBy(measures.beats)] = None
     """The name of a filter whose RMSE must be higher over the same steps."""
     after: Seconds = 0.0
     """Leave out the steps before this time, except for `converge_within`, `recover_within` and
@@ -99,7 +107,7 @@ class Expect(Section):
     """With several seeds, the least share on which all of this table passes."""
 
     @model_validator(mode="after")
-    def _sound(self) -> Self:
+    def _consistent(self) -> Self:
         require_names("fails", self.fails, list(self.stated), "expectation in this table")
         for key, band in (("nees", self.nees), ("nis", self.nis)):
             if isinstance(band, list) and band[0] >= band[1]:
@@ -107,13 +115,13 @@ class Expect(Section):
         return self
 
     @property
-    def stated(self) -> dict[str, By]:
+    def stated(self) -> dict[str, MeasuredBy]:
         """The expectations that the table gives."""
         return {
             key: mark
             for key, field in type(self).model_fields.items()
             for mark in field.metadata
-            if isinstance(mark, By) and getattr(self, key) is not field.default
+            if isinstance(mark, MeasuredBy) and getattr(self, key) is not field.default
         }
 
     def check(self, name: str, settings: SettingsView, world: World) -> None:
@@ -129,7 +137,8 @@ class Expect(Section):
 
     def judge(self, name: str, run: RunSeries) -> list[Verdict]:
         """The verdicts on the filter `name`."""
-        subject, verdicts = measures.Subject.of(run, name), []
+        subject = measures.Subject.of(run, name)
+        verdicts = []
         defined = subject.filter.defined
         for key, mark in self.stated.items():
             expected, measured, value, held = mark.measure(subject, getattr(self, key))

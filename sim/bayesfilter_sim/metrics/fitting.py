@@ -10,15 +10,17 @@ from bayesfilter.protocols import Array
 from bayesfilter_sim.metrics.series import NoiseFit
 from bayesfilter_sim.sensors.odometry import ODOMETRY, OdometryAssumed
 
+# Iterations of the fixed-point search for the most likely variances.
 ROUNDS = 60
-# Twice the gain in log-likelihood that chance gives less than once in 10,000 runs.
-CLEAR_GAIN = 15.0
+# Likelihood-ratio test: chance gives a statistic above this less than once in 10,000 runs.
+LIKELIHOOD_RATIO = 15.0
 
 
 def odometry(measured: Array, true: Array, assumed: OdometryAssumed) -> list[NoiseFit]:
     """`travel`, `turn` and `veer`, from measured and true steps (T, 3)."""
     distance = np.hypot(true[:, 0], true[:, 1])
-    moved, fits = distance > 1e-6, []
+    moved = distance > 1e-6
+    fits = []
     if moved.any():
         along = ((measured - true)[moved, :2] * true[moved, :2]).sum(axis=1) / distance[moved]
         travel = math.sqrt(np.mean(along**2 / distance[moved]))
@@ -39,9 +41,10 @@ def _heading(squares: Array, causes: Array, assumed: OdometryAssumed) -> list[No
     variances, best = _fitted(squares, causes, np.full(2, 0.01), np.full(2, True))
     fits = []
     for index, key in enumerate(("turn", "veer")):
-        free, std = np.arange(2) != index, getattr(assumed, key)
+        free = np.arange(2) != index
+        std = getattr(assumed, key)
         _, held = _fitted(squares, causes, np.where(free, 0.01, max(std, 1e-3) ** 2), free)
-        if best - held > CLEAR_GAIN:
+        if best - held > LIKELIHOOD_RATIO:
             fits.append(NoiseFit(ODOMETRY, key, std, math.sqrt(variances[index]), len(squares)))
     return fits
 

@@ -34,7 +34,7 @@ class Subject(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """The middle of a `Verdict`."""
+    """What a measure gives: the fields of a `Verdict` that depend on the run."""
 
     expected: str
     measured: str = "nothing to measure"
@@ -80,7 +80,7 @@ def _next_fault(run: RunSeries, start: float) -> float:
     return min((at for at, event in run.events if event.began and at > start), default=math.inf)
 
 
-def _settling(subject: Subject, start: float) -> float | None:
+def _settling_time(subject: Subject, start: float) -> float | None:
     """Seconds from `start` until the estimate is right, and stays so until the next fault."""
     run = subject.run
     end = _next_fault(run, start)
@@ -98,7 +98,7 @@ def _settling(subject: Subject, start: float) -> float | None:
 
 def converge_within(subject: Subject, limit: float) -> Outcome:
     first = float(subject.run.time[0]) if len(subject.run.time) else 0.0
-    seconds = _settling(subject, first)
+    seconds = _settling_time(subject, first)
     return _at_most(None if seconds is None else float(seconds + first), limit, " s")
 
 
@@ -120,7 +120,7 @@ def _recovery_starts(subject: Subject) -> list[float]:
 def recover_within(subject: Subject, limit: float) -> Outcome:
     times = []
     for start in _recovery_starts(subject):
-        seconds = _settling(subject, start)
+        seconds = _settling_time(subject, start)
         # A fault that strikes before the time is up starts the clock again.
         if seconds in (None, math.inf) and _next_fault(subject.run, start) <= start + limit:
             continue
@@ -133,14 +133,16 @@ def recover_within(subject: Subject, limit: float) -> Outcome:
 
 
 def status(subject: Subject, wanted: str) -> Outcome:
-    expected, seen = f"ends {wanted}", subject.filter.status[subject.counted]
+    expected = f"ends {wanted}"
+    seen = subject.filter.status[subject.counted]
     if not len(seen):
         return Outcome(expected)
     return Outcome(expected, f"ends {seen[-1]}", None, bool(seen[-1] == wanted))
 
 
 def localized(subject: Subject, least: float) -> Outcome:
-    expected, seen = f"at least {least:.1%}", subject.filter.status[subject.counted]
+    expected = f"at least {least:.1%}"
+    seen = subject.filter.status[subject.counted]
     if not len(seen):
         return Outcome(expected)
     share = float(np.mean((seen == "localized") & subject.filter.defined[subject.counted]))
@@ -166,8 +168,10 @@ def falsely_localized(subject: Subject, most: float) -> Outcome:
 
 
 def places(subject: Subject, wanted: int) -> Outcome:
-    expected, each = f"{wanted}, one of them right", subject.filter
-    counts, nearest = subject.known(each.places), subject.known(each.nearest_place)
+    expected = f"{wanted}, one of them right"
+    each = subject.filter
+    counts = subject.known(each.places)
+    nearest = subject.known(each.nearest_place)
     if not len(counts):
         return Outcome(expected)
     right = bool(nearest[-1] <= RIGHT_METRES)
@@ -212,7 +216,8 @@ def nis(subject: Subject, wanted: bool | list[float]) -> Outcome:
 
 
 def log_evidence(subject: Subject, least: float) -> Outcome:
-    expected, values = f"at least {least:g}", subject.filter.log_evidence
+    expected = f"at least {least:g}"
+    values = subject.filter.log_evidence
     # It stays at 0 in a filter that takes no readings, or that does not keep their evidence.
     if not values.any():
         return Outcome(expected)

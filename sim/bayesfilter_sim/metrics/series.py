@@ -95,14 +95,14 @@ class FilterSeries:
 
     @cached_property
     def whitened(self) -> Array:
-        """cov^(-1/2) offset, (T, n): standard normal for a filter that is honest."""
+        """cov^(-1/2) offset, (T, n): standard normal for a filter that is consistent."""
         variances, axes = _principal_axes(self.cov)
         along = np.einsum("tij,ti->tj", axes, self.offset) / np.sqrt(variances.clip(1e-18))
         return np.asarray(np.einsum("tij,tj->ti", axes, along))
 
     @cached_property
     def nees(self) -> Array:
-        """offset' inv(cov) offset, which averages n for a filter that is honest."""
+        """offset' inv(cov) offset, which averages n for a filter that is consistent."""
         return np.asarray((self.whitened**2).sum(axis=1))
 
 

@@ -53,7 +53,8 @@ class Case(NamedTuple):
 
     @classmethod
     def of(cls, name: str, scenario: Scenario, seeds: int, key: str) -> "Case":
-        first, seeds = scenario.settings.seed, arguments.count("seeds", seeds, 1, limits.SEEDS)
+        first = scenario.settings.seed
+        seeds = arguments.count("seeds", seeds, 1, limits.SEEDS)
         if first + seeds - 1 > MAX_SEED:
             raise BadFile(f"{scenario.path}: seed: is too high to have {seeds - 1} more after it")
         return cls(name, scenario, range(first, first + seeds), key)

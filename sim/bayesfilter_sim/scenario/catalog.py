@@ -25,7 +25,8 @@ def description_of(path: Path) -> str:
 
 def find_scenario(name: str | Path, folder: Path = Path()) -> Path:
     """The file that `name` means: a path from `folder`, or else a bundled scenario."""
-    path, bundled = folder / name, bundled_scenarios()
+    path = folder / name
+    bundled = bundled_scenarios()
     if path.is_file():
         return path
     if str(name).lower() in bundled:

@@ -17,7 +17,7 @@ from bayesfilter_sim.config.section import ConfigError, within
 from bayesfilter_sim.config.validation import validated
 from bayesfilter_sim.faults import FAULTS
 from bayesfilter_sim.scenario.catalog import find_scenario
-from bayesfilter_sim.scenario.reading import Written, anchored, read
+from bayesfilter_sim.scenario.reading import MergedFiles, read, with_absolute_paths
 from bayesfilter_sim.scenario.settings import Settings
 from bayesfilter_sim.scenario.sources.base import Source
 from bayesfilter_sim.scenario.sources.recorded import RecordedSource
@@ -32,12 +32,14 @@ class Scenario:
     `files` the scenario files that were read.
     """
 
-    def __init__(self, written: Written, known: Files | None = None) -> None:
-        self._written, self._files = written, Files(known)
-        self.files, self.path = written.files, written.files[0]
+    def __init__(self, merged: MergedFiles, known: Files | None = None) -> None:
+        self._merged = merged
+        self._files = Files(known)
+        self.files = merged.files
+        self.path = merged.files[0]
         self.name = self.path.stem
         with self._blaming():
-            self.source = _source_of(written.table, self._files)
+            self.source = _source_of(merged.table, self._files)
             self.source.check()
         self.settings = self.source.settings
         self.world = self.source.world
@@ -66,7 +68,7 @@ class Scenario:
         return f"Scenario({str(self.path)!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Scenario, (self._written, self._files)
+        return Scenario, (self._merged, self._files)
 
     @property
     def description(self) -> str:
@@ -85,20 +87,20 @@ class Scenario:
         maps = self.settings.world.map, self.settings.world.assumed_map
         return [*self.files, *self._files.paths, *(image_of(each) for each in maps if each)]
 
-    def blame(self, refusal: ConfigError) -> BadFile:
-        """The refusal as an error that names the file which wrote its key."""
-        return self._written.blame(refusal)
+    def blame(self, problem: ConfigError) -> BadFile:
+        """The configuration error as an error that names the file which wrote its key."""
+        return self._merged.blame(problem)
 
     def value(self, key: str) -> Any:
         """The value in force at a dotted key such as ``sensors.lidar.noise.std``."""
         try:
             return tables.lookup(self.settings, tables.split(key))
-        except ConfigError as refusal:
-            raise self.blame(refusal) from None
+        except ConfigError as problem:
+            raise self.blame(problem) from None
 
     def with_values(self, values: Mapping[str, Any]) -> "Scenario":
         """The scenario as if its file held these values, by dotted key (``faults.0.at``)."""
-        table = self._written.table
+        table = self._merged.table
         # A default sensor or filter can be varied like one that is written down.
         for group in {tables.split(key)[0] for key in values if "." in key} - set(table):
             if group in ("sensors", "filters"):
@@ -110,14 +112,14 @@ class Scenario:
                     raise ConfigError(key, "is settled when the file is read, and cannot be varied")
                 plain = value.tolist() if hasattr(value, "tolist") else value
                 table = tables.replaced(table, tables.split(key), plain)
-            table = anchored(table, self.path.parent)
-        except ConfigError as refusal:
-            raise self.blame(refusal) from None
-        return Scenario(self._written._replace(table=table), self._files)
+            table = with_absolute_paths(table, self.path.parent)
+        except ConfigError as problem:
+            raise self.blame(problem) from None
+        return Scenario(self._merged._replace(table=table), self._files)
 
     def with_entries(self, entries: Iterable[Mapping[str, Any]], **values: Any) -> "Scenario":
         """The scenario with more faults and actions, and with top-level keys changed."""
-        lists = {key: list(self._written.table.get(key, [])) for key in ("faults", "actions")}
+        lists = {key: list(self._merged.table.get(key, [])) for key in ("faults", "actions")}
         for entry in entries:
             lists["faults" if entry["type"] in FAULTS.kinds else "actions"].append(dict(entry))
         return self.with_values({key: items for key, items in lists.items() if items} | values)
@@ -133,7 +135,7 @@ class Scenario:
         def plugin(module: str) -> str:
             return file(module) if module.endswith(".py") else module
 
-        table = tables.with_paths(self._written.table, file, plugin)
+        table = tables.with_paths(self._merged.table, file, plugin)
         return tomli_w.dumps(table, multiline_strings=True)
 
     def save(self, path: str | Path) -> None:

@@ -14,7 +14,7 @@ MAX_NESTING = 8
 KINDS = {"map", "floor", "corridor"}
 
 
-class Written(NamedTuple):
+class MergedFiles(NamedTuple):
     """What a chain of files says, and which file wrote each key."""
 
     table: Table
@@ -22,31 +22,31 @@ class Written(NamedTuple):
     """The file itself, then each one that it extends."""
     authors: dict[Key, Path]
 
-    def blame(self, refusal: ConfigError) -> BadFile:
-        """The refusal, naming the file that wrote its key."""
-        key = refusal.key
+    def blame(self, problem: ConfigError) -> BadFile:
+        """The configuration error, naming the file that wrote its key."""
+        key = problem.key
         for written, file in reversed(self.authors.items()):
             if key and key[: len(written)] == written[: len(key)]:
-                return BadFile(f"{file}: {refusal}")
-        return BadFile(f"{self.files[0]}: {refusal if key else refusal.cause}")
+                return BadFile(f"{file}: {problem}")
+        return BadFile(f"{self.files[0]}: {problem if key else problem.cause}")
 
 
-def read(path: Path, extending: tuple[Path, ...] = ()) -> Written:
+def read(path: Path, extending: tuple[Path, ...] = ()) -> MergedFiles:
     """Read `path` over what it extends."""
     table = _parsed(path)
     try:
         base = _base(table.pop("extends", None), path, extending)
         inherited = _without(base.table, table.pop("without", []))
-        own = anchored(table, path.parent)
-        inherited = _making_way(inherited, own)
-    except ConfigError as refusal:
-        raise BadFile(f"{path}: {refusal}") from None
+        own = with_absolute_paths(table, path.parent)
+        inherited = _without_other_world(inherited, own)
+    except ConfigError as problem:
+        raise BadFile(f"{path}: {problem}") from None
     keys = dict.fromkeys((key for key, _ in tables.leaves(own)), path)
     authors = {key: file for key, file in base.authors.items() if key not in keys} | keys
-    return Written(tables.merged(inherited, own), (path, *base.files), authors)
+    return MergedFiles(tables.merged(inherited, own), (path, *base.files), authors)
 
 
-def anchored(table: Table, folder: Path) -> Table:
+def with_absolute_paths(table: Table, folder: Path) -> Table:
     """`table` with its paths, which are relative to `folder`, made absolute."""
 
     def file(name: str) -> str:
@@ -76,9 +76,9 @@ def _parsed(path: Path) -> Table:
     return table
 
 
-def _base(name: object, path: Path, extending: tuple[Path, ...]) -> Written:
+def _base(name: object, path: Path, extending: tuple[Path, ...]) -> MergedFiles:
     if name is None:
-        return Written({}, (), {})
+        return MergedFiles({}, (), {})
     if not isinstance(name, str):
         raise ConfigError("extends", f"must be a path or a bundled name in quotes, but is {name!r}")
     with within("extends"):
@@ -101,14 +101,15 @@ def _without(table: Table, keys: object) -> Table:
         # From the back, so that removing one entry of a list does not renumber the next.
         for key in sorted(map(tables.split, set(keys)), key=_natural, reverse=True):
             table = tables.replaced(table, key, tables.REMOVED)
-    except ConfigError as refusal:
-        raise ConfigError("without", f"the extended file has no {refusal}") from None
+    except ConfigError as problem:
+        raise ConfigError("without", f"the extended file has no {problem}") from None
     return table
 
 
-def _making_way(inherited: Table, own: Table) -> Table:
+def _without_other_world(inherited: Table, own: Table) -> Table:
     """A world of another kind replaces the inherited one, which it could not merge with."""
-    old, new = inherited.get("world"), own.get("world")
+    old = inherited.get("world")
+    new = own.get("world")
     if isinstance(old, dict) and isinstance(new, dict) and new.keys() & KINDS - old.keys():
         return {**inherited, "world": {}}
     return inherited

@@ -70,7 +70,8 @@ class Settings(Section):
     @model_validator(mode="before")
     @classmethod
     def _with_defaults(cls, table: Any) -> Any:
-        world, robot = table.get("world"), table.get("robot")
+        world = table.get("world")
+        robot = table.get("robot")
         sensors = {"lidar": {"type": "laser"}}
         if isinstance(world, dict) and "corridor" in world:
             sensors = {"door": {"type": "door"}}
@@ -79,7 +80,7 @@ class Settings(Section):
         return {ODOMETRY: {}, "sensors": sensors, "filters": {"grid": {"type": "grid"}}, **table}
 
     @model_validator(mode="after")
-    def _sound(self) -> Self:
+    def _consistent(self) -> Self:
         for group, names in (("sensors", self.sensors), ("filters", self.filters)):
             for name in names:
                 if not re.fullmatch(r"[^.\[\]\x00-\x1f]{1,80}", name):

@@ -99,7 +99,8 @@ class SensorSpec(NoisySection):
     def check(self, settings: SettingsView, world: World) -> None:
         """Raise `ConfigError` if the sensor does not fit the world."""
         if world.dimensions < self.least_dimensions:
-            state, needed = STATES[world.dimensions], STATES[self.least_dimensions]
+            state = STATES[world.dimensions]
+            needed = STATES[self.least_dimensions]
             raise ConfigError(
                 "type", f"{self.type} needs a state of {needed}, but here it is {state}"
             )

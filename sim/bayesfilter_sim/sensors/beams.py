@@ -12,7 +12,7 @@ from bayesfilter.robot.poses import Pose, compose
 from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.section import ANY_CASE, WHOLE, Amount, ConfigError, Mount, radians
 from bayesfilter_sim.frames import Marks, Observation
-from bayesfilter_sim.scene import Flaws, Scene
+from bayesfilter_sim.scene import BeamDefects, Scene
 from bayesfilter_sim.sensors.base import SensorSpec
 from bayesfilter_sim.world.optics import NO_MIRRORS, trace
 from bayesfilter_sim.world.terrain import World
@@ -24,7 +24,7 @@ FULL_TURN = 0.005
 Fov = Annotated[float, Field(gt=0, le=math.tau + FULL_TURN), radians(math.tau + FULL_TURN)]
 Visible = Annotated[Literal["walls", "furniture", "people"], ANY_CASE]
 # The beam model expects some ranges to be wild, so errors above this many metres are not noise.
-WILD = 1.0
+OUTLIER_METRES = 1.0
 # What a sensor that sees no walls casts its beams through.
 NO_WALLS = OccupancyMap([[0]], 1.0)
 
@@ -96,13 +96,13 @@ class LaserSpec(SensorSpec):
         )
 
     def measure(self, model: Laser, scene: Scene, rng: np.random.Generator) -> tuple[Array, Array]:
-        flaws = scene.flaws.get(scene.measuring) or Flaws()
+        defects = scene.defects.get(scene.measuring) or BeamDefects()
         directions = model.directions(self.beams)
-        if flaws.mirrored:
+        if defects.mirrored:
             directions = directions * (1, -1)
         x, y, facing = model.mount
-        ideal = self._ranges(scene, self._poses(scene, (x, y, facing + flaws.turn)), directions)
-        for first, width, distance in flaws.blocked:
+        ideal = self._ranges(scene, self._poses(scene, (x, y, facing + defects.turn)), directions)
+        for first, width, distance in defects.blocked:
             angles = model.angle_min + model.angle_increment * np.arange(self.beams)
             inside = (angles - first) % math.tau <= width
             ideal[inside] = ideal[inside].clip(max=distance)
@@ -140,7 +140,7 @@ class LaserSpec(SensorSpec):
 
     def residuals(self, observation: Observation) -> dict[str, Array]:
         errors = observation.errors
-        return {"std": errors[abs(errors) < WILD]}
+        return {"std": errors[abs(errors) < OUTLIER_METRES]}
 
     def marks(self, model: Laser, values: Array, pose: Pose) -> Marks:
         return Marks(np.array(compose(pose, model.mount)[:2]), model(values).endpoints(pose))

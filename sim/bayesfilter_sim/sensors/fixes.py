@@ -32,7 +32,9 @@ class MountedSpec(SensorSpec):
         return np.column_stack(self._offset(states.T)) if any(self.mount[:2]) else states[:, :2]
 
     def _offset(self, pose: Array) -> tuple[Array, Array]:
-        (ahead, left, _), cos, sin = self.mount, np.cos(pose[2]), np.sin(pose[2])
+        ahead, left, _ = self.mount
+        cos = np.cos(pose[2])
+        sin = np.sin(pose[2])
         return pose[0] + cos * ahead - sin * left, pose[1] + sin * ahead + cos * left
 
 

@@ -36,7 +36,9 @@ class LabelSensor:
     def __init__(
         self, labels: Callable[[Array], NDArray[Any]], names: Sequence[str], error: float
     ) -> None:
-        self.labels, self.names, self.error = labels, names, error
+        self.labels = labels
+        self.names = names
+        self.error = error
 
     def __call__(self, values: Array) -> "LabelReading":
         return LabelReading(self, int(values[0]))
@@ -55,7 +57,8 @@ class LabelReading(NamedTuple):
     label: int
 
     def log_likelihood(self, states: Array, /) -> Array:
-        error, others = self.sensor.error, len(self.sensor.names) - 1
+        error = self.sensor.error
+        others = len(self.sensor.names) - 1
         with np.errstate(divide="ignore"):
             right, wrong = np.log([1 - error, error / others])
         return np.asarray(np.where(self.sensor.labels(states) == self.label, right, wrong))
@@ -132,7 +135,8 @@ class BumperSpec(LabelSpec):
     """How far they stick out beyond the robot's radius."""
 
     def model(self, world: World, noise: Any) -> LabelSensor:
-        ground, reach = world.ground, world.radius + self.reach
+        ground = world.ground
+        reach = world.radius + self.reach
         assert isinstance(ground, Ground)
         if reach >= ground.most_room:
             raise ConfigError(

@@ -20,14 +20,15 @@ class NoisySection(Section):
     typical_logged: ClassVar[dict[str, float]] = {}
     """What is assumed of a log, if not `typical`."""
     least_assumed: ClassVar[float] = 1e-3
-    """A filter that took a perfect sensor at its word could not weigh a cell or a particle."""
+    """The default assumed for a noise of 0, which would give every cell or particle no weight."""
 
     @model_validator(mode="before")
     @classmethod
     def _with_noise(cls, table: Any, info: ValidationInfo) -> Any:
         if not isinstance(table, dict):
             return table
-        noise, assumed = table.get("noise", {}), table.get("assumed", {})
+        noise = table.get("noise", {})
+        assumed = table.get("assumed", {})
         if not (isinstance(noise, dict) and isinstance(assumed, dict)):
             return {"noise": cls.typical, "assumed": cls.typical, **table}
         if (info.context or {}).get("recorded"):
@@ -73,7 +74,8 @@ class Noise(Delivery):
         if not (self.tails or self.bias or self.drift or self.quantize or self.outliers):
             return values
         angles = getattr(model, "angles", ())
-        values, seen = values.copy(), np.isfinite(values)
+        values = values.copy()
+        seen = np.isfinite(values)
         if self.tails:
             draws = scene.rng(f"tails of {name}").chisquare(self.tails, len(values))
             error = wrapped(np.subtract(values, ideal, np.zeros(len(values)), where=seen), angles)

@@ -16,19 +16,19 @@ from bayesfilter_sim.sensors.noise import NoisySection
 from bayesfilter_sim.world.terrain import World
 
 ODOMETRY = "odometry"
-Spread = Annotated[float, Field(ge=0, le=100)]
+OdometryStd = Annotated[float, Field(ge=0, le=100)]
 
 
 class OdometryAssumed(Section):
     """What filters are told of odometry. Each error grows with the square root of the motion, so
     `rate` does not change it."""
 
-    travel: Spread
+    travel: OdometryStd
     """The standard deviation of the distance error after 1 m. A point robot has it on each
     axis."""
-    turn: Spread
+    turn: OdometryStd
     """The standard deviation of the heading error after turning 1 rad."""
-    veer: Spread
+    veer: OdometryStd
     """The standard deviation of the heading error after driving 1 m."""
 
     def model(self, drive: Any) -> Odometry:
@@ -87,7 +87,9 @@ class OdometrySpec(NoisySection):
 
     def measure(self, scene: Scene, seconds: float) -> Pose:
         """The reading for this step, which took `seconds`."""
-        noise, world, (ahead, left, turn) = self.noise, scene.world, scene.counted
+        noise = self.noise
+        world = scene.world
+        ahead, left, turn = scene.wheel_motion
         if world.angles:
             turn += noise.pull * math.hypot(ahead, left) + noise.drift * seconds
         scale = 1 + noise.scale_error

@@ -96,5 +96,6 @@ class LandmarksSpec(BeaconsSpec):
 
 def _in_sight(floor: OccupancyMap, origin: Array, point: Array) -> bool:
     dx, dy = (point - origin).tolist()
-    eye, reach = (origin[0], origin[1], math.atan2(dy, dx)), math.hypot(dx, dy) - ON_WALL
+    eye = (origin[0], origin[1], math.atan2(dy, dx))
+    reach = math.hypot(dx, dy) - ON_WALL
     return bool(cast_fan(*field_of(floor), eye, AHEAD, reach, NO_DISCS)[0] == math.inf)

@@ -19,7 +19,10 @@ from bayesfilter_sim.sweeps import tables
 from bayesfilter_sim.sweeps.axes import Axis, make_points
 from bayesfilter_sim.sweeps.outcome import Cell, Outcome
 
-LEDGER, CSV, JSON, PLOT = "runs.sqlite", "sweep.csv", "sweep.json", "sweep.png"
+LEDGER = "runs.sqlite"
+CSV = "sweep.csv"
+JSON = "sweep.json"
+PLOT = "sweep.png"
 
 
 def run_sweep(
@@ -66,7 +69,8 @@ def _finished(cases: Sequence[Case], ledger: Ledger) -> int:
 
 
 def _complete(cases: Sequence[Case], ledger: Ledger, jobs: int, scheduler: str | None) -> None:
-    total, done = sum(len(case.seeds) for case in cases), _finished(cases, ledger)
+    total = sum(len(case.seeds) for case in cases)
+    done = _finished(cases, ledger)
     kept = f", of which {done:,} are already done" if done else ""
     note(f"Sweeping {counted(len(cases), 'combination')}, {counted(total, 'run')}{kept}")
     checks = list(_spot_checks(cases, ledger))
@@ -74,20 +78,20 @@ def _complete(cases: Sequence[Case], ledger: Ledger, jobs: int, scheduler: str |
         return
     scenarios = [case.scenario for case in cases]
     with workers(scenarios, min(jobs, total - done + len(checks)), scheduler) as perform:
-        for product in perform(checks):
-            case = cases[product.task.case]
-            if not ledger.holds(case.key, product.record):
+        for result in perform(checks):
+            case = cases[result.task.case]
+            if not ledger.holds(case.key, result.record):
                 note(f"A plug-in now gives other results with {case.name}, so its runs are redone")
                 ledger.forget(case.key, everything=True)
-                ledger.add(case.key, product.record)
+                ledger.add(case.key, result.record)
         tasks = (
             Task(index, seed)
             for index, seed in in_order(cases)
             if not ledger.count(cases[index].key, range(seed, seed + 1))
         )
         with Progress(total, _finished(cases, ledger)) as progress:
-            for product in perform(tasks):
-                ledger.add(cases[product.task.case].key, product.record)
+            for result in perform(tasks):
+                ledger.add(cases[result.task.case].key, result.record)
                 progress.advance()
 
 

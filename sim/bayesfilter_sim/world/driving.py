@@ -10,12 +10,12 @@ import numpy as np
 from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import Pose, compose
-from bayesfilter_sim.world.ground import Ground, Line, Spot
+from bayesfilter_sim.world.ground import Corridor, Ground, Spot
 from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World
 
 # Seconds to wait before trying again when furniture blocks every way.
-PATIENCE = 1.0
+RETRY_SECONDS = 1.0
 TRIES = 3
 # Metres between collision checks under manual control.
 STRIDE = 0.04
@@ -31,7 +31,7 @@ class Surroundings(Protocol):
     furniture: dict[int, Array]
 
     @property
-    def ground(self) -> Ground | Line: ...
+    def ground(self) -> Ground | Corridor: ...
 
     def rng(self, name: str) -> np.random.Generator: ...
 
@@ -56,7 +56,8 @@ class Path:
     def at(self, distance: float) -> Pose:
         """The point at `distance`, and the direction of the curve there."""
         i = min(bisect_right(self._distances, distance), len(self._poses) - 1)
-        (x0, y0, h0), (x1, y1, h1) = self._poses[i - 1], self._poses[i]
+        x0, y0, h0 = self._poses[i - 1]
+        x1, y1, h1 = self._poses[i]
         share = (distance - self._distances[i - 1]) / (self._distances[i] - self._distances[i - 1])
         return x0 + share * (x1 - x0), y0 + share * (y1 - y0), wrap(h0 + share * (h1 - h0))
 
@@ -74,7 +75,8 @@ class Driver:
 
     def replan(self) -> None:
         """Forget the path, because the robot or the floor has changed."""
-        self.path, self.waits_until = None, 0.0
+        self.path = None
+        self.waits_until = 0.0
 
     def move(self, scene: Surroundings, seconds: float) -> Pose:
         """The robot's pose after `seconds`."""
@@ -85,20 +87,24 @@ class Driver:
         return scene.pose if self.path is None else self._follow(scene, self.path, seconds)
 
     def _plan(self, scene: Surroundings) -> None:
-        ground, here = scene.ground, scene.pose[:2]
+        ground = scene.ground
+        here = scene.pose[:2]
         for _ in range(TRIES):
             goal = self._destination(scene)
             if goal is None:
                 return
             points = ground.path(here, goal, scene.discs(scene.furniture))
             if points is not None and (path := Path(points)).length > 1e-6:
-                self.path, self.covered = path, 0.0
+                self.path = path
+                self.covered = 0.0
                 return
             self._arrive()
-        self.waits_until = scene.time + PATIENCE
+        self.waits_until = scene.time + RETRY_SECONDS
 
     def _destination(self, scene: Surroundings) -> Spot | None:
-        ground, robot, here = scene.ground, scene.settings.robot, scene.pose[:2]
+        ground = scene.ground
+        robot = scene.settings.robot
+        here = scene.pose[:2]
         if self.goal is not None:
             return ground.nearest(self.goal, here)
         if robot.route == "wander":
@@ -114,7 +120,8 @@ class Driver:
 
     def _follow(self, scene: Surroundings, path: Path, seconds: float) -> Pose:
         """Go as far as the turn rate allows. Where even a short way is too sharp, turn in place."""
-        robot, (x, y, heading) = scene.settings.robot, scene.pose
+        robot = scene.settings.robot
+        x, y, heading = scene.pose
         most = robot.turn_rate * seconds if scene.world.angles else math.inf
         for share in (1.0, 0.5, 0.25, 0.125):
             distance = min(self.covered + share * robot.speed * seconds, path.length)
@@ -129,7 +136,8 @@ class Driver:
 
 def _steered(scene: Surroundings, velocity: Pose, seconds: float) -> Pose:
     """Drive by hand, up to whatever is in the way."""
-    world, pose = scene.world, scene.pose
+    world = scene.world
+    pose = scene.pose
     parts = max(1, math.ceil(math.hypot(*velocity[:2]) * seconds / STRIDE))
     ahead, left, turn = (value * seconds / parts for value in velocity)
     furniture = scene.discs(scene.furniture).tolist()

@@ -15,24 +15,27 @@ from bayesfilter_sim.world.search import cheapest_path
 
 Spot = tuple[float, float]
 
-# Routes are planned on cells of about this many metres, or larger to keep their number down.
-CELL, MOST_CELLS = 0.05, 4_000_000
-# The robot likes this much room beyond its radius, in metres.
-COMFORT = 0.6
-# A map with under this share of unknown cells calls the space round the building free. A drawn
-# plan has a few, along its grey lines.
+# Routes are planned on cells of about this many metres.
+CELL = 0.05
+# Cells are made larger if there would be more than this many.
+MOST_CELLS = 4_000_000
+# Paths cost more where the robot has less than this many metres of room beyond its radius.
+PREFERRED_CLEARANCE = 0.6
+# A map with less than this share of unknown cells is taken for a floor plan, on which the outdoors
+# is marked free too. Such a plan has a few unknown cells along its grey lines.
 UNEXPLORED = 0.05
 # A building holds at least this share of the drivable cells.
 INDOORS = 0.1
-# How many times dearer a metre is outdoors.
+# A metre of path costs this many times as much outdoors.
 OUTDOORS = 5
 
 
-class Line:
+class Corridor:
     """A corridor. Its spots are (x, 0)."""
 
     def __init__(self, length: float, radius: float, ring: bool) -> None:
-        self.length, self.ring = length, ring
+        self.length = length
+        self.ring = ring
         self.low = 0.0 if ring else min(radius, length / 4)
         self.high = length - self.low
 
@@ -64,7 +67,8 @@ class Ground:
     def __init__(self, floor: OccupancyMap, radius: float, drawn: bool) -> None:
         from scipy.ndimage import label
 
-        self.radius, self._drawn = radius, drawn
+        self.radius = radius
+        self._drawn = drawn
         self.lattice = _lattice(floor)
         self.cell = self.lattice.resolution
         # Distances run between the centres of cells; both ends may be anywhere within theirs.
@@ -106,7 +110,7 @@ class Ground:
         area = self._area_around(beside) if beside else self._main
         if area not in self._cells:
             cells = self.areas == area
-            for wanted in (self._indoors, self.room >= self.radius + COMFORT / 3):
+            for wanted in (self._indoors, self.room >= self.radius + PREFERRED_CLEARANCE / 3):
                 cells = narrowed if (narrowed := cells & wanted).any() else cells
             self._cells[area] = np.flatnonzero(cells)
         cell = self._cells[area][rng.integers(len(self._cells[area]))]
@@ -136,7 +140,7 @@ class Ground:
         return points
 
     def _area_around(self, spot: Spot) -> int:
-        """A path may clip the corner of a cell that belongs to no area."""
+        """The area at or next to `spot`, since a path may clip a cell that belongs to none."""
         row, column = self._cell(spot)
         around = self.areas[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2]
         return self.area(spot) or int(around.max(initial=0)) or self._main
@@ -162,7 +166,8 @@ class Ground:
         drivable = self.areas > 0
         if self._drawn or (self.lattice.occupancy == UNKNOWN).mean() > UNEXPLORED:
             return drivable
-        least, walls = INDOORS * drivable.sum(), ~self.lattice.free
+        least = INDOORS * drivable.sum()
+        walls = ~self.lattice.free
         inside = drivable & self._building(least)
         for axis in (0, 1):
             inside &= np.logical_or.accumulate(walls, axis)
@@ -170,9 +175,10 @@ class Ground:
         return inside if inside.sum() >= least else drivable
 
     def _building(self, least: float) -> NDArray[np.bool_] | bool:
-        """The island of `least` drivable cells in a wide open largest area, or else everywhere.
+        """The cells of the building, if the largest drivable area is open ground around it.
 
-        A plan's frame, or a fence, puts a wall on all four sides of the outdoors too.
+        The building is the largest island in that area, and needs `least` drivable cells. True
+        means that there is none. A plan's frame, or a fence, puts walls round the outdoors too.
         """
         from scipy.ndimage import label
 
@@ -188,7 +194,7 @@ class Ground:
     @cached_property
     def _main(self) -> int:
         counted = self._indoors
-        by_walls = counted & (self.room < self.radius + COMFORT)
+        by_walls = counted & (self.room < self.radius + PREFERRED_CLEARANCE)
         if counted.sum() < np.count_nonzero(self.areas) and by_walls.any():
             counted = by_walls  # A plan's terrace can be larger than its corridors.
         return int(np.bincount(self.areas[counted]).argmax())
@@ -201,13 +207,14 @@ class Ground:
 
     def _cost(self, room: NDArray[np.float32]) -> NDArray[np.float32]:
         """The cost of a metre in each cell: 1 in the open, more by a wall, 0 for no way."""
-        tight = np.maximum((self.radius + COMFORT - room) / COMFORT, 0)
+        tight = np.maximum((self.radius + PREFERRED_CLEARANCE - room) / PREFERRED_CLEARANCE, 0)
         return np.where(room >= self.radius, 1 + 4 * tight**2, 0).astype(np.float32)
 
     def _costs_among(self, discs: Array, start: Spot) -> NDArray[np.float32]:
         costs = self._costs.copy()
         for x, y, radius in discs.tolist():
-            (row, column), reach = self._cell((x, y)), radius + self.radius + COMFORT
+            row, column = self._cell((x, y))
+            reach = radius + self.radius + PREFERRED_CLEARANCE
             cells = math.ceil(reach / self.cell)
             rows = np.arange(max(row - cells, 0), min(row + cells + 1, costs.shape[0]))[:, None]
             columns = np.arange(max(column - cells, 0), min(column + cells + 1, costs.shape[1]))

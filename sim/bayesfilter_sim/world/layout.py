@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
 from bayesfilter.robot.maps.occupancy import FREE
-from bayesfilter_sim.world.ground import Ground, Line
+from bayesfilter_sim.world.ground import Corridor, Ground
 from bayesfilter_sim.world.terrain import World
 
 Cells = NDArray[np.bool_]
@@ -61,7 +61,7 @@ class Layout:
         return self
 
     @cached_property
-    def ground(self) -> Ground | Line:
+    def ground(self) -> Ground | Corridor:
         """Where the robot can drive."""
         world = self._world
         if self.solid is world.floor:

@@ -13,7 +13,7 @@ NO_MIRRORS = np.empty((0, 2, 2))
 # A beam that has been reflected this often is too weak to return.
 BOUNCES = 4
 # A mirror that is given up to this many pixels inside a wall counts as hanging on it.
-SUNK = 1.5
+MIRROR_DEPTH = 1.5
 # A reflected beam starts this many metres along, so that it is clear of its mirror.
 CLEAR = 1e-4
 
@@ -40,7 +40,7 @@ def trace(
     reach, tangent = _first_mirror(starts, facing, mirrors @ (1, 1j))
     turned = np.flatnonzero(reach <= limit)
     behind_wall = (reach[turned] - ranges[turned]).clip(0)
-    seen = behind_wall * abs((facing / tangent)[turned].imag) <= SUNK * floor.resolution
+    seen = behind_wall * abs((facing / tangent)[turned].imag) <= MIRROR_DEPTH * floor.resolution
     turned = turned[seen]
     ranges[turned] = np.inf
     if bounces and len(turned):

@@ -11,8 +11,8 @@ from bayesfilter._kernels.compiling import kernel
 Cells = NDArray[np.int32]
 Costs = NDArray[np.float32]
 
-# Overestimating the distance left gives a slightly longer path from a far smaller search.
-GREED = 1.2
+# Weighted A*: overestimating the distance left gives a slightly longer path in far less time.
+HEURISTIC_WEIGHT = 1.2
 DIAGONAL = math.sqrt(2)
 # Zero is unseen, so that memory is touched only where the search goes.
 UNSEEN, OPEN, SETTLED = range(3)
@@ -20,7 +20,8 @@ UNSEEN, OPEN, SETTLED = range(3)
 
 def cheapest_path(costs: Costs, row: int, column: int, goal_row: int, goal_column: int) -> Cells:
     """The flat cells of a path through cells whose cost is above 0; empty if there is none."""
-    start, goal = row * costs.shape[1] + column, goal_row * costs.shape[1] + goal_column
+    start = row * costs.shape[1] + column
+    goal = goal_row * costs.shape[1] + goal_column
     state, parent = np.zeros((2, costs.size), np.int32)
     _search(costs, start, goal, state, np.zeros(costs.size, np.float32), parent)
     cells = [goal] if state[goal] == SETTLED else []
@@ -41,13 +42,18 @@ def _search(costs: Costs, start: int, goal: int, state: Cells, spent: Costs, par
         row, column = cell // columns, cell % columns
         for k in range(9):
             r, c = row + k // 3 - 1, column + k % 3 - 1
-            other, diagonal = r * columns + c, k % 2 == 0
+            other = r * columns + c
+            diagonal = k % 2 == 0
             if r < 0 or r >= rows or c < 0 or c >= columns or state[other] == SETTLED:
                 continue
             if costs[r, c] == 0 or (diagonal and costs[r, column] * costs[row, c] == 0):
                 continue
             total = spent[cell] + costs[r, c] * (DIAGONAL if diagonal else 1.0)
             if state[other] == UNSEEN or total < spent[other]:
-                state[other], spent[other], parent[other] = OPEN, total, cell
+                state[other] = OPEN
+                spent[other] = total
+                parent[other] = cell
                 up, right = goal // columns - r, goal % columns - c
-                heappush(heap, (total + GREED * math.sqrt(up * up + right * right), other))
+                heappush(
+                    heap, (total + HEURISTIC_WEIGHT * math.sqrt(up * up + right * right), other)
+                )

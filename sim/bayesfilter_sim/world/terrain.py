@@ -10,7 +10,7 @@ from bayesfilter._math.angles import wrap, wrapped
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
 from bayesfilter.robot.poses import Pose
-from bayesfilter_sim.world.ground import Ground, Line, Spot
+from bayesfilter_sim.world.ground import Corridor, Ground, Spot
 from bayesfilter_sim.world.tiles import Tiles
 
 STATES = {1: "x alone", 2: "(x, y)", 3: "(x, y, heading)"}
@@ -34,7 +34,9 @@ class World:
         ring: bool,
         assumed_floor: OccupancyMap | None = None,
     ) -> None:
-        self.dimensions, self.floor, self.tiles = dimensions, floor, tiles
+        self.dimensions = dimensions
+        self.floor = floor
+        self.tiles = tiles
         self.assumed_floor = assumed_floor or floor
         self.radius = radius
         self.axes = tuple(range(min(dimensions, 2)))
@@ -53,10 +55,10 @@ class World:
         return bounds_of(self.floor)
 
     @cached_property
-    def ground(self) -> Ground | Line:
+    def ground(self) -> Ground | Corridor:
         """Where the robot can drive."""
         if self.floor is None:
-            return Line(float(self.bounds[1, 0]), self.radius, bool(self.period))
+            return Corridor(float(self.bounds[1, 0]), self.radius, bool(self.period))
         return Ground(self.floor, self.radius, drawn=self.tiles is not None)
 
     def difference(self, states: Array, others: Array) -> Array:

@@ -12,16 +12,22 @@ from bayesfilter.protocols import Array
 from bayesfilter.robot.maps.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
 from bayesfilter_sim.config import limits
 
-WALL, PLAIN, DOOR, OUTSIDE = "#", ".", "D", " "
-# Metres in a pixel of the map that a drawing becomes. Large tiles get `MOST_PIXELS` to a side.
-PIXEL, MOST_PIXELS = 0.05, 20
+WALL = "#"
+PLAIN = "."
+DOOR = "D"
+OUTSIDE = " "
+# Metres in a pixel of the map that a drawing becomes.
+PIXEL = 0.05
+# Large tiles get at most this many pixels to a side.
+MOST_PIXELS = 20
 
 
 class Tiles:
     """`marks` [row, column] holds each tile's character, with row 0 at the bottom."""
 
     def __init__(self, marks: NDArray[np.str_], size: float) -> None:
-        self.marks, self.size = marks, size
+        self.marks = marks
+        self.size = size
         self.colours: tuple[str, ...] = tuple(sorted(set(marks.flat) - {WALL, OUTSIDE}))
 
     @cached_property

@@ -9,7 +9,8 @@ def command() -> None:
 
     from bayesfilter_sim.scenario.catalog import bundled_scenarios, description_of
 
-    table, scenarios = Table(box=None, show_header=False, padding=(0, 1, 1, 0)), bundled_scenarios()
+    table = Table(box=None, show_header=False, padding=(0, 1, 1, 0))
+    scenarios = bundled_scenarios()
     table.add_column(style="bold", no_wrap=True)
     for name, path in scenarios.items():
         table.add_row(name, Text(description_of(path)))

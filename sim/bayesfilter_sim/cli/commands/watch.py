@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 from bayesfilter_sim.scenario.catalog import DEFAULT
 
-LEAST_SIZE, MOST_SIZE = (320, 200), (7680, 4320)
+LEAST_SIZE = (320, 200)
+MOST_SIZE = (7680, 4320)
 
 
 def command(

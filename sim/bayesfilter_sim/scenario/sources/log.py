@@ -12,7 +12,7 @@ from bayesfilter.robot import LoggedScan, read_log, read_tum
 from bayesfilter.robot.logs.tum import Trajectory
 from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.config import limits
-from bayesfilter_sim.config.files import Files, Parcel
+from bayesfilter_sim.config.files import FileContent, Files
 from bayesfilter_sim.config.section import within
 from bayesfilter_sim.metrics.trajectory import paired
 from bayesfilter_sim.replay import is_stamped
@@ -48,16 +48,16 @@ def load_log(world: WorldSpec, files: Files) -> Log:
     if world.odom:
         options["odom"] = world.odom
     with within("log"):
-        log = files.parcel(str(world.log), read_scans, **options)
+        log = files.content_of(str(world.log), read_scans, **options)
     with within("reference"):
         return _with_reference(
-            log, files.parcel(world.reference, read_tum) if world.reference else None
+            log, files.content_of(world.reference, read_tum) if world.reference else None
         )
 
 
 @lru_cache(maxsize=2)
-def _with_reference(parcel: Parcel, reference: Parcel | None) -> Log:
-    scans, stamped = parcel.content
+def _with_reference(log: FileContent, reference: FileContent | None) -> Log:
+    scans, stamped = log.content
     stamps = np.array([scan.stamp for scan in scans])
     # Stamps can run backwards, but the order of the file is the true one.
     ticks = TICK * np.arange(len(scans))
@@ -77,9 +77,12 @@ def _truths(reference: Trajectory, stamps: Array) -> dict[int, Pose]:
 
 def read_scans(path: Path, **options: Any) -> tuple[list[LoggedScan], bool]:
     """Every scan, within the limits, and `is_stamped`. `options` go to `read_log`."""
-    scans, count, ranges = [], 0, 0
+    scans = []
+    count = 0
+    ranges = 0
     for scan in read_log(path, **options):
-        count, ranges = count + 1, ranges + len(scan.ranges)
+        count = count + 1
+        ranges = ranges + len(scan.ranges)
         if count <= KEPT_SHARE * limits.STEPS and ranges <= KEPT_SHARE * limits.LOGGED_RANGES:
             scans.append(scan)
         if ranges > limits.LOGGED_RANGES or count > limits.STEPS:

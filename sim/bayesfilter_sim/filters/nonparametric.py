@@ -1,4 +1,4 @@
-"""The filters that can hold several places at once: a grid, and particles."""
+"""The nonparametric filters, which can hold several modes at once: a grid, and particles."""
 
 import math
 from contextlib import nullcontext
@@ -14,7 +14,7 @@ from bayesfilter.spaces import Space
 from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.section import ANY_CASE, WHOLE, ConfigError, within
 from bayesfilter_sim.config.zone import Zone
-from bayesfilter_sim.filters import cells, localizing, places
+from bayesfilter_sim.filters import cells, localizing, modes
 from bayesfilter_sim.filters.base import FilterSpec, Inputs, Prior, Setup
 from bayesfilter_sim.frames import FilterFrame
 from bayesfilter_sim.world.settings import SettingsView
@@ -22,10 +22,10 @@ from bayesfilter_sim.world.terrain import World, bounds_of
 
 PARTICLES = 2_000
 # The share of the particles that are drawn afresh in each step, in case of a kidnap.
-FRESH = 0.05
+INJECTED_SHARE = 0.05
 
 
-class SampledSpec(FilterSpec):
+class NonparametricSpec(FilterSpec):
     """What the grid and the particles share. With a heading, `Localizer` runs them."""
 
     needs_wheels: ClassVar[bool] = False
@@ -78,7 +78,7 @@ class SampledSpec(FilterSpec):
             else:
                 cells.space_of(world, self.cell)
 
-    def _jumped(self, inputs: Inputs) -> float:
+    def _kidnap_probability(self, inputs: Inputs) -> float:
         return -math.expm1(-self.jump * inputs.seconds)
 
 
@@ -88,7 +88,7 @@ def _mapped(world: World) -> Array:
     return bounds_of(world.assumed_floor)
 
 
-class GridSpec(SampledSpec):
+class GridSpec(NonparametricSpec):
     """The discrete Bayes filter: `Grid` where the state has no heading, and otherwise `PoseGrid`,
     run by the same `Localizer` that real robots use."""
 
@@ -100,19 +100,21 @@ class GridSpec(SampledSpec):
         moved = belief.predict(inputs.move) if any(inputs.motion) else belief
         if not self.jump:
             return moved
-        share, anywhere = self._jumped(inputs), _uniform(moved.space).probabilities
+        share = self._kidnap_probability(inputs)
+        anywhere = _uniform(moved.space).probabilities
         return bf.Grid(moved.space, (1 - share) * moved.probabilities + share * anywhere)
 
     def summary(self, belief: Any, world: World) -> FilterFrame:
-        space, weights = belief.space, belief.probabilities.ravel().astype(np.float64)
-        frame = places.summarize(
+        space = belief.space
+        weights = belief.probabilities.ravel().astype(np.float64)
+        frame = modes.summarize(
             cells.states_of(space), weights, np.arange(space.size), space, world
         )
         # The robot is anywhere within its cell.
         return frame._replace(cov=frame.cov + np.diag(space.step**2 / 12))
 
 
-class ParticlesSpec(SampledSpec):
+class ParticlesSpec(NonparametricSpec):
     """The particle filter, with low-variance resampling."""
 
     particles: Annotated[int, Field(ge=1, le=limits.PARTICLES), WHOLE] | None = None
@@ -123,38 +125,42 @@ class ParticlesSpec(SampledSpec):
         return {**super().options(world), "filter": "particles", "particles": self.particles}
 
     def initial(self, setup: Setup) -> Any:
-        count, rng = self.particles or PARTICLES, np.random.default_rng(setup.seed)
+        count = self.particles or PARTICLES
+        rng = np.random.default_rng(setup.seed)
         prior = setup.prior
-        states = prior.sample(count, rng) if prior else self._anywhere(setup.world, count, rng)
+        states = (
+            prior.sample(count, rng) if prior else self._uniform_states(setup.world, count, rng)
+        )
         return bf.Particles(states, seed=setup.seed + 1)
 
     def predict(self, belief: Any, inputs: Inputs) -> Any:
-        count, period = self.particles or PARTICLES, inputs.world.period
+        count = self.particles or PARTICLES
+        period = inputs.world.period
         belief = belief.resampled(count) if len(belief) > count else belief
-        moved = belief.predict(_RoundRing(inputs.move, period) if period else inputs.move)
+        moved = belief.predict(_WrappedMove(inputs.move, period) if period else inputs.move)
         if not self.jump:
             return moved
         # Seeding from the particles keeps a step a pure function of the frame before it.
         rng = np.random.default_rng(moved.states[:2].view(np.uint64).ravel())
-        fresh = self._anywhere(inputs.world, math.ceil(FRESH * count), rng)
-        return moved.mixed(fresh, self._jumped(inputs))
+        fresh = self._uniform_states(inputs.world, math.ceil(INJECTED_SHARE * count), rng)
+        return moved.mixed(fresh, self._kidnap_probability(inputs))
 
     def summary(self, belief: Any, world: World) -> FilterFrame:
-        # Cells much finer than the gaps between particles would split one place into many.
+        # Cells much finer than the gaps between particles would split one mode into many.
         spread = math.sqrt(belief.cov.diagonal().max())
         coarser = 2 ** math.ceil(math.log2(min(max(spread / 2 / self.cell, 1), 4)))
         space = cells.box_of(world, self.cell * coarser)
-        return places.summarize(
+        return modes.summarize(
             belief.states, belief.weights, space.index(belief.states), space, world
         )
 
-    def _anywhere(self, world: World, count: int, rng: np.random.Generator) -> Array:
+    def _uniform_states(self, world: World, count: int, rng: np.random.Generator) -> Array:
         space = cells.space_of(world, self.cell)
         centres = _uniform(space).sample(count, rng)
         return np.asarray(centres + space.step * rng.uniform(-0.5, 0.5, centres.shape))
 
 
-class _RoundRing(NamedTuple):
+class _WrappedMove(NamedTuple):
     move: Any
     period: float
 
