@@ -1,3 +1,4 @@
+import copy
 import csv
 import gzip
 import json
@@ -15,11 +16,14 @@ from bayesfilter.robot import (
     OccupancyMap,
     Region,
     Status,
+    read_log,
+    read_map,
     write_map,
 )
 from bayesfilter_sim import cli, run_scenario
+from bayesfilter_sim.engine.log_run import run_of_log
 from bayesfilter_sim.localizing.statistics import ReplayStatistics
-from bayesfilter_sim.replay import Step
+from bayesfilter_sim.replay import Step, is_stamped, lasers_on, replay
 from logs.writers import CONTAINERS, Recording, flaser
 
 # Boxes of (left, bottom, right, top) in metres: four walls and some furniture.
@@ -204,6 +208,46 @@ def test_what_reaches_the_localizer_in_the_command_and_in_a_scenario(run, tmp_pa
         run_scenario("log.toml")
     assert [stamp for _, stamp in updates] == list(stamps)
     assert {pose is None for pose, _ in updates} == {kind == "bag with no odometry"}
+
+
+@pytest.mark.parametrize("kind", ["carmen", "two lasers", "no odometry"])
+def test_the_window_gives_the_localizer_exactly_what_the_command_does(
+    run, tmp_path, monkeypatch, kind
+):
+    log = tmp_path / "run.clf"
+    options = {}
+    if kind == "no odometry":
+        log = as_bag(tmp_path, wheels=False)
+    elif kind == "two lasers":
+        bag = Recording(tmp_path, "bag")
+        bag.static("base_link", "front", (0.2, 0, 0))
+        bag.static("base_link", "rear", (-0.2, 0, math.pi))
+        angles = -2 + np.arange(200) / 50
+        for stamp, pose, odometry in zip(STAMPS, TRUTH, ODOMETRY, strict=True):
+            bag.tf(stamp, "odom", "base_link", odometry)
+            bag.scan(stamp, ranges_from(pose, angles, 0.2), "/front", "front", -2, 1 / 50)
+            bag.scan(stamp, [math.nan] * 3, "/rear", "rear")
+        bag.scan(STAMPS[-1], [], "/rear", "rear", 0, 0)
+        log = bag.save()
+        options = {"scan_topics": ("/front", "/rear")}
+    calls = []
+    update = Localizer.update
+
+    def spy(self, odometry, *readings, stamp=None):
+        estimate = update(self, odometry, *readings, stamp=stamp)
+        ranges = [reading.ranges.tolist() for reading in readings]
+        calls.append((odometry, stamp, repr(ranges), estimate.pose, estimate.status))
+        return estimate
+
+    monkeypatch.setattr(Localizer, "update", spy)
+    floor = read_map("map.yaml")
+    localizer = Localizer(floor, tuple(TRUTH[0]), cell=0.15)
+    scans = read_log(log, warn=lambda _: None, **options)
+    list(replay(scans, copy.copy(localizer), lasers_on(floor), is_stamped(log)))
+    streamed = calls.copy()
+    calls.clear()
+    list(run_of_log(log, tmp_path / "map.yaml", None, options, localizer))
+    assert len(streamed) >= 60 and calls == streamed
 
 
 def test_a_bag_with_no_odometry_is_followed_by_its_scans(run, tmp_path):

@@ -12,7 +12,7 @@ from bayesfilter import BadFile
 from bayesfilter._math.angles import wrap
 from bayesfilter.robot import OccupancyMap, read_map, write_map
 from bayesfilter_sim import bundled_scenarios
-from bayesfilter_sim.world.search import GREED, cheapest_path
+from bayesfilter_sim.world.search import HEURISTIC_WEIGHT, cheapest_path
 from bayesfilter_sim.world.tiles import read_floor
 
 OFFICE = bundled_scenarios()["office"].parent / "maps" / "office.yaml"
@@ -109,7 +109,7 @@ def test_the_search_finds_a_nearly_cheapest_path_exactly_when_there_is_one(seed)
         links = [graph[pair] for pair in itertools.pairwise(path)]
         assert (path[0], path[-1]) == (0, 143)
         assert all(links)
-        assert best - 1e-4 <= sum(links) <= GREED * best
+        assert best - 1e-4 <= sum(links) <= HEURISTIC_WEIGHT * best
 
 
 def test_spaces_are_floor_only_inside_the_walls():

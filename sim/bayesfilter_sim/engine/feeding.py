@@ -1,25 +1,19 @@
 """Feeding one filter from the world's frames, late readings included."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
+from bayesfilter.history import History, Snapshot
 from bayesfilter_sim.engine.models import Models
 from bayesfilter_sim.filters.base import FilterSpec, Inputs, Setup
-from bayesfilter_sim.frames import FilterFrame, Frame
+from bayesfilter_sim.frames import FilterFrame, Frame, Innovation
 from bayesfilter_sim.scenario.sources.base import Source
 from bayesfilter_sim.scene import Scene, stream
 from bayesfilter_sim.sensors.odometry import ODOMETRY
 from bayesfilter_sim.world.settings import SettingsView
 
-
-class PastStep(NamedTuple):
-    """A step that may have to be repeated, because a reading from it is still on its way."""
-
-    step: int
-    before: FilterFrame
-    inputs: Inputs
-
-
-History = tuple[PastStep, ...]
+# The steps that may have to be repeated, since a reading from them is on its way. Usually None.
+Pending = History[Inputs, FilterFrame] | None
 
 
 class Feeder:
@@ -46,8 +40,8 @@ class Feeder:
         return self._spec.start(setup)
 
     def step(
-        self, previous: Frame, history: History, frame: Frame, scene: Scene
-    ) -> tuple[FilterFrame, History]:
+        self, previous: Frame, pending: Pending, frame: Frame, scene: Scene
+    ) -> tuple[FilterFrame, Pending]:
         """The filter after `frame`, and the steps that it must remember."""
         if frame.settings is not self._settings:
             self._adopt(frame.settings)
@@ -63,39 +57,27 @@ class Feeder:
             stamp=self._source.stamp(frame.step),
             relocalize=scene.search_step == frame.step,
         )
-        steps = [*history, PastStep(frame.step, previous.filters[self.name], inputs)]
-        first_changed = self._insert_readings(steps, frame)
-        state = self._filter_from(first_changed, steps, frame)
+        before = Snapshot(previous.step, inputs, previous.filters[self.name])
+        readings = list(self._readings(frame))
+        events = [(step, inputs._replace(readings=(reading,))) for step, reading in readings]
+        history = (pending or History((before,))).with_events(
+            [(frame.step, inputs), *events], self._spec.step, _with_readings_of
+        )
+        state = history.newest.state
+        if any(step < frame.step for step, _ in readings):
+            arrived = {(step, sensor) for step, (sensor, _) in readings}
+            state = state._replace(innovations=_innovations_of(arrived, history))
         waiting = [late.step for _, late in scene.in_transit if late.sensor in self._assumed]
         if waiting and self._spec.late == "replay":
-            return state, tuple(steps[min(waiting) - steps[0].step :])
-        return state, ()
+            return state, history.since(min(waiting) - 1)
+        return state, None
 
-    def _insert_readings(self, steps: list[PastStep], frame: Frame) -> int:
-        """Add each reading to its step. Returns the index of the first step that must be run."""
-        first = newest = len(steps) - 1
+    def _readings(self, frame: Frame) -> Iterator[tuple[int, tuple[str, Any]]]:
+        """The step at which to apply each reading, with its sensor and the library's reading."""
         for sensor, step, values, _, spec, _ in frame.readings:
             if sensor in self._assumed and not spec.is_empty(values):
                 model = self._models.of(self.name, sensor, spec, self._assumed[sensor], step)
-                index = step - steps[0].step if self._spec.late == "replay" else newest
-                inputs = steps[index].inputs
-                inputs = inputs._replace(readings=(*inputs.readings, (sensor, model(values))))
-                steps[index] = steps[index]._replace(inputs=inputs)
-                first = min(first, index)
-        return first
-
-    def _filter_from(self, first: int, steps: list[PastStep], frame: Frame) -> FilterFrame:
-        """Run the steps from `first` on. The result has the innovations of `frame`'s readings."""
-        state = steps[first].before
-        if first == len(steps) - 1:
-            return self._spec.step(state, steps[first].inputs)
-        arrived = {(reading.step, reading.sensor) for reading in frame.readings}
-        innovations = []
-        for index, (step, _, inputs) in enumerate(steps[first:], first):
-            steps[index] = PastStep(step, state, inputs)
-            state = self._spec.step(state, inputs)
-            innovations += [each for each in state.innovations if (step, each.sensor) in arrived]
-        return state._replace(innovations=tuple(innovations))
+                yield step if self._spec.late == "replay" else frame.step, (sensor, model(values))
 
     def _adopt(self, settings: SettingsView) -> None:
         self._settings = settings
@@ -103,3 +85,19 @@ class Feeder:
         self._odometry = settings.assumed_by(self._spec, ODOMETRY)
         sensors = self._spec.uses(settings)
         self._assumed = {name: settings.assumed_by(self._spec, name) for name in sensors}
+
+
+def _with_readings_of(inputs: Inputs, other: Inputs) -> Inputs:
+    return inputs._replace(readings=inputs.readings + other.readings)
+
+
+def _innovations_of(
+    readings: set[tuple[int, str]], history: History[Inputs, FilterFrame]
+) -> tuple[Innovation, ...]:
+    """The innovations of the readings with these steps and sensors, oldest first."""
+    return tuple(
+        innovation
+        for step, _, state in history.snapshots
+        for innovation in state.innovations
+        if (step, innovation.sensor) in readings
+    )

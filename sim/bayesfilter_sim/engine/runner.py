@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from bayesfilter._checks import arguments
 from bayesfilter_sim.config.section import ConfigError
-from bayesfilter_sim.engine.feeding import Feeder, History
+from bayesfilter_sim.engine.feeding import Feeder, Pending
 from bayesfilter_sim.engine.simulation import Simulation
 from bayesfilter_sim.faults import ACTIONS, FAULTS
 from bayesfilter_sim.faults.base import Action, Fault
@@ -22,7 +22,7 @@ class Snapshot(NamedTuple):
 
     frame: Frame
     scene: Scene
-    histories: dict[str, History]
+    pending: dict[str, Pending]
 
 
 class Run:
@@ -39,7 +39,7 @@ class Run:
         source = self.scenario.source
         self._simulation = Simulation(source, self.seed)
         self._feeders = [Feeder(name, source, self._simulation.models) for name in settings.filters]
-        self._histories: dict[str, History] = dict.fromkeys(settings.filters, ())
+        self._pending: dict[str, Pending] = dict.fromkeys(settings.filters)
         self._added: list[Fault | Action] = []
         filters = {}
         for feeder in self._feeders:
@@ -76,8 +76,8 @@ class Run:
         for feeder in self._feeders:
             name = feeder.name
             try:
-                filters[name], self._histories[name] = feeder.step(
-                    self.frame, self._histories[name], frame, self._simulation.scene
+                filters[name], self._pending[name] = feeder.step(
+                    self.frame, self._pending[name], frame, self._simulation.scene
                 )
             except Exception as error:
                 error.add_note(f"in the filter {name!r} at {frame.time:g} s")
@@ -87,12 +87,12 @@ class Run:
 
     def snapshot(self) -> Snapshot:
         """This moment, for `restore`."""
-        return Snapshot(self.frame, _copied(self._simulation.scene), dict(self._histories))
+        return Snapshot(self.frame, _copied(self._simulation.scene), dict(self._pending))
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go to a moment of this run. Stepping on repeats what followed, added entries included."""
         self.frame = snapshot.frame
-        self._histories = dict(snapshot.histories)
+        self._pending = dict(snapshot.pending)
         self._simulation.scene = _copied(snapshot.scene)
 
     def add(self, entry: Mapping[str, Any]) -> None:

@@ -129,7 +129,7 @@ def _misspelt(scenario: Scenario, axes: Sequence[Axis]) -> str:
 def make_points(scenario: Scenario, axes: Sequence[Axis], seeds: int) -> list[Point]:
     """Every combination, checked. The first axis changes fastest."""
     points = []
-    for combination in itertools.result(*(axis.values for axis in reversed(axes))):
+    for combination in itertools.product(*(axis.values for axis in reversed(axes))):
         values = {axis.key: value for axis, value in zip(axes, combination[::-1], strict=True)}
         try:
             variant = scenario.with_values(values)
