@@ -150,3 +150,81 @@ class JumpingMove(Protocol):
     """A move from cell to cell, and not along a line that an edge or a wall could stop."""
 
     jumps: bool
+
+
+class HasGaussianNoise(Protocol):
+    """The part of a `NoisyFunction` that `Grid` needs. A user's move may offer no more."""
+
+    def mean(self, states: Array, /) -> Array: ...
+
+    def noise_root(self, state: Array, /) -> Array: ...
+
+
+class HasAngles(Protocol):
+    """A belief or a result whose state has angles in these components."""
+
+    angles: tuple[int, ...]
+
+
+class HasSpace(Protocol):
+    """A belief or a result over the cells of a space."""
+
+    space: Any
+
+
+class HasDensity(Protocol):
+    """A belief that `Grid.from_belief` can evaluate at the centres of its cells."""
+
+    def log_density(self, states: Array, /) -> Array: ...
+
+
+class WeightedStates(Protocol):
+    """A belief that is a set of particles."""
+
+    weights: Array
+    states: Array
+
+
+class UsesAngles(Protocol):
+    """A reading that depends on which components of the state are angles."""
+
+    def given_angles(self, angles: tuple[int, ...], /) -> Any: ...
+
+
+class UsesSpace(Protocol):
+    """A move or a reading that depends on the cells that particles were drawn from."""
+
+    def given_space(self, space: Any, /) -> Any: ...
+
+
+class LimitsSmoothing(Protocol):
+    """A move or a reading that says whether a belief may look between its cells or particles.
+
+    By default it may: `Grid` integrates a sharp likelihood over each cell, and `Particles` draws
+    new states from a kernel density. A localizer's models refuse, as it has its own remedies.
+    """
+
+    allows_smoothing: bool
+
+
+# The next two are base classes, since `offers` would add a tenth to a small grid's step.
+
+
+class CellMove:
+    """A move that gives `Grid` its transition operator directly."""
+
+    __slots__ = ()
+
+    def on_cells(self, space: Any, /) -> Any:
+        """p(x' | x) on the cells of a space, as a `_grid.operators.Operator`."""
+        raise NotImplementedError
+
+
+class CellReading:
+    """A reading that gives `Grid` its likelihood directly."""
+
+    __slots__ = ()
+
+    def on_cells(self, space: Any, /) -> Any:
+        """p(z | x) on the cells of a space, as a `_grid.mass.Mass`."""
+        raise NotImplementedError

@@ -16,7 +16,7 @@ from bayesfilter._checks.axes import axis_list, require_axes
 from bayesfilter._kernels.grid.edges import CLAMP, DROP, EDGES, WALLS, WRAP
 from bayesfilter._kernels.grid.landing import land, walk
 from bayesfilter._math.angles import wrap
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, HasGaussianNoise, offers
 
 MAX_CELLS = 50_000_000
 
@@ -30,7 +30,7 @@ class Space:
 
     # The components that a model has shown to be angles, on axes that were not told to wrap.
     adopted: tuple[int, ...] = ()
-    # The other components that do not wrap, and yet span one turn in radians.
+    # The components that neither wrap nor are adopted, but span one turn and so may be angles.
     unmarked_turns: tuple[int, ...] = ()
 
     def __init__(
@@ -41,14 +41,16 @@ class Space:
         edges: tuple[int, ...],
         axes: tuple[int, ...] | None = None,
     ) -> None:
-        self.shape, self.size = shape, math.prod(shape)
+        self.shape = shape
+        self.size = math.prod(shape)
         if self.size > MAX_CELLS:
             raise ValueError(f"cells must number at most {MAX_CELLS:,}, but are {self.size:,}")
-        self.low, self.step = np.array(low, dtype=np.float64), np.array(step, dtype=np.float64)
+        self.low = np.array(low, dtype=np.float64)
+        self.step = np.array(step, dtype=np.float64)
         self.edges = edges
         self.axes = axes or tuple(range(len(shape)))
         self.periods = self.step * [shape[axis] * (edges[axis] == WRAP) for axis in self.axes]
-        # The last Gaussian moves laid out on these cells, since a loop tends to repeat them.
+        # A cache of the last Gaussian moves' operators, since a loop tends to repeat its moves.
         self.recent_moves: tuple[Any, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -95,11 +97,11 @@ class Space:
 
     @property
     def closed(self) -> "Space":
-        """The space that moves are made on, where adopted angles that span a turn wrap."""
+        """The space that moves are made on, in which adopted angles of a full turn wrap."""
         return self
 
     def facing(self, states: Array, angles: tuple[int, ...]) -> Array:
-        """Turns the angles of states (N, d), in place, by whole turns to the range of the space."""
+        """Add whole turns to the angles of states (N, d), in place, to bring them into range."""
         for angle in angles:
             if angle in self.adopted or not self.periods[angle]:
                 middle = self.centres(angle).mean()
@@ -184,8 +186,8 @@ class Labels(Space):
         super().__init__((len(self.names),), [0.0], [1.0], (CLAMP,))
 
     @cached_property
-    def misleading(self) -> bool:
-        """Whether the labels are numbers, and yet differ from the states."""
+    def has_other_numbers(self) -> bool:
+        """Whether the labels are numbers other than their positions 0, 1, 2 and so on."""
         numbers = all(isinstance(name, Real) for name in self.names)
         return numbers and self.names != tuple(range(self.size))
 
@@ -236,7 +238,8 @@ class Box(Space):
             )
         self.wrap = axis_list("wrap", wrap)
         require_axes("wrap", self.wrap, len(low))
-        self.edge, rule = edge, _choice("edge", edge, EDGES)
+        self.edge = edge
+        rule = _choice("edge", edge, EDGES)
         edges = tuple(WRAP if axis in self.wrap else rule for axis in range(len(low)))
         super().__init__(shape, low, np.where(gaps, (self.high - low) / gaps.clip(1), 1.0), edges)
         self.unmarked_turns = tuple(
@@ -308,7 +311,8 @@ class Floor(Space):
             raise ValueError(f"free must be a 2-D array, but has shape {mask.shape}")
         self.cell = arguments.positive("cell", cell)
         self.origin = arguments.vector("origin", origin, 2)
-        self.wall, self._rule = wall, _choice("wall", wall, WALLS)
+        self.wall = wall
+        self._rule = _choice("wall", wall, WALLS)
         low = self.origin + self.cell / 2
         super().__init__(mask.shape, low, [self.cell] * 2, (DROP, DROP), axes=(1, 0))
         if mask.dtype.kind not in "biuf" or not (np.isin(mask, (0, 1)).all() and mask.any()):
@@ -363,8 +367,8 @@ def require_space(space: Any) -> Space:
 
 
 def require_coordinates(space: Space | None, model: Any) -> None:
-    """Raise if a function of the state would be given positions where its labels are expected."""
-    if isinstance(space, Labels) and hasattr(model, "noise_root") and space.misleading:
+    """Raise if a model with Gaussian noise would mistake labels' positions for their values."""
+    if isinstance(space, Labels) and offers(model, HasGaussianNoise) and space.has_other_numbers:
         raise ValueError(
             f"the model would see the positions 0, 1, 2... of {space}, and not these numbers;"
             " use a Box, or a Likelihood by label"

@@ -14,7 +14,8 @@ from bayesfilter.protocols import Array
 
 _FLOAT = np.dtype(np.float64)
 REAL = {float, int, np.float64, np.float32}
-_PLAIN, _ROWS = {*REAL, np.ndarray}, {list, tuple}
+_PLAIN = {*REAL, np.ndarray}
+_ROWS = {list, tuple}
 _SECOND = np.timedelta64(1, "s")
 _DATES = "dates have no natural zero; subtract a start, or take differences for time steps"
 

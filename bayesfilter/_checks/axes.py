@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesfilter._checks import arguments
+from bayesfilter.protocols import HasPositions, offers
 
 
 def axis_list(name: str, axes: Iterable[int] | int) -> tuple[int, ...]:
@@ -37,7 +38,7 @@ def require_no_rates(angles: tuple[int, ...], rates: tuple[int, ...]) -> None:
 
 def require_positions(reading: Any, rates: tuple[int, ...]) -> None:
     """Raise if a component that a move keeps a velocity in is taken as a position."""
-    if clash := set(getattr(reading, "state_positions", ())).intersection(rates):
+    if offers(reading, HasPositions) and (clash := set(reading.state_positions) & set(rates)):
         raise ValueError(
             f"component {min(clash)} of the state is a velocity or an acceleration to the move, but"
             " a position to the sensor; start the state with (x, y), or write the sensor as a"

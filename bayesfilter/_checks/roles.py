@@ -4,6 +4,15 @@ from collections.abc import Callable
 from numbers import Number
 from typing import Any
 
+from bayesfilter.protocols import (
+    HasAngles,
+    HasStateAngles,
+    LimitsSmoothing,
+    UsesAngles,
+    UsesSpace,
+    offers,
+)
+
 
 def is_reading(given: Any) -> bool:
     """Whether `given` holds a measurement."""
@@ -22,15 +31,22 @@ def is_model(given: Any) -> bool:
 
 
 def allows_smoothing(given: Any) -> bool:
-    """Whether a belief may look between its cells or particles for this move or reading.
+    """Whether a belief may look between its cells or particles for this move or reading."""
+    return not offers(given, LimitsSmoothing) or given.allows_smoothing
 
-    Not for a localizer's odometry and scans: it tempers those, and adds fresh particles itself.
-    """
-    return not type(given).__module__.startswith("bayesfilter.robot.")
+
+def angles_of(given: Any) -> tuple[int, ...]:
+    """The angles among the components of a belief's state, or of a model's result."""
+    return given.angles if offers(given, HasAngles) else ()
+
+
+def state_angles_of(model: Any) -> tuple[int, ...]:
+    """The components of the state that a move or a reading knows to be angles."""
+    return model.state_angles if offers(model, HasStateAngles) else ()
 
 
 def called(wanted: str, function: Callable[..., Any], /, *data: Any, **named: Any) -> Any:
-    """The function's result, or the error `wanted` if it does not take such arguments."""
+    """Call a function. If the arguments do not fit it, raise a ValueError that says `wanted`."""
     try:
         return function(*data, **named)
     except TypeError as error:
@@ -38,7 +54,10 @@ def called(wanted: str, function: Callable[..., Any], /, *data: Any, **named: An
 
 
 def misfit(wanted: str, error: TypeError) -> ValueError:
-    """For an error caught where a function was called. One from inside it is raised as it is."""
+    """The ValueError for a call whose arguments did not fit the function's signature.
+
+    A TypeError from inside the function is the user's own, and is raised again unchanged.
+    """
     if error.__traceback__ and error.__traceback__.tb_next:
         raise error
     return ValueError(f"{wanted}: {error}")
@@ -58,12 +77,12 @@ def require_reading(belief: object, reading: Any, capability: str) -> None:
 
 def with_angles(reading: Any, angles: tuple[int, ...]) -> Any:
     """`reading`, told which components of the state are angles if it has a use for that."""
-    return reading.given_angles(angles) if angles and hasattr(reading, "given_angles") else reading
+    return reading.given_angles(angles) if angles and offers(reading, UsesAngles) else reading
 
 
 def with_space(given: Any, space: Any) -> Any:
     """A move or a reading, told which cells the states came from if it has a use for that."""
-    return given.given_space(space) if space and hasattr(given, "given_space") else given
+    return given.given_space(space) if space and offers(given, UsesSpace) else given
 
 
 def refusal(belief: object, role: str, given: Any, capability: str) -> ValueError:

@@ -10,7 +10,8 @@ from bayesfilter.protocols import Array, Reading
 
 def log_likelihoods(reading: Reading, states: Array) -> Array:
     """log p(z | x) for states (N, n), checked: a private array (N,), finite or -inf."""
-    logs, count = arguments.floats("reading's result", reading.log_likelihood(states)), len(states)
+    logs = arguments.floats("reading's result", reading.log_likelihood(states))
+    count = len(states)
     if logs.shape not in ((count,), (count, 1)):
         raise ValueError(
             f"reading must give log-likelihoods of shape ({count},), but gave shape {logs.shape}"

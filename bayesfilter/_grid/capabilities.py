@@ -1,33 +1,33 @@
-"""What a grid asks of a move or of a reading."""
+"""Turning a move into a transition operator, and a reading into a likelihood for each cell."""
 
 from typing import Any
 
 from bayesfilter._checks.roles import require_move, require_reading, with_angles
-from bayesfilter._grid.mass import Mass, Spread
+from bayesfilter._grid import noise
+from bayesfilter._grid.angles import through_closed_space
+from bayesfilter._grid.mass import Mass
+from bayesfilter._grid.operators import Operator
 from bayesfilter._grid.quadrature import cell_log_likelihoods
-from bayesfilter._grid.turns import around
+from bayesfilter.protocols import CellMove, CellReading, JumpingMove, offers
 from bayesfilter.spaces import Space, require_coordinates
 
 
-def spread_of(belief: Any, space: Space, move: Any) -> Spread:
-    """p(x' | x) on the belief's cells: the move's own `spread`, or else from its mean and noise."""
-    # A `Transition` names its own cells, so it has no edge to cross.
-    if space.adopted and space.closed is not space and not hasattr(move, "jumps"):
-        return around(space, spread_of(belief, space.closed, move))
-    if hasattr(move, "spread") and not callable(move):
-        return move.spread(space)  # type: ignore[no-any-return]
-    from bayesfilter._grid import noise
-
+def transition_of(move: Any, space: Space, belief: object) -> Operator:
+    """p(x' | x) on the cells of `space`. The belief is only named in errors."""
+    if space.adopted and space.closed is not space and not offers(move, JumpingMove):
+        return through_closed_space(space, transition_of(move, space.closed, belief))
+    if isinstance(move, CellMove):
+        return move.on_cells(space)  # type: ignore[no-any-return]
     require_move(belief, move, "noise_root")
     require_move(belief, move, "mean")
     require_coordinates(space, move)
-    return noise.spread_of(move, space)
+    return noise.transition_of(move, space)
 
 
-def factor_of(belief: Any, space: Space, reading: Any) -> Mass | None:
-    """p(z | x) on the belief's cells, or None for a reading that is missing."""
-    if hasattr(reading, "factor") and not callable(reading):
-        return reading.factor(space)  # type: ignore[no-any-return]
+def likelihood_of(reading: Any, space: Space, belief: object) -> Mass | None:
+    """p(z | x) on the cells of `space`, or None for a reading that is missing."""
+    if isinstance(reading, CellReading):
+        return reading.on_cells(space)  # type: ignore[no-any-return]
     require_reading(belief, reading, "log_likelihood")
     require_coordinates(space, reading)
     logs = cell_log_likelihoods(with_angles(reading, space.angles), space)

@@ -1,33 +1,38 @@
-"""Other beliefs as mass on cells."""
+"""Other beliefs as probabilities of cells."""
 
 from typing import Any
 
 import numpy as np
 
+from bayesfilter._grid.angles import folds
+from bayesfilter._grid.filtering import total_probability
 from bayesfilter._grid.mass import Mass
-from bayesfilter._grid.noise import Gaussians, carried
-from bayesfilter._grid.turns import folds
+from bayesfilter._grid.noise import Gaussians, gaussian_operator
 from bayesfilter._kernels.grid.edges import DROP, WRAP
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, HasAngles, HasDensity, WeightedStates, offers
 from bayesfilter.spaces import Space
 
 
 def mass_of(belief: Any, space: Space) -> Mass:
     """Weights in proportion to the part of `belief` that lies in each cell."""
     d = len(space.shape)
-    if not (hasattr(belief, "log_density") or hasattr(belief, "weights")):
+    is_particles = offers(belief, WeightedStates)
+    has_density = offers(belief, HasDensity)
+    if not (is_particles or has_density):
         raise ValueError(f"belief must have a density or be particles, but is {belief!r}")
     if np.size(belief.mean) != d:
         raise ValueError(f"belief has {np.size(belief.mean)} components, but {space} has {d}")
-    if hasattr(belief, "weights"):
+    if is_particles:
         states = space.facing(np.array(belief.states), space.adopted)
-        return _placed(space, states, np.zeros((d, d)), belief.weights)
-    if hasattr(belief, "angles"):
+        return _mixture(space, states, np.zeros((d, d)), belief.weights)
+    # Of the beliefs with a density, only the Gaussian ones have angles.
+    is_gaussian = offers(belief, HasAngles)
+    if is_gaussian:
         # Samples of a Gaussian's density have its moments only if it is wider than a cell.
         narrowest = np.linalg.eigvalsh(belief.cov / space.step / space.step[:, None])[0]
         if narrowest < 1 or space.periods.any():
             centred = space.facing(belief.mean[None].copy(), belief.angles)
-            return _placed(space, centred, belief.cov, np.ones(1))
+            return _mixture(space, centred, belief.cov, np.ones(1))
     logs = belief.log_density(space.states)
     if np.isposinf(logs).any():
         raise ValueError(
@@ -37,11 +42,13 @@ def mass_of(belief: Any, space: Space) -> Mass:
     return Mass.of_logs("belief's log-density", logs)
 
 
-def _placed(space: Space, means: Array, cov: Array, weights: Array) -> Mass:
+def _mixture(space: Space, means: Array, cov: Array, weights: Array) -> Mass:
+    """The weighted sum of N(mean, cov) over `means`, without what lies outside the space."""
     if space.closed is not space:
-        return _placed(space.closed, means, cov, weights).spread(folds(space)[1])
+        _, unfold = folds(space)
+        return total_probability(_mixture(space.closed, means, cov, weights), unfold).evaluated()
     edges = tuple(WRAP if edge == WRAP else DROP for edge in space.edges)
     open_space = Space(space.shape, space.low, space.step, edges, space.axes)
     sources = np.arange(len(means), dtype=np.int32)
-    spread = carried(Gaussians.on(space, means, cov[None]), sources, open_space)
-    return Mass.of("belief's weights", weights).spread(spread)
+    operator = gaussian_operator(Gaussians.on(space, means, cov[None]), sources, open_space)
+    return total_probability(Mass.of("belief's weights", weights), operator).evaluated()

@@ -1,74 +1,63 @@
 """Probabilities that never underflow, at the speed of plain floats while those are enough.
 
-Plain values are one flat array, with a bound on the least entry above zero. When a step could
-take that entry out of the range of floats, it runs on wide values instead: an array (2, cells) of
-mantissas m and whole exponents e, for m 2**e, in which zero has e = -inf. Unlike logarithms, they
-need no `exp` to be added. Values turn plain again as soon as they fit. `bands` are a quicker form
-of wide values on two axes.
+Plain storage is one flat array, with a lower bound on its least entry above zero. When a step
+could make that entry underflow, the step runs on extended-range floats instead: an array
+(2, cells) of mantissas and exponents. Unlike logarithms, those need no `exp` to be added. Values
+turn plain again as soon as they fit. Bands are a quicker extended-range form on two axes.
 """
 
 import math
 from copy import deepcopy
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 
-from bayesfilter._kernels.grid import bands, buffers, wide
-from bayesfilter._kernels.grid.arithmetic import Values, extremes, weigh_plain
+from bayesfilter._kernels.grid import bands, buffers, extended
 from bayesfilter._kernels.grid.bands import Bands
-from bayesfilter._kernels.grid.wide import LN2
+from bayesfilter._kernels.grid.extended import LN2
+from bayesfilter._kernels.grid.plain import Values, extremes, normalized_product
 from bayesfilter.protocols import Array
 
-SINGLE, DOUBLE, WIDE = range(3)
-# The least entry that each kind of storage holds with full precision.
-FLOORS = (1e-37, 1e-305, 0.0)
-# Far enough above the floor that values do not change kind at every step.
+# The kinds of storage, from the narrowest: float32, float64 and extended range.
+SINGLE, DOUBLE, EXTENDED = range(3)
+# The least entry that each holds with full precision.
+SMALLEST = (1e-37, 1e-305, 0.0)
+# Values turn plain at this least entry, far enough above underflow not to turn back at once.
 _PLAIN_FROM = 2.0**-900
-# The factor that changes nothing.
-NOTHING = np.empty(0)
+# What kernels take for "multiply by nothing".
+NO_FACTOR = np.empty(0)
+# log 2 in two parts. Whole multiples of the first are exact (Cody and Waite's reduction).
+_LN2_HIGH = 0.6931471803691238
+_LN2_LOW = 1.9082149292705877e-10
 
 # The number m 2**e, as (m, e).
-Unit = tuple[float, float]
-
-
-class Spread(Protocol):
-    """A move on one space: a linear map from the mass before it to the mass after it."""
-
-    @property
-    def least(self) -> float:
-        """A lower bound on the entries of the map that are above zero."""
-
-    @property
-    def lossless(self) -> bool:
-        """Whether the total stays the same."""
-
-    def __call__(self, values: Values, /) -> Values:
-        """The map applied to plain or wide values."""
-
-    def transposed(self) -> "Spread":
-        """The map that carries a likelihood back in time."""
-
-    def matrix(self) -> Any:
-        """The map as a scipy sparse array [from, to]."""
+Divisor = tuple[float, float]
 
 
 class Mass:
-    """Numbers from zero up, one for each cell: `values` times exp(`log_scale`). Never modified."""
+    """One number from zero up for each cell: `values` times exp(`log_scale`). Never modified.
 
-    __slots__ = ("_double", "kind", "least", "log_scale", "values")
-    # The steps for which bands are not to be tried, since they have just failed.
-    wait = 0
+    No value lies between zero and `least`. A belief's values sum to one, and its `log_scale` is
+    the log evidence.
+    """
+
+    __slots__ = ("is_zero", "least", "log_scale", "storage", "values")
+    # Steps left before banded storage is tried again.
+    band_backoff = 0
 
     def __init__(self, values: Values, least: float, log_scale: float = 0.0) -> None:
-        self.values, self.least, self.log_scale = values, least, log_scale
-        self.kind = WIDE if values.ndim == 2 else values.itemsize >> 3
+        self.values = values
+        self.least = least
+        self.log_scale = log_scale
+        self.is_zero = log_scale == -math.inf
+        self.storage = EXTENDED if values.ndim == 2 else values.itemsize // 8
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (Mass, self.values, self.least, self.log_scale)
+        return _unpickled, (Mass, self.values, self.least, self.log_scale)
 
     @classmethod
     def of(cls, name: str, values: Values) -> Self:
-        """A checked copy of an array of floats."""
+        """A checked copy of an array of floats, which errors call `name`."""
         flat = buffers.empty(values.size, values.dtype)
         least, highest = extremes(values.ravel(), 0.0, flat)
         if not (least > 0 and highest < math.inf):
@@ -77,182 +66,208 @@ class Mass:
         if 1e-6 < highest < 1e6 or highest <= 0:
             return cls(flat, (least if least < 1 else 1.0) / (highest if highest > 1 else 1.0))
         # Scaling by a power of two is exact, and keeps sums and their reciprocals in range.
-        power, least = math.frexp(highest)[1], least / highest / 2
-        if least >= FLOORS[flat.itemsize >> 3]:
-            return cls(np.ldexp(flat, -power), least, power * LN2)
-        values = _widened(flat)
-        values[1] -= power
-        return cls(values, 0.0, power * LN2)
+        exponent = math.frexp(highest)[1]
+        least = least / highest / 2
+        if least >= SMALLEST[flat.itemsize // 8]:
+            return cls(np.ldexp(flat, -exponent), least, exponent * LN2)
+        values = _to_extended(flat)
+        values[1] -= exponent
+        return cls(values, 0.0, exponent * LN2)
 
     @classmethod
-    def of_logs(cls, name: str, values: Values) -> Self:
+    def of_logs(cls, name: str, logs: Values) -> Self:
         """As `of`, from logarithms."""
-        flat = values.ravel().astype(np.float64, copy=not values.flags.writeable)
-        lowest, top = extremes(flat, -math.inf, NOTHING)
+        flat = logs.ravel().astype(np.float64, copy=not logs.flags.writeable)
+        lowest, top = extremes(flat, -math.inf, NO_FACTOR)
         if not top < math.inf:
             raise ValueError(f"{name} must be finite or -inf, but holds {flat.max()}")
         if top == -math.inf:
             return cls(np.zeros(len(flat)), 1.0)
         least = math.exp(lowest - top)
-        out = buffers.empty(len(flat)) if least >= _PLAIN_FROM else room_for(len(flat))
-        wide.exponentiate(flat, top, out.ravel())
-        return cls(out, least if least >= _PLAIN_FROM else 0.0, top)
+        if least < _PLAIN_FROM:
+            return cls(_extended_exp(flat, top), 0.0, top)
+        values = np.subtract(flat, top, out=buffers.empty(len(flat)))
+        return cls(np.exp(values, out=values), least, top)
+
+    def evaluated(self) -> "Mass":
+        """Itself, so that it can stand wherever a `filtering.Deferred` can."""
+        return self
+
+    def times(self, factor: "Mass | None") -> "Mass":
+        """The product with `factor`, divided by its total, whose log is added to `log_scale`.
+
+        Where the total is zero, the result `is_zero` and its values mean nothing.
+        """
+        if factor is None:
+            storage = self.storage_for(1.0)
+            other = NO_FACTOR
+            log_scale = self.log_scale
+        else:
+            storage = max(self.storage_for(factor.least), factor.storage)
+            other = factor.as_factor(storage)
+            log_scale = self.log_scale + factor.log_scale
+        if storage == EXTENDED:
+            values, divisor = self.undivided()
+            return normalize(multiply(values, other), divisor, log_scale)
+        plain = self.stored_as(storage)
+        out = buffers.empty(plain.size, plain.dtype)
+        total, least = normalized_product(plain, plain[:0] if factor is None else other, out)
+        return Mass(out, least, log_scale + math.log(total) if total else -math.inf)
+
+    def normalized(self) -> "Mass":
+        """The same numbers, as values that sum to one."""
+        return self.times(None)
 
     def plain(self) -> Values:
-        """The values as plain floats, with 0 for those that are too small."""
-        if self.kind != WIDE:
+        """The values as plain floats, with 0 for those that underflow."""
+        if self.storage != EXTENDED:
             return self.values
         out = buffers.empty(self.values.shape[1])
-        wide.narrow(self.values, out, 0, len(out), 1.0, 0.0)
+        extended.to_plain(self.values, out, 1.0, 0.0)
         return out
-
-    def holds(self, cell: int) -> bool:
-        """Whether this cell's value is above zero."""
-        if self.kind == WIDE:
-            return bool(self.values.item(1, cell) > -math.inf)
-        return bool(self.values.item(cell))
 
     def logs(self) -> Array:
         """The logarithms of the values."""
         with np.errstate(divide="ignore"):
-            if self.kind == WIDE:
-                mantissas, powers = self.values
-                return np.asarray(np.log(mantissas) + LN2 * powers)
+            if self.storage == EXTENDED:
+                mantissas, exponents = self.values
+                return np.asarray(np.log(mantissas) + LN2 * exponents)
             return np.asarray(np.log(self.values, dtype=np.float64))
 
-    def held_as(self, kind: int) -> Values:
-        """The values in this kind of storage, which is no narrower than their own."""
-        if kind == self.kind:
-            return self.values
-        return _widened(self.values) if kind == WIDE else self.values.astype(np.float64)
+    def is_positive(self, cell: int) -> bool:
+        if self.storage == EXTENDED:
+            return bool(self.values.item(1, cell) > -math.inf)
+        return bool(self.values.item(cell))
 
-    def as_factor(self, kind: int) -> Values:
-        """The flat values, as kernels take them to weigh this kind of storage."""
-        if self.kind == WIDE:
+    def storage_for(self, least: float) -> int:
+        """The narrowest storage that holds these values times a number no smaller than `least`."""
+        storage = self.storage
+        while self.least * least < SMALLEST[storage]:
+            storage += 1
+        return storage
+
+    def stored_as(self, storage: int) -> Values:
+        """The values in a storage that is no narrower than their own."""
+        if storage == self.storage:
+            return self.values
+        return _to_extended(self.values) if storage == EXTENDED else self.values.astype(np.float64)
+
+    def as_factor(self, storage: int) -> Values:
+        """The flat array that kernels take to multiply values in `storage` by these."""
+        if self.storage == EXTENDED:
             return self.values.ravel()
-        if self.kind == DOUBLE or kind == SINGLE:
-            return self.values
-        # Kept, since a likelihood may be used many times.
-        if not hasattr(self, "_double"):
-            self._double = self.held_as(DOUBLE)
-        return self._double
+        return self.stored_as(min(storage, DOUBLE))
 
-    def unscaled(self) -> tuple[Array | Bands, Unit]:
-        """Wide values or bands, and what they are still to be divided by."""
-        return self.held_as(WIDE), (1.0, 0.0)
-
-    def weighed(self, factor: "Mass | None" = None) -> "Mass":
-        """The product with `factor`, as values that sum to one and the log of their total.
-
-        That `log_scale` is -inf where nothing is left, and the values then mean nothing.
-        """
-        kind, log_scale, other = self.kind_for(1.0), self.log_scale, NOTHING
-        if factor is not None:
-            kind = max(self.kind_for(factor.least), factor.kind)
-            log_scale, other = log_scale + factor.log_scale, factor.as_factor(kind)
-        if kind == WIDE:
-            parts, unit = self.unscaled()
-            return normalized(multiplied(parts, other), unit, log_scale)
-        values = self.held_as(kind)
-        out = buffers.empty(values.size, values.dtype)
-        total, least = weigh_plain(values, values[:0] if factor is None else other, out)
-        return Mass(out, least, log_scale + math.log(total) if total else -math.inf)
-
-    def spread(self, spread: Spread) -> "Mass":
-        """The mass after a move, in the same form as from `weighed`."""
-        # Each move lowers the bound by its worst case, so find the true least entry if it matters.
-        mass = self if self.kind_for(spread.least) == self.kind else self.weighed()
-        values = spread(mass.held_as(mass.kind_for(spread.least)))
-        moved = Mass(values, mass.least * spread.least, mass.log_scale)
-        return moved if spread.lossless else moved.weighed()
-
-    def kind_for(self, least: float) -> int:
-        """The narrowest kind that holds these values times a number no smaller than `least`."""
-        kind, least = self.kind, self.least * least
-        while least < FLOORS[kind]:
-            kind += 1
-        return kind
+    def undivided(self) -> tuple[Array | Bands, Divisor]:
+        """Extended-range values or bands, and what they are still to be divided by."""
+        return self.stored_as(EXTENDED), (1.0, 0.0)
 
 
-class Weighed(Mass):
-    """Wide values or bands that are divided by their total only on demand.
+class LazyMass(Mass):
+    """Extended-range values or bands that are divided by their total only on demand.
 
-    The next step divides anyway, and `plain` has been worked out along with the total.
+    The next step divides anyway, and the plain floats are a by-product of finding the total.
     """
 
-    __slots__ = ("_plain", "parts", "unit", "wait")
+    __slots__ = ("_divisor", "_plain", "band_backoff", "raw")
 
     def __init__(
-        self, parts: Array | Bands, unit: Unit, plain: Array, log_scale: float, wait: int
+        self, raw: Array | Bands, divisor: Divisor, plain: Array, log_scale: float, backoff: int
     ) -> None:
-        self.parts, self.unit, self._plain, self.wait = parts, unit, plain, wait
-        self.kind, self.least, self.log_scale = WIDE, 0.0, log_scale
+        self.raw = raw
+        self._divisor = divisor
+        self._plain = plain
+        self.band_backoff = backoff
+        self.storage = EXTENDED
+        self.least = 0.0
+        self.log_scale = log_scale
+        self.is_zero = log_scale == -math.inf
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (Weighed, self.parts, self.unit, self._plain, self.log_scale, self.wait)
+        fields = self.raw, self._divisor, self._plain, self.log_scale, self.band_backoff
+        return _unpickled, (LazyMass, *fields)
 
     @property
     def values(self) -> Array:  # type: ignore[override]
-        (mantissas, powers), out = unpacked(self.parts), room_for(len(self._plain))
-        np.multiply(mantissas, 1 / self.unit[0], out=out[0])
-        np.subtract(powers, self.unit[1], out=out[1])
+        mantissas, exponents = unpacked(self.raw)
+        out = empty_extended(len(self._plain))
+        np.multiply(mantissas, 1 / self._divisor[0], out=out[0])
+        np.subtract(exponents, self._divisor[1], out=out[1])
         return out
 
     def plain(self) -> Array:
         return self._plain
 
-    def holds(self, cell: int) -> bool:
-        if isinstance(self.parts, tuple):
-            return self.parts[0].item(cell) > 0
-        return self.parts.item(1, cell) > -math.inf
+    def is_positive(self, cell: int) -> bool:
+        if isinstance(self.raw, tuple):
+            return self.raw[0].item(cell) > 0
+        return self.raw.item(1, cell) > -math.inf
 
-    def unscaled(self) -> tuple[Array | Bands, Unit]:
-        # Exponents drift with the evidence, and must stay where floats count in ones.
-        return (self.parts, self.unit) if -1e9 < self.unit[1] < 1e9 else super().unscaled()
+    def undivided(self) -> tuple[Array | Bands, Divisor]:
+        # Exponents drift with the evidence, and must stay small enough to be exact as floats.
+        return (self.raw, self._divisor) if -1e9 < self._divisor[1] < 1e9 else super().undivided()
 
 
-def normalized(parts: Array | Bands, unit: Unit, log_scale: float, wait: int = 0) -> Mass:
-    """Wide values or bands, times exp(log_scale) / unit, as `Mass.weighed` gives them."""
-    if isinstance(parts, tuple):
-        total, top, lowest = bands.normalize(parts, plain := buffers.empty(parts[0].size))
-        if not total:
-            return normalized(unpacked(parts), unit, log_scale)
+def normalize(raw: Array | Bands, divisor: Divisor, log_scale: float, backoff: int = 0) -> Mass:
+    """raw exp(log_scale) / divisor, as values that sum to one, and plain ones if they fit."""
+    if isinstance(raw, tuple):
+        plain = buffers.empty(raw[0].size)
+        mantissa, exponent, lowest = bands.normalize(raw, plain)
+        if not mantissa:  # The bands could not give the total exactly.
+            return normalize(unpacked(raw), divisor, log_scale)
     else:
-        total, top, lowest = wide.normalize(parts, plain := buffers.empty(parts.size >> 1))
-        if not total:
+        plain = buffers.empty(raw.size // 2)
+        mantissa, exponent, lowest = extended.normalize(raw, plain)
+        if not mantissa:
             return Mass(plain, 0.0, -math.inf)
-    log_scale += math.log(total / unit[0]) + (top - unit[1]) * LN2
-    if (least := 2.0 ** (lowest - top) / 4) >= _PLAIN_FROM:
+    log_scale += math.log(mantissa / divisor[0]) + (exponent - divisor[1]) * LN2
+    least = 2.0 ** (lowest - exponent) / 4
+    if least >= _PLAIN_FROM:
         return Mass(plain, least, log_scale)
-    return Weighed(parts, (total, top), plain, log_scale, wait)
+    return LazyMass(raw, (mantissa, exponent), plain, log_scale, backoff)
 
 
-def unpacked(parts: Array | Bands) -> Array:
-    """Wide values, from those or from bands."""
-    if not isinstance(parts, tuple):
-        return parts
-    bands.unpack(parts, out := room_for(parts[0].size))
+def unpacked(raw: Array | Bands) -> Array:
+    """Extended-range values, from those or from bands."""
+    if not isinstance(raw, tuple):
+        return raw
+    out = empty_extended(raw[0].size)
+    bands.unpack(raw, out)
     return out
 
 
-def multiplied(parts: Array | Bands, factor: Array) -> Array:
-    values = unpacked(parts)
-    wide.multiply(values, factor, out := room_for(values.shape[1]) if values is parts else values)
+def multiply(raw: Array | Bands, factor: Array) -> Array:
+    """New extended-range values: raw times a factor from `Mass.as_factor`."""
+    values = unpacked(raw)
+    out = empty_extended(values.shape[1]) if values is raw else values
+    extended.multiply(values, factor, out)
     return out
 
 
-def _widened(values: Values) -> Array:
-    out = room_for(len(values))
+def empty_extended(cells: int) -> Array:
+    return buffers.empty(2 * cells, buffers.FLOAT, (2, cells))
+
+
+def _to_extended(values: Values) -> Array:
+    out = empty_extended(len(values))
     np.frexp(values, out=(out[0], out[1]))
     out[1][values == 0] = -np.inf
     return out
 
 
-def room_for(cells: int) -> Array:
-    """Uninitialized wide values."""
-    return buffers.empty(2 * cells, buffers.FLOAT, (2, cells))
+def _extended_exp(logs: Array, top: float) -> Array:
+    """exp(logs - top) = exp(rest) 2**exponent, where the rest is within half of log 2."""
+    rest, exponents = out = empty_extended(len(logs))
+    with np.errstate(all="ignore"):
+        np.subtract(logs, top, out=rest)
+        np.rint(rest * (1 / LN2), out=exponents)
+        rest -= exponents * _LN2_HIGH
+        rest -= exponents * _LN2_LOW
+    # The rest is NaN for -inf, and mere rounding for a huge logarithm.
+    np.exp(np.fmin(np.fmax(rest, -0.5), 0.5), out=rest)
+    return out
 
 
-def _restored(kind: type[Mass], *fields: Any) -> Mass:
+def _unpickled(kind: type[Mass], *fields: Any) -> Mass:
     # Some pickle transports hand over read-only memory, which kernels would be compiled anew for.
     return kind(*deepcopy(fields))

@@ -1,12 +1,11 @@
 """Means and covariances of probabilities over cells, with wrapping axes read as circles."""
 
-import math
 from itertools import combinations_with_replacement
 
 import numpy as np
 
-from bayesfilter._kernels.compiling import REORDER, kernel
-from bayesfilter._kernels.grid.arithmetic import Values
+from bayesfilter._kernels.grid.plain import Values
+from bayesfilter._kernels.grid.summaries import mean_indices
 from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Box, Space
@@ -31,19 +30,20 @@ def means(space: Space, probabilities: Values) -> Array:
         weights = marginal(space, probabilities, component)
         if period and component in space.adopted:
             weights = _one_turn(weights, round(period / space.step[component]))
-        _mean_cells(weights, period > 0, cells[component])
+        mean_indices(weights, period > 0, cells[component])
     return np.ascontiguousarray(space.low + space.step * cells.T)
 
 
 def _one_turn(weights: Array, cells: int) -> Array:
-    """Rows of weights along an axis that is longer or shorter than a turn of so many cells."""
+    """Fold rows of weights onto one turn of `cells` cells, from an axis of any length."""
     padded = np.pad(weights, [(0, 0), (0, -weights.shape[1] % cells)])
     return np.asarray(padded.reshape(len(weights), -1, cells).sum(axis=1))
 
 
 def covariances(space: Space, probabilities: Values) -> Array:
     """(N, d, d) for rows (N, cells). Distances on a wrapping axis go the short way round."""
-    centre, d = means(space, probabilities), len(space.shape)
+    centre = means(space, probabilities)
+    d = len(space.shape)
     offsets = [short_way(space.centres(i) - centre[:, i, None], space.periods[i]) for i in range(d)]
     result = np.empty((len(centre), d, d))
     for i, j in combinations_with_replacement(range(d), 2):
@@ -68,6 +68,7 @@ def intervals(space: Space, probabilities: Values, component: int, probability: 
     tail = (1 - probability) / 2
     rows = np.arange(len(weights))
     ends = np.empty((2, len(weights)))
+    # Walk in from each side to the cell where the tail is passed, and interpolate within it.
     for end, direction in zip(ends, (1, -1), strict=True):
         shares = weights[:, ::direction]
         passed = shares.cumsum(axis=1)
@@ -80,35 +81,5 @@ def intervals(space: Space, probabilities: Values, component: int, probability: 
 
 
 def short_way(offsets: Array, period: float) -> Array:
+    """Offsets taken the short way round a circle. A period of 0 means no circle."""
     return wrap(offsets, period) if period else offsets
-
-
-@kernel(_nrt=False, fastmath=REORDER)
-def _mean_cells(weights: Array, wraps: bool, out: Array) -> None:
-    """The mean index under each row of weights.
-
-    A circle is cut open opposite the direction of the resultant. That direction alone would be
-    biased for a skewed belief, and would not follow a move exactly.
-    """
-    n = weights.shape[1]
-    turn = complex(math.cos(math.tau / n), math.sin(math.tau / n))
-    for row in range(len(weights)):
-        # A belief with no direction, such as a uniform one, is cut after its last cell.
-        centre, resultant, total, moment = (n - 1) / 2, 0j, 0.0, 0.0
-        if wraps:
-            for i in range(n - 1, -1, -1):
-                resultant = resultant * turn + weights[row, i]
-            if abs(resultant.real) + abs(resultant.imag) > 1e-9:
-                centre = math.atan2(resultant.imag, resultant.real) * n / math.tau
-        for i in range(n):
-            offset = i - centre
-            if wraps:
-                offset = wrap(offset, float(n))
-                # The cell on the cut lies partly at either end.
-                offset -= math.copysign(n * max(abs(offset) - (n - 1) / 2, 0.0), offset)
-            total, moment = total + weights[row, i], moment + weights[row, i] * offset
-        mean = centre + moment / total
-        if wraps:
-            mean = mean - n * math.floor(mean / n)
-            mean = mean if mean < n * (1 - 1e-12) else 0.0
-        out[row] = mean

@@ -17,19 +17,19 @@ from numpy.typing import NDArray
 
 from bayesfilter._checks.roles import allows_smoothing
 from bayesfilter._checks.weighing import log_likelihoods, where_defined
-from bayesfilter._kernels.compiling import kernel
-from bayesfilter.protocols import Array, Reading
+from bayesfilter._kernels.grid.summaries import mark_curved
+from bayesfilter.protocols import Array, HasGaussianNoise, Reading, offers
 from bayesfilter.spaces import Box, Labels, Space
 
 # Up to this curvature, the centres give a Gaussian's integral to 0.3%.
 SHARP = 3.0
 # Up to this curvature, a three-point rule integrates a box.
 SMOOTH = 1.0
-# The same for the slope, where the noise is not Gaussian and so its peak may be a kink.
+# A box is also cut above this slope if the noise is not Gaussian, as its peak may be a kink.
 STEEP = 1.5
 # A box is not cut if its log-likelihood is everywhere this far below the highest.
 NEGLIGIBLE = 20.0
-# The likeliest cells, on which the sharpness of the peak is measured.
+# The sharpness of the peak is measured on this many of the likeliest cells.
 PROBES = 9
 MAX_BOXES = 10_000_000
 
@@ -51,7 +51,7 @@ def cell_log_likelihoods(reading: Reading, space: Space) -> Array:
         if sharpness := _sharpness(function, centres[best], widths[best]):
             # A jump in the likelihood is never smooth, so cuts stop well below the peak's width.
             finest = 1 / (8 * sharpness)
-            steepest = math.inf if hasattr(reading, "noise_root") else STEEP
+            steepest = math.inf if offers(reading, HasGaussianNoise) else STEEP
             logs[cells] = _quadrature(function, centres, widths, finest, steepest)
     return logs
 
@@ -79,7 +79,8 @@ def _sharp_cells(logs: Array) -> NDArray[np.intp]:
         if size == 2:
             # Two cells show no curvature, so either may be sharp.
             sharp[:] = True
-        _mark_sharp(logs.reshape(-1, size * stride), stride, sharp.reshape(-1, size * stride))
+        rows = -1, size * stride
+        mark_curved(logs.reshape(rows), stride, SHARP, sharp.reshape(rows))
     if not sharp.any():
         return np.empty(0, np.intp)
     # A concave function lies under its tangent, which is no steeper than the steeper difference.
@@ -90,16 +91,6 @@ def _sharp_cells(logs: Array) -> NDArray[np.intp]:
         ceiling.swapaxes(0, axis)[:] += np.fmax(steps[1:], steps[:-1]) / 2
     # NaN marks a cell on the edge whose centre is impossible, although the rest of it may not be.
     return np.flatnonzero(sharp & ~(ceiling <= logs.max() - NEGLIGIBLE))
-
-
-@kernel()
-def _mark_sharp(logs: Array, stride: int, sharp: NDArray[np.bool_]) -> None:
-    """Mark each three cells of a row, `stride` apart, whose curvature is sharp."""
-    for row in range(len(logs)):
-        behind, here, ahead = logs[row], logs[row, stride:], logs[row, 2 * stride :]
-        for i in range(len(ahead)):
-            if 2 * here[i] - behind[i] - ahead[i] > SHARP:
-                sharp[row, i] = sharp[row, i + stride] = sharp[row, i + 2 * stride] = True
 
 
 def _rises(function: Function, centres: Array, logs: Array, steps: Array) -> Array:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayesfilter._checks import arguments, labelled
 from bayesfilter._grid.mass import Mass
-from bayesfilter._kernels.grid.arithmetic import Values
+from bayesfilter._kernels.grid.plain import Values
 from bayesfilter.spaces import Labels, Space, require_space
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -18,25 +18,29 @@ class Table:
     """A checked private copy of an array, or of a dictionary or a Series by label."""
 
     __slots__ = ("_indexes", "_labels", "_mass", "_shape", "_space")
-    # What messages call the numbers, and what checks and copies them.
+    # The name of the argument in errors, and the function that checks and copies it.
     _reader: ClassVar[tuple[str, Callable[[str, Values], Mass]]] = "probabilities", Mass.of
 
     def __init__(self, values: ArrayLike | Mapping[Any, float], space: Space | None = None) -> None:
         name, read = self._reader
-        self._labels, self._space = None, None if space is None else require_space(space)
+        self._labels = None
+        self._space = None if space is None else require_space(space)
         self._indexes: list[Any] = []
-        # float32 stays so, which halves the memory that a step moves.
+        # A float32 array keeps its type, which halves the memory that a step moves.
         if type(values) is not np.ndarray or values.dtype not in _FLOATS:
             if isinstance(values, Mapping):
-                self._labels, values = tuple(values), list(values.values())
+                self._labels = tuple(values)
+                values = list(values.values())
             elif labelled.is_pandas(values):
                 self._indexes = values.axes  # type: ignore[union-attr]
             values = arguments.floats(name, values)
-        self._shape, self._mass = values.shape, read(name, values)
+        self._shape = values.shape
+        self._mass = read(name, values)
 
-    def factor(self, space: Space) -> Mass:
+    def on_cells(self, space: Space, /) -> Mass:
         """The numbers in the order of the space's cells."""
-        mass, labels = self._mass, self._labels
+        mass = self._mass
+        labels = self._labels
         if labels is None:
             if self._shape == space.shape or self._shape in ((space.size,), (space.size, 1)):
                 return self._by_index(space) if self._indexes else mass
@@ -50,6 +54,7 @@ class Table:
         )
 
     def _by_index(self, space: Space | None) -> Mass:
+        """The numbers of a pandas object, matched to the cells by its index."""
         name = self._reader[0]
         for columns in self._indexes[1:]:
             labelled.require_ascending(name, columns)
@@ -74,5 +79,7 @@ def cell_order(name: str, index: Any, space: Space | None) -> NDArray[np.intp] |
 
 
 class LogTable(Table):
+    """A `Table` of logarithms."""
+
     __slots__ = ()
     _reader = "log_probabilities", Mass.of_logs

@@ -1,4 +1,4 @@
-"""Moves along one axis, and how `convolve` is to go through those of every axis."""
+"""The taps of a convolution along each axis, and the plan by which `convolve` applies them."""
 
 import math
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesfilter._kernels.grid.bands import SOME
+from bayesfilter._kernels.grid.bands import MEDIUM
 from bayesfilter._kernels.grid.convolution import BATCH, PITCH, SHORTEST, SLAB
 from bayesfilter._kernels.grid.edges import CLAMP, DROP, WRAP
 
@@ -20,17 +20,17 @@ Pairs = Iterable[tuple[int, float]]
 
 
 class Taps(NamedTuple):
-    """Along one axis, the share of each cell's mass that moves by each of the rising offsets."""
+    """Along one axis, the part `weights[k]` of each cell's mass moves by `offsets[k]`, rising."""
 
     offsets: list[int]
-    shares: list[float]
+    weights: list[float]
     size_in: int
     size_out: int
     edge: int
 
     @property
     def span(self) -> range:
-        """Every offset from the highest down, with the gaps and those that pile up at an edge."""
+        """Every offset from the highest down, including gaps and what a clamped edge collects."""
         low, high = self.offsets[0], self.offsets[-1]
         if self.edge == CLAMP:
             low, high = min(low, self.size_out - self.size_in), max(high, 0)
@@ -40,60 +40,74 @@ class Taps(NamedTuple):
     def suits_bands(self) -> bool:
         """Whether the axis is long enough, and a weight for each cell and offset is affordable."""
         most = min(4 * len(self.offsets) + 32, 1000, _MOST_WEIGHTS // self.size_out)
-        return min(self.size_in, self.size_out) >= SOME and len(self.span) <= most
+        return min(self.size_in, self.size_out) >= MEDIUM and len(self.span) <= most
 
 
 def taps(pairs: Pairs, size_in: int, size_out: int, edge: int) -> Taps:
-    """From any (offset, share), merging those that end in the same cell wherever they start."""
+    """From any (offset, weight) pairs. Offsets with the same effect on every cell are merged."""
     merged: dict[int, float] = {}
     half = size_in // 2
-    for offset, share in pairs:
+    for offset, weight in pairs:
         if edge == WRAP:
             offset = (offset + half) % size_in - half
         elif not -size_in <= offset <= size_out:
             offset = -size_in if offset < 0 else size_out
-        if share > 0:
-            merged[offset] = merged[offset] + share if offset in merged else share
+        if weight > 0:
+            merged[offset] = merged[offset] + weight if offset in merged else weight
     offsets = sorted(merged)
     return Taps(offsets, list(map(merged.__getitem__, offsets)), size_in, size_out, edge)
 
 
 class Layout:
-    """All that a blur needs but its shares."""
+    """All that a convolution needs but its weights."""
 
     def __init__(self, axes: list[Taps]) -> None:
-        self.axes, self.size = axes, math.prod([axis.size_out for axis in axes])
+        self.axes = axes
+        self.size = math.prod([axis.size_out for axis in axes])
         self.lossless = all(axis.edge in (WRAP, CLAMP) for axis in axes)
         self.banded = len(axes) == 2 and self.size >= _FEWEST_IN_BANDS
         self.banded = self.banded and all(axis.suits_bands for axis in axes)
-        # The middle cell, or -1 if that may lose all of its mass over an edge.
-        self.witness, terms = 0, 2
+        # A cell that keeps some of its mass in the space: the middle one, or -1 if it may not.
+        self.probe_cell = 0
+        terms = 2
         for offsets, _, size_in, size_out, edge in axes:
-            # The most that one cell gathers: its taps, and all that piles up at either edge.
-            piled = abs(offsets[0]) + abs(offsets[-1] + size_in - size_out) if edge == CLAMP else 0
-            terms += 4 * (len(offsets) + piled)
+            # The most terms in one cell's sum: its taps, and all that is clamped at either edge.
+            clamped = (
+                abs(offsets[0]) + abs(offsets[-1] + size_in - size_out) if edge == CLAMP else 0
+            )
+            terms += 4 * (len(offsets) + clamped)
             stays = edge != DROP or 0 <= size_in // 2 + offsets[len(offsets) // 2] < size_out
-            self.witness = self.witness * size_in + size_in // 2 if stays else -1
+            self.probe_cell = self.probe_cell * size_in + size_in // 2 if stays else -1
         plan, room = _planned(axes)
-        # What `convolve` needs for each kind of storage, rounded up so that like moves share it.
-        self.needs = [(kind, -(-room // 256) * 256, -(-terms // 64) * 64) for kind in range(3)]
+        # The scratch needed in each storage, rounded up so that similar moves can share it.
+        self.needs = [(storage, _round_up(room, 256), _round_up(terms, 64)) for storage in range(3)]
         self.plan = np.array(plan, np.int64)
         self.offsets = np.array([step for axis in axes for step in axis.offsets], np.int64)
 
 
 def _planned(axes: list[Taps]) -> tuple[list[list[int]], int]:
     """The plan that `convolve` follows, and the cells of scratch that it needs."""
-    plan, first, stride = [], 0, math.prod([axis.size_in for axis in axes])
+    plan = []
+    first = 0
+    stride = math.prod([axis.size_in for axis in axes])
     for offsets, _, size_in, size_out, edge in axes:
         stride //= size_in
-        last, batch = first + len(offsets), min(4 * (_BATCH_CELLS // stride // 4 or 1), size_out)
+        last = first + len(offsets)
+        batch = min(4 * (_BATCH_CELLS // stride // 4 or 1), size_out)
         plan.append([size_in, size_out, edge, first, last, stride, batch, stride, 0])
         first = last
+    # The margins that the last axis's taps read, before and after a row.
     before, after = max(0, offsets[-1]), max(0, size_out - size_in - offsets[0])
     if len(plan) == 1:
         return plan, max(before, after, SHORTEST) + offsets[-1] - offsets[0]
     # In whole vectors, since a store that straddles two takes twice as long.
-    plan[-2][PITCH], room = (plan[-2][PITCH] + before + after + 7) & -8, (before + 7) & -8
+    plan[-2][PITCH] = _round_up(plan[-2][PITCH] + before + after, 8)
+    room = _round_up(before, 8)
     for row in reversed(plan[:-1]):
-        row[SLAB], room = room, room + row[BATCH] * row[PITCH]
+        row[SLAB] = room
+        room += row[BATCH] * row[PITCH]
     return plan, room
+
+
+def _round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple

@@ -15,7 +15,8 @@ RELATIVE_STEP = 6e-6
 # filter that linearizes trusts the function over its belief's spread, so steps stay well inside.
 SHARE_OF_SPREAD = 0.01
 # Any shorter, relative to the component or to its spread, and a step would be lost in rounding.
-LEAST_OF_SIZE, LEAST_OF_SPREAD = 1e-12, 1e-10
+LEAST_OF_SIZE = 1e-12
+LEAST_OF_SPREAD = 1e-10
 NO_SPREAD = np.empty((0, 0))
 
 
@@ -33,7 +34,8 @@ def differences(
     spread allows.
     """
     n = len(state)
-    points, spans = np.empty((2 * n, n)), np.empty(n)
+    points = np.empty((2 * n, n))
+    spans = np.empty(n)
     _straddle(
         np.array(state, np.float64), np.array(image, np.float64).ravel(), root, long, points, spans
     )

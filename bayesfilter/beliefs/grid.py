@@ -1,27 +1,30 @@
-"""The discrete Bayes filter."""
+"""The discrete Bayes filter. `textbook.HistogramFilter` is the same filter in plain numpy."""
 
-import math
 from collections.abc import Hashable, Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
+import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter._checks import arguments
+from bayesfilter._checks import arguments, roles
 from bayesfilter._checks.axes import axis_list, require_axes, require_no_rates, require_positions
 from bayesfilter._grid import moments
-from bayesfilter._grid.blur import Blur
-from bayesfilter._grid.capabilities import factor_of, spread_of
+from bayesfilter._grid.angles import with_angles_of
+from bayesfilter._grid.capabilities import likelihood_of, transition_of
+from bayesfilter._grid.conversion import mass_of
+from bayesfilter._grid.filtering import Distribution, total_probability
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.table import LogTable, Table
-from bayesfilter._grid.turns import adopting
 from bayesfilter._kernels.grid.edges import WRAP
 from bayesfilter.errors import ImpossibleReading
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, CellMove, CellReading, HasRates, offers
 from bayesfilter.spaces import Box, Floor, Labels, Ring, Space, require_space
 
+# The most labels that `repr` shows.
 _SHOWN = 12
-_new = object.__new__
+
+Kind = TypeVar("Kind", bound="Grid")
 
 
 class Grid:
@@ -31,13 +34,14 @@ class Grid:
     will do: they are scaled to sum to one, after a floor's walls have been given none.
     """
 
-    __slots__ = ("_mass", "_moving", "_rates", "_space")
+    __slots__ = ("_distribution", "_rates", "_space")
 
     def __init__(self, space: Space, probabilities: ArrayLike | Mapping[Any, float]) -> None:
+        _require_compiler()
         self._space = require_space(space)
-        weights = Table(probabilities).factor(space)
-        self._mass: Mass | None = _normalized("probabilities", weights, space, 0.0)
-        self._moving: tuple[Blur, Mass] | None = None
+        weights = Table(probabilities).on_cells(space)
+        self._distribution: Distribution = _normalized("probabilities", weights, space, 0.0)
+        # The components that the moves so far keep velocities or accelerations in.
         self._rates: tuple[int, ...] = ()
 
     @classmethod
@@ -47,65 +51,54 @@ class Grid:
     @classmethod
     def from_logs(cls, space: Space, log_probabilities: ArrayLike | Mapping[Any, float]) -> Self:
         """A prior from the logarithms of its weights."""
-        weights = LogTable(log_probabilities).factor(require_space(space))
-        return cls._of(space, _normalized("log_probabilities", weights, space, 0.0))
+        _require_compiler()
+        weights = LogTable(log_probabilities).on_cells(require_space(space))
+        return _grid(cls, space, _normalized("log_probabilities", weights, space, 0.0))
 
     @classmethod
     def from_belief(cls, belief: Any, space: Space) -> Self:
         """A belief with a density, or particles, given that the state lies in `space`."""
-        from bayesfilter._grid.conversion import mass_of
-
-        space = require_space(space).with_angles(getattr(belief, "angles", ()))
+        _require_compiler()
+        space = require_space(space).with_angles(roles.angles_of(belief))
         weights = mass_of(belief, space)
-        return cls._of(space, _normalized("belief", weights, space, belief.log_evidence))
-
-    @classmethod
-    def _of(cls, space: Space, mass: Mass, rates: tuple[int, ...] = ()) -> Self:
-        grid = _new(cls)
-        grid._space, grid._mass = space, mass
-        grid._moving, grid._rates = None, rates
-        return grid
+        return _grid(cls, space, _normalized("belief", weights, space, belief.log_evidence))
 
     def predict(self, move: Any, /) -> Self:
         """Total probability: p(x') = sum over x of p(x' | x) p(x)."""
-        space = adopting(self._space, move) if hasattr(move, "angles") else self._space
-        mass, spread = self._mass or self.mass, spread_of(self, space, move)
-        grid = _new(type(self))
-        grid._space, grid._rates = space, self._rates
-        if rates := getattr(move, "rates", ()):
-            require_no_rates(self.angles, rates)
-            grid._rates = rates
-        if type(spread) is Blur and (spread.lossless or spread.keeps_some(mass)):
-            # Put off until it is needed, so that `innovate` can do both in one pass over memory.
-            grid._mass, grid._moving = None, (spread, mass)
-            return grid
-        grid._mass, grid._moving = mass.spread(spread), None
-        if grid._mass.log_scale == -math.inf:
+        prior = self if isinstance(move, CellMove) else self._adopting(move)
+        transition = transition_of(move, prior._space, self)
+        predicted = total_probability(prior._distribution, transition)
+        if predicted.is_zero:
             raise ImpossibleReading(f"move takes all of the probability out of {self._space}")
-        return grid
+        return _grid(type(self), prior._space, predicted, prior._rates)
 
     def innovate(self, reading: Any, /) -> Self:
         """Bayes' theorem: p(x | z) = p(z | x) p(x) / p(z)."""
-        space = adopting(self._space, reading) if hasattr(reading, "angles") else self._space
-        factor, moving = factor_of(self, space, reading), self._moving
-        if self._rates:
-            require_no_rates(getattr(reading, "state_angles", ()), self._rates)
-            require_positions(reading, self._rates)
-        if factor is None:
+        prior = self if isinstance(reading, CellReading) else self._adopting(reading)
+        likelihood = likelihood_of(reading, prior._space, self)
+        if likelihood is None:
             return self
-        # The same route whether or not the prediction was looked at, so the same rounding too.
-        mass = self.mass.weighed(factor) if moving is None else moving[0].step(moving[1], factor)
-        if mass.log_scale == -math.inf:
+        # This also divides by p(z), and adds its logarithm to the evidence.
+        posterior = prior._distribution.times(likelihood)
+        if posterior.is_zero:
             raise ImpossibleReading("reading has zero likelihood in every cell that is possible")
-        return self._of(space, mass, self._rates)
+        return _grid(type(self), prior._space, posterior, prior._rates)
+
+    def _adopting(self, model: Any) -> Self:
+        """This belief, knowing which components a move or a reading takes for angles and rates."""
+        rates = self._rates
+        if offers(model, HasRates) and model.rates:
+            rates = model.rates
+            require_no_rates(self.angles, rates)
+        elif rates and roles.is_reading(model):
+            require_no_rates(roles.state_angles_of(model), rates)
+            require_positions(model, rates)
+        return _grid(type(self), with_angles_of(model, self._space), self._distribution, rates)
 
     @property
     def mass(self) -> Mass:
         """The storage, for the library's own use."""
-        if self._mass is None:
-            assert self._moving is not None
-            self._mass = self._moving[1].spread(self._moving[0])
-        return self._mass
+        return self._distribution.evaluated()
 
     @property
     def space(self) -> Space:
@@ -119,7 +112,7 @@ class Grid:
     @property
     def probabilities(self) -> Array:
         """Read-only, in the shape of the space. Those below about 1e-308 show as 0."""
-        view = (self._mass or self.mass).plain().reshape(self._space.shape)
+        view = self._distribution.evaluated().plain().reshape(self._space.shape)
         view.setflags(False)  # type: ignore[call-arg]  # quicker than by keyword
         return view
 
@@ -159,7 +152,8 @@ class Grid:
 
     def marginal(self, *components: int) -> "Grid":
         """The belief about these components of the state alone."""
-        space, kept = self._space, list(axis_list("components", components))
+        space = self._space
+        kept = list(axis_list("components", components))
         require_axes("components", tuple(kept), len(space.shape))
         if not kept:
             raise ValueError("components must name at least one component")
@@ -174,10 +168,11 @@ class Grid:
             [index for index, axis in enumerate(axes) if space.edges[axis] == WRAP],
         ).with_angles(tuple(kept.index(axis) for axis in space.adopted if axis in kept))
         logs = np.moveaxis(self.log_probabilities, axes, range(len(axes))).reshape(part.size, -1)
+        # Log-sum-exp over the other axes.
         top = np.nan_to_num(logs.max(axis=1), neginf=0.0)
         with np.errstate(divide="ignore", under="ignore"):
             sums = Mass.of_logs("marginal", top + np.log(np.exp(logs - top[:, None]).sum(axis=1)))
-        return Grid._of(part, _normalized("marginal", sums, part, self.log_evidence))
+        return _grid(Grid, part, _normalized("marginal", sums, part, self.log_evidence))
 
     def interval(self, probability: float = 0.95, component: int = 0) -> tuple[float, float]:
         """The equal-tailed credible interval of one component, with mass even within each cell.
@@ -191,8 +186,9 @@ class Grid:
 
     def sample(self, count: int, rng: np.random.Generator | int | None = None) -> Array:
         """The centres (count, d) of cells drawn by their probability."""
-        count, shares = arguments.count("count", count, 0, 100_000_000), self.mass.plain()
-        return self._space.to_states(arguments.generator(rng).choice(len(shares), count, p=shares))
+        count = arguments.count("count", count, 0, 100_000_000)
+        cells = arguments.generator(rng).choice(self._space.size, count, p=self.mass.plain())
+        return self._space.to_states(cells)
 
     def __getitem__(self, key: Any) -> Any:
         """The probability of a label, or `probabilities[key]` on any other space."""
@@ -206,12 +202,11 @@ class Grid:
     __iter__ = None
 
     def __repr__(self) -> str:
-        space, evidence = self._space, f"log_evidence={self.log_evidence:.6g}"
+        space = self._space
+        evidence = f"log_evidence={self.log_evidence:.6g}"
         if not isinstance(space, Labels):
-            mean, std = (
-                ", ".join(f"{value:.4g}" for value in values)
-                for values in (self.mean.round(12) + 0.0, np.sqrt(self.cov.diagonal()))
-            )
+            mean = ", ".join(f"{value:.4g}" for value in self.mean.round(12) + 0.0)
+            std = ", ".join(f"{value:.4g}" for value in np.sqrt(self.cov.diagonal()))
             return f"Grid({space}, mean=[{mean}], std=[{std}], {evidence})"
         shares = self.probabilities
         shown = (
@@ -223,11 +218,31 @@ class Grid:
         return f"Grid({{{entries}{', ...' if space.size > _SHOWN else ''}}}, {evidence})"
 
 
+def _grid(
+    kind: type[Kind], space: Space, distribution: Distribution, rates: tuple[int, ...] = ()
+) -> Kind:
+    """A grid from parts that have been checked."""
+    grid = object.__new__(kind)
+    grid._space = space
+    grid._distribution = distribution
+    grid._rates = rates
+    return grid
+
+
+def _require_compiler() -> None:
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError(
+            "Grid needs compiled kernels, but NUMBA_DISABLE_JIT is set; to step through the filter,"
+            " use bayesfilter.textbook.HistogramFilter, which takes the same models"
+        )
+
+
 def _normalized(name: str, weights: Mass, space: Space, log_evidence: float) -> Mass:
+    """The weights as probabilities, with none on a floor's walls."""
     free = Mass(space.free.ravel().astype(np.float32), 1.0) if isinstance(space, Floor) else None
     # Dividing by the total can lower the least entry by as much as the number of cells.
     weights = Mass(weights.values, weights.least / space.size, weights.log_scale)
-    mass = weights if weights.log_scale == -math.inf else weights.weighed(free)
-    if mass.log_scale == -math.inf:
+    mass = weights if weights.is_zero else weights.times(free)
+    if mass.is_zero:
         raise ValueError(f"{name} must give some weight to a cell that {space} allows")
     return Mass(mass.values, mass.least, log_evidence)

@@ -9,16 +9,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments
-from bayesfilter._grid.blur import Blend, Blur
-from bayesfilter._grid.mass import Spread
-from bayesfilter._grid.spreads import CHUNK_LINKS, Chunk, linked, without_dropped
+from bayesfilter._grid.operators import (
+    CHUNK_LINKS,
+    Chunk,
+    Operator,
+    sparse_operator,
+    without_dropped,
+)
+from bayesfilter._grid.separable import Convolution, ConvolutionBlend
 from bayesfilter._grid.taps import taps
 from bayesfilter.models.tables import require_total
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, CellMove
 from bayesfilter.spaces import Floor, Space, optional_space
 
 MAX_STEP = 1e15
-_REMEMBERED = 16
+_CACHED_MOVES = 16
 # Steps this close to a whole number of cells are that number: the rest is rounding.
 _SNAP = 1e-12
 _NUMBERS = {int, float, np.float64}
@@ -60,20 +65,22 @@ class Shift:
                     raise ValueError(
                         f"cells must be finite and at most {MAX_STEP:g}, but is {cells!r}"
                     )
-            if len(self._moves) >= _REMEMBERED:
+            if len(self._moves) >= _CACHED_MOVES:
                 self._moves = {}
             move = self._moves[key] = ShiftMove(self._slips, key, self.space)
         return move
 
 
-class ShiftMove:
+class ShiftMove(CellMove):
     """A `Shift` with its command."""
 
-    __slots__ = ("_cells", "_laid_out", "_slips", "_space")
+    __slots__ = ("_cached", "_cells", "_slips", "_space")
 
     def __init__(self, slips: "_Slips", cells: Cells | None, space: Space | None) -> None:
-        self._slips, self._cells, self._space = slips, cells, space
-        self._laid_out: tuple[Space, Spread] | None = None
+        self._slips = slips
+        self._cells = cells
+        self._space = space
+        self._cached: tuple[Space, Operator] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ShiftMove, (self._slips, self._cells, self._space)
@@ -84,12 +91,13 @@ class ShiftMove:
 
     def sample_kept(self, states: Array, rng: np.random.Generator, /) -> tuple[Array, Any]:
         """As `sample`, and which of them the space does not drop; None if there is no space."""
-        states, rng = arguments.matrix("states", states), arguments.generator(rng)
+        states = arguments.matrix("states", states)
+        rng = arguments.generator(rng)
         cells, slips = self._slips.by_axis(self._cells, states.shape[1])
         draws = []
         for pairs in slips:
-            options, shares = zip(*pairs, strict=True)
-            draws.append(rng.choice(options, len(states), p=shares))
+            options, probabilities = zip(*pairs, strict=True)
+            draws.append(rng.choice(options, len(states), p=probabilities))
         steps: Array = np.hstack(draws) + cells
         if self._space is None:
             return states + steps, None
@@ -100,34 +108,41 @@ class ShiftMove:
         """T (cells, cells), where T[i, j] = p(the next cell is j | the cell is i)."""
         cells, slips = self._slips.by_axis(self._cells, len(space.shape))
         joint = len(slips) < len(cells)
-        steps = _whole(slips[0], cells) if joint else _product(list(map(_shifted, slips, cells)))
+        steps = (
+            _joint_steps(slips[0], cells)
+            if joint
+            else _independent_steps(list(map(_shifted, slips, cells)))
+        )
         sources = space.open_cells()
         starts = np.stack(np.unravel_index(sources, space.shape), axis=1)
         matrix = np.zeros((space.size, space.size))
-        for step, share in steps:
+        for step, probability in steps:
             ends = space.reached(sources, starts + np.take(step, np.argsort(space.axes)))
-            matrix[sources[ends >= 0], ends[ends >= 0]] += share
+            matrix[sources[ends >= 0], ends[ends >= 0]] += probability
         return matrix
 
     def given_space(self, space: Space) -> "ShiftMove":
         return self if self._space else ShiftMove(self._slips, self._cells, space)
 
-    def spread(self, space: Space) -> Spread:
-        laid_out = self._laid_out
-        if laid_out is None or laid_out[0] is not space:
-            laid_out = self._laid_out = (space, self._slips.spread(self._cells, space))
-        return laid_out[1]
+    def on_cells(self, space: Space, /) -> Operator:
+        cached = self._cached
+        if cached is None or cached[0] is not space:
+            cached = self._cached = (space, self._slips.operator(self._cells, space))
+        return cached[1]
 
 
 class _Slips:
-    """The slips of every axis, and the maps that they make with a command."""
+    """The slips of every axis, and the operators that they make with a command."""
 
     def __init__(self, slips: list[Slips]) -> None:
-        self._slips, self._joint = slips, len(slips[0][0][0]) > 1
+        self._slips = slips
+        self._joint = len(slips[0][0][0]) > 1
         if len(slips) > 1 and any(len(pairs[0][0]) > 1 for pairs in slips):
             raise ValueError("slips with tuples for keys cover every axis, so must come alone")
-        self._whole = not self._joint and all(s % 1 == 0 for pairs in slips for (s,), _ in pairs)
-        self._blends: dict[Any, Blend] = {}
+        self._whole_cells = not self._joint and all(
+            s % 1 == 0 for pairs in slips for (s,), _ in pairs
+        )
+        self._blends: dict[Any, ConvolutionBlend] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_blends": {}}
@@ -143,38 +158,42 @@ class _Slips:
             raise ValueError(f"slips must cover {d} axes, but cover {covered}")
         return cells, slips
 
-    def spread(self, cells: Cells | None, space: Space) -> Spread:
-        if not (cells and self._whole) or isinstance(space, Floor):
+    def operator(self, cells: Cells | None, space: Space) -> Operator:
+        if not (cells and self._whole_cells) or isinstance(space, Floor):
             return self._general(cells, space)
-        # Commands between the same whole cells differ only in their shares.
+        # Commands between the same whole cells differ only in their weights, so share a blend.
+        # Its key is the space, and then the whole command below and above on each axis.
         key: tuple[Any, ...] = space.shape, space.edges
         parts: list[float] = []
         least = 1.0
         for step in cells:
             part = step % 1
             if _SNAP < part < 1 - _SNAP:
-                key += (below := math.floor(step)), below + 1
+                below = math.floor(step)
+                key += below, below + 1
                 least *= part if part < 0.5 else 1 - part
             else:
-                key, part = key + (round(step),) * 2, 0.0
+                key += (round(step),) * 2
+                part = 0.0
             parts += 1 - part, part
-        return (self._blends.get(key) or self._blend(key, cells, space))(parts, least)
+        blend = self._blends.get(key) or self._blend(key, cells, space)
+        return blend(parts, least)
 
-    def _general(self, cells: Cells | None, space: Space) -> Spread:
+    def _general(self, cells: Cells | None, space: Space) -> Operator:
         cells, slips = self.by_axis(cells, len(space.shape))
         if self._joint:
-            return _linked(space, _whole(slips[0], cells))
+            return _sparse(space, _joint_steps(slips[0], cells))
         axes = list(map(_shifted, slips, cells))
         if isinstance(space, Floor):
-            return _linked(space, _product(axes))
-        return Blur.of(list(map(taps, axes, space.shape, space.shape, space.edges)))
+            return _sparse(space, _independent_steps(axes))
+        return Convolution.of(list(map(taps, axes, space.shape, space.shape, space.edges)))
 
-    def _blend(self, key: tuple[Any, ...], cells: Cells, space: Space) -> Blend:
+    def _blend(self, key: tuple[Any, ...], cells: Cells, space: Space) -> ConvolutionBlend:
         slips = self.by_axis(cells, len(space.shape))[1]
         below, above = (list(map(_shifted, slips, key[i::2])) for i in (2, 3))
-        if len(self._blends) >= _REMEMBERED**2:
+        if len(self._blends) >= _CACHED_MOVES**2:
             self._blends = {}
-        blend = self._blends[key] = Blend(below, above, space.shape, space.edges)
+        blend = self._blends[key] = ConvolutionBlend(below, above, space.shape, space.edges)
         return blend
 
 
@@ -184,14 +203,14 @@ def _checked(slips: Mapping[Any, float]) -> Slips:
     offsets = arguments.floats("slips' keys", list(slips)).reshape(len(slips), -1)
     if not (offsets.size and np.abs(offsets).max() <= MAX_STEP):
         raise ValueError(f"slips' keys must be finite and at most {MAX_STEP:g}: {list(slips)}")
-    shares = require_total(
+    probabilities = require_total(
         "slips (the motion kernel)", arguments.vector("slips", list(slips.values()), len(slips))
     )
-    return list(zip(map(tuple, offsets.tolist()), shares.tolist(), strict=True))
+    return list(zip(map(tuple, offsets.tolist()), probabilities.tolist(), strict=True))
 
 
 def _split(step: float) -> list[tuple[int, float]]:
-    """The whole steps on either side, with the shares that have this mean."""
+    """The whole steps on either side, with the probabilities that have this mean."""
     below = math.floor(step)
     fraction = step - below
     if _SNAP < fraction < 1 - _SNAP:
@@ -200,30 +219,41 @@ def _split(step: float) -> list[tuple[int, float]]:
 
 
 def _shifted(slips: Slips, step: float) -> list[tuple[int, float]]:
-    """The whole steps along one axis, with their shares."""
-    return [(to, share * part) for (slip,), share in slips for to, part in _split(step + slip)]
+    """The whole steps along one axis, with their probabilities."""
+    return [
+        (to, probability * part)
+        for (slip,), probability in slips
+        for to, part in _split(step + slip)
+    ]
 
 
-def _product(axes: list[list[tuple[int, float]]]) -> Iterator[tuple[tuple[int, ...], float]]:
+def _independent_steps(
+    axes: list[list[tuple[int, float]]],
+) -> Iterator[tuple[tuple[int, ...], float]]:
+    """Every combination of one whole step on each axis, with its probability."""
     for choice in product(*axes):
-        offsets, shares = zip(*choice, strict=True)
-        yield offsets, math.prod(shares)
+        offsets, probabilities = zip(*choice, strict=True)
+        yield offsets, math.prod(probabilities)
 
 
-def _whole(slips: Slips, cells: Cells) -> Iterator[tuple[tuple[int, ...], float]]:
-    for slip, share in slips:
-        for offsets, part in _product([_split(a + b) for a, b in zip(cells, slip, strict=True)]):
-            yield offsets, share * part
+def _joint_steps(slips: Slips, cells: Cells) -> Iterator[tuple[tuple[int, ...], float]]:
+    """The whole steps and their probabilities, for slips that tie the axes together."""
+    for slip, probability in slips:
+        for offsets, part in _independent_steps(
+            [_split(a + b) for a, b in zip(cells, slip, strict=True)]
+        ):
+            yield offsets, probability * part
 
 
-def _linked(space: Space, moves: Iterator[tuple[tuple[int, ...], float]]) -> Spread:
-    """The map in which every cell makes each of these steps, given in the order of the state."""
+def _sparse(space: Space, moves: Iterator[tuple[tuple[int, ...], float]]) -> Operator:
+    """The operator in which every cell makes each of these steps, in the order of the state."""
     merged: dict[tuple[int, ...], float] = {}
-    for step, share in moves:
-        if share > 0:
-            merged[step] = merged.get(step, 0.0) + share
+    for step, probability in moves:
+        if probability > 0:
+            merged[step] = merged.get(step, 0.0) + probability
     steps = np.array(list(merged), np.int64)[:, np.argsort(space.axes)]
-    shares, batch = np.array(list(merged.values())), max(1, CHUNK_LINKS // len(merged))
+    probabilities = np.array(list(merged.values()))
+    batch = max(1, CHUNK_LINKS // len(merged))
 
     def chunks() -> Iterator[Chunk]:
         every = space.open_cells()
@@ -231,6 +261,8 @@ def _linked(space: Space, moves: Iterator[tuple[tuple[int, ...], float]]) -> Spr
             starts = np.stack(np.unravel_index(cells, space.shape), axis=1)
             goals = (steps[:, None] + starts).reshape(-1, starts.shape[1])
             sources = np.tile(cells, len(steps))
-            yield without_dropped(sources, space.reached(sources, goals), shares.repeat(len(cells)))
+            yield without_dropped(
+                sources, space.reached(sources, goals), probabilities.repeat(len(cells))
+            )
 
-    return linked(chunks, space.size, space.size, space.lossless)
+    return sparse_operator(chunks, space.size, space.size, space.lossless)

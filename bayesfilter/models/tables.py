@@ -10,16 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayesfilter._checks import arguments, labelled
-from bayesfilter._grid.mass import Mass, Spread
-from bayesfilter._grid.spreads import Matrix
+from bayesfilter._grid.mass import Mass
+from bayesfilter._grid.operators import DenseOperator, Operator
 from bayesfilter._grid.table import Table, cell_order
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, CellMove, CellReading
 from bayesfilter.spaces import Floor, Space, optional_space, positions_of
 
 MAX_TRANSITION_CELLS = 10_000
 
 
-class Likelihood(Table):
+class Likelihood(Table, CellReading):
     """A reading, given as p(z | cell) in the shape of the space or by label.
 
     `space` finds the cell of each state, for particles that were not drawn from a grid.
@@ -40,7 +40,7 @@ class Likelihood(Table):
                 "space must be given to a likelihood with labels, to put them in order"
             )
         if self._space:
-            mass = self.factor(self._space)
+            mass = self.on_cells(self._space)
         else:
             mass = self._by_index(None) if self._indexes else self._mass
         return mass.logs()[_cells(self._space, self._shape, states)] + mass.log_scale
@@ -88,10 +88,10 @@ class TableSensor:
         else:
             names = labelled.index_of(table, -1)
         self._index = labelled.index_of(table)
-        shares = arguments.floats("table", table)
-        if shares.ndim < 2 or shares.size == 0:
-            raise ValueError(f"table must have shape (*cells, symbols), not {shares.shape}")
-        count = shares.shape[-1]
+        probabilities = arguments.floats("table", table)
+        if probabilities.ndim < 2 or probabilities.size == 0:
+            raise ValueError(f"table must have shape (*cells, symbols), not {probabilities.shape}")
+        count = probabilities.shape[-1]
         if symbols is None:
             symbols = range(count) if names is None else names
         self._numbers = positions_of("symbols", symbols)
@@ -101,17 +101,17 @@ class TableSensor:
                 f"symbols must number {count}, as in the table, but are {self.symbols}"
             )
         if names is not None:
-            shares = shares[:, labelled.positions("table", names, self.symbols)]
-        if isinstance(space, Floor) and shares[..., 0].shape in (space.shape, (space.size,)):
-            shares[~space.free.reshape(shares.shape[:-1])] = 1 / count
-        self.table = require_total("table", shares)
+            probabilities = probabilities[:, labelled.positions("table", names, self.symbols)]
+        if isinstance(space, Floor) and probabilities[..., 0].shape in (space.shape, (space.size,)):
+            probabilities[~space.free.reshape(probabilities.shape[:-1])] = 1 / count
+        self.table = require_total("table", probabilities)
         self.table.flags.writeable = False
         self._readings = [
             Likelihood(labelled.series(column, self._index), space)
             for column in np.moveaxis(self.table, -1, 0)
         ]
         if space:
-            self._readings[0].factor(space)
+            self._readings[0].on_cells(space)
 
     def __call__(self, symbol: Any) -> Likelihood | Missing:
         """The reading of one symbol. None, NaN and `pandas.NA` are missing."""
@@ -123,6 +123,7 @@ class TableSensor:
         if np.ma.isMaskedArray(symbols):
             symbols = np.where(np.ma.getmaskarray(symbols), np.array(None), np.asarray(symbols))
         count = len(self.symbols)
+        # The symbols 0, 1, 2 and so on are their own positions, and need no loop.
         if symbols.dtype.kind in "iuf" and self.symbols == tuple(range(count)):
             missing = symbols != symbols
             known = np.where(missing, 0, symbols) if missing.any() else symbols
@@ -131,7 +132,8 @@ class TableSensor:
                 if (numbers == known).all():
                     numbers[missing] = -1
                     return numbers
-        found, entries = self._numbers, symbols.ravel().tolist()
+        found = self._numbers
+        entries = symbols.ravel().tolist()
         try:
             listed = [
                 found[z] if z in found else self._number("each symbol in zs", z) for z in entries
@@ -157,7 +159,7 @@ class TableSensor:
             return self._number(name, symbol[0])
         if isinstance(symbol, np.ndarray) and symbol.size == 1:
             symbol = None if np.ma.is_masked(symbol) else np.asarray(symbol).item()
-        # Even a tuple may turn out to have no hash.
+        # A symbol may be unhashable, as a tuple that holds a list is.
         with suppress(TypeError):
             if symbol in self._numbers:
                 return self._numbers[symbol]
@@ -188,22 +190,22 @@ class Transition:
             if labelled.is_default(index) and set(index) != set(columns):
                 index = columns
             entries = entries[:, labelled.positions("matrix", columns, index.tolist())]
-        chain = _Chain(require_total("matrix's rows", entries), index)
+        chain = _LabelledMatrix(require_total("matrix's rows", entries), index)
         self._move = TransitionMove(chain, optional_space(space))
 
     def __call__(self) -> "TransitionMove":
         return self._move
 
 
-class _Chain:
+class _LabelledMatrix:
     """A transition matrix, with the labels that its rows and columns share."""
 
     def __init__(self, entries: Array, index: Any) -> None:
-        self.given = Matrix(entries)
+        self.given = DenseOperator(entries)
         self._index = index
-        self._latest: tuple[Space, Matrix] | None = None
+        self._latest: tuple[Space, DenseOperator] | None = None
 
-    def on(self, space: Space | None) -> Matrix:
+    def on(self, space: Space | None) -> DenseOperator:
         """The matrix in the order of the space's cells."""
         latest = self._latest
         if latest and latest[0] is space:
@@ -211,32 +213,32 @@ class _Chain:
         order = cell_order("matrix", self._index, space)
         if order is None or space is None:
             return self.given
-        matrix = Matrix(self.given.entries[np.ix_(order, order)])
+        matrix = DenseOperator(self.given.entries[np.ix_(order, order)])
         self._latest = space, matrix
         return matrix
 
 
-class TransitionMove:
+class TransitionMove(CellMove):
     """One step of a `Transition`."""
 
     # It goes from cell to cell, and not along a line that an edge or a wall could stop.
     jumps = True
 
-    def __init__(self, chain: _Chain, space: Space | None) -> None:
-        self._chain = chain
+    def __init__(self, matrix: _LabelledMatrix, space: Space | None) -> None:
+        self._matrix = matrix
         self._space = space
         if space:
-            self.spread(space)
+            self.on_cells(space)
 
     def transition_matrix(self, space: Space, /) -> Array:
         """The matrix, in the order of the space's cells."""
-        return self._chain.on(space).entries.copy()
+        return self._matrix.on(space).entries.copy()
 
     def given_space(self, space: Space) -> "TransitionMove":
-        return self if self._space else TransitionMove(self._chain, space)
+        return self if self._space else TransitionMove(self._matrix, space)
 
-    def spread(self, space: Space) -> Spread:
-        entries = self._chain.given.entries
+    def on_cells(self, space: Space, /) -> Operator:
+        entries = self._matrix.given.entries
         if len(entries) != space.size:
             raise ValueError(
                 f"matrix has shape {entries.shape}, but {space} has {space.size} cells"
@@ -246,25 +248,27 @@ class TransitionMove:
             and entries[np.ix_(space.free.ravel(), ~space.free.ravel())].any()
         ):
             raise ValueError(f"matrix must not move mass into the walls of {space}")
-        return self._chain.on(space)
+        return self._matrix.on(space)
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """One next state for each of states (N, d)."""
-        entries = self._chain.on(self._space).entries
+        entries = self._matrix.on(self._space).entries
         drawn = _drawn(entries[_cells(self._space, entries.shape[:1], states)], rng)
         return self._space.to_states(drawn) if self._space else drawn[:, None].astype(np.float64)
 
 
-def require_total(name: str, shares: Array) -> Array:
-    """Probabilities that sum to one along the last axis, rid of the rounding in that sum."""
-    if not (shares >= 0).all():
-        raise ValueError(f"{name} must be probabilities from 0 to 1, but holds {shares.min()}")
-    totals = shares.sum(axis=-1, keepdims=True)
+def require_total(name: str, probabilities: Array) -> Array:
+    """Check that probabilities sum to one along the last axis, and divide out any rounding."""
+    if not (probabilities >= 0).all():
+        raise ValueError(
+            f"{name} must be probabilities from 0 to 1, but holds {probabilities.min()}"
+        )
+    totals = probabilities.sum(axis=-1, keepdims=True)
     wrong = np.argwhere(np.abs(totals - 1) > 1e-6)
     if len(wrong):
-        place = f" at {wrong[0, :-1].tolist()}" if shares.ndim > 1 else ""
+        place = f" at {wrong[0, :-1].tolist()}" if probabilities.ndim > 1 else ""
         raise ValueError(f"{name} must sum to 1, but the sum{place} is {totals[*wrong[0]]:.8g}")
-    return np.ascontiguousarray(shares / totals)
+    return np.ascontiguousarray(probabilities / totals)
 
 
 def _cells(space: Space | None, shape: tuple[int, ...], states: Array) -> NDArray[np.intp]:
@@ -277,9 +281,8 @@ def _cells(space: Space | None, shape: tuple[int, ...], states: Array) -> NDArra
     return states[:, 0].astype(np.intp)
 
 
-def _drawn(shares: Array, rng: np.random.Generator) -> NDArray[np.intp]:
-    """One column for each row of probabilities."""
-    passed = shares.cumsum(axis=1)
-    return np.asarray(
-        (passed <= arguments.generator(rng).random((len(shares), 1)) * passed[:, -1:]).sum(axis=1)
-    )
+def _drawn(probabilities: Array, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Draw one column index from each row of probabilities."""
+    cumulative = probabilities.cumsum(axis=1)
+    draws = arguments.generator(rng).random((len(probabilities), 1)) * cumulative[:, -1:]
+    return np.asarray((cumulative <= draws).sum(axis=1))

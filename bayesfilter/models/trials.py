@@ -10,13 +10,13 @@ from scipy.special import betaln, xlog1py, xlogy
 from bayesfilter._checks import arguments
 from bayesfilter._grid.quadrature import cell_log_likelihoods
 from bayesfilter.models.tables import LogLikelihood
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, CellReading
 from bayesfilter.spaces import Labels, Space
 
 MAX_TRIALS = 10**15
 
 
-class Trials:
+class Trials(CellReading):
     """A binomial reading of a state that is one number, the chance of success.
 
     p(z | x) = C(successes + failures, successes) x^successes (1 - x)^failures
@@ -46,8 +46,8 @@ class Trials:
         result = xlogy(self.successes, chance) + xlog1py(self.failures, -chance)
         return np.where(chance == states[:, 0], result + self.log_orderings, -np.inf)
 
-    def factor(self, space: Space) -> Any:
-        return self._on(space).factor(space)
+    def on_cells(self, space: Space, /) -> Any:
+        return self._on(space).on_cells(space)
 
     def given_space(self, space: Space) -> Any:
         return self._on(space) if isinstance(space, Labels) else self

@@ -24,7 +24,8 @@ from bayesfilter.plot.style import DRAWN, fade, next_color, plain
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Floor, Labels
 
-MAX_DOTS, MAX_BARS = 20_000, 30
+MAX_DOTS = 20_000
+MAX_BARS = 30
 
 
 def belief(
@@ -76,7 +77,8 @@ def _components(belief: Any, components: Iterable[int] | int | None) -> tuple[in
 @singledispatch
 def _draw(belief: Any, ax: Axes, shown: tuple[int, ...], color: str) -> Artist:
     """Anything with a mean and a covariance: a bell, or the 50% and 95% ellipses."""
-    mean, cov = belief.mean[list(shown)], belief.cov[np.ix_(shown, shown)]
+    mean = belief.mean[list(shown)]
+    cov = belief.cov[np.ix_(shown, shown)]
     if len(shown) == 1:
         if cov.item() == 0:
             return ax.axvline(mean.item(), color=color)
@@ -95,7 +97,8 @@ def _draw(belief: Any, ax: Axes, shown: tuple[int, ...], color: str) -> Artist:
 def _beta(belief: Beta, ax: Axes, shown: tuple[int, ...], color: str) -> Artist:
     # Quantiles find a narrow peak, and an even spacing finds the tails.
     quantiles = betaincinv(belief.alpha, belief.beta, np.linspace(0.02, 0.98, 97))
-    mean, reach = belief.mean.item(), 6 * math.sqrt(belief.cov.item())
+    mean = belief.mean.item()
+    reach = 6 * math.sqrt(belief.cov.item())
     even = np.linspace(max(mean - reach, 0), min(mean + reach, 1), 301)
     xs = np.union1d(quantiles if min(belief.alpha, belief.beta) >= 1 else [], even[1:-1])
     ax.set_xlabel("chance of success")
@@ -105,7 +108,8 @@ def _beta(belief: Beta, ax: Axes, shown: tuple[int, ...], color: str) -> Artist:
 @_draw.register
 def _particles(belief: Particles, ax: Axes, shown: tuple[int, ...], color: str) -> Artist:
     # Resampled, so that the dots are as dense as the belief and weightless ones set no limits.
-    dots, mean = belief.resampled(MAX_DOTS).states, belief.mean
+    dots = belief.resampled(MAX_DOTS).states
+    mean = belief.mean
     if belief.angles:  # In one piece, around the mean.
         dots = mean + wrapped(dots - mean, belief.angles)
     dots = dots[:, shown]
@@ -142,7 +146,8 @@ def _grid(belief: Grid, ax: Axes, shown: tuple[int, ...], color: str) -> Artist:
 
 def _bars(belief: Grid, space: Labels, ax: Axes, color: str) -> Artist:
     kept = np.sort(np.argsort(-belief.probabilities, kind="stable")[:MAX_BARS])
-    shares, names = belief.probabilities[kept], [plain(space.names[i]) for i in kept]
+    shares = belief.probabilities[kept]
+    names = [plain(space.names[i]) for i in kept]
     bars = ax.bar(names, shares, color=color)
     width = 0.8 / len(ax.containers)
     for index, group in enumerate(ax.containers):  # Side by side with the beliefs drawn before.

@@ -21,7 +21,9 @@ SHADES = ListedColormap(["#ffffff", "#e3e5e8", INK])
 MAX_SIDE = 2_000
 MAX_CELLS = 50_000
 # A place is the cells within this many metres of a peak. The likeliest few are marked.
-PLACE_RADIUS, MAX_PLACES, LEAST_PLACE = 1.0, 8, 0.02
+PLACE_RADIUS = 1.0
+MAX_PLACES = 8
+LEAST_PLACE = 0.02
 
 
 def floor(occupancy_map: OccupancyMap, ax: Axes | None = None) -> Axes:
@@ -51,13 +53,15 @@ def floor(occupancy_map: OccupancyMap, ax: Axes | None = None) -> Axes:
 
 def pose_cells(pose_grid: Any, ax: Axes, color: str) -> Artist:
     """Shade a pose grid's cells, and ring each likely place with its heading and probability."""
-    states, weights = np.asarray(pose_grid.states), np.array(pose_grid.weights, dtype=float)
+    states = np.asarray(pose_grid.states)
+    weights = np.array(pose_grid.weights, dtype=float)
     if pose_grid.elsewhere >= LEAST_PLACE:
         ax.set_title(f"{pose_grid.elsewhere:.0%} spread evenly over the map", loc="left", size=10)
     best = np.argsort(-weights)[:MAX_CELLS]
     places, which = np.unique(states[best, :2], axis=0, return_inverse=True)
     mass = np.bincount(which.ravel(), weights[best], len(places))
-    yaw, half = pose_grid.floor.origin[2], pose_grid.cell / 2
+    yaw = pose_grid.floor.origin[2]
+    half = pose_grid.cell / 2
     square = Affine2D().rotate(yaw).transform(half * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]))
     shades = fade(color)(np.sqrt(mass / mass.max(initial=1e-300)))
     cells = ax.add_collection(PolyCollection(list(places[:, None] + square), fc=shades, lw=0))
@@ -65,7 +69,8 @@ def pose_cells(pose_grid: Any, ax: Axes, color: str) -> Artist:
     for _ in range(MAX_PLACES if len(states) else 0):
         x, y, heading = states[weights.argmax()]
         near = np.hypot(states[:, 0] - x, states[:, 1] - y) < PLACE_RADIUS
-        share, weights[near] = weights[near].sum(), 0.0
+        share = weights[near].sum()
+        weights[near] = 0.0
         if share >= LEAST_PLACE:
             _mark_place(ax, (x, y), heading, f"{share:.0%}", color)
     return cells

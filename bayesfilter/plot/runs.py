@@ -57,7 +57,8 @@ def run(
         for index, (ax, axis) in enumerate(zip(panels, shown, strict=True)):
             period = _period(source, axis)
             line = np.unwrap(means[:, axis], period=period) if period else means[:, axis]
-            color, text = next_color(ax), f"{label}, {probability * 100:g}% band"
+            color = next_color(ax)
+            text = f"{label}, {probability * 100:g}% band"
             ax.plot(steps, line, color=color, gid=DRAWN, label=text)
             band = line - below[:, axis], line + above[:, axis]
             ax.fill_between(steps, *band, color=color, alpha=0.2, linewidth=0)
@@ -74,9 +75,11 @@ def run(
 def _series(result: Any, one: str, many: str, ndim: int, track: int | None) -> tuple[Array, Any]:
     """An attribute over time, and an object that knows the space and the angles."""
     if hasattr(result, "means"):
-        values, source = getattr(result, many), result
+        values = getattr(result, many)
+        source = result
     elif isinstance(result, Sequence) and result and all(hasattr(each, one) for each in result):
-        values, source = np.array([getattr(each, one) for each in result]), result[-1]
+        values = np.array([getattr(each, one) for each in result])
+        source = result[-1]
     else:
         raise ValueError("result must come from filter_sequence, or be a list of beliefs")
     if isinstance(values, list) or np.ndim(values) > ndim:

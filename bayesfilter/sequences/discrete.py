@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._grid import markov, moments
-from bayesfilter._grid.blur import Blur
+from bayesfilter._grid.filtering import total_probability
 from bayesfilter._grid.mass import Mass
-from bayesfilter._grid.spreads import Matrix
-from bayesfilter._kernels.grid.convolution import Indices
+from bayesfilter._grid.operators import DenseOperator
+from bayesfilter._kernels.grid.plain import Indices
 from bayesfilter.beliefs.grid import Grid
 from bayesfilter.protocols import Array
 from bayesfilter.sequences import inputs
@@ -29,7 +29,9 @@ class GridSequence:
     """The belief at each step. Arrays lead with (T,), or with (tracks, T) for many tracks."""
 
     def __init__(self, space: Space, shape: tuple[int, ...], tracks: list[Mass]) -> None:
-        self.space, self._shape, self._mass = space, shape, _joined(tracks)
+        self.space = space
+        self._shape = shape
+        self._mass = _joined(tracks)
         evidence = np.array([track.log_scale for track in tracks])
         self.log_evidence: Any = evidence if len(shape) == 2 else float(evidence[0])
 
@@ -155,68 +157,79 @@ def _each(
 def _path(tracks: list[Track], shape: tuple[int, ...]) -> Path:
     cells, scores = zip(*map(_best_path, tracks), strict=True)
     if len(shape) == 1:
-        return Path(cells[0], scores[0], tracks[0].prior.space)
-    return Path(np.array(cells), np.array(scores), tracks[0].prior.space)
+        return Path(cells[0], scores[0], tracks[0].space)
+    return Path(np.array(cells), np.array(scores), tracks[0].space)
 
 
 def _sequence(tracks: list[Track], shape: tuple[int, ...], smooth: bool) -> GridSequence:
     masses = [_posteriors(track, smooth) for track in tracks]
-    return GridSequence(tracks[0].prior.space, shape, masses)
+    return GridSequence(tracks[0].space, shape, masses)
 
 
 def _posteriors(track: Track, smooth: bool) -> Mass:
-    spread = track.spread(0)
-    if isinstance(spread, Matrix) and track.steady:
-        return markov.posteriors(
-            track.prior.mass.spread(spread), spread, *track.log_table(), smooth
-        )
-    mass, masses = track.prior.mass, []
+    """Every step's probabilities end to end, with the log evidence as their scale."""
+    transition = track.transition(0)
+    if isinstance(transition, DenseOperator) and track.has_one_move:
+        first = total_probability(track.prior.mass, transition).evaluated()
+        return markov.posteriors(first, transition, *track.log_table(), smooth)
+    mass = track.prior.mass
+    masses = []
     for step in range(len(track.zs)):
-        spread = spread if track.steady else track.spread(step)
-        factor = track.factor(step)
-        if isinstance(spread, Blur) and factor is not None:
-            mass = spread.step(mass, factor)
+        if not track.has_one_move:
+            transition = track.transition(step)
+        likelihood = track.likelihood(step)
+        predicted = mass if transition is None else total_probability(mass, transition)
+        if likelihood is None or predicted.is_zero:
+            mass = predicted.evaluated()
         else:
-            mass = mass if spread is None else mass.spread(spread)
-            mass = mass if factor is None or mass.log_scale == -math.inf else mass.weighed(factor)
-        if mass.log_scale == -math.inf:
+            mass = predicted.times(likelihood)
+        if mass.is_zero:
             raise markov.impossible(step)
         masses.append(Mass(mass.values, mass.least))
     if smooth:
-        _look_back(track, masses)
+        _backward_pass(track, masses)
     return Mass(_joined(masses).values, 0.0, mass.log_scale)
 
 
-def _look_back(track: Track, masses: list[Mass]) -> None:
-    """Weigh each filtered belief by p(later readings | x)."""
-    later, spread, back = Mass(np.ones(track.prior.space.size), 1.0), None, None
+def _backward_pass(track: Track, masses: list[Mass]) -> None:
+    """Multiply each filtered belief by p(later readings | x)."""
+    later = Mass(np.ones(track.space.size), 1.0)
+    forward = backward = None
     for step in range(len(masses) - 1, 0, -1):
-        later = later.weighed(track.factor(step))
-        if (current := track.spread(step)) is not spread:
-            spread, back = current, current and current.transposed()
-        later = later if back is None else later.spread(back)
-        masses[step - 1] = masses[step - 1].weighed(later)
+        later = later.times(track.likelihood(step))
+        transition = track.transition(step)
+        if transition is not forward:
+            forward = transition
+            backward = None if transition is None else transition.transposed()
+        if backward is not None:
+            later = total_probability(later, backward).evaluated()
+        masses[step - 1] = masses[step - 1].times(later)
 
 
 def _best_path(track: Track) -> tuple[Indices, float]:
-    prior, spread = track.prior, track.spread(0)
-    first = prior.mass if spread is None else prior.mass.spread(spread)
-    if first.log_scale == -math.inf:
+    """The Viterbi path, and the log of its joint probability with the readings."""
+    first = track.prior.mass
+    transition = track.transition(0)
+    if transition is not None:
+        first = total_probability(first, transition).evaluated()
+    if first.is_zero:
         raise markov.impossible(0)
-    if isinstance(spread, Matrix) and track.steady:
-        return markov.best_path(first, spread, *track.log_table())
-    scores, choices = first.logs() + (first.log_scale - prior.log_evidence), []
-    known, links = None, None
+    if isinstance(transition, DenseOperator) and track.has_one_move:
+        return markov.best_path(first, transition, *track.log_table())
+    scores = first.logs() + (first.log_scale - track.prior.log_evidence)
+    choices = []
+    previous = links = None
     for step in range(len(track.zs)):
-        if step and (spread := track.spread(step)) is not None:
-            if spread is not known:
-                matrix = spread.matrix().tocoo()
+        if step and (transition := track.transition(step)) is not None:
+            if transition is not previous:
+                previous = transition
+                matrix = transition.matrix().tocoo()
                 with np.errstate(divide="ignore"):
-                    known, links = spread, (matrix.row, matrix.col, np.log(matrix.data))
+                    links = matrix.row, matrix.col, np.log(matrix.data)
             scores, choice = _best_moves(scores, links)
             choices.append(choice)
-        if (factor := track.factor(step)) is not None:
-            scores = scores + factor.logs() + factor.log_scale
+        if (likelihood := track.likelihood(step)) is not None:
+            scores = scores + likelihood.logs() + likelihood.log_scale
         if scores.max() == -math.inf:
             raise markov.impossible(step)
     path = np.full(len(track.zs), scores.argmax(), np.int64)
@@ -228,15 +241,18 @@ def _best_path(track: Track) -> tuple[Indices, float]:
 def _best_moves(scores: Array, links: Any) -> tuple[Array, NDArray[np.int32]]:
     """The best score with which each cell is reached, and the cell that it comes from."""
     sources, targets, logs = links
-    offers, best = scores[sources] + logs, np.full(len(scores), -np.inf)
-    np.maximum.at(best, targets, offers)
-    taken, choice = offers == best[targets], np.zeros(len(scores), np.int32)
+    candidates = scores[sources] + logs
+    best = np.full(len(scores), -np.inf)
+    np.maximum.at(best, targets, candidates)
+    taken = candidates == best[targets]
+    choice = np.zeros(len(scores), np.int32)
     choice[targets[taken]] = sources[taken]
     return best, choice
 
 
 def _joined(masses: list[Mass]) -> Mass:
+    """The values end to end, in the widest storage among them."""
     if len(masses) == 1:
         return masses[0]
-    kind = max(mass.kind for mass in masses)
-    return Mass(np.concatenate([mass.held_as(kind) for mass in masses], axis=-1), 0.0)
+    storage = max(mass.storage for mass in masses)
+    return Mass(np.concatenate([mass.stored_as(storage) for mass in masses], axis=-1), 0.0)

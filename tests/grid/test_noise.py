@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesfilter as bf
-from bayesfilter._grid import spreads
+from bayesfilter._grid import operators
 from bayesfilter.robot import Odometry
 
 CART, GPS = np.array([[1.0, 1], [0, 1]]), np.array([[1.0, 0]])
@@ -126,7 +126,7 @@ def test_noise_that_depends_on_the_place():
 def test_links_made_on_demand_give_the_same_belief(monkeypatch):
     move = bf.LinearMotion([[0.9, 0.3], [0, 1]], [[1, 0.9], [0.9, 1]])()
     kept = bf.Grid.uniform(bf.Box([0, 0], [9, 9], 40)).predict(move)
-    monkeypatch.setattr(spreads, "KEPT_LINKS", 10)
+    monkeypatch.setattr(operators, "KEPT_LINKS", 10)
     made = bf.Grid.uniform(bf.Box([0, 0], [9, 9], 40)).predict(move)
     assert_allclose(made.log_probabilities, kept.log_probabilities, 1e-12)
 

@@ -72,7 +72,7 @@ def test_a_place_far_past_underflow_wins_again():
 
 
 def in_bands(belief):
-    return isinstance(getattr(belief.mass, "parts", None), tuple)
+    return isinstance(getattr(belief.mass, "raw", None), tuple)
 
 
 def large_case(rng):

@@ -1,12 +1,17 @@
-"""Values on two axes, as plain cells times 2**(exponent of the row + exponent of the column).
+"""Banded storage: a block floating-point form of extended-range values on two axes.
 
-Each band of rows has its own exponents for the columns. Tails of any steepness fit, as long as
+    value[row, column] = cells[row, column] 2**(row's exponent + column's exponent)
+
+Each band of 2**shift rows has its own column exponents. Tails of any steepness fit, as long as
 within a band they are roughly a function of the row times a function of the column.
 
-Bands are `cells` (height, length), none of them subnormal, `columns` (3, bands, length), `rows`
-(2, height) and `shift`, for bands of 2**shift rows. No value is above 2**(TOP + 1 + BOUND of its
-row + BOUND of its column), and the highest BOUND of a band's columns is 0. SCALE is 2**POWER, which
-only the blur fills in.
+`Bands` is the tuple (cells, columns, rows, shift), of shapes (height, length), (3, bands, length)
+and (2, height). No cell is subnormal. The first index of `columns` and `rows` is one of:
+
+- POWER, the exponent;
+- BOUND, such that no value is above 2**(TOP + 1 + row's BOUND + column's BOUND), and the highest
+  BOUND of a band's columns is 0;
+- SCALE, which is 2**POWER, for columns only. The convolution fills it in.
 """
 
 from typing import Any
@@ -14,151 +19,183 @@ from typing import Any
 import numpy as np
 
 from bayesfilter._kernels.compiling import kernel
-from bayesfilter._kernels.grid import lanes as v
-from bayesfilter._kernels.grid.arithmetic import inner
-from bayesfilter._kernels.grid.wide import INVISIBLE, NEGLIGIBLE
+from bayesfilter._kernels.grid import vectors as vec
+from bayesfilter._kernels.grid.plain import inlined
 from bayesfilter.protocols import Array
 
 POWER, BOUND, SCALE = range(3)
+# Cells are kept near 2**TOP, which leaves them almost the whole range of floats to fall through.
 TOP = 960
-# The lanes of `v.few` and of `v.some`. The last vector of a row overlaps the one before.
-FEW, SOME = 8, 16
-# What underflows is about 2**(TOP - 1022), so a sum above this is exact. It also stays normal when
-# multiplied by any likelihood.
+# A value this many powers of two below the highest adds nothing to the total.
+NEGLIGIBLE = 100
+# A value this many powers of two below the total is zero as a plain float.
+INVISIBLE = 1100
+# The lanes of `vec.short` and of `vec.medium`. The last vector of a row overlaps the one before.
+SHORT, MEDIUM = 8, 16
+# Terms that underflow are below about 2**(TOP - 1022), so a sum above this has lost nothing. It
+# also stays normal when multiplied by any likelihood.
 FLOOR = 2.0**100
 
 Bands = tuple[Array, Array, Array, int]
 
 
-@inner
+@inlined
 def band_of(row: int, bands: Bands) -> int:
-    """The last band also takes the rows that are left over."""
+    """The band that holds a row. The last band also takes the rows that are left over."""
     return min(row >> bands[3], bands[1].shape[1] - 1)
 
 
-@inner
+@inlined
 def rows_of(band: int, bands: Bands) -> tuple[int, int]:
+    """A band's first row, and the row after its last."""
     cells, columns, _, shift = bands
     return band << shift, len(cells) if band == columns.shape[1] - 1 else (band + 1) << shift
 
 
-@inner
-def raise_to(lanes: Any, array: Array, at: int) -> None:
+@inlined
+def maximize(lanes: Any, array: Array, at: int) -> None:
     """array = max(array, lanes). Without the sum, it compiles to a masked store, which is slow."""
-    v.store(v.larger(lanes, v.load(lanes, array, at)) + 0.0, array, at)
+    vec.store(vec.maximum(lanes, vec.load(lanes, array, at)) + 0.0, array, at)
 
 
-@inner
-def set_to(value: float, array: Array, at: int, count: int) -> None:
-    for i in range(0, count, FEW):
-        v.store(v.fill(v.few(array), value), array, at + min(i, count - FEW))
+@inlined
+def fill(value: float, array: Array, at: int, count: int) -> None:
+    """array.flat[at : at + count] = value, for a count of at least SHORT."""
+    for i in range(0, count, SHORT):
+        vec.store(vec.fill(vec.short(array), value), array, at + min(i, count - SHORT))
 
 
 @kernel(_nrt=False)
-def pack(wide: Array, bands: Bands) -> bool:
-    """Wide values as bands. False if they do not fit."""
-    (cells, columns, rows, _), (height, length), zero = bands, bands[0].shape, v.some(wide)
+def pack(values: Array, bands: Bands) -> bool:
+    """Write extended-range values as bands. False if they do not fit."""
+    cells, columns, rows, _ = bands
+    height, length = bands[0].shape
+    zero = vec.medium(values)
     for band in range(columns.shape[1]):
-        (first, stop), bounds, lows = rows_of(band, bands), (columns.shape[1] + band) * length, zero
-        set_to(-np.inf, columns, bounds, length)
+        first, stop = rows_of(band, bands)
+        bounds = (columns.shape[1] + band) * length
+        lows = zero
+        fill(-np.inf, columns, bounds, length)
+        # A row's exponent is its highest, and a column's is its highest relative to the rows'.
         for row in range(first, stop):
-            powers, highs = (height + row) * length, v.fill(zero, -np.inf)
-            for i in range(0, length, SOME):
-                highs = v.larger(v.load(zero, wide, powers + min(i, length - SOME)), highs)
-            high = rows[POWER, row] = v.highest(highs)
-            for start in range(0, length, SOME):
-                i = min(start, length - SOME)
-                raise_to(v.load(zero, wide, powers + i) - high, columns, bounds + i)
+            powers = (height + row) * length
+            highs = vec.fill(zero, -np.inf)
+            for i in range(0, length, MEDIUM):
+                highs = vec.maximum(vec.load(zero, values, powers + min(i, length - MEDIUM)), highs)
+            high = rows[POWER, row] = vec.highest(highs)
+            for start in range(0, length, MEDIUM):
+                i = min(start, length - MEDIUM)
+                maximize(vec.load(zero, values, powers + i) - high, columns, bounds + i)
         for row in range(first, stop):
-            at, high = row * length, rows[POWER, row]
-            for start in range(0, length, SOME):
-                i = min(start, length - SOME)
-                column = v.load(zero, columns, bounds + i)
-                below = v.load(zero, wide, height * length + at + i) - high - column
-                v.store(column, columns, band * length + i)
-                # Short of the top, since wide mantissas may be far above 2.
-                v.store(v.power_of_two(below, TOP - 32) * v.load(zero, wide, at + i), cells, at + i)
-                lows = v.least_finite(below, lows)
+            at = row * length
+            high = rows[POWER, row]
+            for start in range(0, length, MEDIUM):
+                i = min(start, length - MEDIUM)
+                column = vec.load(zero, columns, bounds + i)
+                below = vec.load(zero, values, height * length + at + i) - high - column
+                vec.store(column, columns, band * length + i)
+                # Short of the top, since the mantissas of sums may be has_invisible above 2.
+                vec.store(
+                    vec.power_of_two(below, TOP - 32) * vec.load(zero, values, at + i),
+                    cells,
+                    at + i,
+                )
+                lows = vec.min_finite(below, lows)
             rows[POWER, row] = rows[BOUND, row] = high - (TOP - 32)
-            if v.lowest(lows) < -1900:
+            if vec.lowest(lows) < -1900:
                 return False
     return True
 
 
-@inner
-def _wide(zero: Any, bands: Bands, row: int, i: int, top: float) -> tuple[Any, Any]:
-    """The mantissas and exponents of one vector of values over 2**top."""
-    (cells, columns, rows, _), length = bands, bands[0].shape[1]
-    share = v.load(zero, cells, row * length + i)
-    column = v.load(zero, columns, band_of(row, bands) * length + i)
-    return v.mantissa(share), rows[POWER, row] - top + column + v.exponent(share)
+@inlined
+def _extended_vector(zero: Any, bands: Bands, row: int, i: int, top: float) -> tuple[Any, Any]:
+    """The mantissas and exponents of one vector of a row's values, divided by 2**top."""
+    cells, columns, rows, _ = bands
+    length = bands[0].shape[1]
+    cell = vec.load(zero, cells, row * length + i)
+    column = vec.load(zero, columns, band_of(row, bands) * length + i)
+    return vec.mantissa(cell), rows[POWER, row] - top + column + vec.exponent(cell)
 
 
 @kernel(_nrt=False)
-def unpack(bands: Bands, wide: Array) -> None:
+def unpack(bands: Bands, values: Array) -> None:
     """The reverse of `pack`."""
     height, length = bands[0].shape
     for row in range(height):
-        for start in range(0, length, FEW):
-            i = min(start, length - FEW)
-            share, power = _wide(v.few(wide), bands, row, i, 0.0)
-            v.store(share, wide, row * length + i)
-            v.store(power, wide, (height + row) * length + i)
+        for start in range(0, length, SHORT):
+            i = min(start, length - SHORT)
+            cell, power = _extended_vector(vec.short(values), bands, row, i, 0.0)
+            vec.store(cell, values, row * length + i)
+            vec.store(power, values, (height + row) * length + i)
 
 
-@inner
+@inlined
 def _total(bands: Bands, best: int) -> float:
-    """The total over 2**(the highest bound of a row), which is that of row `best`."""
-    (cells, columns, rows, _), (height, length), total = bands, bands[0].shape, 0.0
+    """The sum of all values, divided by 2**BOUND of row `best`, whose bound is the highest."""
+    cells, columns, rows, _ = bands
+    height, length = bands[0].shape
+    total = 0.0
     for step in range(best, best + height):
         row = step if step < height else step - height
-        if rows[BOUND, row] - rows[BOUND, best] + (TOP + NEGLIGIBLE) > v.exponent(total):
-            band, sums, rest = band_of(row, bands), v.some(cells), 0.0
-            for i in range(0, length & -SOME, SOME):
-                scale = v.load(sums, columns, (SCALE * columns.shape[1] + band) * length + i)
-                sums += scale * v.load(sums, cells, row * length + i)
-            for j in range(length & -SOME, length):
+        if rows[BOUND, row] - rows[BOUND, best] + (TOP + NEGLIGIBLE) > vec.exponent(total):
+            band = band_of(row, bands)
+            sums = vec.medium(cells)
+            rest = 0.0
+            for i in range(0, length & -MEDIUM, MEDIUM):
+                scale = vec.load(sums, columns, (SCALE * columns.shape[1] + band) * length + i)
+                sums += scale * vec.load(sums, cells, row * length + i)
+            for j in range(length & -MEDIUM, length):
                 rest += cells[row, j] * columns[SCALE, band, j]
-            scale = v.power_of_two(rows[POWER, row] - rows[BOUND, best], 0)
-            total += scale * (v.summed(sums) + rest)
+            scale = vec.power_of_two(rows[POWER, row] - rows[BOUND, best], 0)
+            total += scale * (vec.total(sums) + rest)
     return total
 
 
 @kernel(_nrt=False)
 def normalize(bands: Bands, plain: Array) -> tuple[float, float, float]:
-    """As `wide.normalize`, with a total of 0 also where that might not be exact.
+    """As `extended.normalize`, with a total of 0 also where that might not be exact.
 
     The least exponent is only a bound, unless every value shows in `plain`.
     """
-    (cells, columns, rows, _), (height, length), zero = bands, bands[0].shape, v.few(plain)
-    best, lowest, lows, plane = 0, np.inf, zero, columns.shape[1] * length
+    cells, columns, rows, _ = bands
+    height, length = bands[0].shape
+    zero = vec.short(plain)
+    best = 0
+    lowest = np.inf
+    lows = zero
+    plane = columns.shape[1] * length
     for row in range(height):
         best = row if rows[BOUND, row] > rows[BOUND, best] else best
-        lowest = v.least_finite(rows[BOUND, row], lowest)
-    for i in range(0, plane, FEW):
-        lows = v.least_finite(v.load(zero, columns, plane + min(i, plane - FEW)), lows)
+        lowest = vec.min_finite(rows[BOUND, row], lowest)
+    for i in range(0, plane, SHORT):
+        lows = vec.min_finite(vec.load(zero, columns, plane + min(i, plane - SHORT)), lows)
     total = _total(bands, best)
     if not total > FLOOR:
         return 0.0, 0.0, 0.0
-    top, scale = rows[BOUND, best] + v.exponent(total), 1 / v.mantissa(total)
-    far = v.lowest(lows) + min(lowest - top + TOP, 0.0) < -INVISIBLE
+    top = rows[BOUND, best] + vec.exponent(total)
+    scale = 1 / vec.mantissa(total)
+    has_invisible = vec.lowest(lows) + min(lowest - top + TOP, 0.0) < -INVISIBLE
     for row in range(height):
-        at, scales = row * length, SCALE * plane + band_of(row, bands) * length
-        power, bound = rows[POWER, row] - top, rows[BOUND, row] - top + TOP
+        at = row * length
+        scales = SCALE * plane + band_of(row, bands) * length
+        power = rows[POWER, row] - top
+        bound = rows[BOUND, row] - top + TOP
         if not bound > -INVISIBLE:
-            set_to(0.0, plain, at, length)
-        elif far and bound < -50:
-            # What underflows here does not show. In two factors, as one might be out of range.
-            half, floor = np.floor(power / 2), v.power_of_two(min(-1022 - power, 1023.0), 0)
-            first, second = scale * v.power_of_two(half, 0), v.power_of_two(power - half, 0)
-            for start in range(0, length, FEW):
-                i = min(start, length - FEW)
-                share = v.load(zero, cells, at + i) * v.load(zero, columns, scales + i)
-                v.store(second * (first * v.beyond(share, floor)), plain, at + i)
+            fill(0.0, plain, at, length)
+        elif has_invisible and bound < -50:
+            # A row far below the total. Its scale is split in two, as it may underflow.
+            half = np.floor(power / 2)
+            floor = vec.power_of_two(min(-1022 - power, 1023.0), 0)
+            first = scale * vec.power_of_two(half, 0)
+            second = vec.power_of_two(power - half, 0)
+            for start in range(0, length, SHORT):
+                i = min(start, length - SHORT)
+                cell = vec.load(zero, cells, at + i) * vec.load(zero, columns, scales + i)
+                vec.store(second * (first * vec.zero_unless_above(cell, floor)), plain, at + i)
         else:
-            for start in range(0, length, FEW):
-                i = min(start, length - FEW)
-                share, powers = _wide(zero, bands, row, i, top)
-                v.store(scale * share * v.power_of_two(powers, 0), plain, at + i)
-                lows = v.least_finite(powers, lows)
-    return v.mantissa(total), top, -np.inf if far else top + v.lowest(lows)
+            for start in range(0, length, SHORT):
+                i = min(start, length - SHORT)
+                cell, powers = _extended_vector(zero, bands, row, i, top)
+                vec.store(scale * cell * vec.power_of_two(powers, 0), plain, at + i)
+                lows = vec.min_finite(powers, lows)
+    return vec.mantissa(total), top, -np.inf if has_invisible else top + vec.lowest(lows)

@@ -1,7 +1,7 @@
-"""Memory that is used again: a thread's scratch, and large results that nothing refers to.
+"""Reused memory: each thread's scratch arrays, and a pool of large blocks for results.
 
-The allocator returns large blocks to the system, and faulting their pages in again costs more
-than a whole step of the filter.
+The allocator returns large blocks to the system, and faulting their pages in again slows every
+step. A block is reused once the array that was made on it has been garbage-collected.
 """
 
 import threading
@@ -13,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 FLOAT = np.dtype(np.float64)
-_LEAST_BYTES, _MOST_BYTES, _MOST_BLOCKS = 1 << 17, 1 << 28, 10
+_LEAST_BYTES = 1 << 17
+_MOST_BYTES = 1 << 28
+_MOST_BLOCKS = 10
 _ALIGNMENT = 64
 
 Arrays = tuple[NDArray[Any], ...]
@@ -21,7 +23,7 @@ Arrays = tuple[NDArray[Any], ...]
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        # The latest first, as the likeliest to be in the cache; each with the array that uses it.
+        # (bytes, the array on it, block, offset). The latest is first, as it may still be cached.
         self.blocks: list[tuple[int, weakref.ref[Any], bytearray, int]] = []
         self.scratch: dict[Any, Arrays] = {}
 
@@ -49,7 +51,7 @@ def empty(count: int, dtype: np.dtype[Any] = FLOAT, shape: Any = None) -> NDArra
 
 
 def scratch(key: Any, make: Callable[[Any], Arrays]) -> Arrays:
-    """This thread's `make(key)`."""
+    """The arrays from `make(key)`, made once for each thread."""
     kept = _thread.scratch
     arrays = kept.get(key)
     if arrays is None:
@@ -62,7 +64,7 @@ def scratch(key: Any, make: Callable[[Any], Arrays]) -> Arrays:
 
 
 def aligned(count: int, dtype: np.dtype[Any] = FLOAT) -> NDArray[Any]:
-    """A flat array that starts on a line of the cache."""
+    """A flat array that is aligned to a cache line."""
     return np.ndarray(count, dtype, *_block(count * dtype.itemsize))
 
 

@@ -1,162 +1,192 @@
 """Separable convolution in any number of dimensions, in one pass over memory.
 
-Along each axis, out[j] = sum over k of shares[k] source[j - offsets[k]]. Each axis but the last
-turns a slab into a batch of slabs with an axis fewer, in scratch memory, down to a batch of rows.
+Along each axis, out[j] = Σ weights[k] source[j - offsets[k]], summed over that axis's taps k. A
+slab is the part of the array at one index of each earlier axis. Convolving a slab along its first
+axis gives a batch of slabs with one axis fewer, in scratch memory, and so on down to rows.
+
+Throughout, `at` is a flat index into what is read and `to` is one into what is written. `terms` is
+a pair of work arrays (starts, weights), in which the terms of the sums in `sums.py` are listed.
 """
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import kernel, variable
-from bayesfilter._kernels.grid import lanes as v
-from bayesfilter._kernels.grid.arithmetic import Values, called, inner, rescale, total_of
+from bayesfilter._kernels.grid import vectors as vec
 from bayesfilter._kernels.grid.edges import CLAMP, EXTEND, WRAP
-from bayesfilter._kernels.grid.sums import PAIR, block, combine, four_rows
+from bayesfilter._kernels.grid.plain import Indices, Values, inlined, rescale, subroutine, total_of
+from bayesfilter._kernels.grid.sums import four_rows, sum_vector, weighted_sum
 from bayesfilter.protocols import Array
 
-Indices = NDArray[np.int64]
-
-# The columns of a plan, which has one row for each axis. An axis's taps are FIRST to LAST, by
-# rising offset, and STRIDE source entries lie between its cells. It is done BATCH cells at a
-# time, into slabs that lie PITCH apart in the scratch from SLAB on.
+# A plan has one row for each axis, and these columns:
+#   SIZE_IN, SIZE_OUT, EDGE   the axis's length before and after, and its rule from `edges.py`
+#   FIRST, LAST               the range of its taps in `offsets`, which rise
+#   STRIDE                    the source entries from one of its cells to the next
+#   BATCH                     how many of its cells are convolved at a time
+#   PITCH, SLAB               how far apart the resulting slabs lie in scratch, and where they start
 SIZE_IN, SIZE_OUT, EDGE, FIRST, LAST, STRIDE, BATCH, PITCH, SLAB = range(9)
 
-# The fewest cells to pad at the start of a lone row: enough for one vector.
+# The fewest cells to pad at the start of a one-dimensional array: enough for one vector.
 SHORTEST = 16
 
 
-@called
-def gather(plan: Indices, axis: int, cell: int, offsets: Indices, terms: Any, count: int) -> int:
+@subroutine
+def _list_terms(
+    plan: Indices, axis: int, cell: int, offsets: Indices, terms: Any, count: int
+) -> int:
     """List the terms of one output cell from index `count` on, and return where they end."""
-    (starts, weights), _ = terms, v.rolled()
-    size, edge, stride = plan[axis, SIZE_IN], plan[axis, EDGE], plan[axis, STRIDE]
-    first, last, end = plan[axis, FIRST], plan[axis, LAST], plan[axis, SIZE_OUT] - 1
+    starts, weights = terms
+    vec.no_unrolling()
+    size = plan[axis, SIZE_IN]
+    edge = plan[axis, EDGE]
+    stride = plan[axis, STRIDE]
+    first, last = plan[axis, FIRST], plan[axis, LAST]
+    end = plan[axis, SIZE_OUT] - 1
     for k in range(first, last):
         i = cell - offsets[k]
         if not 0 <= i < size:
             if edge != WRAP and edge != EXTEND:
                 continue
-            i = (i + size if i < 0 else i - size) if edge == WRAP else 0 if i < 0 else size - 1
-        starts[count], weights[count] = i * stride, weights[k]
+            if edge == WRAP:
+                i += size if i < 0 else -size
+            else:
+                i = 0 if i < 0 else size - 1
+        starts[count] = i * stride
+        weights[count] = weights[k]
         count += 1
+    # A clamped edge cell also receives all that would have passed beyond it.
     if edge == CLAMP and cell == 0:
-        k, beyond = first, 0.0
+        k = first
+        overflow = 0.0
         for i in range(min(size, -offsets[first]) - 1, -1, -1):
             while k < last and i + offsets[k] < 0:
-                k, beyond = k + 1, beyond + weights[k]
-            starts[count], weights[count] = i * stride, beyond
+                overflow += weights[k]
+                k += 1
+            starts[count] = i * stride
+            weights[count] = overflow
             count += 1
     if edge == CLAMP and cell == end:
-        k, beyond = last - 1, 0.0
+        k = last - 1
+        overflow = 0.0
         for i in range(max(0, end + 1 - offsets[k]), size):
             while k >= first and i + offsets[k] > end:
-                k, beyond = k - 1, beyond + weights[k]
-            starts[count], weights[count] = i * stride, beyond
+                overflow += weights[k]
+                k -= 1
+            starts[count] = i * stride
+            weights[count] = overflow
             count += 1
     return count
 
 
-@called
-def row_terms(plan: Indices, offsets: Indices, shares: Array, terms: Any) -> Any:
-    """The terms of the cells along a row, of its first and of its last; and where they end.
+@subroutine
+def _row_terms(plan: Indices, offsets: Indices, tap_weights: Array, terms: Any) -> Any:
+    """List the last axis's terms for an inner cell, for its first cell and for its last cell.
 
-    Before them come every axis's shares, beside the position on each axis but the last.
+    Returns those three, and the first free index of `terms`. The lists come after a copy of every
+    axis's weights, beside which `starts` is zeroed for `convolve` to count its position in.
     """
-    (starts, weights), rank, _ = terms, len(plan) - 1, v.rolled()
-    first, last = plan[rank, FIRST], plan[rank, LAST]
+    vec.no_unrolling()
+    starts, weights = terms
+    axis = len(plan) - 1
+    first, last = plan[axis, FIRST], plan[axis, LAST]
     for k in range(last):
-        starts[k], weights[k] = 0, shares[k]
-    paired, single = last, 2 * last - first
+        starts[k] = 0
+        weights[k] = tap_weights[k]
+    low = last
     for k in range(first, last):
-        partner = k + PAIR if (k - first) & PAIR == 0 else k - PAIR
-        if partner < last and offsets[partner] - offsets[k] == partner - k:
-            if partner > k:
-                starts[paired], starts[paired + 1] = -offsets[k], -offsets[partner]
-                weights[paired], weights[paired + 1] = weights[k], weights[partner]
-                paired += 2
-        else:
-            single -= 1
-            starts[single], weights[single] = -offsets[k], weights[k]
-    low = 2 * last - first
-    high = gather(plan, rank, variable(0), offsets, terms, low)
-    end = gather(plan, rank, plan[rank, SIZE_OUT] - 1, offsets, terms, high)
-    return (*terms, last, paired, low), (*terms, low, low, high), (*terms, high, high, end), end
+        starts[low] = -offsets[k]
+        weights[low] = weights[k]
+        low += 1
+    high = _list_terms(plan, axis, variable(0), offsets, terms, low)
+    end = _list_terms(plan, axis, plan[axis, SIZE_OUT] - 1, offsets, terms, high)
+    return (*terms, last, low), (*terms, low, high), (*terms, high, end), end
 
 
-@called
+@subroutine
 def _pad(
     out: Values, to: int, source: Values, at: int, begin: int, stop: int, axis: Any, blank: float
 ) -> None:
     """Copy the cells `begin` to `stop` of the row at `at`, continued past its ends."""
-    (size, edge), one, cell = axis, v.one(out), begin
+    size, edge = axis
+    one = vec.single(out)
+    cell = begin
     for i in range(to + begin, to + stop):
         while edge == WRAP and not 0 <= cell < size:
             cell += size if cell < 0 else -size
-        value = v.fill(one, blank)
+        value = vec.fill(one, blank)
         if 0 <= cell < size or edge == EXTEND:
-            value = v.load(one, source, at + min(max(cell, 0), size - 1))
-        v.store(value, out, i)
+            value = vec.load(one, source, at + min(max(cell, 0), size - 1))
+        vec.store(value, out, i)
         cell += 1
 
 
-@called
-def margins(line: Values, at: int, plan: Indices, offsets: Indices, blank: float) -> None:
+@subroutine
+def _fill_margins(line: Values, at: int, plan: Indices, offsets: Indices, blank: float) -> None:
     """Continue the row at `at` as far past each end as the taps of the last axis read."""
-    rank, _ = len(plan) - 1, v.rolled()
-    size, edge = plan[rank, SIZE_IN], plan[rank, EDGE]
+    last_axis = len(plan) - 1
+    vec.no_unrolling()
+    size = plan[last_axis, SIZE_IN]
+    edge = plan[last_axis, EDGE]
     _pad(line, at, line, at, -offsets[len(offsets) - 1], variable(0), (size, edge), blank)
-    end = plan[rank, SIZE_OUT] - offsets[plan[rank, FIRST]]
+    end = plan[last_axis, SIZE_OUT] - offsets[plan[last_axis, FIRST]]
     _pad(line, at, line, at, size, end, (size, edge), blank)
 
 
-@inner
-def _batch(
+@inlined
+def _convolve_batch(
     plan: Indices,
     axis: int,
     cell: int,
     offsets: Indices,
     terms: Any,
-    spare: int,
+    free: int,
     slab: Values,
     at: int,
     scratch: Values,
 ) -> None:
     """Convolve the slab at `at` along its first axis, for one batch from `cell` on."""
-    first, last, stride = plan[axis, FIRST], plan[axis, LAST], plan[axis, STRIDE]
+    first, last = plan[axis, FIRST], plan[axis, LAST]
+    stride = plan[axis, STRIDE]
     stop = min(cell + plan[axis, BATCH], plan[axis, SIZE_OUT])
-    low, high, to = offsets[first], offsets[last - 1], plan[axis, SLAB]
-    # Clear of the edges, with no gap between the taps, four rows can share their loads.
-    even = high - low == last - first - 1 and stride >= v.width(v.few(slab))
-    clear = min(stop, plan[axis, SIZE_OUT] - 1, plan[axis, SIZE_IN] + low)
+    low, high = offsets[first], offsets[last - 1]
+    to = plan[axis, SLAB]
+    # Away from the edges, and with no gap between the taps, four rows can share their loads.
+    contiguous = high - low == last - first - 1 and stride >= vec.width(vec.short(slab))
+    interior_end = min(stop, plan[axis, SIZE_OUT] - 1, plan[axis, SIZE_IN] + low)
     while cell < stop:
-        if slab.ndim == 1 and even and max(high, 1) <= cell and cell + 4 <= clear:
+        if slab.ndim == 1 and contiguous and max(high, 1) <= cell and cell + 4 <= interior_end:
             start = at + (cell - high) * stride
             four_rows(stride, scratch, slab, start, terms[1], first, last, to, plan[axis, PITCH])
-            cell, to = cell + 4, to + 4 * plan[axis, PITCH]
+            cell += 4
+            to += 4 * plan[axis, PITCH]
         else:
-            end = gather(plan, axis, cell, offsets, terms, spare)
-            combine(stride, scratch, to, slab, at, (*terms, spare, spare, end), terms[1][:0])
-            cell, to = cell + 1, to + plan[axis, PITCH]
+            end = _list_terms(plan, axis, cell, offsets, terms, free)
+            weighted_sum(stride, scratch, to, slab, at, (*terms, free, end), terms[1][:0])
+            cell += 1
+            to += plan[axis, PITCH]
 
 
-@inner
-def _piece(
+@inlined
+def _row_segment(
     plan: Indices, offsets: Indices, cell: int, source: Values, scratch: Values
 ) -> tuple[Values, int, int]:
-    """Where a lone row is read from `cell` on, and for how many cells.
+    """For a one-dimensional source: the array, start and length to read for outputs from `cell`.
 
-    It has no margins, so the cells near its ends read a padded copy.
+    The source has no margins, so the cells near its ends read a padded copy in `scratch`.
     """
-    size, length, before = plan[0, SIZE_IN], plan[0, SIZE_OUT], offsets[-1]
-    clear = min(length, size + offsets[0])
-    if before <= cell < clear:
-        return source, cell, clear - cell
+    size = plan[0, SIZE_IN]
+    length = plan[0, SIZE_OUT]
+    before = offsets[-1]
+    interior_end = min(length, size + offsets[0])
+    if before <= cell < interior_end:
+        return source, cell, interior_end - cell
     count = min(max(before - cell, SHORTEST), length - cell) if cell < before else length - cell
     for plane in range(source.ndim):
-        to, at = before - cell + plane * scratch.shape[-1], plane * source.shape[-1]
-        stop, blank = cell + count - offsets[0], -np.inf if plane else 0.0
+        to = before - cell + plane * scratch.shape[-1]
+        at = plane * source.shape[-1]
+        stop = cell + count - offsets[0]
+        blank = -np.inf if plane else 0.0
         _pad(scratch, to, source, at, cell - before, stop, (size, plan[0, EDGE]), blank)
     return scratch, before, count
 
@@ -168,53 +198,75 @@ def convolve(
     factor: Values,
     plan: Indices,
     offsets: Indices,
-    shares: Array,
+    tap_weights: Array,
     scratch: Values,
     starts: Indices,
     weights: Values,
 ) -> tuple[float, float]:
-    """Unless `factor` is empty, go on as `weigh_plain` does with it, and return what it would."""
-    terms, rank, total = (starts, weights), len(plan) - 1, 0.0
-    length, edge = plan[rank, SIZE_OUT], plan[rank, EDGE]
-    taps, low_end, high_end, spare = row_terms(plan, offsets, shares, terms)
+    """out = source convolved along every axis, times `factor` unless that is empty.
 
-    to = changed = zero = variable(0)
+    A plain result with a factor is also divided by its total. That total and the least entry above
+    zero are then returned, and otherwise two zeros.
+    """
+    terms = (starts, weights)
+    last_axis = len(plan) - 1
+    total = 0.0
+    length = plan[last_axis, SIZE_OUT]
+    edge = plan[last_axis, EDGE]
+    taps, low_end, high_end, free = _row_terms(plan, offsets, tap_weights, terms)
+
+    zero = variable(0)
+    to = zero
+    # `starts` begins with the position on each axis but the last. This is the first that changed.
+    changed = zero
     while to < out.shape[-1]:
-        slab, at, rows, pitch = source, zero, zero + 1, zero
-        for axis in range(rank):
-            cell, pitch = starts[axis], plan[axis, PITCH]
-            within = cell % plan[axis, BATCH] if axis < rank - 1 else zero
+        slab = source
+        at = zero
+        rows = zero + 1
+        pitch = zero
+        for axis in range(last_axis):
+            cell = starts[axis]
+            pitch = plan[axis, PITCH]
+            within = cell % plan[axis, BATCH] if axis < last_axis - 1 else zero
             if axis >= changed and within == 0:
-                _batch(plan, axis, cell, offsets, terms, spare, slab, at, scratch)
-            slab, at = scratch, plan[axis, SLAB] + within * pitch
+                _convolve_batch(plan, axis, cell, offsets, terms, free, slab, at, scratch)
+            slab = scratch
+            at = plan[axis, SLAB] + within * pitch
             rows = min(plan[axis, BATCH], plan[axis, SIZE_OUT] - cell)
         # Rows in the scratch have margins, in which zeros need to be written only once.
-        if rank and (to == 0 or edge in (WRAP, EXTEND)):
+        if last_axis and (to == 0 or edge in (WRAP, EXTEND)):
             for row in range(at, at + rows * pitch, pitch):
-                margins(scratch, row, plan, offsets, 0.0)
+                _fill_margins(scratch, row, plan, offsets, 0.0)
                 if source.ndim == 2:
-                    margins(scratch, row + scratch.shape[1], plan, offsets, -np.inf)
+                    _fill_margins(scratch, row + scratch.shape[1], plan, offsets, -np.inf)
         start = to
         for _ in range(rows):
             cell = zero
             while cell < length:
-                piece, origin, count = slab, at, length
-                if not rank:
-                    piece, origin, count = _piece(plan, offsets, cell, source, scratch)
-                combine(count, out, to + cell, piece, origin, taps, factor)
+                piece = slab
+                origin = at
+                count = length
+                if not last_axis:
+                    piece, origin, count = _row_segment(plan, offsets, cell, source, scratch)
+                weighted_sum(count, out, to + cell, piece, origin, taps, factor)
                 cell += count
             if edge == CLAMP:
-                block(v.one(out), out, to, slab, at, low_end, factor)
-                block(v.one(out), out, to + length - 1, slab, at, high_end, factor)
-            at, to = at + pitch, to + length
+                sum_vector(vec.single(out), out, to, slab, at, low_end, factor)
+                sum_vector(vec.single(out), out, to + length - 1, slab, at, high_end, factor)
+            at += pitch
+            to += length
         if source.ndim == 1 and len(factor):
             total += total_of(out, start, to)
-        changed, step = rank - 1, rows
+        # Advance the position, carrying into earlier axes.
+        changed = last_axis - 1
+        step = rows
         while changed >= 0:
             starts[changed] += step
             if starts[changed] < plan[changed, SIZE_OUT]:
                 break
-            starts[changed], changed, step = 0, changed - 1, 1
+            starts[changed] = 0
+            changed = changed - 1
+            step = 1
     if source.ndim == 1 and len(factor):
         return total, rescale(out, total)
     return 0.0, 0.0

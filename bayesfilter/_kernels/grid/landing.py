@@ -16,7 +16,8 @@ def land(
     for i in range(len(goals)):
         flat = 0
         for axis in range(len(shape)):
-            cell, size = goals[i, axis], shape[axis]
+            cell = goals[i, axis]
+            size = shape[axis]
             if not 0 <= cell < size:
                 if edges[axis] == DROP:
                     flat = -1
@@ -47,7 +48,8 @@ def walk(
         rows, columns = abs(goals[i, 0] - row), abs(goals[i, 1] - column)
         up, right = 1 if goals[i, 0] > row else -1, 1 if goals[i, 1] > column else -1
         # Positive when the line meets the next row before the next column.
-        lead, left = rows - columns, rows + columns
+        lead = rows - columns
+        left = rows + columns
         while left > 0:
             next_row = row + up if lead >= 0 else row
             next_column = column + right if lead <= 0 else column

@@ -1,8 +1,7 @@
 """Weighted sums of shifted copies of a flat array: the inner loops of convolution.
 
-Arrays are plain (cells,) or wide (2, cells), as `mass` describes. `terms` is (starts, weights,
-first, paired, last): entries `first` to `last` of the two arrays take part, and those before
-`paired` come in twos, of which the second starts `PAIR` cells before the first.
+Arrays are plain (cells,) or extended-range (2, cells). `terms` is (starts, weights, first, last):
+the terms of a sum are entries `first` to `last` of those two arrays.
 """
 
 from typing import Any
@@ -10,65 +9,64 @@ from typing import Any
 import numpy as np
 
 from bayesfilter._kernels.compiling import variable
-from bayesfilter._kernels.grid import lanes as v
-from bayesfilter._kernels.grid.arithmetic import Values, inner
-from bayesfilter._kernels.grid.wide import put
+from bayesfilter._kernels.grid import vectors as vec
+from bayesfilter._kernels.grid.extended import store_product
+from bayesfilter._kernels.grid.plain import Values, inlined
 
-PAIR = 4
-# Wide terms are summed with the highest near 2**LIFT, so that a share as small as `FINEST` times
-# the least of floats is still normal.
-LIFT, FINEST = 940.0, 1e-260
+# Extended-range terms are scaled so that the largest is near 2**_LIFT before they are summed.
+_LIFT = 940.0
+# With weights of at least this, such a sum stays normal when multiplied by any float.
+LEAST_FUSED_WEIGHT = 1e-260
 
 
-@inner
-def block(
+@inlined
+def sum_vector(
     zero: Any, out: Values, to: int, source: Values, at: int, terms: Any, factor: Any
 ) -> None:
-    """One vector of `combine`, as wide as `zero`."""
-    starts, weights, first, paired, last = terms
+    """One vector of `weighted_sum`, as wide as `zero`."""
+    starts, weights, first, last = terms
     total = zero
     if source.ndim == 1:
-        # The compiler sees that the two loads of a pair overlap, which nearly halves them.
-        for k in range(np.uint64(first), np.uint64(paired), np.uint64(2)):
-            total += weights[k] * v.load(zero, source, at + starts[k])
-            behind = v.load(zero, source, at + starts[k] - PAIR)
-            total += weights[k + np.uint64(1)] * behind
-        for k in range(np.uint64(paired), np.uint64(last)):
-            total += weights[k] * v.load(zero, source, at + starts[k])
-        v.store(total * v.load(zero, factor, to) if len(factor) else total, out, to)
-    else:
-        top, powers = v.fill(zero, -np.inf), at + source.shape[1]
         for k in range(np.uint64(first), np.uint64(last)):
-            top = v.larger(top, v.load(zero, source, powers + starts[k]))
+            total += weights[k] * vec.load(zero, source, at + starts[k])
+        vec.store(total * vec.load(zero, factor, to) if len(factor) else total, out, to)
+    else:
+        top = vec.fill(zero, -np.inf)
+        exponents = at + source.shape[1]
+        for k in range(np.uint64(first), np.uint64(last)):
+            top = vec.maximum(top, vec.load(zero, source, exponents + starts[k]))
         # Zeros are common where a likelihood has underflowed, and need no sum.
-        for k in range(np.uint64(first), np.uint64(last if v.highest(top) > -np.inf else first)):
-            scale = v.power_of_two(v.load(zero, source, powers + starts[k]) - top, LIFT)
-            total += weights[k] * (scale * v.load(zero, source, at + starts[k]))
-        put(total, top - LIFT, factor, out, to)
+        stop = last if vec.highest(top) > -np.inf else first
+        for k in range(np.uint64(first), np.uint64(stop)):
+            scale = vec.power_of_two(vec.load(zero, source, exponents + starts[k]) - top, _LIFT)
+            total += weights[k] * (scale * vec.load(zero, source, at + starts[k]))
+        store_product(total, top - _LIFT, factor, out, to)
 
 
-@inner
-def combine(
+@inlined
+def weighted_sum(
     count: int, out: Values, to: int, source: Values, at: int, terms: Any, factor: Any
 ) -> None:
     """out[to + i] = sum over k of weights[k] source[at + starts[k] + i], for each i < count.
 
     Results are multiplied by factor[to + i], unless `factor` is empty.
     """
-    many, few, done = v.many(out), v.few(out), variable(0)
-    while done + v.width(many) <= count:
-        block(many, out, to + done, source, at + done, terms, factor)
-        done += v.width(many)
-    while done < count and count >= v.width(few):
+    long = vec.long(out)
+    short = vec.short(out)
+    done = variable(0)
+    while done + vec.width(long) <= count:
+        sum_vector(long, out, to + done, source, at + done, terms, factor)
+        done += vec.width(long)
+    while done < count and count >= vec.width(short):
         # The last vector overlaps the one before, rather than pass the end.
-        done = min(done, count - v.width(few))
-        block(few, out, to + done, source, at + done, terms, factor)
-        done += v.width(few)
+        done = min(done, count - vec.width(short))
+        sum_vector(short, out, to + done, source, at + done, terms, factor)
+        done += vec.width(short)
     for i in range(done, count):
-        block(v.one(out), out, to + i, source, at + i, terms, factor)
+        sum_vector(vec.single(out), out, to + i, source, at + i, terms, factor)
 
 
-@inner
+@inlined
 def four_rows(
     count: int,
     out: Values,
@@ -80,23 +78,29 @@ def four_rows(
     to: int,
     pitch: int,
 ) -> None:
-    """Row r of four is the sum over k of weights[last - 1 - k] times row r + k of the source.
+    """Convolve down the columns: row r of four is Σ weights[last - 1 - k] source row r + k.
 
-    Each source row is loaded once for all four. Rows are `count` long, at least `few`, and those
-    of the result lie `pitch` apart.
+    Each source row is loaded once for all four. Rows are `count` long, which is at least a short
+    vector. The source starts at `at`. The result starts at `to`, and its rows lie `pitch` apart.
     """
-    zero = v.few(out)
-    for start in range(0, count, v.width(zero)):
-        i = min(start, count - v.width(zero))
-        a, b = v.load(zero, source, at + i), v.load(zero, source, at + i + count)
-        c, ahead = v.load(zero, source, at + i + 2 * count), at + i + 3 * count
+    zero = vec.short(out)
+    for start in range(0, count, vec.width(zero)):
+        i = min(start, count - vec.width(zero))
+        # a, b and c are a sliding window of three source rows.
+        a = vec.load(zero, source, at + i)
+        b = vec.load(zero, source, at + i + count)
+        c = vec.load(zero, source, at + i + 2 * count)
+        ahead = at + i + 3 * count
         sum_a = sum_b = sum_c = sum_d = zero
         for k in range(last - 1, first - 1, -1):
             weight = weights[np.uint64(k)]
             sum_a, sum_b = sum_a + weight * a, sum_b + weight * b
-            a, b, c, ahead = b, c, v.load(zero, source, ahead), ahead + count
+            a = b
+            b = c
+            c = vec.load(zero, source, ahead)
+            ahead += count
             sum_c, sum_d = sum_c + weight * b, sum_d + weight * c
-        v.store(sum_a, out, to + i)
-        v.store(sum_b, out, to + i + pitch)
-        v.store(sum_c, out, to + i + 2 * pitch)
-        v.store(sum_d, out, to + i + 3 * pitch)
+        vec.store(sum_a, out, to + i)
+        vec.store(sum_b, out, to + i + pitch)
+        vec.store(sum_c, out, to + i + 2 * pitch)
+        vec.store(sum_d, out, to + i + 3 * pitch)

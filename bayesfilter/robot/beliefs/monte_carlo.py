@@ -88,6 +88,8 @@ def _mixed(particles: Particles, states: Array, weights: Array, share: float) ->
 class _Factors:
     """A ready log-likelihood for each particle."""
 
+    allows_smoothing = False
+
     def __init__(self, log_factors: Array) -> None:
         self.log_factors = log_factors
 

@@ -184,6 +184,8 @@ def _summary(belief: PoseBelief, places: Modes, here: Pose) -> tuple[tuple[Hypot
 class _Together:
     """Independent readings as one, so that a sweep needs only one pass over the floor."""
 
+    allows_smoothing = False
+
     def __init__(self, readings: list[Reading]) -> None:
         self.readings = readings
 

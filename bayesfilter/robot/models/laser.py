@@ -119,6 +119,7 @@ class Scan:
     __slots__ = ("_beams", "laser", "points", "ranges")
 
     state_angles = (2,)
+    allows_smoothing = False
 
     def __init__(self, laser: Laser, ranges: Array) -> None:
         self.laser = laser

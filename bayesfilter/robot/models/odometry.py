@@ -63,6 +63,7 @@ class OdometryStep(Noisy):
     __slots__ = ("mixture", "step")
 
     angles = state_angles = noise_axes = (2,)
+    allows_smoothing = False
 
     def __init__(self, step: Pose, mixture: Array) -> None:
         self.step = step

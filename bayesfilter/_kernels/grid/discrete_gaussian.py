@@ -1,4 +1,4 @@
-"""Gaussian noise as weights on whole cells that keep its mean and its covariance."""
+"""Discrete Gaussian kernels: weights on whole cells that keep a mean and a covariance."""
 
 import math
 from typing import Any
@@ -7,65 +7,76 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import kernel, variable
-from bayesfilter._kernels.grid import lanes as v
-from bayesfilter._kernels.grid.arithmetic import called
+from bayesfilter._kernels.grid import vectors as vec
+from bayesfilter._kernels.grid.plain import subroutine
 from bayesfilter.protocols import Array
 
 # Positions this close to a cell's centre are on it: the rest is rounding.
 SNAP = 1e-9
 # Above this variance, a correction of the middle weights would be too large beside them.
-_WIDE = 100
+_MAX_CORRECTED_VARIANCE = 100
 
 
 @kernel(_nrt=False)
-def bell(fraction: float, variance: float, reach: int, out: Array, at: int) -> float:
-    """Weights for the cells -reach to reach, centred on out[at]. Returns their variance.
+def gaussian_kernel(fraction: float, variance: float, radius: int, out: Array, at: int) -> float:
+    """Weights for the cells -radius to radius, centred on out[at]. Returns their variance.
 
     Their mean is `fraction`, from -1/2 to 1/2. No weights with that mean have a variance below
     |fraction| (1 - |fraction|), so narrower noise is widened to that.
     """
-    v.rolled()
+    vec.no_unrolling()
     total = mean = square = 0.0
     peak = 1 / math.sqrt(math.tau * variance) if variance > 0 else 0.0
-    for k in range(-reach, reach + 1):
-        if variance > _WIDE or abs(k) > 1:
+    for k in range(-radius, radius + 1):
+        if variance > _MAX_CORRECTED_VARIANCE or abs(k) > 1:
             weight = peak * math.exp(-0.5 * (k - fraction) ** 2 / variance)
             out[at + k] = weight
-            total, mean, square = total + weight, mean + weight * k, square + weight * k * k
-    if variance > _WIDE:
-        for k in range(-reach, reach + 1):
+            total += weight
+            mean += weight * k
+            square += weight * k * k
+    if variance > _MAX_CORRECTED_VARIANCE:
+        for k in range(-radius, radius + 1):
             out[at + k] /= total
         return variance
     # Samples of a narrow density miss its moments, so the middle three are solved for instead.
-    lean = fraction - mean
-    spread = max(variance + fraction**2 - square, abs(lean))
-    out[at - 1], out[at + 1], out[at] = (spread - lean) / 2, (spread + lean) / 2, 1 - total - spread
-    return spread + square - fraction**2
+    first_moment = fraction - mean
+    second_moment = max(variance + fraction**2 - square, abs(first_moment))
+    out[at - 1] = (second_moment - first_moment) / 2
+    out[at + 1] = (second_moment + first_moment) / 2
+    out[at] = 1 - total - second_moment
+    return second_moment + square - fraction**2
 
 
 @kernel(_nrt=False)
-def deposit(cells: NDArray[np.int32], gaussians: Any, links: Any, scratch: Any) -> tuple[int, int]:
+def gaussian_links(
+    cells: NDArray[np.int32], gaussians: Any, links: Any, scratch: Any
+) -> tuple[int, int]:
     """Links from each of `cells` to the cells under N(means[cell], covs[groups[cell]]).
 
     Fills the arrays (sources, goals, weights), and returns how many cells and links fitted.
     """
-    (means, covs, groups), (sources, goals, weights), moments = gaussians, links, scratch[0]
-    v.rolled()
-    d, count = means.shape[1], variable(0)
-    model, first, last = -1, 0, 0
+    means, covs, groups = gaussians
+    sources, goals, weights = links
+    moments = scratch[0]
+    vec.no_unrolling()
+    d = means.shape[1]
+    count = variable(0)
+    # The last cell whose weights were worked out, and the range of its links.
+    template = -1
+    first, last = 0, 0
     for done in range(len(cells)):
         cell = cells[done]
-        # A Gaussian that is whole cells away from the last one worked out has the same weights.
-        alike = model >= 0 and groups[cell] == groups[model]
+        # A Gaussian that is a whole number of cells from the template's has the same weights.
+        same_shape = template >= 0 and groups[cell] == groups[template]
         for a in range(d):
-            gap = means[cell, a] - means[model, a]
-            alike &= abs(gap - np.rint(gap)) <= SNAP
-        if alike:
+            gap = means[cell, a] - means[template, a]
+            same_shape &= abs(gap - np.rint(gap)) <= SNAP
+        if same_shape:
             end = count + last - first
             if end > len(weights):
                 return done, count
             for a in range(d):
-                step = np.int64(np.rint(means[cell, a] - means[model, a]))
+                step = np.int64(np.rint(means[cell, a] - means[template, a]))
                 for k in range(last - first):
                     goals[count + k, a] = goals[first + k, a] + step
             for k in range(last - first):
@@ -78,46 +89,54 @@ def deposit(cells: NDArray[np.int32], gaussians: Any, links: Any, scratch: Any) 
             end = _place(goals, weights, count, scratch)
             if end < 0:
                 return done, count
-            model, first, last = cell, count, end
+            template = cell
+            first, last = count, end
         for k in range(count, end):
             sources[k] = cell
         count = end
     return len(cells), count
 
 
-@called
+@subroutine
 def _place(goals: NDArray[np.int64], weights: Array, count: int, scratch: Any) -> int:
     """Add the links of one Gaussian after the first `count`. Returns their end; -1 if too many.
 
-    Axes are placed one at a time, widest first, each conditioned on those before it. At each
-    level, `moments` holds that covariance above the mean and the weight so far, `bells` the
-    weights along the axis, and `levels` the axis, the nearest cell, the reach and the current tap.
+    This is a depth-first walk with one level for each axis, widest first. Each axis is conditioned
+    on the cells chosen at the levels before it. For each level:
+
+    - `moments` holds the conditional covariance (d rows), the mean, and the weight so far;
+    - `kernels` holds the discrete Gaussian along the level's axis;
+    - `levels` holds that axis, the nearest cell, the kernel's radius and the current tap.
     """
-    v.rolled()
-    moments, bells, levels = scratch
-    d, level, fresh = len(levels), 0, True
-    middle = len(bells) // d // 2
+    vec.no_unrolling()
+    moments, kernels, levels = scratch
+    d = len(levels)
+    level = 0
+    descending = True
+    middle = len(kernels) // d // 2
     moments[0, d + 1, 0] = 1.0
     while level >= 0:
         at = middle + level * (2 * middle + 1)
-        if fresh:
-            axis, fresh = 0, False
+        if descending:
+            axis = 0
+            descending = False
             for a in range(d):
                 axis = a if moments[level, a, a] > moments[level, axis, axis] else axis
             variance = moments[level, axis, axis] if moments[level, axis, axis] > SNAP**2 else 0.0
             nearest = math.floor(moments[level, d, axis] + 0.5)
             fraction = moments[level, d, axis] - nearest
             fraction = fraction if abs(fraction) > SNAP else 0.0
-            reach = min(max(1, int(6 * math.sqrt(variance) - 1)), middle)
-            moments[level, axis, axis] = bell(fraction, variance, reach, bells, at)
+            radius = min(max(1, int(6 * math.sqrt(variance) - 1)), middle)
+            moments[level, axis, axis] = gaussian_kernel(fraction, variance, radius, kernels, at)
             levels[level, 0], levels[level, 1] = axis, nearest
-            levels[level, 2], levels[level, 3] = reach, -reach - 1
+            levels[level, 2], levels[level, 3] = radius, -radius - 1
         levels[level, 3] += 1
-        axis, tap = levels[level, 0], levels[level, 3]
+        axis = levels[level, 0]
+        tap = levels[level, 3]
         if tap > levels[level, 2]:
             level -= 1
             continue
-        weight = moments[level, d + 1, 0] * bells[at + tap]
+        weight = moments[level, d + 1, 0] * kernels[at + tap]
         if weight > 0 and level == d - 1:
             if count == len(weights):
                 return -1
@@ -127,13 +146,14 @@ def _place(goals: NDArray[np.int64], weights: Array, count: int, scratch: Any) -
             count += 1
         elif weight > 0:
             variance = moments[level, axis, axis]
-            surprise = levels[level, 1] + tap - moments[level, d, axis]
+            residual = levels[level, 1] + tap - moments[level, d, axis]
             for a in range(d):
                 gain = moments[level, a, axis] / variance if variance > 0 else 0.0
-                moments[level + 1, d, a] = moments[level, d, a] + gain * surprise
+                moments[level + 1, d, a] = moments[level, d, a] + gain * residual
                 for b in range(d):
                     moments[level + 1, a, b] = moments[level, a, b] - gain * moments[level, axis, b]
             # An axis that has been placed is never the widest again.
             moments[level + 1, axis, axis], moments[level + 1, d + 1, 0] = -np.inf, weight
-            level, fresh = level + 1, True
+            level += 1
+            descending = True
     return count

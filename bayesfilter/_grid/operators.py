@@ -1,15 +1,17 @@
-"""Moves as links from cell to cell. Each map is a `mass.Spread`."""
+"""Transition operators: the linear maps from the probabilities before a move to those after it.
+
+A link is one nonzero entry of such a map: a source cell, a target cell and a weight.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._grid.mass import Spread
-from bayesfilter._kernels.grid.arithmetic import Values
-from bayesfilter._kernels.grid.wide import scatter
+from bayesfilter._kernels.grid.extended import scatter
+from bayesfilter._kernels.grid.plain import Values
 from bayesfilter.protocols import Array
 
 # Links are made about this many at a time, and kept for the next step up to `KEPT_LINKS`.
@@ -20,15 +22,38 @@ MAX_MATRIX_ENTRIES = 50_000_000
 Chunk = tuple[NDArray[np.int32], NDArray[np.int32], Array]
 
 
-class Links:
-    """Any map, as chunks of (sources, targets, weights) that can be read again and again."""
+class Operator(Protocol):
+    """p(x' | x) on the cells of one space."""
+
+    @property
+    def least(self) -> float:
+        """A lower bound on the entries that are above zero."""
+
+    @property
+    def lossless(self) -> bool:
+        """Whether the total stays the same."""
+
+    def __call__(self, values: Values, /) -> Values:
+        """The operator applied to plain or extended-range values."""
+
+    def transposed(self) -> "Operator":
+        """The operator that carries a likelihood back in time."""
+
+    def matrix(self) -> Any:
+        """The operator as a scipy sparse array [from, to]."""
+
+
+class SparseOperator:
+    """Links in chunks of (sources, targets, weights), which can be iterated over repeatedly."""
 
     def __init__(
         self, chunks: Iterable[Chunk], size_in: int, size_out: int, lossless: bool
     ) -> None:
-        self._chunks, self._size_in, self._size_out = chunks, size_in, size_out
+        self._chunks = chunks
+        self._size_in = size_in
+        self._size_out = size_out
         self.lossless = lossless
-        # Links that are made on demand are not worth making twice, so they count as unbounded.
+        # Links made on demand are not worth making just to find the least, so their bound is 0.
         kept = isinstance(chunks, list)
         self.least = min(float(chunk[2].min(initial=1.0)) for chunk in chunks) if kept else 0.0
 
@@ -40,9 +65,9 @@ class Links:
             scatter(values.astype(np.float64, copy=False), out, *chunk)
         return out
 
-    def transposed(self) -> Spread:
+    def transposed(self) -> Operator:
         swapped = Repeatable(lambda: ((to, at, weights) for at, to, weights in self._chunks))
-        links = Links(swapped, self._size_out, self._size_in, lossless=False)
+        links = SparseOperator(swapped, self._size_out, self._size_in, lossless=False)
         links.least = self.least
         return links
 
@@ -56,11 +81,12 @@ class Links:
         return result
 
 
-class Matrix:
-    """A dense map [from, to]."""
+class DenseOperator:
+    """A transition matrix [from, to]."""
 
     def __init__(self, entries: Array, lossless: bool = True) -> None:
-        self.entries, self.lossless = entries, lossless
+        self.entries = entries
+        self.lossless = lossless
         self.least = float(entries.min(where=entries > 0, initial=1.0))
 
     @cached_property
@@ -70,34 +96,38 @@ class Matrix:
         return sources.astype(np.int32), targets.astype(np.int32), self.entries[sources, targets]
 
     @cached_property
-    def _links(self) -> Links:
-        return Links([self.chunk], len(self.entries), len(self.entries), self.lossless)
+    def _links(self) -> SparseOperator:
+        return SparseOperator([self.chunk], len(self.entries), len(self.entries), self.lossless)
 
     def __call__(self, values: Values, /) -> Values:
         return np.dot(values, self.entries) if values.ndim == 1 else self._links(values)
 
-    def transposed(self) -> "Matrix":
-        return Matrix(np.ascontiguousarray(self.entries.T), lossless=False)
+    def transposed(self) -> "DenseOperator":
+        return DenseOperator(np.ascontiguousarray(self.entries.T), lossless=False)
 
     def matrix(self) -> Any:
         return self._links.matrix()
 
 
-class Chain:
-    """One map, then another."""
+class Composition:
+    """One operator, then another."""
 
-    def __init__(self, first: Spread, second: Spread) -> None:
-        self._first, self._second = first, second
-        self.least, self.lossless = first.least * second.least, first.lossless and second.lossless
+    def __init__(self, first: Operator, second: Operator) -> None:
+        self._first = first
+        self._second = second
+        self.least = first.least * second.least
+        self.lossless = first.lossless and second.lossless
 
     def __call__(self, values: Values, /) -> Values:
         return self._second(self._first(values))
 
-    def transposed(self) -> Spread:
-        return Chain(self._second.transposed(), self._first.transposed())
+    def transposed(self) -> Operator:
+        return Composition(self._second.transposed(), self._first.transposed())
 
     def matrix(self) -> Any:
-        first, second = self._first.matrix(), self._second.matrix()
+        first = self._first.matrix()
+        second = self._second.matrix()
+        # An upper bound on the entries in each row of the product.
         reached = np.add.reduceat(
             np.append(np.diff(second.indptr)[first.indices], 0), first.indptr[:-1]
         )
@@ -115,22 +145,24 @@ class Repeatable:
         return self._make()
 
 
-def linked(
+def sparse_operator(
     make: Callable[[], Iterator[Chunk]], size_in: int, size_out: int, lossless: bool
-) -> Links:
-    """Links that are kept in memory if they are few enough, and otherwise made at each use."""
-    chunks, count = [], 0
+) -> SparseOperator:
+    """An operator that keeps its links if they are few enough, or else makes them at each use."""
+    chunks = []
+    count = 0
     for chunk in make():
         chunks.append(chunk)
         count += len(chunk[2])
         if count > KEPT_LINKS:
-            return Links(Repeatable(make), size_in, size_out, lossless)
-    return Links(chunks, size_in, size_out, lossless)
+            return SparseOperator(Repeatable(make), size_in, size_out, lossless)
+    return SparseOperator(chunks, size_in, size_out, lossless)
 
 
 def without_dropped(
     sources: NDArray[np.int32], targets: NDArray[np.int32], weights: Array
 ) -> Chunk:
+    """The links whose target is not -1, which stands for mass that leaves the space."""
     kept = targets >= 0
     return (
         (sources, targets, weights) if kept.all() else (sources[kept], targets[kept], weights[kept])

@@ -1,8 +1,8 @@
-"""Vectors over flat arrays, and arithmetic on the bits of floats.
+"""SIMD vectors over flat arrays, and arithmetic on the bits of floats.
 
 numba vectorizes only innermost loops, so a sum over a number of taps known at run time would go
-through memory once for each tap. With `Lanes` the loop over taps is the inner one. Loads and
-stores are not checked against bounds.
+through memory once for each tap. With explicit vectors the loop over taps is the inner one. A
+vector of zeros is passed to `load` and `fill` to choose the width. No index is checked.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,8 @@ from bayesfilter._kernels.simd import Lanes, intrinsic, keep_rolled, repeat
 
 _BIAS = 1023
 # Adding a small whole number to 2**52 leaves that number in the low bits.
-_MAGIC, _MAGIC_BITS = 2.0**52, 0x433 << 52
+_MAGIC = 2.0**52
+_MAGIC_BITS = 0x433 << 52
 
 
 def _pointer(context: Any, builder: Any, kind: Any, args: Any) -> Any:
@@ -28,7 +29,7 @@ def _pointer(context: Any, builder: Any, kind: Any, args: Any) -> Any:
 def _zeros(size: int) -> Any:
     """Makes `zeros(array)`: as many lanes of the array's type as fill `size` bytes, or one.
 
-    Wide values take twice the registers, so get at most 128 bytes.
+    Extended-range values take twice the registers, so get at most 128 bytes.
     """
 
     def zeros(_: Any, array: Any) -> Any:
@@ -44,11 +45,15 @@ def _zeros(size: int) -> Any:
     return intrinsic(zeros)
 
 
-many, some, few, one = _zeros(256), _zeros(128), _zeros(64), _zeros(0)
+# Vectors of zeros, with 32, 16, 8 and 1 lanes of float64.
+long = _zeros(256)
+medium = _zeros(128)
+short = _zeros(64)
+single = _zeros(0)
 
 
 @intrinsic
-def rolled(_: Any) -> Any:
+def no_unrolling(_: Any) -> Any:
     """Keeps the loops of a function that has no lanes from being unrolled, to compile sooner."""
     return types.none(), lambda _, builder, *__: keep_rolled(builder)
 
@@ -111,11 +116,11 @@ def _bits(builder: Any, value: Any) -> Any:
     return builder.bitcast(value, ir.VectorType(whole, value.type.count))
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
+def _maximum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _smaller(builder: Any, a: Any, b: Any) -> Any:
+def _minimum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
@@ -124,12 +129,12 @@ def _above(builder: Any, a: Any, b: Any, value: Any = None) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), value or a.type(1.0), a.type(None))
 
 
-def _least_but(builder: Any, none: Any, value: Any, least: Any) -> Any:
+def _min_except(builder: Any, none: Any, value: Any, least: Any) -> Any:
     """The smaller of the two, where a value that equals `none` does not count."""
     # Setting every bit makes it NaN, which no comparison picks.
     mask = builder.sext(builder.fcmp_ordered("==", value, none), _bits(builder, value).type)
     value = builder.bitcast(builder.or_(_bits(builder, value), mask), value.type)
-    return _smaller(builder, value, least)
+    return _minimum(builder, value, least)
 
 
 @intrinsic
@@ -137,10 +142,11 @@ def power_of_two(_: Any, exponent: Any, lift: Any) -> Any:
     """2**(exponent + lift) for whole numbers, up to 2**1023; 0 below 2**-1022 and for NaN."""
 
     def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        power, bias = args[0], builder.fadd(args[1], args[1].type(_BIAS))
+        power = args[0]
+        bias = builder.fadd(args[1], args[1].type(_BIAS))
         if isinstance(exponent, Lanes):
             bias = repeat(builder, bias, exponent.width)
-        floored = _larger(builder, power, builder.fneg(bias))
+        floored = _maximum(builder, power, builder.fneg(bias))
         bits = _bits(builder, builder.fadd(floored, builder.fadd(bias, power.type(_MAGIC))))
         return builder.bitcast(builder.shl(bits, bits.type(52)), power.type)
 
@@ -163,12 +169,18 @@ def _exponent(builder: Any, value: Any) -> Any:
     return builder.select(positive, exponent, value.type(float("-inf")))
 
 
-summed = _reduction(ir.IRBuilder.fadd)
-lowest, highest = _reduction(_smaller), _reduction(_larger)
-larger, smaller, above = _binary(_larger), _binary(_smaller), _binary(_above)
-beyond = _binary(lambda builder, a, b: _above(builder, a, b, a))
-least_but = intrinsic(
-    lambda _, a, b, c: (a(a, a, a), lambda _, to, __, args: _least_but(to, *args))
+# Across the lanes of one vector.
+total = _reduction(ir.IRBuilder.fadd)
+lowest = _reduction(_minimum)
+highest = _reduction(_maximum)
+
+# Lane by lane, or on scalars.
+maximum = _binary(_maximum)
+is_above = _binary(_above)
+zero_unless_above = _binary(lambda builder, a, b: _above(builder, a, b, a))
+min_except = intrinsic(
+    lambda _, a, b, c: (a(a, a, a), lambda _, builder, __, args: _min_except(builder, *args))
 )
-least_finite = _binary(lambda builder, a, b: _least_but(builder, a.type(float("-inf")), a, b))
-mantissa, exponent = _unary(_mantissa), _unary(_exponent)
+min_finite = _binary(lambda builder, a, b: _min_except(builder, a.type(float("-inf")), a, b))
+mantissa = _unary(_mantissa)
+exponent = _unary(_exponent)

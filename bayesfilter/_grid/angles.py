@@ -1,4 +1,8 @@
-"""Angles along the axes of a `Box` that was not told to wrap."""
+"""Angles along the axes of a `Box` that was not told to wrap.
+
+Such an axis becomes an angle once a model treats it as one. If it spans a full turn, moves are
+made on `space.closed`, a copy of the space in which it does wrap.
+"""
 
 import math
 from functools import lru_cache
@@ -6,17 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from bayesfilter._grid.mass import Spread
-from bayesfilter._grid.spreads import Chain, Links
+from bayesfilter._checks import roles
+from bayesfilter._grid.operators import Composition, Operator, SparseOperator
 from bayesfilter._math.angles import wrapped
+from bayesfilter.protocols import HasGaussianNoise, offers
 from bayesfilter.spaces import Space
 
 
-def adopting(space: Space, model: Any) -> Space:
+def with_angles_of(model: Any, space: Space) -> Space:
     """The space, with the components that a move or a reading treats as angles marked so."""
-    if known := getattr(model, "state_angles", ()):
+    if known := roles.state_angles_of(model):
         space = space.with_angles(known)
-    if space.unmarked_turns and getattr(model, "angles", ()) and hasattr(model, "mean"):
+    if space.unmarked_turns and roles.angles_of(model) and offers(model, HasGaussianNoise):
         periodic = [axis for axis in space.unmarked_turns if _is_periodic(model, space, axis)]
         space = space.with_angles(tuple(periodic))
     return space
@@ -31,20 +36,20 @@ def _is_periodic(model: Any, space: Space, component: int) -> bool:
     return bool(same[1] and not same[0])
 
 
-def around(space: Space, spread: Spread) -> Spread:
+def through_closed_space(space: Space, operator: Operator) -> Operator:
     """A move on `space.closed`, as a move on the space itself."""
     fold, unfold = folds(space)
-    return Chain(Chain(fold, spread), unfold)
+    return Composition(Composition(fold, operator), unfold)
 
 
 @lru_cache(maxsize=4)
-def folds(space: Space) -> tuple[Spread, Spread]:
-    """The maps to `space.closed`, and back. Cells that are a turn apart share mass equally."""
+def folds(space: Space) -> tuple[Operator, Operator]:
+    """The operators to `space.closed` and back. Cells a turn apart share their mass equally."""
     closed = space.closed
     cells = space.open_cells()
     indices = np.unravel_index(cells, space.shape)
     images = np.ravel_multi_index(indices, closed.shape, mode="wrap").astype(np.int32)
     shares = 1 / np.bincount(images)[images]
-    fold = Links([(cells, images, np.ones(space.size))], space.size, closed.size, True)
-    unfold = Links([(images, cells, shares)], closed.size, space.size, True)
+    fold = SparseOperator([(cells, images, np.ones(space.size))], space.size, closed.size, True)
+    unfold = SparseOperator([(images, cells, shares)], closed.size, space.size, True)
     return fold, unfold
