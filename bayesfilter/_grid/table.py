@@ -13,13 +13,15 @@ from bayesfilter.spaces import Labels, Space, require_space
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
+# The name of an argument in errors, and the function that checks and copies it.
+Reader = tuple[str, Callable[[str, Values], Mass]]
+
 
 class Table:
     """A checked private copy of an array, or of a dictionary or a Series by label."""
 
     __slots__ = ("_indexes", "_labels", "_mass", "_shape", "_space")
-    # The name of the argument in errors, and the function that checks and copies it.
-    _reader: ClassVar[tuple[str, Callable[[str, Values], Mass]]] = "probabilities", Mass.of
+    _reader: ClassVar[Reader] = "probabilities", Mass.of
 
     def __init__(self, values: ArrayLike | Mapping[Any, float], space: Space | None = None) -> None:
         name, read = self._reader

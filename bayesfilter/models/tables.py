@@ -4,7 +4,7 @@ import copy
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from operator import length_hint
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayesfilter._checks import arguments, labelled
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.operators import DenseOperator, Operator
-from bayesfilter._grid.table import Table, cell_order
+from bayesfilter._grid.table import Reader, Table, cell_order
 from bayesfilter.protocols import Array, CellMove, CellReading
 from bayesfilter.spaces import Floor, Space, optional_space, positions_of
 
@@ -26,7 +26,7 @@ class Likelihood(Table, CellReading):
     """
 
     __slots__ = ()
-    _reader = "likelihood", Mass.of
+    _reader: ClassVar[Reader] = "likelihood", Mass.of
 
     def given_space(self, space: Space) -> "Likelihood":
         reading = copy.copy(self)

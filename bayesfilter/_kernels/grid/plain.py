@@ -21,7 +21,7 @@ inlined = helper(fastmath=False, forceinline=True)
 
 
 @kernel(_nrt=False)
-def extremes(values: Values, ignored: float, out: Values) -> tuple[float, float]:
+def _extremes_in_vectors(values: Values, ignored: float, out: Values) -> tuple[float, float]:
     """The least entry other than `ignored`, and the highest entry or NaN if there is one.
 
     In the same pass the values are copied to `out`, unless that is empty.
@@ -50,13 +50,14 @@ def extremes(values: Values, ignored: float, out: Values) -> tuple[float, float]
     return low, np.nan if has_nan else high
 
 
-if numba.config.DISABLE_JIT:
-    # Vectors exist only in compiled code, yet `textbook` must take a `Likelihood` without it.
+def _extremes_in_numpy(values: Values, ignored: float, out: Values) -> tuple[float, float]:
+    out[:] = values[: len(out)]
+    low = values.min(where=values != ignored, initial=np.inf)
+    return float(low), float(values.max(initial=-np.inf))
 
-    def extremes(values: Values, ignored: float, out: Values) -> tuple[float, float]:
-        out[:] = values[: len(out)]
-        low = values.min(where=values != ignored, initial=np.inf)
-        return float(low), float(values.max(initial=-np.inf))
+
+# Vectors exist only in compiled code, yet `textbook` must take a `Likelihood` without it.
+extremes = _extremes_in_numpy if numba.config.DISABLE_JIT else _extremes_in_vectors
 
 
 @kernel(_nrt=False)
