@@ -37,8 +37,8 @@ from bayesfilter_sim.viewer.window import Window
 pictures, draw = [], Window.draw
 def noting(window, *arguments):
     draw(window, *arguments)
-    moment = window.player.moment
-    pictures.append([time.time(), moment.frame.step if moment else -1])
+    snapshot = window.player.snapshot
+    pictures.append([time.time(), snapshot.frame.step if snapshot else -1])
 Window.draw = noting
 atexit.register(lambda: print(pictures))
 run()
@@ -53,7 +53,7 @@ def frame_seconds(path: Path, speed: float, frames: int, follow: bool = False) -
         window.view.toggle_follow()
     stamps = [time.perf_counter()]
     for _ in range(frames):
-        player.update(1 / 60, patience=60)
+        player.update(1 / 60, timeout=60)
         launch.tick(window, 0.0)
         stamps.append(time.perf_counter())
     player.worker.close()

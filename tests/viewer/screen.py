@@ -41,12 +41,12 @@ class Screen:
         launch.wait_for_first_step(self.window)
 
     @property
-    def moment(self):
-        return self.player.moment
+    def snapshot(self):
+        return self.player.snapshot
 
     @property
     def frame(self):
-        return self.moment.frame
+        return self.snapshot.frame
 
     @property
     def camera(self):

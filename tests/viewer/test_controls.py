@@ -32,19 +32,19 @@ def test_play_pause_speed_back_and_restart(watch, buttons):
     use("back")
     assert screen.frame.step == 20
     use("restart")
-    assert (screen.frame.step, screen.moment.reached) == (0, 0)
+    assert (screen.frame.step, screen.snapshot.reached) == (0, 0)
 
 
 def test_a_step_shows_the_prediction_and_then_the_posterior(watch):
     screen = watch("bayes")
     screen.press("n")
     likelihood = theme.mix(theme.PANEL, theme.READING, 0.6)
-    assert screen.moment.displays["grid"].heatmap.peak == pytest.approx(1 / 4)
+    assert screen.snapshot.displays["grid"].heatmap.peak == pytest.approx(1 / 4)
     assert "Standing still left the best cell at 25%." in screen.text()
     assert screen.count(likelihood) < 100
     screen.click("step")
     assert screen.frame.step == 1
-    assert screen.moment.displays["grid"].heatmap.peak == pytest.approx(4 / 7)
+    assert screen.snapshot.displays["grid"].heatmap.peak == pytest.approx(4 / 7)
     assert "25% \N{MULTIPLICATION SIGN} likelihood 0.8 ÷ evidence 0.35 = 57%" in screen.text()
     assert screen.count(likelihood) > 10_000
 
@@ -67,7 +67,7 @@ def test_scrubbing_back_gives_the_same_picture(watch):
     assert screen.frame.step == 200
     assert (screen.pixels(screen.window.layout.stage) != before).any()
     screen.slide("time", 0.25)
-    assert (screen.frame.step, screen.moment.reached) == (50, 200)
+    assert (screen.frame.step, screen.snapshot.reached) == (50, 200)
     assert (screen.pixels(screen.window.layout.stage) == before).all()
 
 
@@ -198,13 +198,13 @@ def test_help_and_the_picker_cover_the_window(watch):
     assert "Drop an obstacle" in screen.text()
     screen.click(screen.at(8.0, 5.0))
     screen.click("play")
-    assert (screen.frame.step, screen.player.wish.playing) == (2, False)
+    assert (screen.frame.step, screen.player.request.playing) == (2, False)
     screen.press("escape", "o")
     screen.click(f"open {bundled_scenarios()['corridor']}")
-    assert (screen.moment.scenario.name, screen.view.overlay) == ("corridor", "")
+    assert (screen.snapshot.scenario.name, screen.view.overlay) == ("corridor", "")
     screen.click("scenarios")
     screen.click("open mine.toml")
-    assert screen.moment.scenario.name == "mine"
+    assert screen.snapshot.scenario.name == "mine"
     screen.press("q")
     assert screen.window.closed
 

@@ -108,7 +108,7 @@ def test_a_turned_map_and_its_belief_line_up(watch, tmp_path):
 
 
 def test_the_heading_rose_points_the_way(watch):
-    headings = watch("landmarks", step=100).moment.displays["extended"].headings
+    headings = watch("landmarks", step=100).snapshot.displays["extended"].headings
     assert headings.sum() == pytest.approx(1)
     assert headings.argmax() * 360 / len(headings) == pytest.approx(90, abs=10)
 
@@ -138,9 +138,9 @@ def test_an_expectation_is_marked_once_it_is_decided(watch, expect, step, words,
 
 
 def test_a_grid_and_a_kalman_filter_that_agree_chart_the_same_entropy(watch):
-    moment = watch("linear", step=20).moment
-    assert moment.entropy("grid") == pytest.approx(moment.result.filters["grid"].entropy)
-    assert moment.entropy("kalman") == pytest.approx(moment.entropy("grid"), abs=0.15)
+    snapshot = watch("linear", step=20).snapshot
+    assert snapshot.entropy("grid") == pytest.approx(snapshot.result.filters["grid"].entropy)
+    assert snapshot.entropy("kalman") == pytest.approx(snapshot.entropy("grid"), abs=0.15)
 
 
 def test_half_a_step_does_not_give_the_posterior_away(watch):
@@ -166,7 +166,7 @@ def test_an_overconfident_filter_is_named_from_behind_another(watch):
 
 def test_the_likelihood_picture_is_the_sensors(watch):
     screen = watch("linear", step=10)
-    heatmap, fix = screen.moment.breakdown.heatmaps[2], screen.frame.readings[0].values
+    heatmap, fix = screen.snapshot.breakdown.heatmaps[2], screen.frame.readings[0].values
     density = np.exp(-((heatmap.points - fix) ** 2).sum(axis=1) / 0.72) / (0.72 * np.pi)
     assert heatmap.values * heatmap.scale == pytest.approx(density)
 

@@ -12,7 +12,7 @@ from bayesfilter_sim import Run, run_scenario
 from bayesfilter_sim.replay import lasers_on, replay
 from bayesfilter_sim.viewer import launch
 from bayesfilter_sim.viewer.graphics import theme
-from bayesfilter_sim.viewer.playback import edits, session
+from bayesfilter_sim.viewer.playback import file_watcher, session
 from bayesfilter_sim.viewer.playback.sources import LogSource, ScenarioSource
 from viewer.screen import ROOM, scenario_file
 
@@ -31,11 +31,11 @@ def test_the_live_trace_is_the_headless_one(watch, name):
     screen = watch(name, step=37)
     screen.go_to(11)
     screen.press("]", "]", "]", "]", "space")
-    while screen.player.wish.playing:
+    while screen.player.request.playing:
         screen.wait(0.1)
     headless = run_scenario(name)
-    assert_same(screen.moment.result, headless)
-    assert screen.moment.result.verdicts == headless.verdicts
+    assert_same(screen.snapshot.result, headless)
+    assert screen.snapshot.result.verdicts == headless.verdicts
 
 
 def test_what_was_saved_replays_exactly(watch):
@@ -62,7 +62,7 @@ def test_what_was_saved_replays_exactly(watch):
     headless = run_scenario("mine-saved-2.toml")
     assert [event.type for _, event in headless.events] == ["furniture", "kidnap"]
     assert len(headless.time) == 220
-    assert_same(screen.moment.result, headless)
+    assert_same(screen.snapshot.result, headless)
 
 
 def test_a_failed_save_says_so_and_leaves_nothing(watch, monkeypatch):
@@ -77,7 +77,7 @@ def test_a_failed_save_says_so_and_leaves_nothing(watch, monkeypatch):
 
 
 def test_edits_reload_and_a_bad_one_leaves_the_run_going(watch, monkeypatch):
-    monkeypatch.setattr(edits, "POLL", 0)
+    monkeypatch.setattr(file_watcher, "POLL", 0)
     base = scenario_file('extends = "outliers"', "base.toml")
     screen = watch(scenario_file('extends = "base.toml"'), step=5)
     screen.press("space")
@@ -87,13 +87,13 @@ def test_edits_reload_and_a_bad_one_leaves_the_run_going(watch, monkeypatch):
     assert screen.frame.step >= 9
     scenario_file('extends = "outliers"\nduration = 9', base.name)
     screen.settle()
-    assert (screen.moment.scenario.duration, screen.frame.step) == (9, 0)
+    assert (screen.snapshot.scenario.duration, screen.frame.step) == (9, 0)
     assert "duraton" not in screen.text()
     assert "Reloaded mine.toml" in screen.text()
 
 
 def test_an_edited_plug_in_reloads(watch, monkeypatch):
-    monkeypatch.setattr(edits, "POLL", 0)
+    monkeypatch.setattr(file_watcher, "POLL", 0)
     source = (
         "import bayesfilter as bf, bayesfilter_sim as sim\n"
         "class Mine(sim.FilterSpec):\n"
@@ -131,7 +131,7 @@ class Brittle(KalmanSpec):
     screen.press("space")
     screen.wait(8)
     assert "RuntimeError: out of range" in screen.text()
-    assert not screen.player.wish.playing
+    assert not screen.player.request.playing
     truth = screen.frame.truth
     screen.press("b", "n")
     np.testing.assert_array_equal(screen.frame.truth, truth)
@@ -184,7 +184,9 @@ def test_a_log_shows_the_poses_that_localize_finds(watch):
     poses = [step.estimate.pose for step in steps]
     source = LogSource(log, Path("room.yaml"), None, {}, Localizer(floor, cell=0.15))
     screen = watch(source, step=999)
-    assert screen.moment.result.filters["grid"].estimate == pytest.approx(np.array(poses), abs=1e-6)
+    assert screen.snapshot.result.filters["grid"].estimate == pytest.approx(
+        np.array(poses), abs=1e-6
+    )
     assert screen.frame.filters["grid"].estimate == pytest.approx(frame.truth, abs=0.1)
     screen.slide("time", 0.5)
     screen.press("k")
@@ -197,7 +199,7 @@ def test_changes_to_the_building_and_the_localizers_problems_are_shown(watch, mo
     faults = "faults = [{ type = 'glass', at = 0.5, area = { x = [0, 1] } }]"
     screen = watch(scenario_file(f"{faults}\n{ROOM}"), step=2)
     assert "The laser is frozen." in screen.text()
-    assert screen.moment.result.filters["grid"].problems == ("The laser is frozen.",)
+    assert screen.snapshot.result.filters["grid"].problems == ("The laser is frozen.",)
 
     def glass_pixels():
         pixels = pygame.surfarray.array3d(screen.window.canvas.surface)

@@ -72,9 +72,9 @@ class Keyboard:
         }
 
     def _next_filter(self) -> None:
-        assert self._player.moment is not None
-        names = list(self._player.moment.frame.filters)
-        focus = self._player.wish.focus
+        assert self._player.snapshot is not None
+        names = list(self._player.snapshot.frame.filters)
+        focus = self._player.request.focus
         index = names.index(focus) if focus in names else 0
         self._player.look_at(names[(index + 1) % len(names)])
 
@@ -91,9 +91,9 @@ class Keyboard:
 
     def _command(self) -> dict[str, object]:
         """The `drive` action that the held keys stand for."""
-        assert self._player.moment is not None
-        robot = self._player.moment.frame.settings.robot
-        world = self._player.moment.scenario.world
+        assert self._player.snapshot is not None
+        robot = self._player.snapshot.frame.settings.robot
+        world = self._player.snapshot.scenario.world
         ways = {DRIVING[key] for key in self._held if key in DRIVING}
         right, up = (sum(way[axis] for way in ways) for axis in (0, 1))
         speed = max(robot.speed, SLOWEST)

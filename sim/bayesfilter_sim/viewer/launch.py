@@ -12,7 +12,7 @@ from bayesfilter_sim.scenario.catalog import DEFAULT, find_scenario
 from bayesfilter_sim.viewer.display import display
 from bayesfilter_sim.viewer.playback.player import Player
 from bayesfilter_sim.viewer.playback.sources import LogSource, ScenarioSource, Source
-from bayesfilter_sim.viewer.recording import Recorder, recording
+from bayesfilter_sim.viewer.video import Recorder, open_recorder
 from bayesfilter_sim.viewer.window import Window
 
 if TYPE_CHECKING:
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 
 SIZE = 1280, 720
 FRAME_RATE = 60
-# Seconds that a picture waits for a step, so that a quick one shows without a frame's delay.
-PATIENCE = 0.005
-# While loading or compiling, pictures come only this often, to leave the interpreter to that work.
-BUSY = 0.08
-# Up to this step a film's charts are worked out for every frame. That costs more the longer it is.
-EXACT = 5000
+# Seconds that drawing waits for a step, so that a quick step shows without a frame's delay.
+STEP_WAIT = 0.005
+# The same while loading or compiling: longer, so that drawing leaves the GIL to that work.
+BUSY_WAIT = 0.08
+# Up to this step a video's charts are recomputed for every frame, at a cost that grows with it.
+EXACT_STEPS = 5000
 
 
 def watch(
@@ -62,7 +62,7 @@ def _show(
     once: bool = False,
 ) -> None:
     with ExitStack() as stack:
-        recorder = stack.enter_context(recording(record)) if record else None
+        recorder = stack.enter_context(open_recorder(record)) if record else None
         seen = stack.enter_context(display(needed=record is None))
         stack.callback(gc.unfreeze)
         with _loading():
@@ -70,11 +70,11 @@ def _show(
             stack.callback(player.worker.close)
             window = Window(player, size)
             wait_for_first_step(window)
-        if player.moment is None:
+        if player.snapshot is None:
             if record:
                 raise KeyboardInterrupt  # There is nothing to put in the file's place.
             return
-        if record and record.exists() and any(map(record.samefile, player.edits.stamps)):
+        if record and record.exists() and any(map(record.samefile, player.watcher.stamps)):
             raise ValueError(f"{record}: the scenario is made from this file; record to another")
         if seen or not (once or record or frames is not None):
             run_by_the_clock(window, recorder)
@@ -87,7 +87,7 @@ def _show(
 
 @contextmanager
 def _loading() -> Iterator[None]:
-    """What is imported and compiled now stays, so no time goes into searching it for garbage."""
+    """Pause garbage collection while loading, and exempt what was loaded, which stays in use."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -99,15 +99,16 @@ def _loading() -> Iterator[None]:
 
 
 def wait_for_first_step(window: Window) -> None:
-    while window.player.moment is None and not window.closed:
+    while window.player.snapshot is None and not window.closed:
         window.draw()
         window.handle_events()
-        window.player.update(0.0, BUSY)
+        window.player.update(0.0, BUSY_WAIT)
 
 
 def run_by_the_clock(window: Window, recorder: Recorder | None) -> None:
-    player, clock, seconds = window.player, pygame.Clock(), 0.0
-    while not (window.closed or _finished(player)):
+    clock = pygame.Clock()
+    seconds = 0.0
+    while not (window.closed or _finished(window.player)):
         tick(window, seconds)
         if recorder and recorder.is_due(seconds):
             recorder.take(window.canvas.surface)
@@ -117,21 +118,21 @@ def run_by_the_clock(window: Window, recorder: Recorder | None) -> None:
 def tick(window: Window, seconds: float) -> None:
     """One frame of a live window."""
     window.handle_events()
-    window.player.update(seconds, BUSY if window.player.worker.compiled else PATIENCE)
+    window.player.update(seconds, BUSY_WAIT if window.player.worker.compiled else STEP_WAIT)
     window.draw(seconds)
 
 
 def run_step_by_step(window: Window, recorder: Recorder | None) -> None:
-    """With nobody watching there is no need to wait. A film keeps the simulation's own time."""
-    player, session = window.player, window.player.session
+    """Run as fast as possible, for when there is no screen. A video follows simulated time."""
+    player = window.player
+    session = player.session
     assert session is not None
-    end = min(
-        session.run.scenario.steps if player.limit is None else player.limit, session.last_step
-    )
+    wanted = session.run.scenario.steps if player.limit is None else player.limit
+    end = min(wanted, session.last_step)
     for step in range(end + 1):
         due = recorder is None or recorder.is_due(session.seconds_after(step) / player.speed)
         if due or step == end:
-            player.show(step, exact=step == end or (recorder is not None and step < EXACT))
+            player.show(step, exact=step == end or (recorder is not None and step < EXACT_STEPS))
         if due and step < end:
             window.draw()
             if recorder:
@@ -142,9 +143,9 @@ def run_step_by_step(window: Window, recorder: Recorder | None) -> None:
 
 
 def _finished(player: Player) -> bool:
-    """Whether `--frames` is up. Then nobody may be there to read an error, so it is raised."""
+    """Whether the step limit is reached. A limited run may be unattended, so errors are raised."""
     if player.limit is None or player.session is None:
         return False
     if player.failure:
         raise player.failure
-    return player.settled and player.wish.step >= min(player.limit, player.session.last_step)
+    return player.settled and player.request.step >= min(player.limit, player.session.last_step)

@@ -64,9 +64,9 @@ class Mouse:
             self._player.intervene(obstacle)
 
     def _is_robot(self, camera: Camera, at: At) -> bool:
-        moment = self._player.moment
-        if moment is None or moment.frame.truth is None or not moment.scenario.source.simulated:
+        snapshot = self._player.snapshot
+        if not snapshot or snapshot.frame.truth is None or not snapshot.scenario.source.simulated:
             return False
-        if moment.scenario.world.floor is None:
-            return math.dist(corridor.robot_place(camera, moment.frame.truth), at) < 12 + REACH
-        return math.dist(camera.show(moment.frame.truth), at) < floor.robot_radius(camera) + REACH
+        if snapshot.scenario.world.floor is None:
+            return math.dist(corridor.robot_place(camera, snapshot.frame.truth), at) < 12 + REACH
+        return math.dist(camera.show(snapshot.frame.truth), at) < floor.robot_radius(camera) + REACH

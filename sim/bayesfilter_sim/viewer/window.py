@@ -57,17 +57,18 @@ class Window:
 
     def draw(self, seconds: float = 0.0) -> None:
         surface = pygame.display.get_surface()
-        moment = self.player.moment
+        snapshot = self.player.snapshot
         assert surface is not None
         if surface is not self.canvas.surface or surface.size != self._size:
             self._adopt(surface)
-        if moment is None:
+        if snapshot is None:
             overlays.draw_splash(self.canvas, self.player)
         elif self._has_changed():
-            if moment.plane.box.tolist() != self._box:
-                self._box = moment.plane.box.tolist()
+            if snapshot.plane.box.tolist() != self._box:
+                self._box = snapshot.plane.box.tolist()
                 self.view.fit()
-            self._draw(Context(self.canvas, self.widgets, self.view, self.player, moment), seconds)
+            ui = Context(self.canvas, self.widgets, self.view, self.player, snapshot)
+            self._draw(ui, seconds)
         pygame.display.flip()
 
     def _has_changed(self) -> bool:
@@ -75,12 +76,12 @@ class Window:
         player = self.player
         before = self._shown
         messages = player.error, player.notice, overlays.activity(player)
-        self._shown = player.moment, player.wish, player.settled, messages, self.canvas
+        self._shown = player.snapshot, player.request, player.settled, messages, self.canvas
         self._redraws_left -= 1
         return self._shown != before or self._redraws_left >= 0
 
     def _draw(self, ui: Context, seconds: float) -> None:
-        corridor = ui.moment.scenario.world.floor is None
+        corridor = ui.snapshot.scenario.world.floor is None
         areas = self.layout = Layout.of(self.canvas.rect, corridor)
         self.panes = stage.panes_in(ui, areas.stage)
         stage.draw(ui, areas.stage, self.panes)
@@ -121,10 +122,10 @@ class Window:
     def _camera(self) -> Camera | None:
         """The current camera of the pane under the pointer."""
         at = self.view.pointer
-        moment = self.player.moment
-        for pane in self.panes if at and moment and not self.view.overlay else ():
-            if at and moment and pane.camera.rect.collidepoint(at):
-                return self.view.camera(moment, pane.camera.rect)
+        snapshot = self.player.snapshot
+        for pane in self.panes if at and snapshot and not self.view.overlay else ():
+            if at and snapshot and pane.camera.rect.collidepoint(at):
+                return self.view.camera(snapshot, pane.camera.rect)
         return None
 
     def _on_pointer(self, event: pygame.Event) -> None:

@@ -1,1 +1,1 @@
-"""The parts of the window. Each is a function that draws the latest moment into a rectangle."""
+"""The parts of the window. Each is a function that draws the latest snapshot into a rectangle."""

@@ -12,7 +12,7 @@ from bayesfilter_sim.viewer.panels.context import Context
 
 
 def draw_header(ui: Context, rect: FRect) -> None:
-    scenario = ui.moment.scenario
+    scenario = ui.snapshot.scenario
     y = rect.centery
     ui.canvas.fill(rect, theme.PANEL)
     width = min(max(ui.canvas.width(scenario.name, theme.TITLE) + 42, 128), 220)
@@ -36,7 +36,7 @@ def draw_transport(ui: Context, rect: FRect) -> None:
     player = ui.player
     y = rect.centery
     ui.canvas.fill(rect, theme.PANEL)
-    playing = player.wish.playing
+    playing = player.request.playing
     buttons: list[tuple[str, str, Callable[[], None], str]] = [
         ("restart", "restart", player.restart, "Start again  ·  R"),
         ("back", "back", player.back, "One step back  ·  B"),
@@ -49,21 +49,21 @@ def draw_transport(ui: Context, rect: FRect) -> None:
         area = FRect(x, y - 14, theme.CONTROL, theme.CONTROL)
         ui.widgets.button(key, area, action, icon=icon, hint=hint, flat=key != "play")
     ui.canvas.text(f"{player.speed:g}\N{MULTIPLICATION SIGN}", (198, y), theme.STRONG, align=0.5)
-    moment = ui.moment
-    span = f" / {moment.span:,.0f} s"
+    snapshot = ui.snapshot
+    span = f" / {snapshot.span:,.0f} s"
     right = rect.right - theme.PAD - 2
     right -= ui.canvas.text(span, (right, y), theme.BODY, theme.FAINT, align=1)
-    ui.canvas.text(f"{moment.frame.time:,.1f}", (right, y), theme.STRONG, align=1)
+    ui.canvas.text(f"{snapshot.frame.time:,.1f}", (right, y), theme.STRONG, align=1)
     _timeline(ui, FRect(260, y - 7, rect.right - 260 - 128, KNOB))
 
 
 def _timeline(ui: Context, rect: FRect) -> None:
-    elapsed = ui.moment.frame.time / ui.moment.span
+    elapsed = ui.snapshot.frame.time / ui.snapshot.span
     ui.widgets.slider("time", rect, elapsed, partial(_scrub, ui), theme.ACCENT)
     track = rect.inflate(-KNOB, 0)
     labels_end = track.left - KNOB
-    for kind, start, end in sorted(faults_of(ui.moment), key=lambda fault: fault[1]):
-        left, right = (track.left + time / ui.moment.span * track.width for time in (start, end))
+    for kind, start, end in sorted(faults_of(ui.snapshot), key=lambda fault: fault[1]):
+        left, right = (track.left + time / ui.snapshot.span * track.width for time in (start, end))
         ui.canvas.fill(FRect(left, rect.top - 6, right - left, 2), theme.BAD, 0.6)
         ui.canvas.icon("diamond", (left, rect.top - 5), theme.BAD, 9)
         if left > labels_end:
@@ -72,4 +72,4 @@ def _timeline(ui: Context, rect: FRect) -> None:
 
 
 def _scrub(ui: Context, share: float, let_go: bool) -> None:
-    ui.player.seek(ui.moment.scenario.source.step_shown_at(share * ui.moment.span))
+    ui.player.seek(ui.snapshot.scenario.source.step_shown_at(share * ui.snapshot.span))

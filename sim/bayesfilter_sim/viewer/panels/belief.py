@@ -20,33 +20,33 @@ ROSE = 34
 
 
 def rows_of(ui: Context, width: float) -> Iterator[Row]:
-    moment = ui.moment
+    snapshot = ui.snapshot
     yield rows.heading(ui, "Filters")
-    for name in moment.frame.filters:
+    for name in snapshot.frame.filters:
         yield Row(theme.CONTROL, partial(_filter, ui, name))
     yield from split_switch(ui)
-    if (headings := moment.displays[moment.focus].headings) is not None:
+    if (headings := snapshot.displays[snapshot.focus].headings) is not None:
         yield Row(2 * ROSE + 18, partial(_pose, ui, headings))
-    for problem in moment.frame.filters[moment.focus].problems:
+    for problem in snapshot.frame.filters[snapshot.focus].problems:
         yield from rows.prose(ui, problem, width, theme.BAD)
-    verdicts = [each for each in moment.result.verdicts if each.filter == moment.focus]
+    verdicts = [each for each in snapshot.result.verdicts if each.filter == snapshot.focus]
     yield rows.heading(ui, "Expectations", _tally(ui, verdicts))
     for verdict in verdicts:
         yield Row(34, partial(_verdict, ui, verdict))
     if not verdicts:
-        yield from rows.prose(ui, f"Nothing is expected of {moment.focus}.", width)
+        yield from rows.prose(ui, f"Nothing is expected of {snapshot.focus}.", width)
     # Last, because their number changes from step to step.
     yield from _hypotheses(ui, width)
-    for diagnosis in moment.result.diagnoses:
+    for diagnosis in snapshot.result.diagnoses:
         yield from rows.prose(ui, f"{diagnosis}.", width, theme.READING)
 
 
 def _hypotheses(ui: Context, width: float) -> Iterator[Row]:
     yield rows.heading(ui, "Hypotheses")
-    if ui.moment.predicting:  # Hypotheses belong to the posterior, which is not shown yet.
+    if ui.snapshot.predicting:  # Hypotheses belong to the posterior, which is not shown yet.
         yield from rows.prose(ui, "Step again to see them.", width)
         return
-    hypotheses = ui.moment.frame.filters[ui.moment.focus].hypotheses
+    hypotheses = ui.snapshot.frame.filters[ui.snapshot.focus].hypotheses
     for state, weight in hypotheses:
         yield Row(22, partial(_hypothesis, ui, _place(state), weight))
     if (rest := 1 - sum(weight for _, weight in hypotheses)) >= 0.005:
@@ -54,7 +54,7 @@ def _hypotheses(ui: Context, width: float) -> Iterator[Row]:
 
 
 def split_switch(ui: Context) -> Iterator[Row]:
-    if len(ui.moment.frame.filters) > 1:
+    if len(ui.snapshot.frame.filters) > 1:
         view = ui.view
         yield rows.switch(ui, "split", "Side by side", "V", view.side_by_side, view.toggle_split)
 
@@ -65,7 +65,7 @@ def _filter(ui: Context, name: str, rect: FRect) -> None:
         room = rect.width - ui.status(name, rect.right, rect.centery) - 20
         ui.canvas.text(name, (rect.left + 16, rect.centery), theme.STRONG, max_width=room)
 
-    chosen = name == ui.moment.focus and len(ui.moment.frame.filters) > 1
+    chosen = name == ui.snapshot.focus and len(ui.snapshot.frame.filters) > 1
     action = partial(ui.player.look_at, name)
     ui.widgets.button(f"filter {name}", rect.inflate(12, -2), action, flat=True, selected=chosen)
     ui.widgets.over(write)
@@ -79,9 +79,9 @@ def _place(state: Array) -> str:
 
 def _pose(ui: Context, headings: Array, rect: FRect) -> None:
     """The distribution of the heading as a polar histogram, beside the pose in numbers."""
-    frame = ui.moment.frame
+    frame = ui.snapshot.frame
     centre = np.array([rect.left + ROSE + 2, rect.centery + 5])
-    ahead, left = ui.moment.plane.of(np.eye(2)) * (1, -1)
+    ahead, left = ui.snapshot.plane.of(np.eye(2)) * (1, -1)
 
     def towards(turns: Array | float, radii: Array) -> Array:
         ways = np.outer(np.cos(turns), ahead) + np.outer(np.sin(turns), left)
@@ -97,7 +97,7 @@ def _pose(ui: Context, headings: Array, rect: FRect) -> None:
     ui.canvas.line(np.vstack([outline, outline[0]]), ui.colour())
     if frame.truth is not None:
         ui.canvas.line(towards(frame.truth[2], np.array([ROSE - 3, ROSE + 3])), theme.TRUTH, 2)
-    state = frame.filters[ui.moment.focus]
+    state = frame.filters[ui.snapshot.focus]
     values = zip(("x", "y", "heading"), state.estimate, np.sqrt(state.cov.diagonal()), strict=True)
     for index, (name, value, std) in enumerate(values):
         y = centre[1] + (index - 1) * 19
@@ -121,11 +121,11 @@ def _hypothesis(ui: Context, place: str, weight: float, rect: FRect) -> None:
 
 def _tally(ui: Context, shown: list[Verdict]) -> str:
     """A count of the front filter's verdicts, or the name of another filter that has failed one."""
-    moment = ui.moment
-    for verdict in moment.result.verdicts:
-        if not (verdict.passed or moment.is_pending(verdict) or verdict in shown):
+    snapshot = ui.snapshot
+    for verdict in snapshot.result.verdicts:
+        if not (verdict.passed or snapshot.is_pending(verdict) or verdict in shown):
             return f"{verdict.filter} missed"
-    if pending := sum(map(moment.is_pending, shown)):
+    if pending := sum(map(snapshot.is_pending, shown)):
         return f"{pending} pending"
     return f"{sum(verdict.passed for verdict in shown)} of {len(shown)} met" if shown else ""
 
@@ -144,7 +144,7 @@ def _verdict(ui: Context, verdict: Verdict, rect: FRect) -> None:
     room = rect.right - left - ui.canvas.text(verdict.key, (left, y)) - 8
     icon, colour = ("tick", theme.GOOD) if verdict.passed else ("cross", theme.BAD)
     measured = verdict.measured
-    if ui.moment.is_pending(verdict):
+    if ui.snapshot.is_pending(verdict):
         icon, colour = "ring", theme.SOFT
         measured, more = _so_far(verdict)
         measured += more if ui.canvas.width(measured + more, theme.SMALL) < room else ""

@@ -37,9 +37,9 @@ def _decades(lengths: Array) -> Array:
     return np.asarray(np.log10(np.maximum(lengths, LEAST)))
 
 
-def _gains(moment: "DisplaySnapshot", name: str) -> Array:
+def _gains(snapshot: "DisplaySnapshot", name: str) -> Array:
     # After an impossible reading the total stays at -inf, and there is nothing to draw.
-    totals = moment.result.filters[name].log_evidence
+    totals = snapshot.result.filters[name].log_evidence
     gains = np.diff(np.where(np.isfinite(totals), totals, np.nan), prepend=0.0)
     return np.where(gains == 0, np.nan, gains)
 
@@ -52,7 +52,7 @@ CHARTS = (
     Chart(
         "Error",
         0.38,
-        lambda moment, name: _decades(moment.result.filters[name].error),
+        lambda snapshot, name: _decades(snapshot.result.filters[name].error),
         _length,
         lambda decades: metres(10**decades),
         lambda result: _decades(result.bound),
@@ -60,17 +60,17 @@ CHARTS = (
     Chart(
         "Entropy",
         0.3,
-        lambda moment, name: moment.entropy(name),
+        lambda snapshot, name: snapshot.entropy(name),
         lambda nats: f"{rounded(nats)} nats",
     ),
     Chart("Log evidence", 0.32, _gains, rounded),
 )
 
 
-def faults_of(moment: "DisplaySnapshot") -> Iterator[tuple[str, float, float]]:
+def faults_of(snapshot: "DisplaySnapshot") -> Iterator[tuple[str, float, float]]:
     """The type, start and end of each fault so far. One that never ends has no length."""
     open_: dict[int, tuple[str, float]] = {}
-    for time, event in moment.result.events:
+    for time, event in snapshot.result.events:
         if not event.passing:
             yield event.type, time, time
         elif event.began:
@@ -78,11 +78,11 @@ def faults_of(moment: "DisplaySnapshot") -> Iterator[tuple[str, float, float]]:
         elif event.fault in open_:
             yield *open_.pop(event.fault), time
     for kind, start in open_.values():
-        yield kind, start, float(moment.result.time[-1])
+        yield kind, start, float(snapshot.result.time[-1])
 
 
 def draw(ui: Context, rect: FRect) -> None:
-    moment = ui.moment
+    snapshot = ui.snapshot
     left = rect.left + theme.PAD
     placed = []
     for chart in CHARTS:
@@ -97,19 +97,20 @@ def draw(ui: Context, rect: FRect) -> None:
         for each in placed:
             _chart(ui, *each)
 
-    ui.canvas.cached("charts", (moment.result_version, moment.focus, moment.span), rect, curves)
+    key = snapshot.result_version, snapshot.focus, snapshot.span
+    ui.canvas.cached("charts", key, rect, curves)
     for chart, axis, plot in placed:
         _heading(ui, chart, FRect(plot.left - axis, rect.top + 2, plot.width + axis, 26))
-        now = min(plot.left + moment.frame.time / moment.span * plot.width, plot.right - 1)
+        now = min(plot.left + snapshot.frame.time / snapshot.span * plot.width, plot.right - 1)
         ui.canvas.rule((now, plot.top), (now, plot.bottom), theme.FAINT)
 
 
 def _chart(ui: Context, chart: Chart, axis: float, plot: FRect) -> None:
-    results = ui.moment.result.filters
-    names = sorted(results, key=lambda name: name == ui.moment.focus)
-    xs = plot.left + ui.moment.result.time / ui.moment.span * plot.width
-    values = {name: chart.values(ui.moment, name) for name in names}
-    band = chart.bound(results[ui.moment.focus]) if chart.bound else np.empty(0)
+    results = ui.snapshot.result.filters
+    names = sorted(results, key=lambda name: name == ui.snapshot.focus)
+    xs = plot.left + ui.snapshot.result.time / ui.snapshot.span * plot.width
+    values = {name: chart.values(ui.snapshot, name) for name in names}
+    band = chart.bound(results[ui.snapshot.focus]) if chart.bound else np.empty(0)
     curves = {name: _thinned(xs, each) for name, each in values.items()}
     edge = _thinned(xs[: len(band)], band)
     low, high = _limits(np.concatenate([*curves.values(), edge])[:, 1], whole=bool(chart.bound))
@@ -122,8 +123,8 @@ def _chart(ui: Context, chart: Chart, axis: float, plot: FRect) -> None:
     for value, y in ((low, plot.bottom - 5), (high, plot.top + 5)):
         ui.canvas.text(chart.tick(value), (plot.left - 5, y), theme.SMALL, theme.FAINT, 1, axis + 4)
     with ui.canvas.clipped(plot.inflate(0, 2)):
-        for _, start, end in faults_of(ui.moment):
-            left, right = (plot.left + time / ui.moment.span * plot.width for time in (start, end))
+        for _, start, end in faults_of(ui.snapshot):
+            left, right = plot.left + np.array([start, end]) / ui.snapshot.span * plot.width
             ui.canvas.fill(FRect(left, plot.top, right - left, plot.height), theme.BAD, 0.12)
             marker = theme.mix(theme.STAGE, theme.BAD, 0.6)
             ui.canvas.rule((left, plot.top), (left, plot.bottom), marker)
@@ -136,10 +137,10 @@ def _chart(ui: Context, chart: Chart, axis: float, plot: FRect) -> None:
 
 def _heading(ui: Context, chart: Chart, rect: FRect) -> None:
     y = rect.centery
-    step = ui.moment.frame.step - ui.moment.predicting
-    result = ui.moment.result.filters[ui.moment.focus]
+    step = ui.snapshot.frame.step - ui.snapshot.predicting
+    result = ui.snapshot.result.filters[ui.snapshot.focus]
     room = rect.width - ui.canvas.text(chart.title, (rect.left, y), theme.STRONG) - 6
-    values = chart.values(ui.moment, ui.moment.focus)[:step]
+    values = chart.values(ui.snapshot, ui.snapshot.focus)[:step]
     known = np.flatnonzero(np.isfinite(values))
     text = chart.words(values[known[-1]]) if len(known) else ""
     if chart.bound and len(values):

@@ -24,16 +24,16 @@ class Context(NamedTuple):
     widgets: Widgets
     view: View
     player: Player
-    moment: "DisplaySnapshot"
+    snapshot: "DisplaySnapshot"
 
     def colour(self, name: str = "") -> Colour:
         """A filter's colour; by default that of the one in focus."""
-        index = list(self.moment.frame.filters).index(name or self.moment.focus)
+        index = list(self.snapshot.frame.filters).index(name or self.snapshot.focus)
         return theme.FILTERS[index % len(theme.FILTERS)]
 
     def status(self, name: str, right: float, y: float) -> float:
         """Draw a filter's status, ending at `right`. Returns its width."""
-        status = str(self.moment.frame.filters[name].status)
+        status = str(self.snapshot.frame.filters[name].status)
         icon, colour = STATUS[status]
         width = self.canvas.text(status, (right, y), theme.LABEL, colour, align=1)
         self.canvas.icon(icon, (right - width - 9, y), colour, 12)

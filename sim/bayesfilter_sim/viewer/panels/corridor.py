@@ -40,7 +40,7 @@ def row_at(camera: Camera, y: float) -> int:
 
 def draw(ui: Context, camera: Camera, names: list[str]) -> None:
     canvas = ui.canvas
-    breakdown = ui.moment.displays[names[-1]].breakdown
+    breakdown = ui.snapshot.displays[names[-1]].breakdown
     assert breakdown is not None
     left, right = camera.place(camera.plane.box)[:, 0].clip(camera.rect.left, camera.rect.right)
     _hall(ui, camera, names, left, right)
@@ -94,7 +94,7 @@ def _marked_tiles(
 
 def _hall(ui: Context, camera: Camera, names: list[str], left: float, right: float) -> None:
     canvas = ui.canvas
-    frame = ui.moment.frame
+    frame = ui.snapshot.frame
     layers = ui.view.layers
     hall = hall_of(camera)
     hall = FRect(left, hall.top, right - left, hall.height)
@@ -105,7 +105,7 @@ def _hall(ui: Context, camera: Camera, names: list[str], left: float, right: flo
         if rect.width > canvas.width(label, theme.SMALL) + 2:
             canvas.text(label, (rect.centerx, rect.top + 9), theme.SMALL, theme.INK, align=0.5)
     canvas.fill(FRect(left, hall.bottom - 2, hall.width, 2), theme.WALL)
-    for point, freshness in ui.moment.fixes if "readings" in layers else ():
+    for point, freshness in ui.snapshot.fixes if "readings" in layers else ():
         colour = theme.mix(theme.RAISED, theme.READING, round(freshness, 1))
         canvas.icon("plus", (camera.show(point)[0], hall.top + 8), colour, 11)
     if "odometry" in layers:
@@ -117,7 +117,7 @@ def _hall(ui: Context, camera: Camera, names: list[str], left: float, right: flo
         canvas.box(FRect(x - 11, y - 8, 22, 15), theme.TRUTH, 5)
         canvas.dots(np.array([(x - 4, y - 2), (x + 4, y - 2)]), 2, theme.STAGE)
         canvas.dots(np.array([(x - 6, y + 9), (x + 6, y + 9)]), 3, theme.SOFT)
-    for name in names if "estimate" in layers and not ui.moment.predicting else ():
+    for name in names if "estimate" in layers and not ui.snapshot.predicting else ():
         x = camera.show(frame.filters[name].estimate)[0]
         canvas.icon("diamond", (x, hall.bottom - 1), ui.colour(name), 12)
 
@@ -150,7 +150,7 @@ def _bars(
 
 
 def _outline(ui: Context, camera: Camera, plot: FRect, name: str, highest: float) -> None:
-    heatmap = ui.moment.displays[name].heatmap
+    heatmap = ui.snapshot.displays[name].heatmap
     order = np.argsort(heatmap.points[:, 0])[:: len(heatmap.values) // 1000 + 1]
     heights = (heatmap.values[order] / heatmap.cell[0] / highest).clip(0, 1) * (plot.height - 2)
     curve = np.column_stack([camera.place(heatmap.points[order])[:, 0], plot.bottom - heights])

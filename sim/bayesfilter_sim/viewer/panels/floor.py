@@ -29,10 +29,10 @@ CIRCLE = np.array([(math.cos(turn), math.sin(turn)) for turn in np.linspace(0, m
 def draw(ui: Context, camera: Camera, names: list[str]) -> None:
     layers = ui.view.layers
     top = names[-1]
-    display = ui.moment.displays[top]
+    display = ui.snapshot.displays[top]
     heatmap = display.heatmap if "heat" in layers else None
     ground = raster.floor_under(heatmap, ui.colour(top))
-    layout = ui.moment.frame.layout
+    layout = ui.snapshot.frame.layout
 
     def draw_building() -> None:
         raster.draw_map(ui.canvas, camera, ground)
@@ -50,16 +50,16 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
     trails.draw(ui, camera, names)
     for each in marks:
         ui.canvas.dots(camera.show(each.rays), 1.5 if len(each.rays) > FAN else 2.5, theme.READING)
-    for point, freshness in ui.moment.fixes if "readings" in layers else ():
+    for point, freshness in ui.snapshot.fixes if "readings" in layers else ():
         colour = theme.mix(theme.FLOOR, theme.READING, round(0.15 + 0.85 * freshness**3, 1))
         ui.canvas.icon("plus", camera.show(point), colour, 11)
     for name in names:
         _belief(ui, camera, name)
     # Few of a log's scans have a reference pose, so a robot drawn at them would blink.
-    if "truth" in layers and ui.moment.scenario.source.simulated:
-        assert ui.moment.frame.truth is not None
-        _robot(ui, camera, ui.moment.frame.truth)
-    if "hypotheses" in layers and not ui.moment.predicting:
+    if "truth" in layers and ui.snapshot.scenario.source.simulated:
+        assert ui.snapshot.frame.truth is not None
+        _robot(ui, camera, ui.snapshot.frame.truth)
+    if "hypotheses" in layers and not ui.snapshot.predicting:
         _hypotheses(ui, camera, top)
 
 
@@ -70,7 +70,7 @@ def robot_radius(camera: Camera) -> float:
 
 def draw_colour_bar(ui: Context, name: str, left: float, y: float) -> float:
     """The heat map's key. Returns its right end."""
-    heatmap = ui.moment.displays[name].heatmap
+    heatmap = ui.snapshot.displays[name].heatmap
     colour = ui.colour(name)
     left += ui.canvas.text("0", (left, y), theme.SMALL, theme.FAINT) + 5
     top = round(raster.brightness(heatmap, heatmap.peak), 2)
@@ -97,7 +97,7 @@ def _beams(ui: Context, camera: Camera, marks: "Marks") -> None:
 
 def _belief(ui: Context, camera: Camera, name: str) -> None:
     colour = ui.colour(name)
-    display = ui.moment.displays[name]
+    display = ui.snapshot.displays[name]
     if "particles" in ui.view.layers and display.particles is not None:
         ui.canvas.dots(camera.show(display.particles), 1, colour, 0.8)
     if "ellipses" in ui.view.layers and display.ellipse:
@@ -108,9 +108,9 @@ def _belief(ui: Context, camera: Camera, name: str) -> None:
             ui.canvas.line(outline, colour, 1.5)
         else:  # Dashed, since the belief is not Gaussian and the ellipse is only a summary.
             ui.canvas.dashes(outline, colour)
-    placed = ui.moment.frame.filters[name].hypotheses and not ui.moment.predicting
+    placed = ui.snapshot.frame.filters[name].hypotheses and not ui.snapshot.predicting
     if "estimate" in ui.view.layers and (display.ellipse or placed):
-        estimate = ui.moment.frame.filters[name].estimate
+        estimate = ui.snapshot.frame.filters[name].estimate
         state = display.ellipse.mean if display.ellipse else estimate
         _heading_line(ui, camera, state, colour, 0, robot_radius(camera) + 11)
         ui.canvas.disc(camera.show(state), 4.5, theme.STAGE)
@@ -135,7 +135,7 @@ def _robot(ui: Context, camera: Camera, truth: Array) -> None:
 
 def _hypotheses(ui: Context, camera: Camera, name: str) -> None:
     """A ring round each hypothesis, with its weight if there is room, unless there is just one."""
-    state = ui.moment.frame.filters[name]
+    state = ui.snapshot.frame.filters[name]
     colour = ui.colour(name)
     if len(state.hypotheses) == 1 and state.hypotheses[0].weight > 0.99:
         return

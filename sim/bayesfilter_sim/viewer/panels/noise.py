@@ -39,7 +39,7 @@ class Slider(NamedTuple):
 
 
 def rows_of(ui: Context, width: float) -> Iterator[Row]:
-    settings = ui.moment.frame.settings
+    settings = ui.snapshot.frame.settings
     if ui.player.settled and not ui.widgets.dragged:
         ui.view.drafts.clear()
     yield rows.heading(ui, "Sensors")
@@ -56,15 +56,15 @@ def rows_of(ui: Context, width: float) -> Iterator[Row]:
 
 
 def _source(ui: Context, name: str) -> Iterator[Row]:
-    settings = ui.moment.frame.settings
-    focus = ui.moment.focus
+    settings = ui.snapshot.frame.settings
+    focus = ui.snapshot.focus
     path = name if name == ODOMETRY else f"sensors.{name}"
     source = settings.odometry if name == ODOMETRY else settings.sensors[name]
     own = settings.filters[focus].assumed.get(name, {})
     believed = settings.assumed_by(settings.filters[focus], name)
     for key, _ in believed:
         turns = key in ("turn", "veer")
-        if (turns and not ui.moment.scenario.world.angles) or not hasattr(source.noise, key):
+        if (turns and not ui.snapshot.scenario.world.angles) or not hasattr(source.noise, key):
             continue
         true, assumed = getattr(source.noise, key), getattr(believed, key)
         most = max(MOST.get(key, 10.0), true, assumed)

@@ -54,7 +54,7 @@ KEY = (
     " chart's band are three."
 )
 # Seconds that a job may take before the window says that it is busy.
-PATIENCE = 0.4
+BUSY_AFTER = 0.4
 
 
 def _dialog(ui: Context, title: str, width: float, height: float) -> FRect:
@@ -131,9 +131,9 @@ def activity(player: Player) -> str:
     worker = player.worker
     if worker.compiled and worker.busy:
         return f"Compiling kernel {worker.compiled}. This happens only on the first run."
-    if player.opening and (player.moment is None or worker.seconds > PATIENCE):
+    if player.opening and (player.snapshot is None or worker.seconds > BUSY_AFTER):
         return f"Opening {player.opening.path.name}"
-    return "Working" if worker.seconds > PATIENCE else ""
+    return "Working" if worker.seconds > BUSY_AFTER else ""
 
 
 def _error_text(error: BaseException) -> str:

@@ -9,8 +9,8 @@ from bayesfilter_sim.viewer.panels.context import Context
 
 
 def draw_zones(ui: Context, camera: Camera) -> None:
-    bounds = ui.moment.scenario.world.bounds
-    for fault in ui.moment.scenario.settings.faults:
+    bounds = ui.snapshot.scenario.world.bounds
+    for fault in ui.snapshot.scenario.settings.faults:
         if zone := fault.region:
             corners = zone.corners(bounds)
             outline = camera.show(corners[[(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)], (0, 1)])
@@ -20,7 +20,7 @@ def draw_zones(ui: Context, camera: Camera) -> None:
 
 
 def draw_things(ui: Context, camera: Camera) -> None:
-    frame = ui.moment.frame
+    frame = ui.snapshot.frame
     for discs, opacity in ((frame.furniture, 0.25), (frame.people, 0.7)):
         for disc in discs:
             centre, radius = camera.show(disc[:2]), max(disc[2] * camera.zoom, 2)

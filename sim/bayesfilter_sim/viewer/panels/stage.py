@@ -25,17 +25,17 @@ class Pane(NamedTuple):
 
 
 def panes_in(ui: Context, rect: FRect) -> list[Pane]:
-    moment = ui.moment
-    names = list(moment.frame.filters)
-    groups = [sorted(names, key=lambda name: name == moment.focus)]
+    snapshot = ui.snapshot
+    names = list(snapshot.frame.filters)
+    groups = [sorted(names, key=lambda name: name == snapshot.focus)]
     groups = [[name] for name in names] if ui.view.side_by_side else groups
-    width, height = np.ptp(moment.plane.box, axis=0).tolist()
+    width, height = np.ptp(snapshot.plane.box, axis=0).tolist()
     panes = []
     areas = layout.tiled(rect, len(groups), width / height if height else 0.2)
     for area, group in zip(areas, groups, strict=True):
         top = layout.PANE_TITLE - 8
         inner = FRect(area.left, area.top + top, area.width, max(area.height - top, 1))
-        panes.append(Pane(area, ui.view.camera(moment, inner), group))
+        panes.append(Pane(area, ui.view.camera(snapshot, inner), group))
     return panes
 
 
@@ -45,7 +45,7 @@ def draw(ui: Context, rect: FRect, panes: list[Pane]) -> None:
         ui.canvas.fill(rect, theme.STAGE)
         for pane in panes:
             with ui.canvas.clipped(pane.camera.rect):
-                kind = floor if ui.moment.scenario.world.floor else corridor
+                kind = floor if ui.snapshot.scenario.world.floor else corridor
                 kind.draw(ui, pane.camera, pane.names)
             _title(ui, pane, pane is panes[-1])
             if pane.rect.left > rect.left:
@@ -53,7 +53,7 @@ def draw(ui: Context, rect: FRect, panes: list[Pane]) -> None:
             if pane.rect.top > rect.top:
                 ui.canvas.rule(pane.rect.topleft, pane.rect.topright)
 
-    key = ui.moment, ui.view.layers, len(panes), ui.view.centre, ui.view.zoom
+    key = ui.snapshot, ui.view.layers, len(panes), ui.view.centre, ui.view.zoom
     ui.canvas.cached("stage", key, rect, everything)
 
 
@@ -69,7 +69,8 @@ def draw_pointer(ui: Context, panes: list[Pane]) -> None:
             ui.canvas.ring(at, 11, theme.TRUTH, 2)
         ui.canvas.tip("Let go to kidnap the robot", at)
     elif text := probe(ui, pane, at):
-        point = ui.moment.plane.to_world(pane.camera.under(at))[: len(ui.moment.plane.world.axes)]
+        plane = ui.snapshot.plane
+        point = plane.to_world(pane.camera.under(at))[: len(plane.world.axes)]
         place = ", ".join(f"{value:.2f}" for value in point)
         ui.canvas.tip(f"{text}  ·  at {place} m", at)
 
@@ -77,17 +78,17 @@ def draw_pointer(ui: Context, panes: list[Pane]) -> None:
 def probe(ui: Context, pane: Pane, at: tuple[float, float]) -> str:
     """The probability under a point of the window, in words; nothing off the free floor."""
     point = pane.camera.under(at)
-    display = ui.moment.displays[pane.names[-1]]
-    if not ui.moment.plane.is_free(point[None])[0]:
+    display = ui.snapshot.displays[pane.names[-1]]
+    if not ui.snapshot.plane.is_free(point[None])[0]:
         return ""
     heatmap = display.heatmap
-    if ui.moment.scenario.world.floor is None and display.breakdown:
+    if ui.snapshot.scenario.world.floor is None and display.breakdown:
         row = corridor.row_at(pane.camera, at[1])
         heatmap = display.breakdown.heatmaps[row] or heatmap
         if row == steps.LIKELIHOOD:
-            fit = display.breakdown.heatmaps[row] is not None and not ui.moment.predicting
+            fit = display.breakdown.heatmaps[row] is not None and not ui.snapshot.predicting
             return f"{percent(heatmap.at(point))} of the best likelihood" if fit else ""
-    sides = dict.fromkeys(map(metres, heatmap.cell[: len(ui.moment.scenario.world.axes)]))
+    sides = dict.fromkeys(map(metres, heatmap.cell[: len(ui.snapshot.scenario.world.axes)]))
     return f"{percent(heatmap.at(point), 3)} in this cell of {' by '.join(sides)}"
 
 
@@ -99,11 +100,11 @@ def _title(ui: Context, pane: Pane, with_faults: bool) -> None:
     canvas.disc((left + 4, y), 4, ui.colour(name))
     room = max(pane.rect.width - 135, 20)
     left += 14 + canvas.text(name, (left + 14, y), theme.STRONG, max_width=room)
-    left += 12 + canvas.width(str(ui.moment.frame.filters[name].status), theme.LABEL) + 16
+    left += 12 + canvas.width(str(ui.snapshot.frame.filters[name].status), theme.LABEL) + 16
     ui.status(name, left, y)
     faults = _faults(ui) if with_faults else []
     room = right - left - sum(canvas.width(fault, theme.LABEL) + 32 for fault in faults)
-    cells = ui.moment.scenario.world.floor and not ui.moment.displays[name].heatmap.smooth
+    cells = ui.snapshot.scenario.world.floor and not ui.snapshot.displays[name].heatmap.smooth
     if cells and "heat" in ui.view.layers and room > 150:
         left = floor.draw_colour_bar(ui, name, left + 16, y)
     for fault in faults:
@@ -116,23 +117,23 @@ def _title(ui: Context, pane: Pane, with_faults: bool) -> None:
 
 
 def _faults(ui: Context) -> list[str]:
-    now = ui.moment.frame.time
-    events = ui.moment.result.events
+    now = ui.snapshot.frame.time
+    events = ui.snapshot.result.events
     fresh = [
         e.type for time, e in events if e.began and not e.passing and 0 <= now - time < ANNOUNCED
     ]
-    return list(dict.fromkeys([*fresh, *ui.moment.frame.faults]))
+    return list(dict.fromkeys([*fresh, *ui.snapshot.frame.faults]))
 
 
 def draw_legend(ui: Context, rect: FRect, camera: Camera) -> None:
     canvas = ui.canvas
     y = rect.centery - 1
-    world = ui.moment.scenario.world
+    world = ui.snapshot.scenario.world
     canvas.fill(rect, theme.STAGE)
     right = rect.right - theme.PAD
     right -= _scale_bar(ui, camera, right, y) + theme.PAD
-    names = list(ui.moment.frame.filters)
-    source = ui.moment.scenario.source
+    names = list(ui.snapshot.frame.filters)
+    source = ui.snapshot.scenario.source
     keys = [("truth", "truth" if source.simulated else "reference", theme.TRUTH)]
     keys = keys if source.has_truth else []
     keys += [("estimate", name if names[1:] else "estimate", ui.colour(name)) for name in names]

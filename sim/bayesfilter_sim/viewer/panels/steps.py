@@ -14,7 +14,7 @@ STALE = 3.0
 
 def is_due(ui: Context, index: int) -> bool:
     """Whether a picture has been reached. Half way through a step, the last two have not."""
-    return index <= PREDICTED or not ui.moment.predicting
+    return index <= PREDICTED or not ui.snapshot.predicting
 
 
 def draw_title(ui: Context, index: int, caption: str, rect: FRect) -> None:
@@ -29,7 +29,7 @@ def draw_title(ui: Context, index: int, caption: str, rect: FRect) -> None:
 
 
 def draw(ui: Context, rect: FRect) -> None:
-    breakdown = ui.moment.breakdown
+    breakdown = ui.snapshot.breakdown
 
     def everything() -> None:
         ui.canvas.fill(rect, theme.PANEL)
@@ -39,14 +39,14 @@ def draw(ui: Context, rect: FRect) -> None:
             draw_title(ui, index, caption, FRect(slot.topleft, (slot.width, 28)))
             picture = FRect(slot.left, slot.top + 26, slot.width, slot.height - 26)
             with ui.canvas.clipped(picture):
-                _picture(ui, index, Camera.fitting(ui.moment.plane, picture, breakdown.box))
+                _picture(ui, index, Camera.fitting(ui.snapshot.plane, picture, breakdown.box))
             ui.canvas.frame(picture)
 
-    ui.canvas.cached("steps", (breakdown, ui.moment.predicting), rect, everything)
+    ui.canvas.cached("steps", (breakdown, ui.snapshot.predicting), rect, everything)
 
 
 def _picture(ui: Context, index: int, camera: Camera) -> None:
-    breakdown = ui.moment.breakdown
+    breakdown = ui.snapshot.breakdown
     heatmap = breakdown.heatmaps[index]
     if heatmap is None or not is_due(ui, index):
         ui.canvas.fill(camera.rect, theme.STAGE)
@@ -67,12 +67,12 @@ def _picture(ui: Context, index: int, camera: Camera) -> None:
 
 
 def draw_sentence(ui: Context, rect: FRect) -> None:
-    breakdown = ui.moment.breakdown
+    breakdown = ui.snapshot.breakdown
     ui.canvas.fill(rect, theme.PANEL)
     label, text = f"Step {breakdown.update.step:,}", breakdown.words.sentence
-    if ui.moment.predicting:
+    if ui.snapshot.predicting:
         label, text = "Predict", breakdown.words.predict
-    elif ui.moment.frame.time - breakdown.update.time > (0 if ui.player.stepping else STALE):
+    elif ui.snapshot.frame.time - breakdown.update.time > (0 if ui.player.stepping else STALE):
         label = "Wait"
         text = f"The robot has barely moved since step {breakdown.update.step:,}, and the same view"
         text += " again is no new evidence, so the belief stays as it is."

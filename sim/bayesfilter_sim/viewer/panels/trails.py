@@ -18,8 +18,8 @@ CLOSEST = 5.0
 
 
 def draw(ui: Context, camera: Camera, names: list[str]) -> None:
-    result = ui.moment.result
-    frame = ui.moment.frame
+    result = ui.snapshot.result
+    frame = ui.snapshot.frame
     end = min(frame.step, len(result.time))
     first = min(int(np.searchsorted(result.time, frame.time - SECONDS)), end)
     stride = (end - first) // POINTS + 1
@@ -30,7 +30,7 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
 
     odometry = trail(result.odometry, np.array(frame.odometry))
     if "odometry" in ui.view.layers:
-        shown = odometry if ui.moment.scenario.source.simulated else _anchored(ui, odometry)
+        shown = odometry if ui.snapshot.scenario.source.simulated else _anchored(ui, odometry)
         ui.canvas.dashes(camera.show(shown), theme.ODOMETRY)
     travel = np.append(0, np.hypot(*np.diff(odometry, axis=0).T).cumsum())
     if "truth" in ui.view.layers:
@@ -44,8 +44,8 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
 
 def _anchored(ui: Context, odometry: Array) -> Array:
     """A log's odometry has a frame of its own, so move and turn it to end at the estimate."""
-    frame = ui.moment.frame
-    estimate = frame.filters[ui.moment.focus].estimate
+    frame = ui.snapshot.frame
+    estimate = frame.filters[ui.snapshot.focus].estimate
     turn = estimate[2] - frame.odometry[2]
     rotation = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
     return np.asarray((odometry - odometry[-1]) @ rotation + estimate[:2])

@@ -72,13 +72,13 @@ class View:
         self.centre = None
         self.follow = False
 
-    def camera(self, moment: "DisplaySnapshot", rect: FRect) -> Camera:
-        camera = Camera.fitting(moment.plane, rect, moment.plane.box, MARGIN)
+    def camera(self, snapshot: "DisplaySnapshot", rect: FRect) -> Camera:
+        camera = Camera.fitting(snapshot.plane, rect, snapshot.plane.box, MARGIN)
         if self.follow and not self.carrying:
-            frame = moment.frame
-            known = frame.truth is not None and moment.scenario.source.simulated
-            state = frame.truth if known else frame.filters[moment.focus].estimate
-            self.centre = tuple(moment.plane.of(np.asarray(state)).tolist())
+            frame = snapshot.frame
+            known = frame.truth is not None and snapshot.scenario.source.simulated
+            state = frame.truth if known else frame.filters[snapshot.focus].estimate
+            self.centre = tuple(snapshot.plane.of(np.asarray(state)).tolist())
         return camera._replace(centre=self.centre or camera.centre, zoom=camera.zoom * self.zoom)
 
     def zoom_by(self, factor: float, camera: Camera, at: Point) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bayesfilter_sim.viewer.playback.edits import Edits
+from bayesfilter_sim.viewer.playback.file_watcher import FileWatcher
 from bayesfilter_sim.viewer.playback.request import PlaybackRequest
 from bayesfilter_sim.viewer.playback.sources import Source
 from bayesfilter_sim.viewer.playback.worker import Worker
@@ -24,9 +24,9 @@ OVER = "The run is over."
 
 
 class Player:
-    """The window changes `wish`, and `update` has the worker thread compute a `moment` for it.
+    """The window changes `request`, and `update` has the worker thread compute a `snapshot` for it.
 
-    `moment` is None until the first is ready. Commands that change the run wait in a queue
+    `snapshot` is None until the first is ready. Commands that change the run wait in a queue
     until the worker is idle, so only one thread uses the session at a time.
     """
 
@@ -35,10 +35,10 @@ class Player:
         self.speed = speed
         self.limit = limit
         self.worker = Worker()
-        self.wish = PlaybackRequest()
+        self.request = PlaybackRequest()
         self.session: Session | None = None
-        self.moment: DisplaySnapshot | None = None
-        self.edits = Edits()
+        self.snapshot: DisplaySnapshot | None = None
+        self.watcher = FileWatcher()
         self.error: BaseException | None = None
         """What stopped the last job or reload. It stays until the next good load."""
         self.failure: BaseException | None = None
@@ -57,18 +57,18 @@ class Player:
 
     @property
     def settled(self) -> bool:
-        """Whether `moment` shows all that was asked for."""
-        return not (self.worker.busy or self._commands) and self.wish == self._submitted
+        """Whether `snapshot` shows all that was asked for."""
+        return not (self.worker.busy or self._commands) and self.request == self._submitted
 
     @property
     def stepping(self) -> bool:
         """Whether the user came to this step by `step`, and so sees predict and innovate apart."""
-        return not self.wish.playing and self._stepped == self.wish.step
+        return not self.request.playing and self._stepped == self.request.step
 
     @property
     def notice(self) -> str:
         text, since = self._notice
-        untrue = text.startswith(OVER) and self.wish.playing
+        untrue = text.startswith(OVER) and self.request.playing
         return text if time.perf_counter() - since < NOTICE_SECONDS and not untrue else ""
 
     def notify(self, text: str) -> None:
@@ -83,32 +83,32 @@ class Player:
         self._commands.append(partial(self._open, source))
 
     def play(self, playing: bool = True) -> None:
-        ended = playing and self.session and self.wish.step >= self.session.last_step
-        step = 0 if ended else self.wish.step
-        self.wish = self.wish._replace(step=step, playing=playing, predicting=False)
+        ended = playing and self.session and self.request.step >= self.session.last_step
+        step = 0 if ended else self.request.step
+        self.request = self.request._replace(step=step, playing=playing, predicting=False)
         self._backlog = 0
 
     def toggle(self) -> None:
-        self.play(not self.wish.playing)
+        self.play(not self.request.playing)
 
     def restart(self) -> None:
         """Go back to the start, and forget every intervention."""
-        self._commands.append(lambda: self._open(self.source, self.wish.playing))
+        self._commands.append(lambda: self._open(self.source, self.request.playing))
 
     def back(self) -> None:
-        self.seek(self.wish.step - 1)
+        self.seek(self.request.step - 1)
 
     def seek(self, step: int) -> None:
         step = min(max(step, 0), self.session.last_step if self.session else 0)
-        self.wish = self.wish._replace(step=step, playing=False, predicting=False)
+        self.request = self.request._replace(step=step, playing=False, predicting=False)
         self._stepped = None
 
     def step(self) -> None:
         """Pause, and go half a step on: to the next prediction, or from it to the posterior."""
-        before = self.wish.step
-        self.seek(before if self.wish.predicting else before + 1)
-        self.wish = self.wish._replace(predicting=self.wish.step > before)
-        self._stepped = self.wish.step
+        before = self.request.step
+        self.seek(before if self.request.predicting else before + 1)
+        self.request = self.request._replace(predicting=self.request.step > before)
+        self._stepped = self.request.step
 
     def change_speed(self, notches: int) -> None:
         """Go to the next of `SPEEDS`: up for 1, and down for -1."""
@@ -116,7 +116,7 @@ class Player:
         self.speed = next(further, self.speed)
 
     def look_at(self, name: str) -> None:
-        self.wish = self.wish._replace(focus=name)
+        self.request = self.request._replace(focus=name)
 
     def intervene(self, entry: Mapping[str, Any]) -> None:
         """Add a fault or an action, and take the step in which it happens."""
@@ -128,7 +128,7 @@ class Player:
     def update(self, seconds: float, timeout: float) -> None:
         """Let `seconds` pass, and wait up to `timeout` for the step that is then due."""
         self._collect(0.0)
-        if self.wish.playing and self.moment:
+        if self.request.playing and self.snapshot:
             self._backlog += seconds * self.speed
         if not self.worker.busy:
             self._start_next()
@@ -140,19 +140,19 @@ class Player:
 
         assert self.session is not None
         self.session.go_to(step)
-        self.wish = self._submitted = self.wish._replace(step=step)
-        self.moment = take_snapshot(self.session, self.wish, exact)
+        self.request = self._submitted = self.request._replace(step=step)
+        self.snapshot = take_snapshot(self.session, self.request, exact)
 
     def _start_next(self) -> None:
-        if not self._commands and self.edits.changed():
+        if not self._commands and self.watcher.changed():
             self._open(self.source, notice=f"Reloaded {self.source.path.name}.")
         elif self._commands:
             self._commands.popleft()()
         elif session := self.session:
-            if self.wish.playing and self.wish.step == session.step:
+            if self.request.playing and self.request.step == session.step:
                 self._pace(session)
-            if self.wish != self._submitted:
-                self._submit(partial(session.go_to, self.wish.step, SLICE))
+            if self.request != self._submitted:
+                self._submit(partial(session.go_to, self.request.step, SLICE))
 
     def _pace(self, session: "Session") -> None:
         """Move the request on by the steps whose time has come, and pause at the end."""
@@ -167,30 +167,30 @@ class Player:
         while step < end and self._backlog >= session.seconds_after(step):
             self._backlog -= session.seconds_after(step)
             step += 1
-        self.wish = self.wish._replace(step=step, playing=step < end)
+        self.request = self.request._replace(step=step, playing=step < end)
         if step >= end and self.limit is None:
             self.notify(f"{OVER} Space {'plays it again' if step == last else 'goes on'}.")
 
     def _submit(self, move: Callable[[], None]) -> None:
         session = self.session
-        wish = self.wish
+        request = self.request
         assert session is not None
 
         def job() -> "DisplaySnapshot":
             from bayesfilter_sim.viewer.playback.snapshot import take_snapshot
 
             move()
-            return take_snapshot(session, wish, exact=not wish.playing)
+            return take_snapshot(session, request, exact=not request.playing)
 
-        self._submitted = wish
+        self._submitted = request
         self._start(job, self._publish)
 
-    def _publish(self, moment: "DisplaySnapshot") -> None:
+    def _publish(self, snapshot: "DisplaySnapshot") -> None:
         assert self._submitted is not None
-        shown = self._submitted._replace(step=moment.frame.step, predicting=moment.predicting)
-        if self.wish == self._submitted and shown.step == self.wish.step:
-            self.wish = shown
-        self.moment = moment
+        shown = self._submitted._replace(step=snapshot.frame.step, predicting=snapshot.predicting)
+        if self.request == self._submitted and shown.step == self.request.step:
+            self.request = shown
+        self.snapshot = snapshot
         self._submitted = shown
 
     def _intervene(self, entry: Mapping[str, Any]) -> None:
@@ -200,10 +200,10 @@ class Player:
         except ValueError as error:
             self.notify(f"That cannot be done here: {getattr(error, 'cause', error)}.")
         else:
-            self.wish = self.wish._replace(step=self.session.step + 1, predicting=False)
+            self.request = self.request._replace(step=self.session.step + 1, predicting=False)
             self._backlog = 0.0
             self._intervened = True
-            self._submit(partial(self.session.go_to, self.wish.step))
+            self._submit(partial(self.session.go_to, self.request.step))
 
     def _save(self) -> None:
         assert self.session is not None
@@ -215,25 +215,25 @@ class Player:
             self.notify(f"Saved as {path}. The commands watch and test replay it.")
 
     def _open(self, source: Source, playing: bool = True, notice: str = "") -> None:
-        focus = self.wish.focus if source == self.source else ""
-        wish = PlaybackRequest(playing=playing, focus=focus)
+        focus = self.request.focus if source == self.source else ""
+        request = PlaybackRequest(playing=playing, focus=focus)
 
         def job() -> "tuple[Session, DisplaySnapshot, list[Path]]":
             from bayesfilter_sim.viewer.playback.session import Session
             from bayesfilter_sim.viewer.playback.snapshot import take_snapshot
 
             session = Session(source.open())
-            first = take_snapshot(session, wish, exact=not wish.playing)
+            first = take_snapshot(session, request, exact=not request.playing)
             return session, first, source.files(session.run)
 
         def adopt(opened: "tuple[Session, DisplaySnapshot, list[Path]]") -> None:
-            self.session, self.moment, files = opened
-            self.edits.follow(files)
+            self.session, self.snapshot, files = opened
+            self.watcher.follow(files)
             self.source = source
             self.error = None
             self._backlog = 0.0
             self._intervened = False
-            self.wish = self._submitted = wish
+            self.request = self._submitted = request
             self.notify(notice)
 
         self.opening = source
@@ -249,11 +249,11 @@ class Player:
         if future is None:
             return
         self.opening = None
-        if future.exception() is None or self.moment is None:
+        if future.exception() is None or self.snapshot is None:
             return self._on_done(future.result())
         self.error = future.exception()
         if self._on_done == self._publish:
             self.failure = self.error
-            self.wish = PlaybackRequest(self.moment.frame.step, False, focus=self.wish.focus)
-            self._submitted = self.wish
+            paused = PlaybackRequest(self.snapshot.frame.step, False, focus=self.request.focus)
+            self.request = self._submitted = paused
         return None

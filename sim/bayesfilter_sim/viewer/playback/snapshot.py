@@ -96,14 +96,14 @@ def _cell_size(belief: Any) -> float | None:
     return float(belief.lattice.sides.prod()) if hasattr(belief, "lattice") else None
 
 
-def take_snapshot(session: Session, wish: PlaybackRequest, exact: bool) -> DisplaySnapshot:
+def take_snapshot(session: Session, request: PlaybackRequest, exact: bool) -> DisplaySnapshot:
     """The session's current step. `exact` is as for `Session.result`."""
     frame = session.run.frame
-    focus = wish.focus if wish.focus in frame.filters else next(iter(frame.filters))
-    predicting = wish.predicting and frame.filters[focus].updated and frame.step > 0
+    focus = request.focus if request.focus in frame.filters else next(iter(frame.filters))
+    predicting = request.predicting and frame.filters[focus].updated and frame.step > 0
     plane = heatmaps.plane_of(session.run.world)
     displays = {
-        name: _filter_display(session, plane, name, name == focus, predicting, wish.playing)
+        name: _filter_display(session, plane, name, name == focus, predicting, request.playing)
         for name in frame.filters
     }
     fixes = [

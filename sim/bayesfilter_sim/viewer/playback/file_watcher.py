@@ -7,7 +7,7 @@ from pathlib import Path
 POLL = 0.2
 
 
-class Edits:
+class FileWatcher:
     def __init__(self) -> None:
         self.stamps: dict[Path, object] = {}
         self._checked_at = 0.0

@@ -159,7 +159,7 @@ FORMATS = {".png": Recorder, ".gif": Gif, ".mp4": Mp4}
 
 
 @contextmanager
-def recording(path: Path) -> Iterator[Recorder]:
+def open_recorder(path: Path) -> Iterator[Recorder]:
     """A recorder whose file becomes `path` if the block succeeds. A bad path raises at once."""
     kind = FORMATS.get(path.suffix.lower())
     if kind is None:
