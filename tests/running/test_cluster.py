@@ -66,9 +66,9 @@ def test_a_cluster_from_healthy_to_gone(cluster, run, diary, monkeypatch):
         ran = run("test", "a.toml", "--scheduler", cluster.address)
         assert ran.status == 2 and "no workers" in ran.err
 
-    census = module._Census.__call__
+    census = module._ThreadCount.__call__
     monkeypatch.setattr(
-        module._Census, "__call__", lambda self: (census(self), cluster.scheduler.kill())[0]
+        module._ThreadCount, "__call__", lambda self: (census(self), cluster.scheduler.kill())[0]
     )
     ran = run("test", "a.toml", "--scheduler", cluster.address)
     assert ran.status == 2 and "connection was lost" in ran.err and "Traceback" not in ran.err

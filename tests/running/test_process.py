@@ -45,8 +45,8 @@ exec(inside, {"__name__": "llvmlite.binding.ffi", "press": press, "os": os})
 while True: time.sleep(0.01)
 """,
     "as the workers start": """
-from bayesfilter_sim.batch.workers import _deaf_to_ctrl_c
-with _deaf_to_ctrl_c():
+from bayesfilter_sim.batch.workers import _ctrl_c_deferred
+with _ctrl_c_deferred():
     press()
 """,
     "as a kernel returns": "try:\n    press()\nfinally:\n    raise SystemError",
