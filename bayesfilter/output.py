@@ -45,7 +45,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def blaming(path: Path) -> Iterator[None]:
-    """Name `path` if the block runs out of room, since a failed write names no file."""
+    """Put `path` into an out-of-space error from the block, since a failed write names no file."""
     try:
         yield
     except OSError as error:
@@ -72,7 +72,7 @@ def _same_file(one: Path, other: Path) -> bool:
 
 
 def _flush(scratch: Path) -> None:
-    """Without this, a power cut or a disk that says late that it is full could empty the file."""
+    """Force the data to disk, or a power cut or a late out-of-space error could empty the file."""
     with scratch.open("rb+") as file:
         try:
             os.fsync(file.fileno())
@@ -82,6 +82,7 @@ def _flush(scratch: Path) -> None:
 
 
 def _reserve(scratch: Path, target: Path, path: Path) -> None:
+    """Create the scratch file, and raise now if `path` will not be writable."""
     try:
         if target.exists():  # It may be read-only or, on Windows, held open by a spreadsheet.
             os.close(os.open(target, os.O_WRONLY))

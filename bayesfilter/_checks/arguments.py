@@ -51,7 +51,7 @@ def generator(rng: Any) -> np.random.Generator:
 
 
 def deviations(name: str, value: ArrayLike, size: int) -> Array:
-    """`size` amounts of noise, from one for all or from one each."""
+    """`size` standard deviations, from one for all components or from one for each."""
     given = floats(name, value)
     given = vector(name, given, size if given.ndim else 1)
     for extreme in given.min(), given.max():
@@ -62,12 +62,13 @@ def deviations(name: str, value: ArrayLike, size: int) -> Array:
 def vector(name: str, value: ArrayLike, size: int | None = None, *, missing: bool = False) -> Array:
     """A finite vector, from a scalar, a flat list, a row or a column. `missing` allows NaN."""
     array = floats(name, value)
-    if array.shape == (size,) and size and (_bounded(array) if missing else _finite(array)):
+    is_valid = _has_no_infinity(array) if missing else _is_finite(array)
+    if is_valid and size and array.shape == (size,):
         return array
     if array.size not in (*array.shape, 1) or array.size == 0 or size not in (None, array.size):
         wanted = "be a vector" if size is None else f"have shape ({size},)"
         raise ValueError(f"{name} must {wanted}, but has shape {array.shape}")
-    if not (_bounded(array) if missing else _finite(array)):
+    if not is_valid:
         raise ValueError(f"{name} must be finite, but is {array.ravel()}")
     return array.reshape(-1)
 
@@ -80,7 +81,7 @@ def matrix(
     wanted = (rows or array.shape[0], columns or array.shape[1])
     if array.shape != wanted or array.size == 0:
         raise ValueError(f"{name} must be a matrix of shape {wanted}, but has shape {array.shape}")
-    if not _finite(array):
+    if not _is_finite(array):
         raise ValueError(f"{name} must be finite")
     return array
 
@@ -121,6 +122,7 @@ def count(name: str, value: Any, low: int, high: int) -> int:
 
 
 def _converted(value: Any) -> Array:
+    """Any array-like as floats. Masked entries become NaN, and durations become seconds."""
     listed = isinstance(value, list | tuple)
     if listed and _holds_mask(value):
         return np.array([_converted(row) for row in value])
@@ -156,7 +158,7 @@ def _entry(value: Any) -> float:
 
 
 def _holds_mask(rows: list[Any] | tuple[Any, ...]) -> bool:
-    """numpy drops the masks of arrays inside a list, and would use the numbers under them."""
+    """Whether a nested list holds a masked array, whose mask `np.array` would silently drop."""
     kinds = set(map(type, rows))
     if kinds <= _PLAIN:
         return False
@@ -168,14 +170,14 @@ def _holds_mask(rows: list[Any] | tuple[Any, ...]) -> bool:
     )
 
 
-def _finite(array: Array) -> bool:
+def _is_finite(array: Array) -> bool:
     # On a few numbers, Python's sum is several times quicker than numpy's reductions.
     small = array.size <= 64 and math.isfinite(sum(array.ravel().tolist()))
     return small or bool(np.isfinite(array).all())
 
 
-def _bounded(array: Array) -> bool:
-    """Whether no entry is infinite. Both infinities hold the byte 0xF0, and most numbers do not."""
-    return (array.size <= 64 and 0xF0 not in array.tobytes()) or not np.count_nonzero(
-        np.isinf(array)
-    )
+def _has_no_infinity(array: Array) -> bool:
+    # A quick test for short arrays: both infinities hold the byte 0xF0, and most numbers do not.
+    if array.size <= 64 and 0xF0 not in array.tobytes():
+        return True
+    return not np.count_nonzero(np.isinf(array))

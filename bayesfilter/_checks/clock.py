@@ -9,7 +9,10 @@ from bayesfilter._checks import arguments, labelled
 
 
 class Clock:
-    """Reads stamps of the same kind as `start`. Dates count from it, which keeps nanoseconds."""
+    """Converts stamps of the same kind as `start` to seconds.
+
+    Dates are counted from `start`, so that a float can hold their nanoseconds.
+    """
 
     def __init__(self, start: Any) -> None:
         self._kind = _kind(start)

@@ -43,9 +43,9 @@ def frame(columns: Mapping[Any, Any]) -> Any:
 
 
 def aligned(name: str, value: Any, index: Any, axes: Sequence[int] = (0,)) -> Any:
-    """`value`, with each of `axes` that holds the labels of `index` put in the order of those.
+    """`value`, reordered to match `index` along each of `axes` that has the same labels.
 
-    Other labels say nothing about the order, which then stays.
+    An axis with other labels keeps its order.
     """
     if index is None or not is_pandas(value):
         return value
@@ -61,7 +61,10 @@ def aligned(name: str, value: Any, index: Any, axes: Sequence[int] = (0,)) -> An
 
 
 def positions(name: str, index: Any, labels: Sequence[Hashable]) -> NDArray[np.intp]:
-    """Where each of `labels` is in an index of as many. Mere row numbers keep their order."""
+    """The position of each of `labels` in an index of the same length.
+
+    An index of row numbers, and not of these labels, is matched by position.
+    """
     found = {label: position for position, label in enumerate(index.tolist())}
     if found.keys() == set(labels):
         return np.array([found[label] for label in labels], np.intp)
@@ -80,7 +83,7 @@ def is_default(index: Any) -> bool:
 
 
 def require_ascending(name: str, index: Any) -> None:
-    """Raise if the index is numbers out of order, which may or may not name cells."""
+    """Raise for an index of numbers out of order, as it is unclear whether they name cells."""
     if index.dtype.kind in "iuf" and not index.is_monotonic_increasing:
         raise _unclear(name)
 

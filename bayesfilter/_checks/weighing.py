@@ -1,4 +1,4 @@
-"""Asking a reading, which may be a user's own, how well it fits each of many states."""
+"""Evaluating the log-likelihood of a reading, which may be a user's own, at many states."""
 
 import math
 
@@ -26,7 +26,8 @@ def log_likelihoods(reading: Reading, states: Array) -> Array:
 def where_defined(reading: Reading, states: Array) -> Array:
     """As `log_likelihoods`, for states that the library made up: -inf where the model fails.
 
-    Such a state may lie beyond the edge of a user's map, or under a square root's zero.
+    Such a state may lie outside the model's domain, as beyond the edge of a user's map. If the
+    model raises, the states are halved again and again to find those at fault.
     """
     try:
         with np.errstate(all="ignore"):

@@ -123,7 +123,7 @@ class Mass:
         if self.storage != EXTENDED:
             return self.values
         out = buffers.empty(self.values.shape[1])
-        extended.to_plain(self.values, out, 1.0, 0.0)
+        extended.to_plain(self.values, out, 0.0)
         return out
 
     def logs(self) -> Array:

@@ -129,9 +129,9 @@ def gaussian_operator(gaussians: Gaussians, cells: NDArray[np.int32], space: Spa
     covs = covs - np.diag(variances) - sum(term.cov for term in terms)
     if terms:
         covs[np.abs(covs) < 1e-11 * gaussians.covs.max()] = 0.0
-    lattice_margins = sum(
-        (term.radius * np.abs(term.step) for term in terms), np.zeros(len(variances))
-    )
+    lattice_margins = np.zeros(len(variances))
+    for term in terms:
+        lattice_margins += term.radius * np.abs(term.step)
     # The links end on a padded space, of which the last convolution keeps only the real cells.
     axes = []
     origin = np.zeros(len(fractions))
@@ -141,9 +141,8 @@ def gaussian_operator(gaussians: Gaussians, cells: NDArray[np.int32], space: Spa
         high = size - 1
         if edge != WRAP:
             # The links may end outside, from where the convolutions bring mass back.
-            margin = (
-                int(6 * math.sqrt(max(covs[:, axis, axis].max(), 0.0)) + lattice_margins[axis]) + 2
-            )
+            std = math.sqrt(max(covs[:, axis, axis].max(), 0.0))
+            margin = int(6 * std + lattice_margins[axis]) + 2
             beyond = radius + 1 + (margin if terms else 0)
             if terms:
                 # From further out nothing comes back, and lattice terms need their whole margin.
@@ -151,16 +150,14 @@ def gaussian_operator(gaussians: Gaussians, cells: NDArray[np.int32], space: Spa
                 beyond += margin + 1
             ends = (means[:, axis].min() - margin, means[:, axis].max() + margin)
             low, high = (min(max(round(end), -beyond), size - 1 + beyond) for end in ends)
-        axes.append(
-            taps(_gaussian_taps(low, fractions[axis], variances[axis]), high - low + 1, size, edge)
-        )
+        pairs = _gaussian_taps(low, fractions[axis], variances[axis])
+        axes.append(taps(pairs, high - low + 1, size, edge))
         origin[axis] = low
     edges = tuple(WRAP if edge == WRAP else CLAMP for edge in space.edges)
     padded = Space(tuple(axis.size_in for axis in axes), origin, np.ones(len(axes)), edges)
     convolutions = [*(term.convolution(padded.shape) for term in terms), Convolution.of(axes)]
-    return reduce(
-        Composition, convolutions, _links(Gaussians(means - origin, covs, groups), cells, padded)
-    )
+    links = _links(Gaussians(means - origin, covs, groups), cells, padded)
+    return reduce(Composition, convolutions, links)
 
 
 def _split_noise(

@@ -1,7 +1,7 @@
 """A short vector that kernels keep in registers: the type, and its arithmetic.
 
-LLVM maps the vectors to whatever registers the processor has. `_kalman.matrices` and
-`_grid.lanes` add the loads, stores and bit tricks that each needs.
+LLVM maps the vectors to whatever registers the processor has. `kalman/matrices.py` and
+`grid/vectors.py` add the loads, stores and bit tricks that each needs.
 """
 
 import operator

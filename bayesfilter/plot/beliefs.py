@@ -20,7 +20,7 @@ from bayesfilter.beliefs.beta import Beta
 from bayesfilter.beliefs.grid import Grid
 from bayesfilter.beliefs.particles import Particles
 from bayesfilter.plot import maps
-from bayesfilter.plot.style import DRAWN, fade, next_color, plain
+from bayesfilter.plot.style import DRAWN, escaped, fade, next_color
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Floor, Labels
 
@@ -76,7 +76,7 @@ def _components(belief: Any, components: Iterable[int] | int | None) -> tuple[in
 
 @singledispatch
 def _draw(belief: Any, ax: Axes, shown: tuple[int, ...], color: str) -> Artist:
-    """Anything with a mean and a covariance: a bell, or the 50% and 95% ellipses."""
+    """Anything with a mean and a covariance: the normal density, or the 50% and 95% ellipses."""
     mean = belief.mean[list(shown)]
     cov = belief.cov[np.ix_(shown, shown)]
     if len(shown) == 1:
@@ -107,17 +107,17 @@ def _beta(belief: Beta, ax: Axes, shown: tuple[int, ...], color: str) -> Artist:
 
 @_draw.register
 def _particles(belief: Particles, ax: Axes, shown: tuple[int, ...], color: str) -> Artist:
-    # Resampled, so that the dots are as dense as the belief and weightless ones set no limits.
+    # Resampling makes the dots as dense as the belief, and drops those of negligible weight.
     dots = belief.resampled(MAX_DOTS).states
     mean = belief.mean
-    if belief.angles:  # In one piece, around the mean.
+    if belief.angles:  # Keep the particles in one piece around the mean, not split at ±π.
         dots = mean + wrapped(dots - mean, belief.angles)
     dots = dots[:, shown]
     if len(shown) == 1:
         copies, edges = np.histogram(dots, int(np.clip(belief.effective_size**0.5, 10, 50)))
         return _stairs(ax, copies / MAX_DOTS, edges, color)
-    places, copies = np.unique(dots, axis=0, return_counts=True)
-    xs, ys = places.T
+    points, copies = np.unique(dots, axis=0, return_counts=True)
+    xs, ys = points.T
     return ax.scatter(xs, ys, s=copies.clip(2, 200), color=color, alpha=0.4, linewidths=0)
 
 
@@ -138,7 +138,7 @@ def _grid(belief: Grid, ax: Axes, shown: tuple[int, ...], color: str) -> Artist:
         walls = ~(space.free if shown == (0, 1) else space.free.T)
         options["aspect"] = "equal"
         ax.imshow(2 * walls, cmap=maps.SHADES, vmin=0, vmax=2, **options)
-    # The square root keeps faint places visible beside a peak.
+    # The square root keeps faint modes visible beside a peak.
     image = ax.imshow(mass.T, cmap=fade(color), norm=PowerNorm(0.5, 0, mass.max()), **options)
     ax.figure.colorbar(image, ax=ax, label="probability of a cell", shrink=0.8)
     return image
@@ -146,15 +146,17 @@ def _grid(belief: Grid, ax: Axes, shown: tuple[int, ...], color: str) -> Artist:
 
 def _bars(belief: Grid, space: Labels, ax: Axes, color: str) -> Artist:
     kept = np.sort(np.argsort(-belief.probabilities, kind="stable")[:MAX_BARS])
-    shares = belief.probabilities[kept]
-    names = [plain(space.names[i]) for i in kept]
-    bars = ax.bar(names, shares, color=color)
+    probabilities = belief.probabilities[kept]
+    names = [escaped(space.names[i]) for i in kept]
+    bars = ax.bar(names, probabilities, color=color)
     width = 0.8 / len(ax.containers)
     for index, group in enumerate(ax.containers):  # Side by side with the beliefs drawn before.
         for bar in group:
             bar.set(x=round(bar.get_center()[0]) - 0.4 + index * width, width=width)
-    for bar, share in zip(bars, shares if len(kept) <= 12 else [], strict=False):
-        ax.annotate(f"{share:.3g}", (0.5, 1), xycoords=bar, ha="center", va="bottom", size="small")
+    for bar, probability in zip(bars, probabilities if len(kept) <= 12 else [], strict=False):
+        ax.annotate(
+            f"{probability:.3g}", (0.5, 1), xycoords=bar, ha="center", va="bottom", size="small"
+        )
     ax.set(xlabel="", ylabel="probability")
     ax.tick_params("x", labelrotation=90 if sum(map(len, names)) > 50 else 0)
     return bars.patches[0]

@@ -20,10 +20,11 @@ SHADES = ListedColormap(["#ffffff", "#e3e5e8", INK])
 # Larger maps are drawn with merged pixels, since matplotlib needs many bytes for each.
 MAX_SIDE = 2_000
 MAX_CELLS = 50_000
-# A place is the cells within this many metres of a peak. The likeliest few are marked.
-PLACE_RADIUS = 1.0
-MAX_PLACES = 8
-LEAST_PLACE = 0.02
+# A mode is the cells within this many metres of a peak.
+MODE_RADIUS = 1.0
+# The most modes that are marked, and the least probability of one.
+MAX_MODES = 8
+LEAST_MODE = 0.02
 
 
 def floor(occupancy_map: OccupancyMap, ax: Axes | None = None) -> Axes:
@@ -52,32 +53,32 @@ def floor(occupancy_map: OccupancyMap, ax: Axes | None = None) -> Axes:
 
 
 def pose_cells(pose_grid: Any, ax: Axes, color: str) -> Artist:
-    """Shade a pose grid's cells, and ring each likely place with its heading and probability."""
+    """Shade a pose grid's cells, and ring each likely mode with its heading and probability."""
     states = np.asarray(pose_grid.states)
     weights = np.array(pose_grid.weights, dtype=float)
-    if pose_grid.elsewhere >= LEAST_PLACE:
+    if pose_grid.elsewhere >= LEAST_MODE:
         ax.set_title(f"{pose_grid.elsewhere:.0%} spread evenly over the map", loc="left", size=10)
     best = np.argsort(-weights)[:MAX_CELLS]
-    places, which = np.unique(states[best, :2], axis=0, return_inverse=True)
-    mass = np.bincount(which.ravel(), weights[best], len(places))
+    positions, which = np.unique(states[best, :2], axis=0, return_inverse=True)
+    mass = np.bincount(which.ravel(), weights[best], len(positions))
     yaw = pose_grid.floor.origin[2]
     half = pose_grid.cell / 2
     square = Affine2D().rotate(yaw).transform(half * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]))
     shades = fade(color)(np.sqrt(mass / mass.max(initial=1e-300)))
-    cells = ax.add_collection(PolyCollection(list(places[:, None] + square), fc=shades, lw=0))
+    cells = ax.add_collection(PolyCollection(list(positions[:, None] + square), fc=shades, lw=0))
 
-    for _ in range(MAX_PLACES if len(states) else 0):
+    for _ in range(MAX_MODES if len(states) else 0):
         x, y, heading = states[weights.argmax()]
-        near = np.hypot(states[:, 0] - x, states[:, 1] - y) < PLACE_RADIUS
+        near = np.hypot(states[:, 0] - x, states[:, 1] - y) < MODE_RADIUS
         share = weights[near].sum()
         weights[near] = 0.0
-        if share >= LEAST_PLACE:
-            _mark_place(ax, (x, y), heading, f"{share:.0%}", color)
+        if share >= LEAST_MODE:
+            _mark_mode(ax, (x, y), heading, f"{share:.0%}", color)
     return cells
 
 
-def _mark_place(ax: Axes, xy: tuple[float, float], heading: float, text: str, color: str) -> None:
-    """Sized in points, since on a whole building a cell is too small to see."""
+def _mark_mode(ax: Axes, xy: tuple[float, float], heading: float, text: str, color: str) -> None:
+    """A ring, an arrow and a label, sized in points since a cell may be too small to see."""
     ax.plot(*xy, "o", markersize=16, markerfacecolor="none", color=color, markeredgewidth=1.5)
     cos, sin = math.cos(heading), math.sin(heading)
     offset: dict[str, Any] = {"xy": xy, "textcoords": "offset points"}

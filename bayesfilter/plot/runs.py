@@ -17,7 +17,7 @@ from bayesfilter._grid.moments import intervals
 from bayesfilter._math.angles import wrap, wrapped
 from bayesfilter.beliefs.beta import Beta
 from bayesfilter.beliefs.particles import Particles
-from bayesfilter.plot.style import DRAWN, INK, PALETTE, next_color, plain
+from bayesfilter.plot.style import DRAWN, INK, PALETTE, escaped, next_color
 from bayesfilter.protocols import Array
 from bayesfilter.spaces import Labels, Space
 
@@ -47,8 +47,8 @@ def run(
     steps = np.arange(len(means)) if times is None else _times(times, len(means))
     if isinstance(space := getattr(source, "space", None), Labels):
         panels = _panels(axes, 1)
-        shares = _series(result, "probabilities", "probabilities", 2, track)[0]
-        _label_lines(panels[0], steps, shares, space)
+        probabilities = _series(result, "probabilities", "probabilities", 2, track)[0]
+        _label_lines(panels[0], steps, probabilities, space)
     else:
         shown = _shown(components, names, means.shape[1])
         true = None if truth is None else _truth(truth, means)
@@ -73,7 +73,11 @@ def run(
 
 
 def _series(result: Any, one: str, many: str, ndim: int, track: int | None) -> tuple[Array, Any]:
-    """An attribute over time, and an object that knows the space and the angles."""
+    """A quantity at each step, and an object that knows the space and the angles.
+
+    Its attribute is `one` on a belief and `many` on a sequence's result. One track of it has `ndim`
+    axes.
+    """
     if hasattr(result, "means"):
         values = getattr(result, many)
         source = result
@@ -90,7 +94,7 @@ def _series(result: Any, one: str, many: str, ndim: int, track: int | None) -> t
 def _band(
     result: Any, source: Any, means: Array, probability: float, track: int | None
 ) -> tuple[Array, Array]:
-    """How far the band reaches below and above the means: equal tails, where they are known."""
+    """How far the credible interval reaches below and above the means."""
     if isinstance(result, Sequence) and all(isinstance(each, Beta) for each in result):
         ends = np.array([each.interval(probability) for each in result])
         return means - ends[:, :1], ends[:, 1:] - means
@@ -98,8 +102,10 @@ def _band(
         ends = np.array([_particle_offsets(each, probability) for each in result])
         return -ends[:, 0], ends[:, 1]
     if isinstance(space := getattr(source, "space", None), Space):
-        shares = _series(result, "probabilities", "probabilities", 1 + len(space.shape), track)[0]
-        rows = shares.reshape(len(means), -1)
+        probabilities = _series(
+            result, "probabilities", "probabilities", 1 + len(space.shape), track
+        )[0]
+        rows = probabilities.reshape(len(means), -1)
         each = [intervals(space, rows, axis, probability) for axis in range(means.shape[1])]
         low, high = np.stack(each, axis=-1)
         return means - low, high - means
@@ -158,9 +164,9 @@ def _panels(axes: Axes | Iterable[Axes] | None, count: int) -> list[Axes]:
     return panels
 
 
-def _label_lines(ax: Axes, steps: ArrayLike, shares: Array, space: Labels) -> None:
-    """The labels that are ever the most probable, as many as there are colours."""
-    kept = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[: len(PALETTE)])
+def _label_lines(ax: Axes, steps: ArrayLike, probabilities: Array, space: Labels) -> None:
+    """Plot the probabilities of the labels that peak highest, as many as there are colours."""
+    kept = np.sort(np.argsort(-probabilities.max(axis=0), kind="stable")[: len(PALETTE)])
     for color, index in zip(PALETTE, kept, strict=False):
-        ax.plot(steps, shares[:, index], color=color, label=plain(space.names[index]))
+        ax.plot(steps, probabilities[:, index], color=color, label=escaped(space.names[index]))
     ax.set(ylabel="probability", ylim=(-0.03, 1.03))

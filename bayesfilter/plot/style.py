@@ -6,7 +6,7 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgba
 # Okabe and Ito's palette, without its yellow, which is faint on white.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 INK = "#2b2f36"
-# The id of the one artist that stands for each thing drawn.
+# One artist of each belief or run gets this id, so that `next_color` can count them.
 DRAWN = "bayesfilter"
 
 
@@ -20,6 +20,6 @@ def fade(color: str) -> LinearSegmentedColormap:
     return LinearSegmentedColormap.from_list("fade", [to_rgba(color, 0), to_rgba(color, 1)])
 
 
-def plain(name: object) -> str:
+def escaped(name: object) -> str:
     """Text that matplotlib will not read as mathematics."""
     return str(name).replace("$", r"\$")

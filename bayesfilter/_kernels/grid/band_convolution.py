@@ -204,7 +204,8 @@ def _finish_band(bands: Bands, band: int, first: int, stop: int, lines: Array) -
     for i in range(length):
         low = vec.exponent(lines[_PEAKS, i]) - TOP
         lines[_TOPS, i] = lines[_TOPS, i] if low > -np.inf else low
-        lines[_BOUNDS, i] = low = vec.maximum(low, -1020.0)
+        low = vec.maximum(low, -1020.0)
+        lines[_BOUNDS, i] = low
         lines[_PEAKS, i] = vec.power_of_two(-low, 0)
         high = vec.maximum(lines[_TOPS, i] + low, high)
     for i in range(length):
@@ -245,13 +246,14 @@ def convolve_bands(
         _fold_exponents(along, level, lines, row_weights, lines, _TOPS * lines.shape[1])
         fill(0.0, lines, _PEAKS * lines.shape[1], length)
         for step in range(first, (stop + SHORT - 1) & -SHORT, 4):
+            # Rows come in groups of SHORT, each in two halves. The last group may overlap.
             row = min(step & -SHORT, height - SHORT) + (step & 4)
             top = -np.inf
             for j in range(len(reads)):
                 i = max(sources[row + j], 0)
                 top = vec.maximum(tops[POWER, row + (j & 3)], top)
                 reads[j, 0], reads[j, 1] = i * size, band_of(i, source) * size
-            if top == -np.inf:
+            if top == -np.inf:  # All four rows are zero.
                 fill(0.0, out, row * length, 4 * length)
                 continue
             weights = column_weights, (step & -SHORT) * taps + (step & 4), lanes
@@ -259,7 +261,8 @@ def convolve_bands(
             weights = row_weights, zero, lanes
             exact = _convolve_rows(lines, along, weights, factor, out, row * length, zero + _PEAKS)
             if exact < 4 * ((length + SHORT - 1) & -SHORT):
-                # With huge weights, every sum that is not all zeros ends above the floor.
+                # Some sums are under the floor, which is exact only if they are truly zero. With
+                # huge weights every other sum ends above the floor, so the counts must agree.
                 for j in range(len(reads)):
                     reads[j, 1] = 0
                 weights = huge, zero, zero

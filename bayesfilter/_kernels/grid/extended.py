@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import kernel, variable
 from bayesfilter._kernels.grid import vectors as vec
-from bayesfilter._kernels.grid.plain import extremes, inlined, total_of
+from bayesfilter._kernels.grid.plain import extremes, inlined, rescale, total_of
 from bayesfilter.protocols import Array
 
 LN2 = math.log(2)
@@ -51,17 +51,17 @@ def normalize(values: Array, plain: Array) -> tuple[float, float, float]:
     Returns the total's mantissa and exponent, and the least finite exponent of the values.
     """
     lowest, top = extremes(values[1], -np.inf, plain[:0])
-    to_plain(values, plain, 1.0, top)
+    to_plain(values, plain, top)
     total = total_of(plain, variable(0), len(plain))
-    to_plain(values, plain, 1 / total, top)
+    rescale(plain, total)
     return vec.mantissa(total) if total else 0.0, top + vec.exponent(total), lowest
 
 
 @kernel(_nrt=False, fastmath=False)
-def to_plain(values: Array, out: Array, scale: float, top: float) -> None:
-    """out = values scale / 2**top, with 0 for what underflows."""
+def to_plain(values: Array, out: Array, top: float) -> None:
+    """out = values / 2**top, with 0 for what underflows."""
     for i in range(len(out)):
-        out[i] = values[0, i] * scale * vec.power_of_two(values[1, i] - top, 0)
+        out[i] = values[0, i] * vec.power_of_two(values[1, i] - top, 0)
 
 
 @kernel(_nrt=False)
