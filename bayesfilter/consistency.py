@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments
 from bayesfilter._checks.roles import with_angles
-from bayesfilter._kernels.kalman.packing import NIS, SCORES, SLOPES
 from bayesfilter._math.angles import wrap, wrapped
-from bayesfilter.beliefs.gaussian import Gaussian
+from bayesfilter.beliefs.gaussian import Gaussian, expected_reading
+from bayesfilter.beliefs.square_root import last_nis
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.models.linear import LinearSensor
-from bayesfilter.protocols import Array, NoisyReading
+from bayesfilter.protocols import Array, HasCov, HasLoops, NoisyReading, angles_of, offers, space_of
 
 
 def innovation(belief: Any, reading: NoisyReading) -> tuple[Array, Array]:
@@ -30,12 +30,9 @@ def innovation(belief: Any, reading: NoisyReading) -> tuple[Array, Array]:
 
 
 def projection(belief: Any, reading: NoisyReading) -> tuple[Array, Array, Array]:
-    """The residual, and roots of the belief's share of its covariance and of the noise's."""
-    gaussian = _as_gaussian(belief)._prepare_reading(reading)[0]
-    kind, expected, matrix, noise = gaussian._linearize(reading, len(reading.value))
-    spread = matrix if kind == SLOPES else matrix @ gaussian._root().T
-    angles = with_angles(reading, gaussian.angles).angles
-    return wrapped(reading.value - expected, angles), spread, noise
+    """The residual, and square roots of the two terms of its covariance, H P H' and R."""
+    expected, spread, noise, angles = expected_reading(_as_gaussian(belief), reading)
+    return wrapped(reading.value - expected, with_angles(reading, angles).angles), spread, noise
 
 
 def nis(belief: Any, reading: NoisyReading) -> float:
@@ -45,7 +42,7 @@ def nis(belief: Any, reading: NoisyReading) -> float:
     for each of them. It is infinite for an impossible reading.
     """
     try:
-        return float(_as_gaussian(belief).innovate(reading)._packed()[SCORES, NIS])
+        return last_nis(_as_gaussian(belief).innovate(reading))
     except ImpossibleReading:
         return math.inf
 
@@ -57,11 +54,13 @@ def nees(belief: Any, truth: ArrayLike) -> float:
     the belief is certain of something false.
     """
     gaussian = _as_gaussian(belief)
-    truth = arguments.vector("truth", truth, gaussian._size)
-    for axis, _, period in getattr(getattr(belief, "space", belief), "loops", ()):
+    truth = arguments.vector("truth", truth, len(gaussian.mean))
+    domain = space_of(belief) or belief
+    for axis, _, period in domain.loops if offers(domain, HasLoops) else ():
         mean = gaussian.mean[axis]
         truth[axis] = mean + wrap(truth[axis] - mean, period)
-    return nis(gaussian, _perfect_sensor(len(truth))(truth))
+    # The NIS of a zero-noise reading of the whole state is the NEES, even where P is singular.
+    return nis(gaussian, _zero_noise_sensor(len(truth))(truth))
 
 
 def gate(belief: Any, reading: NoisyReading, probability: float = 0.99) -> bool:
@@ -78,14 +77,14 @@ def gate(belief: Any, reading: NoisyReading, probability: float = 0.99) -> bool:
 def _as_gaussian(belief: Any) -> Gaussian:
     if isinstance(belief, Gaussian):
         return belief
-    cov = None if isinstance(belief, type) else getattr(belief, "cov", None)
-    if cov is None:
+    # Asking the class first avoids computing the covariance twice.
+    if isinstance(belief, type) or not (offers(type(belief), HasCov) or offers(belief, HasCov)):
         raise ValueError(f"belief must have a mean and a cov, but is {belief!r}")
-    return Gaussian(belief.mean, cov, getattr(belief, "angles", ()))
+    return Gaussian(belief.mean, belief.cov, angles_of(belief))
 
 
 @lru_cache(maxsize=8)
-def _perfect_sensor(size: int) -> LinearSensor:
+def _zero_noise_sensor(size: int) -> LinearSensor:
     return LinearSensor(np.eye(size), 0.0)
 
 

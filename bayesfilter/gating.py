@@ -15,12 +15,13 @@ import numpy as np
 from bayesfilter._checks import arguments
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.beliefs.grid import Grid
-from bayesfilter.beliefs.particles import Particles
+from bayesfilter.beliefs.particles import Particles, settings_of
+from bayesfilter.beliefs.square_root import with_evidence
 from bayesfilter.consistency import nis, projection, threshold
 from bayesfilter.errors import ImpossibleReading
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, HasNoise, NoisyReading, offers
 
-# One belief explains a reading clearly better than another at half the distance from it.
+# A belief fits a reading clearly better than another if its squared distance is this much smaller.
 CLEARLY = 4.0
 # The variance of an angle about which nothing is known.
 ANY_ANGLE = math.pi**2 / 3
@@ -48,7 +49,7 @@ class Gated:
         self._probability = arguments.number("probability", probability, low=0, high=1)
         self._patience = arguments.count("patience", patience, 1, 1_000_000)
         self._accepted = True
-        # By the components that their readings bear on, so one sensor does not undo another's.
+        # Keyed by the components that the readings measure, so that each sensor has its own.
         self._candidates: dict[bytes, _Candidate] = {}
 
     @property
@@ -93,7 +94,7 @@ class Gated:
 
     def innovate(self, reading: Any, /) -> Self:
         """Use the reading if it passes the gate. One that has no Gaussian noise always does."""
-        if not (hasattr(reading, "noise_root") and hasattr(reading, "value")):
+        if not (offers(reading, HasNoise) and offers(reading, NoisyReading)):
             belief = self._belief.innovate(reading)
             return self._with(belief, self._surviving(reading, None, 0.0), True)
         seen = int(np.count_nonzero(~np.isnan(reading.value)))
@@ -117,11 +118,11 @@ class Gated:
     def _surviving(
         self, reading: Any, score: float | None, limit: float
     ) -> dict[bytes, _Candidate]:
-        """The candidates after an accepted reading, less those that it speaks clearly against."""
+        """The candidates after an accepted reading, less those that it clearly contradicts."""
         survivors = {}
         for key, (belief, support) in self._candidates.items():
             if (np.abs(belief.mean - self.mean) <= np.sqrt(self.cov.diagonal())).all():
-                continue  # It has come back to the belief.
+                continue  # The candidate is within one standard deviation of the belief.
             own = 0.0 if score is None else nis(belief, reading)
             if score is None or own <= limit:
                 with suppress(ImpossibleReading):
@@ -151,10 +152,12 @@ class Gated:
         The old one keeps its support if it is clearly nearer: it then only lags behind an error
         that still grows, or was linearized too far away.
         """
-        mean, support = self.mean, 1
+        mean = self.mean
+        support = 1
         if old and (own := _distance(self._belief, old.belief.mean, reading)[1]) < distance:
             support += old.support if CLEARLY * own < distance else 0
-            mean, distance = old.belief.mean, own
+            mean = old.belief.mean
+            distance = own
         return _Candidate(_widened(self._belief, mean, distance, reading), support)
 
 
@@ -193,11 +196,12 @@ def _widened(belief: Any, mean: Array, distance: float, reading: Any) -> Any:
         variances = _variances(belief) * (1 + distance)
     angles = list(belief.angles)
     variances[angles] = np.minimum(variances[angles], ANY_ANGLE)
-    wide = _gaussian(belief, mean, variances)._with_evidence(belief.log_evidence)
+    wide = with_evidence(_gaussian(belief, mean, variances), belief.log_evidence)
     result: Any = wide.innovate(reading)
     if isinstance(belief, Grid):
         return Grid.from_belief(result, belief.space)
     if isinstance(belief, Particles):
-        result = Grid.from_belief(result, belief._space) if belief._space else result
-        return Particles.from_belief(result, len(belief), adapt=belief._adapt)
+        space, adapt = settings_of(belief)
+        result = Grid.from_belief(result, space) if space else result
+        return Particles.from_belief(result, len(belief), adapt=adapt)
     return result

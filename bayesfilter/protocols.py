@@ -47,6 +47,51 @@ class Belief(Protocol):
         """Bayes' theorem: p(x | z) = p(z | x) p(x) / p(z)."""
 
 
+class HasMean(Protocol):
+    """A belief with a mean (n,)."""
+
+    mean: Array
+
+
+class HasCov(HasMean, Protocol):
+    """A belief with a covariance (n, n) too."""
+
+    cov: Array
+
+
+class HasAngles(Protocol):
+    """A belief that lists the components that are angles."""
+
+    angles: tuple[int, ...]
+
+
+class HasSpace(Protocol):
+    """A belief over the cells of a space."""
+
+    space: Any
+
+
+class HasLoops(Protocol):
+    """A belief or a space with the component, middle and period of other axes that wrap."""
+
+    loops: tuple[tuple[int, float, float], ...]
+
+
+class SampledBelief(Belief, Protocol):
+    """A belief that particles can be drawn from."""
+
+    def sample(self, count: int, rng: np.random.Generator, /) -> Array:
+        """States (count, n)."""
+
+
+def angles_of(belief: object) -> tuple[int, ...]:
+    return belief.angles if offers(belief, HasAngles) else ()
+
+
+def space_of(belief: object) -> Any:
+    return belief.space if offers(belief, HasSpace) else None
+
+
 class Reading(Protocol):
     """A reading for `Grid`, `PoseGrid` and `Particles`."""
 
@@ -68,7 +113,14 @@ class TabulatedMove(Protocol):
         """T (cells, cells), where T[i, j] = p(the next cell is j | the cell is i)."""
 
 
-class NoisyFunction(Protocol):
+class HasNoise(Protocol):
+    """A move or a reading whose noise is Gaussian."""
+
+    def noise_root(self, state: Array, /) -> Array:
+        """A matrix L (k, r) at one state (n,), such that the noise covariance is L L'."""
+
+
+class NoisyFunction(HasNoise, Protocol):
     """y = f(x) + Gaussian noise: a move (y is the next state) or a reading (y is measured).
 
     `Unscented` and `Grid` use the mean and the noise; `Gaussian` also uses the Jacobian.
@@ -88,9 +140,6 @@ class NoisyFunction(Protocol):
     def jacobian(self, state: Array, /) -> Array:
         """df/dx at one state (n,), as (k, n)."""
 
-    def noise_root(self, state: Array, /) -> Array:
-        """A matrix L (k, r) at one state (n,), such that the noise covariance is L L'."""
-
 
 class NoisyReading(NoisyFunction, Protocol):
     """A `NoisyFunction` together with what was measured."""
@@ -98,6 +147,35 @@ class NoisyReading(NoisyFunction, Protocol):
     @property
     def value(self) -> Array:
         """The measured y (k,). NaN marks a missing component."""
+
+
+class PackedMove:
+    """A linear move that is ready for the Kalman kernels, for states of `size` components.
+
+    This and `PackedReading` are base classes, since only those can be checked quickly enough.
+    """
+
+    __slots__ = ("packed_move", "rates", "size")
+    packed_move: Array
+    rates: tuple[int, ...]  # as for `HasRates`
+    size: int
+
+
+class PackedSensor(Protocol):
+    """A linear sensor that is ready for the Kalman kernels, for states of `size` to `max_size`."""
+
+    packed: Array
+    size: int
+    max_size: int
+    state_angles: tuple[int, ...]
+
+
+class PackedReading:
+    """A `PackedSensor`, with the bytes of the floats that it measured."""
+
+    __slots__ = ("data", "linear_sensor")
+    data: bytes
+    linear_sensor: PackedSensor
 
 
 class HasStateAngles(Protocol):
@@ -131,6 +209,18 @@ class MayLackJacobian(Protocol):
     """
 
     lacks_jacobian: bool
+
+
+class LabelledSensor(Protocol):
+    """A sensor with a pandas index of the components of z, or None."""
+
+    output_index: Any
+
+
+class LabelledMotion(Protocol):
+    """A motion model with a pandas index of the components of u, or None."""
+
+    input_index: Any
 
 
 class Scalable(Protocol):

@@ -126,7 +126,7 @@ class ParticleFilter:
         return weighted_cov(self.states, self.weights, self.angles)
 
 
-def transition_matrix(move: TabulatedMove | NoisyFunction, space: Any) -> Array:
+def transition_matrix(move: Any, space: Any) -> Array:
     """T (cells, cells), where T[i, j] = p(the next cell is j | the cell is i).
 
     Gaussian noise is evaluated at the cells' centres, so it must be at least a cell wide.

@@ -1,5 +1,6 @@
 """The textbook filters against exact answers, and the fast beliefs against the textbook filters."""
 
+import os
 import subprocess
 import sys
 
@@ -130,3 +131,19 @@ def test_an_impossible_reading_is_refused():
         HistogramFilter(bf.Ring(2), np.array([1.0, 0.0])).innovate(reading)
     with pytest.raises(bf.ImpossibleReading):
         ParticleFilter(np.zeros((1, 1)), np.ones(1)).innovate(reading)
+
+
+def test_without_the_compiler_the_textbook_filter_runs_and_gaussian_points_to_it():
+    code = """
+import numpy as np, bayesfilter as bf
+move = bf.LinearMotion([[2]], 1, control=[[1]], offset=[0.5])(3)
+belief = bf.textbook.KalmanFilter(np.ones(1), np.eye(1)).predict(move)
+belief = belief.innovate(bf.LinearSensor([[1]], 5, offset=[1])(8.5))
+print(belief.mean[0], belief.cov[0, 0])
+bf.Gaussian(0, 1)
+"""
+    environment = {**os.environ, "NUMBA_DISABLE_JIT": "1"}
+    command = [sys.executable, "-c", code]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert list(map(float, result.stdout.split())) == pytest.approx([6.5, 2.5])
+    assert "use bayesfilter.textbook.KalmanFilter" in result.stderr.splitlines()[-1]

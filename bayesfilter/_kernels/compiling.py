@@ -13,6 +13,8 @@ from bayesfilter._kernels.cache import cached
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# False under NUMBA_DISABLE_JIT, when kernels run as plain Python.
+COMPILES = not numba.config.DISABLE_JIT
 # Lets sums vectorize and fuse, while infinities and NaN keep their meaning.
 REORDER = {"reassoc", "contract", "nsz", "arcp"}
 # Nothing here calls a kernel through a C pointer, and that wrapper is a tenth of the compile time.

@@ -28,10 +28,10 @@ def circular_mean(values: Array, weights: Array, period: float = math.tau) -> fl
 
 
 def weighted_mean(
-    states: Array, weights: Array, angles: tuple[int, ...], loops: Loops = ()
+    states: Array, weights: Array, angles: tuple[int, ...], loops: Loops = (), total: float = 1.0
 ) -> Array:
-    """The mean (n,) of states (N, n), for weights (N,) that sum to one."""
-    mean: Array = weights.dot(states)
+    """The mean (n,) of states (N, n), for weights (N,) that sum to `total`."""
+    mean: Array = weights.dot(states) / total
     for axis, middle, period in periodic_axes(angles, loops):
         mean[axis] = middle + circular_mean(states[:, axis] - middle, weights, period)
     return mean
@@ -46,6 +46,12 @@ def weighted_cov(
         errors[:, axis] = wrap(errors[:, axis], period)
     errors *= np.sqrt(weights)[:, None]
     return errors.T @ errors
+
+
+def wrap_in_place(states: Array, loops: Loops) -> None:
+    """Bring each periodic axis of states (N, n) within half a period of its middle."""
+    for axis, middle, period in loops:
+        states[:, axis] = middle + wrap(states[:, axis] - middle, period)
 
 
 def periodic_axes(angles: tuple[int, ...], loops: Loops) -> Loops:

@@ -1,9 +1,10 @@
 """Progressive correction, for a reading that would leave only a few particles with any weight.
 
-The particles are smoothed into a density, and the likelihood is applied as L^b with b rising from 0
-to 1 (Musso, Oudjane and Le Gland, 2001). Each stage raises b as far as keeps half of the effective
-size, resamples, and spreads the copies by Metropolis steps, as in a sequential Monte Carlo sampler
-(Del Moral, Doucet and Jasra, 2006). The stages' mean weights multiply to the evidence.
+The particles are smoothed into a density, and the likelihood L is tempered: it is applied as L^b,
+with b rising from 0 to 1 (Musso, Oudjane and Le Gland, 2001). Each stage raises b until the
+effective size halves, resamples, and spreads the copies by Metropolis steps, as in a sequential
+Monte Carlo sampler (Del Moral, Doucet and Jasra, 2006). The evidence is the product of the stages'
+mean weights.
 """
 
 import math
@@ -14,26 +15,28 @@ import numpy as np
 
 from bayesfilter._checks.weighing import where_defined
 from bayesfilter._grid.table import Table
-from bayesfilter.beliefs.circles import Circles
-from bayesfilter.beliefs.smoothing import Cloud, KernelDensity, chosen
+from bayesfilter._math.angles import Loops
+from bayesfilter.beliefs.regularization import KernelDensity, Whitened, resampled_indices
 from bayesfilter.beliefs.weights import Weights
 from bayesfilter.errors import ImpossibleReading
-from bayesfilter.protocols import Array, Reading
+from bayesfilter.protocols import Array, HasNoise, Reading, offers
 from bayesfilter.spaces import Labels, Space
 
 # The stages use as many particles as the belief has, within these limits.
-FEWEST, MOST = 500, 4_000
+MIN_STAGE_PARTICLES = 500
+MAX_STAGE_PARTICLES = 4_000
 MAX_STAGES = 300
-# The share of the weight that a Gaussian gives the middle cell when it is too sharp for the cells.
+# If one cell has over this share of the weight, the likelihood is too narrow for the grid's cells.
 ONE_CELL = 0.7
 # Metropolis steps in each stage, and the share of them that should be accepted.
-STEPS, ACCEPTANCE = 5, 0.3
+STEPS = 5
+ACCEPTANCE = 0.3
 
 
 def has_collapsed(weights: Weights, space: Space | None) -> bool:
-    """Whether too few particles have weight to stand for a belief: 1%, but from 2 to 30.
+    """Whether the effective size is under 1% of the count, where that limit is kept from 2 to 30.
 
-    Draws from a grid may be many copies of each cell, of which one then has most of the weight.
+    Draws from a grid hold many copies of each cell, so they also collapse if one cell dominates.
     """
     size = weights.effective_size()
     if size < 30 and size < max(len(weights.logs) / 100, 2):
@@ -47,13 +50,13 @@ def corrected(
     states: Array,
     weights: Weights,
     reading: Reading,
-    circles: Circles,
+    loops: Loops,
     space: Space | None,
     rng: np.random.Generator,
 ) -> tuple[Array, float] | None:
     """As many equally weighted states from the posterior, and the log evidence of the reading.
 
-    None if nothing lies between the particles, as for a list of hypotheses or a table of cells.
+    None if the states are discrete, as for a list of hypotheses or a table of cells.
     """
     count = len(states)
     if isinstance(space, Labels) or isinstance(reading, Table):
@@ -64,10 +67,10 @@ def corrected(
         # Draws from a grid stand for their whole cells.
         spread = states + space.step * rng.uniform(-0.5, 0.5, states.shape)
         states = space.confined(states, spread)[0]
-    cloud = Cloud(states, weights, circles, space, rng)
-    if not cloud.points.size or not _varies(reading, cloud, count):
+    whitened = Whitened(states, weights, loops, space, rng)
+    if not whitened.points.size or not _varies(reading, whitened, count):
         return None
-    sampler = _Sampler(cloud, partial(where_defined, reading), count, rng)
+    sampler = _Sampler(whitened, partial(where_defined, reading), count, rng)
     for _ in range(MAX_STAGES):
         if sampler.stage() == 1.0:
             return sampler.states(count), sampler.log_evidence
@@ -77,52 +80,52 @@ def corrected(
     )
 
 
-def _varies(reading: Reading, cloud: Cloud, count: int) -> bool:
-    """Whether the likelihood changes over a short way, unlike a table's."""
-    if hasattr(reading, "noise_root"):
+def _varies(reading: Reading, whitened: Whitened, count: int) -> bool:
+    """Whether the likelihood varies continuously. That of a table is constant within each cell."""
+    if offers(reading, HasNoise):
         return True
-    rows = np.arange(count) % len(cloud.points)
-    points = cloud.points[rows]
-    here = where_defined(reading, cloud.states(rows, points)[0])
-    near = where_defined(reading, cloud.states(rows, points * (1 - 1e-6))[0])
+    rows = np.arange(count) % len(whitened.points)
+    points = whitened.points[rows]
+    here = where_defined(reading, whitened.states(rows, points)[0])
+    near = where_defined(reading, whitened.states(rows, points * (1 - 1e-6))[0])
     return bool(here[here.argmax()] != near[here.argmax()])
 
 
 class _Sampler:
-    """Draws from the density times L^exponent. Each keeps the kernel that it came from."""
+    """Holds draws from the kernel density times L^exponent. Each remembers its own kernel."""
 
     def __init__(
         self,
-        cloud: Cloud,
+        whitened: Whitened,
         log_likelihood: Callable[[Array], Array],
         count: int,
         rng: np.random.Generator,
     ) -> None:
-        self._cloud = cloud
+        self._whitened = whitened
         self._log_likelihood = log_likelihood
         self._rng = rng
-        self._count = min(max(count, FEWEST), MOST)
-        self._density = KernelDensity(cloud.points, cloud.weights)
+        self._count = min(max(count, MIN_STAGE_PARTICLES), MAX_STAGE_PARTICLES)
+        self._density = KernelDensity(whitened.points, whitened.weights)
         self._exponent = 0.0
         self._step = 0.5
         self.log_evidence = 0.0
-        # Every particle starts with its own weight, so that the reading can revive a faint one.
-        repeats = math.ceil(self._count / len(cloud.points))
-        self._rows = np.arange(len(cloud.points)).repeat(repeats)
-        self._kernels = self._density.kernels(self._rows, not cloud.has_labels, rng)
+        # Every particle starts with its own weight, so even an unlikely one can be selected.
+        repeats = math.ceil(self._count / len(whitened.points))
+        self._rows = np.arange(len(whitened.points)).repeat(repeats)
+        self._kernels = self._density.kernels(self._rows, not whitened.has_labels, rng)
         self._points = self._density.sample(self._kernels, rng)
-        blocked = np.isinf(cloud.states(self._rows, self._points)[1])
-        self._points[blocked] = cloud.points[self._rows[blocked]]
+        blocked = np.isinf(whitened.states(self._rows, self._points)[1])
+        self._points[blocked] = whitened.points[self._rows[blocked]]
         self._logs = self._evaluated(self._points)
-        self._weights = Weights.from_logs(np.log(cloud.weights[self._rows]))
+        self._weights = Weights.from_logs(np.log(whitened.weights[self._rows]))
 
     def stage(self) -> float:
         """Raise the exponent, resample and move. Returns the new exponent."""
         left = 1.0 - self._exponent
-        rise = self._rise(left)
-        self._weights, gain = self._weights.times(rise * self._logs)
+        increment = self._increment(left)
+        self._weights, gain = self._weights.times(increment * self._logs)
         self.log_evidence += gain
-        self._exponent = 1.0 if rise == left else self._exponent + rise
+        self._exponent = 1.0 if increment == left else self._exponent + increment
         self._resample(self._count)
         for _ in range(STEPS):
             self._move()
@@ -132,13 +135,13 @@ class _Sampler:
         self._resample(count)
         for _ in range(STEPS if count > self._count else 0):
             self._move()
-        return self._cloud.states(self._rows, self._points)[0]
+        return self._whitened.states(self._rows, self._points)[0]
 
-    def _rise(self, most: float) -> float:
-        """The largest rise, to a few percent, that keeps half of the effective size."""
+    def _increment(self, most: float) -> float:
+        """The largest increment, to a few percent, that keeps half of the effective size."""
 
-        def size(rise: float) -> float:
-            return self._weights.times(rise * self._logs)[0].effective_size()
+        def size(increment: float) -> float:
+            return self._weights.times(increment * self._logs)[0].effective_size()
 
         low, high = 1e-60 * most, most
         wanted = size(low) / 2
@@ -150,7 +153,7 @@ class _Sampler:
         return low
 
     def _resample(self, count: int) -> None:
-        picks = chosen(self._weights, count, self._rng)
+        picks = resampled_indices(self._weights, count, self._rng)
         self._rows = self._rows[picks]
         self._kernels = self._kernels.take(picks)
         self._points = self._points[picks]
@@ -159,7 +162,9 @@ class _Sampler:
 
     def _move(self) -> None:
         """A Metropolis step along the difference of two other draws (ter Braak, 2006)."""
-        rng, points, count = self._rng, self._points, len(self._points)
+        rng = self._rng
+        points = self._points
+        count = len(self._points)
         first, second = rng.integers(count, size=(2, count))
         lengths = self._step * rng.lognormal(size=(count, 1))
         proposed = points + lengths * (points.take(first, axis=0) - points.take(second, axis=0))
@@ -173,5 +178,5 @@ class _Sampler:
         self._step = min(self._step * math.exp(3 * (accepted.mean() - ACCEPTANCE)), 1.0)
 
     def _evaluated(self, points: Array) -> Array:
-        states, allowed = self._cloud.states(self._rows, points)
+        states, allowed = self._whitened.states(self._rows, points)
         return allowed + self._log_likelihood(states)

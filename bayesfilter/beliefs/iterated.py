@@ -1,131 +1,111 @@
-"""The iterated extended Kalman filter (Bell and Cathey, 1993), for a sharp sensor that bends.
+"""The iterated extended Kalman filter (Bell and Cathey, 1993), for a precise nonlinear sensor.
 
-One extended step follows the tangent at the prior mean, and misses the reading by the bend. If that
-exceeds the noise, a repeat finds another tangent, and the two cross at a point that passes for
-certain. Taking the tangent at the posterior mean leaves a repeat nothing to do.
+The extended filter linearizes at the prior mean, so its posterior misses the reading by the error
+of that linearization. Where this error exceeds the noise, the same reading taken again gives a
+different Jacobian, and the filter grows certain along a direction that was never measured.
+Linearizing at the posterior mean prevents that, since the next Jacobian is then the same.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-from numba import typeof, types
+from numpy.linalg import norm
 
-from bayesfilter._kernels.compiling import kernel
-from bayesfilter._kernels.kalman.matrices import at, from_bytes
-from bayesfilter._kernels.kalman.packing import BODY
+from bayesfilter._kernels.kalman.single import precision_test
 from bayesfilter._math.angles import wrapped
 from bayesfilter._math.differences import differences
-from bayesfilter.protocols import Array
+from bayesfilter.beliefs.linearization import Linearization
+from bayesfilter.beliefs.square_root import SquareRootForm, root_of, state_of
+from bayesfilter.protocols import Array, NoisyFunction
 
-# A sensor is sharp if the belief's deviation, seen through it, is this many times its noise.
-SHARP = 10.0
-MAX_ITERATIONS, MAX_HALVINGS = 50, 30
-# A miss this small, beside the belief's deviation or the function's terms, is rounding.
-OF_SPREAD, OF_SIZE = 1e-6, 1e-12
-# Iteration stops when the mean moves by this many of the prior's deviations.
-SETTLED = 1e-12
-# An output with no noise repeats an earlier one if its residual and its deviation are this small,
-# beside the terms that they are sums of.
-REPEATED = 1e-9
-
-
-@cache
-def sharpness_test() -> Callable[[bytearray, Array, Array], bool]:
-    """`_is_sharp`, compiled once for float64 matrices of any layout."""
-    matrix = types.Array(types.float64, 2, "A", readonly=True)
-    dispatcher: Any = _is_sharp
-    compiled: Callable[..., bool] = dispatcher.compile((typeof(bytearray()), matrix, matrix))
-    return compiled
-
-
-@kernel(nogil=False, _nrt=False)
-def _is_sharp(state: bytearray, jacobian: Array, noise: Array) -> bool:
-    """Whether any output is sharp, for a packed belief."""
-    n = jacobian.shape[1]
-    packed = from_bytes(state, BODY + n + 1)
-    for j in range(len(jacobian)):
-        spread, variance = 0.0, 0.0
-        for row in range(BODY, BODY + n):
-            slope = 0.0
-            for i in range(n):
-                slope += at(packed, row, i) * jacobian[j, i]
-            spread += slope * slope
-        for i in range(noise.shape[1]):
-            variance += noise[j, i] ** 2
-        if spread > SHARP**2 * variance:
-            return True
-    return False
+# Iteration is tried if the belief's deviation in some output is this many times the noise's.
+PRECISE = 10.0
+MAX_ITERATIONS = 50
+MAX_HALVINGS = 30
+# A linearization error is ignored below these shares of an output's deviation and of its size.
+DEVIATION_TOLERANCE = 1e-6
+SIZE_TOLERANCE = 1e-12
+# Iteration stops at a step this short, in the prior's standard deviations.
+CONVERGED = 1e-12
+# If the iterations run out, their result is still used when the last step was this short.
+NEARLY_CONVERGED = 1e-3
+# An output with no noise is already known if its residual and its deviation are this small,
+# relative to the terms that they are sums of.
+KNOWN = 1e-9
 
 
 def iterated(
-    belief: Any, model: Any, z: Array, image: Array, jacobian: Array, noise: Array
-) -> tuple[Array, Array]:
-    """The tangent at the posterior mean, as its value at the prior mean and its Jacobian.
+    belief: SquareRootForm, model: NoisyFunction, z: Array, prior: Linearization
+) -> Linearization:
+    """The linearization at the posterior mean, given that at the prior mean.
 
-    The tangent that is given stays if the two differ by less than the noise, or the search fails.
+    `prior` is kept if the two differ by less than the noise, or if the search fails.
     """
-    mean, root, angles = belief.mean, belief._root().copy(), tuple(model.angles)
+    if not precision_test()(state_of(belief), prior.matrix, prior.noise, PRECISE):
+        return prior
     seen = ~np.isnan(z)
-    if not (seen.any() and np.isfinite(image).all() and np.isfinite(jacobian).all()):
-        return image, jacobian
-    deviations = _lengths(jacobian @ root.T)
-    sizes = np.abs(image) + np.abs(jacobian) @ np.abs(mean)
-    slack = _lengths(noise) + OF_SPREAD * deviations + OF_SIZE * sizes
-    repeated = ~noise.any(axis=1) & (np.abs(wrapped(z - image, angles)) <= REPEATED * sizes)
-    repeated &= deviations <= REPEATED * np.abs(jacobian) @ _lengths(root.T)
-    if repeated.any():
-        image = np.where(repeated, z, image)
-        jacobian = np.where(repeated[:, None], 0.0, jacobian)
+    if not (seen.any() and np.isfinite(prior.value).all() and np.isfinite(prior.matrix).all()):
+        return prior
+    mean = belief.mean
+    root = root_of(belief).copy()
+    angles = tuple(model.angles)
+    deviations = _lengths(prior.matrix @ root.T)
+    sizes = np.abs(prior.value) + np.abs(prior.matrix) @ np.abs(mean)
+    tolerance = _lengths(prior.noise) + DEVIATION_TOLERANCE * deviations + SIZE_TOLERANCE * sizes
 
-    offset, tangent = image, jacobian
-    # The state is mean + white @ root.
-    white = np.zeros(len(mean))
-    damping, previous = 1.0, np.zeros(len(mean))
+    known = ~prior.noise.any(axis=1) & (np.abs(wrapped(z - prior.value, angles)) <= KNOWN * sizes)
+    known &= deviations <= KNOWN * np.abs(prior.matrix) @ _lengths(root.T)
+    if known.any():
+        value = np.where(known, z, prior.value)
+        prior = replace(prior, value=value, matrix=np.where(known[:, None], 0.0, prior.matrix))
+
+    # Gauss-Newton, in whitened coordinates: the state is mean + white @ root.
+    linear = prior
+    white = previous_step = np.zeros(len(mean))
+    damping = 1.0
     for iteration in range(MAX_ITERATIONS):
-        system = np.hstack([tangent @ root.T, noise])[seen]
+        system = np.hstack([linear.matrix @ root.T, linear.noise])[seen]
         scales = _lengths(system) + 1e-300
-        residual = wrapped(z - offset, angles)[seen] / scales
+        residual = wrapped(z - linear.value, angles)[seen] / scales
         goal = np.linalg.lstsq(system / scales[:, None], residual, rcond=1e-8)[0][: len(mean)]
         step = goal - white
-        if iteration and np.linalg.norm(step) < SETTLED:
-            return offset, tangent
-        # Gauss-Newton overshoots where the reading is far from the prior, and then turns back.
-        damping = damping / 2 if step @ previous < -0.5 * (previous @ previous) else damping
-        previous = step
-        found = _defined_along(model, mean + white @ root, damping * step @ root, root)
+        if iteration and norm(step) < CONVERGED:
+            return linear
+        # A step that reverses the last one shows overshoot, as for a reading far from the prior.
+        if step @ previous_step < -0.5 * (previous_step @ previous_step):
+            damping /= 2
+        previous_step = step
+        start = mean + white @ root
+        found = _backtrack(model, prior.differenced, start, damping * step @ root, root)
         if found is None:
-            break
-        share, value, slopes = found
+            return prior
+        share, value, jacobian = found
         white = white + share * damping * step
-        miss = wrapped(value - offset - tangent @ (white @ root), angles)
-        turn = _lengths((slopes - tangent) @ root.T)
-        if not iteration and share == 1 and (np.hypot(miss, turn) <= slack)[seen & ~repeated].all():
-            break
-        offset, tangent = value - slopes @ (white @ root), slopes
-    else:
-        if np.linalg.norm(previous) < OF_SPREAD**0.5:
-            return offset, tangent
-    return image, jacobian
+        if not iteration and share == 1:
+            value_error = wrapped(value - prior.value - prior.matrix @ (white @ root), angles)
+            slope_error = _lengths((jacobian - prior.matrix) @ root.T)
+            if (np.hypot(value_error, slope_error) <= tolerance)[seen & ~known].all():
+                return prior
+        linear = replace(prior, value=value - jacobian @ (white @ root), matrix=jacobian)
+    return linear if norm(previous_step) < NEARLY_CONVERGED else prior
 
 
-def _defined_along(
-    model: Any, start: Array, step: Array, root: Array
+def _backtrack(
+    model: NoisyFunction, differenced: bool, start: Array, step: Array, root: Array
 ) -> tuple[float, Array, Array] | None:
-    """The largest share of a step, by halves, at which the model has a value and a Jacobian."""
+    """Halve a step until the model is defined at its end. Gives that share, value and Jacobian."""
     for halvings in range(MAX_HALVINGS):
         share = 0.5**halvings
         state = start + share * step
         with suppress(ArithmeticError, LookupError, ValueError), np.errstate(all="ignore"):
             value = np.asarray(model.mean(state[None].copy())[0], np.float64)
-            if getattr(model, "lacks_jacobian", False):
-                slopes = differences(model.mean, state, value, model.angles, root)[0]
+            if differenced:
+                jacobian = differences(model.mean, state, value, model.angles, root)[0]
             else:
-                slopes = np.asarray(model.jacobian(state), np.float64)
-            if np.isfinite(value).all() and np.isfinite(slopes).all():
-                return share, value, slopes
+                jacobian = np.asarray(model.jacobian(state), np.float64)
+            if np.isfinite(value).all() and np.isfinite(jacobian).all():
+                return share, value, jacobian
     return None
 
 

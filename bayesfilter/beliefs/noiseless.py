@@ -1,77 +1,80 @@
-"""Packing a function that lacks noise somewhere, when its slopes come from differences.
+"""Packing a model that has zero noise in some output, when its slopes are finite differences.
 
-Differences hold the rounding of the function's values. Beside noise that is harmless, but with none
-it would pass for variance: a repeated reading would then move the mean, and wipe out a real one.
-So the model is packed with a bound on that rounding, for `bayesfilter._kernels.kalman.perfect`.
+Differences hold the rounding of the function's values. Beside noise that is harmless. With zero
+noise the filter would take it for variance, so that a repeated reading would move the mean and
+erase real variance. So the model is packed with a bound on that rounding, which the kernels in
+`zero_noise` use to tell it from variance.
 """
 
 import math
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
-from bayesfilter._kernels.kalman.packing import (
-    BLUR,
-    NIS,
-    NO_MODEL,
-    SCORES,
-    SLOPES,
-    VALUE,
-    pack_model,
-)
+from bayesfilter._kernels.kalman.packing import SLOPE_ERROR, SLOPES, measured, pack_model
 from bayesfilter._math.angles import wrapped
 from bayesfilter._math.differences import differences
-from bayesfilter.protocols import Array
+from bayesfilter.beliefs.square_root import SquareRootForm, innovated, last_nis, root_of
+from bayesfilter.protocols import Array, NoisyFunction
 
-# The rounding of a function's value, beside the sum of the sizes of its terms, with room to spare.
-GRAIN = 2.0**-49
+# A bound on the rounding of a function's value, relative to the summed sizes of its terms.
+VALUE_ROUNDING = 2.0**-49
 
 
 def pack_noiseless(
-    belief: Any, model: Any, z: Array | None, kind: int, offset: Array, matrix: Array, root: Array
+    belief: SquareRootForm,
+    model: NoisyFunction,
+    z: Array | None,
+    kind: int,
+    value: Array,
+    matrix: Array,
+    noise: Array,
 ) -> Array:
-    """A move, or a reading of z, from what the belief's `_linearize` made of it."""
-    angles, unscented, spread = tuple(model.angles), kind == SLOPES, belief._root().copy()
-    tangent, blur = _tangent(model, belief.mean, offset, spread, long=unscented)
-    slopes = matrix if unscented else matrix @ spread.T
+    """A move, or a reading of z. The last four arguments are those of its `Linearization`."""
+    angles = tuple(model.angles)
+    root = root_of(belief).copy()
+    unscented = kind == SLOPES
+    jacobian, error = _jacobian(model, belief.mean, value, root, long=unscented)
+    slopes = matrix if unscented else matrix @ root.T
     if unscented:
-        bends = root[:, -1 - len(spread) :]
-        bends[np.abs(bends).max(axis=1) <= blur] = 0.0
+        curvature = noise[:, -1 - len(root) :]
+        curvature[np.abs(curvature).max(axis=1) <= error] = 0.0
 
-    def packed(offset: Array, tangent: Array, blur: Array) -> Array:
-        result = pack_model(SLOPES, offset, np.hstack([slopes, tangent]), root, angles, z)
-        seen = blur if z is None else blur[~np.isnan(z)]
-        result[BLUR, : len(seen)] = seen
+    def packed(value: Array, jacobian: Array, error: Array) -> Array:
+        result = pack_model(SLOPES, value, np.hstack([slopes, jacobian]), noise, angles, z)
+        seen = error if z is None else error[~np.isnan(z)]
+        result[SLOPE_ERROR, : len(seen)] = seen
         return result
 
-    result = packed(offset, tangent, blur)
+    result = packed(value, jacobian, error)
     if z is None:
         return result
 
-    # A repeat will look from the new mean. Where the function is straight, take its value and its
-    # slopes from there, so that the repeat finds nothing to do. If it is undefined there, it bends.
-    after = belief._advanced(NO_MODEL, result, result[VALUE].tobytes())
+    # A repeat of this reading will be linearized at the posterior mean. For outputs that are
+    # linear, use the value and the Jacobian from there now, so that the repeat has no residual.
+    posterior = innovated(belief, result, measured(result))
+    # A function that is undefined at the posterior mean is not linear, and is left as it is.
     with suppress(ArithmeticError, ValueError), np.errstate(all="ignore"):
-        image = model.mean(after.mean[None])[0]
-        there, more = _tangent(model, after.mean, image, spread, long=True)
-        straight = np.abs(there - tangent) @ np.linalg.norm(spread, axis=0) < blur + more
-        miss, score = wrapped(image - z, angles), after._packed()[SCORES, NIS]
-        close = (np.abs(miss) <= (blur + more) * (1.0 + math.sqrt(score))) & ~root.any(axis=1)
+        new_value = model.mean(posterior.mean[None])[0]
+        new_jacobian, new_error = _jacobian(model, posterior.mean, new_value, root, long=True)
+        both_errors = error + new_error
+        is_linear = np.abs(new_jacobian - jacobian) @ np.linalg.norm(root, axis=0) < both_errors
+        residual = wrapped(new_value - z, angles)
+        is_rounding = np.abs(residual) <= both_errors * (1.0 + math.sqrt(last_nis(posterior)))
         result = packed(
-            np.where(straight & close, offset + miss, offset),
-            np.where(straight[:, None], there, tangent),
-            np.where(straight, blur + more, blur),
+            np.where(is_linear & is_rounding & ~noise.any(axis=1), value + residual, value),
+            np.where(is_linear[:, None], new_jacobian, jacobian),
+            np.where(is_linear, both_errors, error),
         )
     return result
 
 
-def _tangent(
-    model: Any, state: Array, image: Array, root: Array, long: bool
+def _jacobian(
+    model: NoisyFunction, state: Array, value: Array, root: Array, long: bool
 ) -> tuple[Array, Array]:
-    """J at a state whose image is given, and a bound on the rounding in each column of root J'."""
-    tangent, spans = differences(model.mean, state, image, tuple(model.angles), root, long)
-    sizes = np.abs(image) + np.abs(tangent) @ np.abs(state)
+    """J at a state whose value is given, and a bound on the rounding in each column of root J'."""
+    jacobian, spans = differences(model.mean, state, value, tuple(model.angles), root, long)
+    sizes = np.abs(value) + np.abs(jacobian) @ np.abs(state)
     stds = np.linalg.norm(root, axis=0)
-    steps = (tangent != 0.0) @ (stds / spans)
-    return tangent, GRAIN * (sizes * (1.0 + steps) + np.abs(tangent) @ stds)
+    steps = (jacobian != 0.0) @ (stds / spans)
+    return jacobian, VALUE_ROUNDING * (sizes * (1.0 + steps) + np.abs(jacobian) @ stds)

@@ -11,28 +11,46 @@ from numpy.typing import ArrayLike
 from bayesfilter._checks import arguments, labelled, roles
 from bayesfilter._checks.axes import axis_list, require_axes, require_no_rates, require_positions
 from bayesfilter._checks.weighing import log_likelihoods
-from bayesfilter._math.angles import wrapped
-from bayesfilter.beliefs.circles import Circles, cov_of, mean_of, wrap_column
+from bayesfilter._math.angles import (
+    Loops,
+    periodic_axes,
+    weighted_cov,
+    weighted_mean,
+    wrap_in_place,
+    wrapped,
+)
 from bayesfilter.beliefs.correction import corrected, has_collapsed
+from bayesfilter.beliefs.regularization import is_impoverished, regularized
 from bayesfilter.beliefs.resampling import KLD, MAX_PARTICLES, most_particles, resample
-from bayesfilter.beliefs.smoothing import is_impoverished, regularized
 from bayesfilter.beliefs.weights import Weights, total
 from bayesfilter.errors import ImpossibleReading
-from bayesfilter.protocols import Array, Reading, SampledMove
+from bayesfilter.protocols import (
+    Array,
+    BoundedMove,
+    HasRates,
+    HasStateAngles,
+    JumpingMove,
+    Reading,
+    SampledBelief,
+    SampledMove,
+    angles_of,
+    offers,
+    space_of,
+)
 from bayesfilter.spaces import Space, require_coordinates
 
 # Resample once the effective size is below this share of the particles.
 RESAMPLE_BELOW = 0.5
 
 
-class _Scratch(threading.local):
-    """Making a generator costs ten times as much as loading a state into one."""
+class _PerThread(threading.local):
+    """One generator for each thread. Loading a state into it is ten times as quick as a new one."""
 
     def __init__(self) -> None:
         self.rng = np.random.Generator(np.random.SFC64(0))
 
 
-_scratch = _Scratch()
+_per_thread = _PerThread()
 
 
 class Particles:
@@ -46,10 +64,10 @@ class Particles:
     __slots__ = (
         "_adapt",
         "_angles",
-        "_listed",
+        "_is_discrete",
         "_log_evidence",
-        "_random",
         "_rates",
+        "_rng_state",
         "_space",
         "_states",
         "_weights",
@@ -69,13 +87,13 @@ class Particles:
         if not (adapt is None or (isinstance(adapt, KLD) and len(adapt.bins) == rows.shape[1])):
             raise ValueError(f"adapt must be a KLD with {rows.shape[1]} bins, one per component")
         self._states = wrapped(rows, self._angles)
-        # States that are given with repeats list the only values that there are.
-        self._listed = _has_repeats(rows)
+        # States that are given with repeats are taken to be discrete, and are never regularized.
+        self._is_discrete = _has_repeats(rows)
         self._adapt = adapt
         self._space: Space | None = None
         self._rates: tuple[int, ...] = ()
         self._log_evidence = 0.0
-        self._random: Any = np.random.SFC64(_seed(seed)).state
+        self._rng_state: Any = np.random.SFC64(_seed(seed)).state
         self._weights = Weights.equal(len(rows))
         if weights is not None:
             matched = labelled.aligned("weights", weights, labelled.index_of(states))
@@ -90,15 +108,15 @@ class Particles:
         cls, belief: Any, count: int, seed: int = 0, adapt: KLD | None = None
     ) -> "Particles":
         """`count` draws from another belief, with its evidence, its angles and a grid's space."""
-        if not (roles.is_belief(belief) and hasattr(belief, "sample")):
+        if not (roles.is_belief(belief) and offers(belief, SampledBelief)):
             raise ValueError(f"belief must be a belief that can `sample`, but is {belief!r}")
         rng = np.random.default_rng(_seed(seed))
         count = arguments.count("count", count, 1, most_particles(belief.sample(1, rng).size))
-        result = cls(belief.sample(count, rng), None, seed, getattr(belief, "angles", ()), adapt)
+        result = cls(belief.sample(count, rng), None, seed, angles_of(belief), adapt)
         result._log_evidence = belief.log_evidence
-        if isinstance(space := getattr(belief, "space", None), Space):
+        if isinstance(space := space_of(belief), Space):
             result._space = space
-            result._listed = True
+            result._is_discrete = True
         return result
 
     def predict(self, move: SampledMove, /) -> Self:
@@ -107,36 +125,19 @@ class Particles:
         Particles that were drawn from a grid meet its walls and edges as the grid does.
         """
         roles.require_move(self, move, "sample")
-        result, rng = self._adopting(move), _scratch.rng
+        result = self._copy_for(move)
+        rng = _per_thread.rng
         move = roles.with_space(move, result._space)
-        rng.bit_generator.state = self._random
-
-        def redrawn(count: int) -> Array:
-            drawn = resample(self._states, self._weights, count, rng.random())
-            states, survival = result._moved(move, drawn, rng)
-            result._log_evidence = self._log_evidence
-            if survival is None:
-                return states
-            survivors, gain = Weights.equal(count).times(survival)
-            result._log_evidence += gain
-            return resample(states, survivors, count, rng.random())
+        rng.bit_generator.state = self._rng_state
 
         if self._adapt is None and self.effective_size >= RESAMPLE_BELOW * len(self):
-            result._states, survival = result._moved(move, self.states, rng)
-            if survival is not None:
-                result._weights, gain = self._weights.times(survival)
-                result._log_evidence += gain
+            result._states, log_survival = result._moved(move, self.states, rng)
+            if log_survival is not None:
+                result._weights, log_gain = self._weights.times(log_survival)
+                result._log_evidence += log_gain
         else:
-            adapt, count = self._adapt, len(self)
-            result._states = adapt.draw(redrawn, count, rng) if adapt else redrawn(count)
-            result._weights = Weights.equal(len(result))
-            if (
-                not self._listed
-                and is_impoverished(result._states)
-                and roles.allows_smoothing(move)
-            ):
-                result._states = regularized(result._states, result._circles(), rng)
-        result._random = rng.bit_generator.state
+            result._resample_and_move(move, rng)
+        result._rng_state = rng.bit_generator.state
         return result
 
     def innovate(self, reading: Reading, /) -> Self:
@@ -145,21 +146,21 @@ class Particles:
         If that leaves only a few particles with weight, draw new ones by progressive correction.
         """
         roles.require_reading(self, reading, "log_likelihood")
-        result = self._adopting(reading)
-        if self._rates and hasattr(reading, "state_positions"):
+        result = self._copy_for(reading)
+        if self._rates:
             require_positions(reading, self._rates)
         reading = roles.with_space(roles.with_angles(reading, result._angles), self._space)
-        result._weights, gain = self._weights.times(log_likelihoods(reading, self.states))
+        result._weights, log_gain = self._weights.times(log_likelihoods(reading, self.states))
         if has_collapsed(result._weights, self._space) and roles.allows_smoothing(reading):
             # Not the shared generator: a user's reading may itself step other particles.
             rng = np.random.Generator(np.random.SFC64(0))
-            rng.bit_generator.state = self._random
-            circles = result._circles()
-            if drawn := corrected(self.states, self._weights, reading, circles, result._space, rng):
-                result._states, gain = drawn
+            rng.bit_generator.state = self._rng_state
+            loops = result._periodic_axes()
+            if drawn := corrected(self.states, self._weights, reading, loops, result._space, rng):
+                result._states, log_gain = drawn
                 result._weights = Weights.equal(len(self))
-                result._random = rng.bit_generator.state
-        result._log_evidence += gain
+                result._rng_state = rng.bit_generator.state
+        result._log_evidence += log_gain
         return result
 
     def mixed(self, states: ArrayLike, weight: float, log_weights: ArrayLike | None = None) -> Self:
@@ -181,20 +182,23 @@ class Particles:
                 raise ValueError(f"log_weights must be {len(fresh)} numbers with a finite maximum")
             fresh._weights = Weights.from_logs(given)
         arguments.count("the number of states", len(self) + len(fresh), 1, MAX_PARTICLES)
-        result = self._adopting(None)
+        result = self._copy_for(None)
         result._states = np.concatenate([self._states, fresh._states])
         with np.errstate(divide="ignore"):
-            old, new = self.log_weights + np.log1p(-weight), fresh.log_weights + np.log(weight)
+            old = self.log_weights + np.log1p(-weight)
+            new = fresh.log_weights + np.log(weight)
         result._weights = Weights.from_logs(np.concatenate([old, new]))
         return result
 
     def resampled(self, count: int) -> Self:
         """`count` equally weighted particles, by low-variance resampling."""
         count = arguments.count("count", count, 1, most_particles(self._states.shape[1]))
-        result, rng = self._adopting(None), _scratch.rng
-        rng.bit_generator.state = self._random
+        result = self._copy_for(None)
+        rng = _per_thread.rng
+        rng.bit_generator.state = self._rng_state
         result._states = resample(self._states, self._weights, count, rng.random())
-        result._random, result._weights = rng.bit_generator.state, Weights.equal(count)
+        result._rng_state = rng.bit_generator.state
+        result._weights = Weights.equal(count)
         return result
 
     def sample(self, count: int, rng: np.random.Generator | int | None = None) -> Array:
@@ -242,12 +246,13 @@ class Particles:
     @property
     def mean(self) -> Array:
         """The weighted mean (n,); for an angle, the direction of the mean unit vector."""
-        return mean_of(self._states, self._weights, self._circles())
+        weights = self._weights
+        return weighted_mean(self._states, weights.plain, self._angles, self.loops, weights.total)
 
     @property
     def cov(self) -> Array:
         """The weighted covariance (n, n), with angles measured the short way round."""
-        return cov_of(self._states, self._weights, self._circles())
+        return weighted_cov(self._states, self.weights, self._angles, self.loops)
 
     def __len__(self) -> int:
         return len(self._states)
@@ -256,35 +261,56 @@ class Particles:
         mean = np.array2string(self.mean, precision=4, separator=", ")
         return f"Particles({len(self):,} worth {self.effective_size:,.0f}, mean={mean})"
 
-    def _adopting(self, model: object) -> Self:
+    def _copy_for(self, model: object) -> Self:
         """A copy to fill in, which also treats as angles what `model` knows to be angles."""
         result = object.__new__(type(self))
-        result._states, result._angles, result._adapt = self._states, self._angles, self._adapt
-        result._weights, result._log_evidence = self._weights, self._log_evidence
-        result._random, result._space = self._random, self._space
-        result._listed = self._listed
+        result._states = self._states
+        result._angles = self._angles
+        result._adapt = self._adapt
+        result._weights = self._weights
+        result._log_evidence = self._log_evidence
+        result._rng_state = self._rng_state
+        result._space = self._space
+        result._is_discrete = self._is_discrete
         if self._space is not None:
             require_coordinates(self._space, model)
-        known = getattr(model, "state_angles", ())
+        known = model.state_angles if offers(model, HasStateAngles) else ()
         if known and known != self._angles:
             require_axes("the model", known, self._states.shape[1])
             result._angles = tuple(sorted({*self._angles, *known}))
             result._space = self._space and self._space.with_angles(known)
-        result._rates = getattr(model, "rates", ()) or self._rates
+        result._rates = model.rates if offers(model, HasRates) and model.rates else self._rates
         if result._rates and result._angles:
             require_no_rates(result._angles, result._rates)
         return result
 
-    def _circles(self) -> Circles:
-        if not (self._angles or self._space):
-            return []
-        return [*self.loops, *[(axis, 0.0, math.tau) for axis in self._angles]]
+    def _periodic_axes(self) -> Loops:
+        return periodic_axes(self._angles, self.loops)
+
+    def _resample_and_move(self, move: Any, rng: np.random.Generator) -> None:
+        """Fill in a new copy with equally weighted, moved particles."""
+        log_evidence = self._log_evidence
+
+        def draw(count: int) -> Array:
+            parents = resample(self._states, self._weights, count, rng.random())
+            states, log_survival = self._moved(move, parents, rng)
+            self._log_evidence = log_evidence  # KLD sampling may draw several times.
+            if log_survival is None:
+                return states
+            survivors, log_gain = Weights.equal(count).times(log_survival)
+            self._log_evidence += log_gain
+            return resample(states, survivors, count, rng.random())
+
+        self._states = self._adapt.draw(draw, len(self), rng) if self._adapt else draw(len(self))
+        self._weights = Weights.equal(len(self))
+        if not self._is_discrete and is_impoverished(self._states) and roles.allows_smoothing(move):
+            self._states = regularized(self._states, self._periodic_axes(), rng)
 
     def _moved(
         self, move: Any, states: Array, rng: np.random.Generator
     ) -> tuple[Array, Array | None]:
         """The next states and, if the space drops any, the log of each one's survival."""
-        if hasattr(move, "sample_kept"):
+        if offers(move, BoundedMove):
             moved, kept = move.sample_kept(states, rng)
         else:
             moved = arguments.floats("move's result", move.sample(states, rng))
@@ -293,15 +319,19 @@ class Particles:
             raise ValueError(f"move turned states of shape {states.shape} into {moved.shape}")
         if not math.isfinite(total(moved.reshape(-1))):
             raise ValueError("move gave a state that is not finite")
-        if self._space is not None and kept is None and not hasattr(move, "jumps"):
+        if self._space is not None and kept is None and not offers(move, JumpingMove):
             moved, kept = self._space.confined(states, moved)
-        for axis, middle, period in self._circles():
-            wrap_column(moved, axis, middle, period)
+        wrap_in_place(moved, self._periodic_axes())
         if kept is None or kept.all():
             return moved, None
         if not kept.any():
             raise ImpossibleReading("move takes every particle out of the space")
         return moved, np.where(kept, 0.0, -np.inf)
+
+
+def settings_of(particles: Particles) -> tuple[Space | None, KLD | None]:
+    """The space of the grid that the particles were drawn from, and their `adapt`."""
+    return particles._space, particles._adapt
 
 
 def _seed(seed: int) -> int:
@@ -312,7 +342,7 @@ def _has_repeats(rows: Array) -> bool:
     """Whether a component varies and yet repeats a value, judged on a few hundred of the rows."""
     ordered = np.sort(rows[:: len(rows) // 256 + 1], axis=0)
     repeats = (ordered[1:] == ordered[:-1]).any(axis=0) & (ordered[0] != ordered[-1])
-    # Whole numbers are never smoothed, so they need not stop the other components from it.
+    # Components of whole numbers are never regularized anyway, so their repeats do not count.
     return bool((repeats & (ordered != np.rint(ordered)).any(axis=0)).any())
 
 

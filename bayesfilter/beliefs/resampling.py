@@ -12,8 +12,9 @@ from bayesfilter._kernels.compiling import kernel
 from bayesfilter.beliefs.weights import Weights
 from bayesfilter.protocols import Array
 
-MAX_PARTICLES, MAX_NUMBERS = 10_000_000, 200_000_000
-# Spare particles over what KLD asks for, so that the next move rarely has to be drawn twice.
+MAX_PARTICLES = 10_000_000
+MAX_NUMBERS = 200_000_000
+# KLD keeps this many times the particles that it needs, so that a move is rarely drawn twice.
 HEADROOM = 1.25
 
 
@@ -77,7 +78,7 @@ class KLD:
         """How many particles a belief over this many bins needs, within the limits."""
         if arguments.count("occupied", occupied, 0, 2**63) < 2:
             return self.minimum
-        # Wilson and Hilferty's chi-square quantile, over 2 error.
+        # Wilson and Hilferty's approximation to the chi-square quantile, divided by 2 * error.
         spread = 2 / (9 * (occupied - 1))
         cube = (1 - spread + math.sqrt(spread) * self._quantile) ** 3
         needed = min((occupied - 1) * cube / (2 * self.error), self.maximum)
@@ -93,7 +94,7 @@ class KLD:
         return 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))
 
     def draw(self, moved: Callable[[int], Array], count: int, rng: np.random.Generator) -> Array:
-        """Enough states for the bins that they fill, each try drawn by ``moved(count)``."""
+        """Call ``moved(count)`` with growing counts, until the states suffice for their bins."""
         most = min(self.maximum, most_particles(len(self.bins)))
         count = min(count, most)
         while True:

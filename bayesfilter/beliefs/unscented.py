@@ -5,6 +5,8 @@ import numpy as np
 from bayesfilter._kernels.kalman.packing import SLOPES, flags
 from bayesfilter._kernels.kalman.sigma import discount_repeats, moments, sigma_points
 from bayesfilter.beliefs.gaussian import Gaussian
+from bayesfilter.beliefs.linearization import Linearization, shape_error
+from bayesfilter.beliefs.square_root import root_of, rows_of
 from bayesfilter.beliefs.wide_angles import regression
 from bayesfilter.protocols import Array, NoisyFunction
 
@@ -17,22 +19,24 @@ class Unscented(Gaussian):
 
     __slots__ = ()
 
-    def _linearize(self, model: NoisyFunction, outputs: int) -> tuple[int, Array, Array, Array]:
-        n = self._form.size
+    def _linearize(self, model: NoisyFunction, outputs: int) -> Linearization:
+        mean = self.mean
+        n = len(mean)
         points = np.empty((2 * n + 1, n))
-        reach, wide = sigma_points(self._packed(), points)
+        scale, has_wide_angle = sigma_points(rows_of(self), points)
         images = np.array(model.mean(points), np.float64, order="C")
-        root = np.array(model.noise_root(self.mean), np.float64, order="C")
+        root = np.array(model.noise_root(mean), np.float64, order="C")
         if images.shape != (2 * n + 1, outputs) or root.shape[:-1] != (outputs,):
-            raise self._mismatch(outputs, mean=images[0], noise_root=root)
-        slopes, noise = np.empty((outputs, n)), np.empty((outputs, root.shape[1] + n + 1))
-        moments(images, reach, root, flags(tuple(model.angles), outputs), slopes, noise)
-        if wide:
-            return SLOPES, *regression(model, self.mean, self._root(), self.angles, slopes)
-        return SLOPES, images[0], slopes, noise
+            raise shape_error(n, outputs, mean=images[0], noise_root=root)
+        slopes = np.empty((outputs, n))
+        noise = np.empty((outputs, root.shape[1] + n + 1))
+        moments(images, scale, root, flags(tuple(model.angles), outputs), slopes, noise)
+        value = images[0]
+        if has_wide_angle:
+            value, slopes, noise = regression(model, self.mean, root_of(self), self.angles, slopes)
+        return Linearization(SLOPES, value, slopes, noise, differenced=True)
 
-    def _refined(
-        self, model: NoisyFunction, z: Array, offset: Array, matrix: Array, root: Array
-    ) -> tuple[Array, Array]:
-        discount_repeats(z.copy(), offset, flags(tuple(model.angles), len(z)), matrix, root)
-        return offset, matrix
+    def _relinearize(self, model: NoisyFunction, z: Array, linear: Linearization) -> Linearization:
+        circular = flags(tuple(model.angles), len(z))
+        discount_repeats(z.copy(), linear.value, circular, linear.matrix, linear.noise)
+        return linear

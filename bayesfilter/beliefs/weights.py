@@ -10,13 +10,15 @@ from bayesfilter.protocols import Array
 
 
 class Weights:
-    """The largest of `logs` is 0, `plain` is their exp, and `total` is its sum. Never changed."""
+    """Immutable. `logs` has a maximum of 0, `plain` is exp(logs), and `total` is its sum."""
 
-    __slots__ = ("_size", "logs", "plain", "total")
+    __slots__ = ("_effective_size", "logs", "plain", "total")
 
     def __init__(self, logs: Array, plain: Array, total: float) -> None:
-        self.logs, self.plain, self.total = logs, plain, total
-        self._size = 0.0
+        self.logs = logs
+        self.plain = plain
+        self.total = total
+        self._effective_size = 0.0
 
     @classmethod
     def equal(cls, count: int) -> "Weights":
@@ -26,11 +28,11 @@ class Weights:
 
     @classmethod
     def from_logs(cls, logs: Array) -> "Weights":
-        """From logs up to a constant, which are used up. One at least must be finite."""
+        """From unnormalized logs, which are overwritten. At least one must be finite."""
         return cls.equal(len(logs)).times(logs)[0]
 
     def times(self, log_factors: Array) -> tuple["Weights", float]:
-        """The product, which uses up `log_factors`, and the log of the weighted mean factor."""
+        """The product, and the log of the weighted mean factor. Overwrites `log_factors`."""
         top = _add_and_shift(log_factors, self.logs)
         if top == -math.inf:
             raise ImpossibleReading("reading has a likelihood of zero at every particle")
@@ -45,9 +47,9 @@ class Weights:
         return self.logs - math.log(self.total)
 
     def effective_size(self) -> float:
-        if not self._size:
-            self._size = self.total**2 / float(self.plain.dot(self.plain))
-        return self._size
+        if not self._effective_size:
+            self._effective_size = self.total**2 / float(self.plain.dot(self.plain))
+        return self._effective_size
 
 
 @kernel()
@@ -64,7 +66,7 @@ def _add_and_shift(values: Array, addends: Array) -> float:
 
 @kernel(fastmath=REORDER)
 def total(values: Array) -> float:
-    """The sum of a vector, without the microseconds that numpy takes to start one."""
+    """The sum of a vector, without the microseconds of overhead in `np.sum`."""
     result = 0.0
     for i in range(len(values)):
         result += values[i]

@@ -1,7 +1,7 @@
 """Statistical linearization over an angle that is too uncertain for sigma points.
 
-Three points along a direction fit a parabola, but over more than a quarter turn a sine is none.
-So the model is regressed on thousands of quasi-random points instead.
+The three sigma points along a direction fit a parabola, which is far from a sine over more than a
+quarter turn. So the model is regressed on thousands of quasi-random points instead.
 """
 
 import math
@@ -10,13 +10,13 @@ from functools import lru_cache
 import numpy as np
 
 from bayesfilter._math.angles import wrapped
-from bayesfilter.protocols import Array, NoisyFunction
+from bayesfilter.protocols import Array, HasNoiseAxes, NoisyFunction, offers
 
-# Pairs of opposite points, at least.
+# The least number of antithetic pairs of points, x and -x.
 PAIRS = 2_048
 # The points over which noise that depends on the state is averaged.
 NOISE_POINTS = 32
-# A residual this small beside the model's values is rounding.
+# A residual this small, relative to the model's values, is rounding.
 ROUNDING = 2.0**-44
 
 
@@ -29,7 +29,7 @@ def regression(
     `guess`. The noise ends with n + 1 columns for the residuals, as that of sigma points does.
     """
     n = len(mean)
-    # Sobol's first coordinates are the most even, so they are turned to lie along the angles.
+    # Sobol's first coordinates are the most even, so they are rotated onto the angles.
     widest = sorted(angles, key=lambda axis: -np.linalg.norm(root[:, axis]))
     normals = _normals(n) @ np.linalg.qr(root[:, widest], mode="complete")[0].T
     points = mean + normals @ root
@@ -40,12 +40,13 @@ def regression(
     slopes = (images - centre).T @ normals / len(normals)
     residuals = images - centre - normals @ slopes.T
     residuals[:, np.abs(residuals).max(axis=0) <= ROUNDING * np.abs(images).max(axis=0)] = 0.0
-    bends = np.asarray(np.linalg.qr(residuals / math.sqrt(len(normals)), mode="r"))[::-1].T
+    error_root = np.asarray(np.linalg.qr(residuals / math.sqrt(len(normals)), mode="r"))[::-1].T
     padding = np.zeros((len(centre), max(n + 1 - len(centre), 0)))
 
-    samples = points[:1] if getattr(model, "noise_axes", None) == () else points[:NOISE_POINTS]
+    is_constant = offers(model, HasNoiseAxes) and model.noise_axes == ()
+    samples = points[:1] if is_constant else points[:NOISE_POINTS]
     noise = np.hstack([model.noise_root(point) for point in samples]) / math.sqrt(len(samples))
-    return centre, slopes, np.hstack([noise, padding, bends])
+    return centre, slopes, np.hstack([noise, padding, error_root])
 
 
 @lru_cache(maxsize=4)
@@ -56,7 +57,7 @@ def _normals(size: int) -> Array:
 
     count = max(PAIRS, 2 ** math.ceil(math.log2(2 * size)))
     half = ndtri(Sobol(size, scramble=False).random(count) + 0.25 / count)
-    # The points that are far out on every axis at once would skew the rest.
+    # Sobol's first point is extreme on every axis at once, and would skew the covariance.
     half[0, 1:] = 0.0
     half = np.roll(half, -NOISE_POINTS, axis=0)
     white = half @ np.linalg.inv(np.linalg.cholesky(half.T @ half / count)).T

@@ -65,14 +65,16 @@ class GaussianFeature(_Feature):
         values = arguments.vector("values", values, missing=True)
         super().__init__(labels, len(values))
         seen = ~np.isnan(values)
-        values, classes = values[seen], self._classes[seen]
+        values = values[seen]
+        classes = self._classes[seen]
         sizes = np.bincount(classes, minlength=len(self.labels)).astype(np.float64)
         self._require_examples(sizes)
         self.means = np.bincount(classes, values) / sizes
         self.variances = np.bincount(classes, (values - self.means[classes]) ** 2) / sizes
         self.variances += arguments.number("smoothing", smoothing, low=0) * values.var()
-        if values.min() == values.max():  # The same for every label, so it tells nothing.
-            self.means[:], self.variances[:] = values[0], 1.0
+        if values.min() == values.max():  # A constant feature favours no label.
+            self.means[:] = values[0]
+            self.variances[:] = 1.0
         if not self.variances.all():
             raise ValueError("smoothing must be above 0, since one label's values are all equal")
 

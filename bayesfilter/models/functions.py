@@ -12,14 +12,14 @@ from bayesfilter._checks import arguments
 from bayesfilter._checks.axes import axis_list, require_axes
 from bayesfilter._checks.roles import is_model, misfit
 from bayesfilter._math.covariance import covariance_root
-from bayesfilter.models.batching import Traced, all_at_once
 from bayesfilter.models.copies import snapshot
 from bayesfilter.models.noisy import Measured, Noisy
+from bayesfilter.models.vectorizing import Traced, vectorized
 from bayesfilter.protocols import Array
 
 Function = Callable[..., Any]
 # Fewer states than this are quicker one at a time.
-BATCH_FROM = 16
+MIN_VECTORIZED = 16
 _FLOAT = np.dtype(np.float64)
 _close = partial(math.isclose, abs_tol=1e-12)
 
@@ -37,12 +37,13 @@ class _UserModel:
         _require_function("function", function)
         if jacobian is not None:
             _require_function("jacobian", jacobian)
-        self.function, self.jacobian_function = function, jacobian
+        self.function = function
+        self.jacobian_function = jacobian
         self.angles = axis_list("angles", angles)
         self._root = covariance_root("cov", cov)
         self._size = len(self._root) if np.ndim(cov) else None
-        # The size of state for which the function is known to run no exception handler.
-        self._unguarded_size = 0
+        # The size of state for which the function needs no tracing: it has no `try` or `with`.
+        self._untraced_size = 0
 
     def _root_for(self, size: int) -> Array:
         """A scalar `cov` is the variance of every component, however many there are."""
@@ -91,25 +92,28 @@ class Sensor(_UserModel):
 
     def sample(self, states: Array, rng: np.random.Generator, /, *given: Any) -> Array:
         """One reading for each of states (N, n), as (N, m)."""
-        size = _Applied(self, given)._in_turn(arguments.states(states)[:1]).size
+        size = _BoundFunction(self, given)._one_by_one(arguments.states(states)[:1]).size
         return self(np.zeros(size), *given).sample(states, rng)
 
 
-class _Applied(Noisy):
+class _BoundFunction(Noisy):
     """A user's function together with its further arguments."""
 
     def __init__(self, model: _UserModel, extra: tuple[Any, ...]) -> None:
-        self._model, self.angles = model, model.angles
+        self._model = model
+        self.angles = model.angles
         self.lacks_jacobian = model.jacobian_function is None
         self._extra = extra and tuple(map(snapshot, extra))
 
     def _size(self, state_size: int) -> int:
         raise NotImplementedError
 
-    def _in_turn(self, states: Array) -> Array:
+    def _one_by_one(self, states: Array) -> Array:
         """The function's results (N, k), from one call for each state."""
-        function, extra = self._model.function, self._extra
-        rows, results = states.astype(_FLOAT), []
+        function = self._model.function
+        extra = self._extra
+        rows = states.astype(_FLOAT)
+        results = []
         # Copies both ways: the function may change its argument, or reuse its result.
         for i in range(len(rows)):
             try:
@@ -130,27 +134,30 @@ class _Applied(Noisy):
     def _wanted(self, name: str) -> str:
         return f"{name} must take a state and the {len(self._extra)} more that the model was given"
 
-    def _all_at_once(self, states: Array) -> Array | None:
+    def _vectorized(self, states: Array) -> Array | None:
         model = self._model
-        # Stand-ins offer nothing to branch on, so only further arguments can change what code runs.
-        if not self._extra and model._unguarded_size == states.shape[1]:
-            means = all_at_once(model.function, states)
+        # A `Column` cannot be branched on, so only further arguments can change what code runs.
+        if not self._extra and model._untraced_size == states.shape[1]:
+            means = vectorized(model.function, states)
         else:
             traced = Traced(model.function)
-            means = all_at_once(traced, states, self._extra)
+            means = vectorized(traced, states, self._extra)
             if means is not None and not (self._extra or traced.has_handlers):
-                model._unguarded_size = states.shape[1]
+                model._untraced_size = states.shape[1]
         if means is None:
             return None
-        # A function that looks at types could have taken another branch.
-        alone, batched = self._in_turn(states[-1:])[0].tolist(), means[-1].tolist()
-        same = alone == batched or (len(alone) == len(batched) and all(map(_close, alone, batched)))
+        # Check one state, since a function that tests types could treat a `Column` differently.
+        alone = self._one_by_one(states[-1:])[0].tolist()
+        together = means[-1].tolist()
+        same = alone == together or (
+            len(alone) == len(together) and all(map(_close, alone, together))
+        )
         return means if same else None
 
     def mean(self, states: Array, /) -> Array:
-        means = self._all_at_once(states) if len(states) >= BATCH_FROM else None
+        means = self._vectorized(states) if len(states) >= MIN_VECTORIZED else None
         if means is None:
-            means = self._in_turn(states)
+            means = self._one_by_one(states)
         size = self._size(states.shape[1])
         if means.shape[1] != size:
             raise ValueError(
@@ -168,7 +175,7 @@ class _Applied(Noisy):
         except TypeError as error:
             raise misfit(self._wanted("jacobian"), error) from None
         shape = self._size(len(state)), len(state)
-        # A short cut for every step of an extended filter, which itself refuses what is not finite.
+        # The usual case skips the check for NaN, which the Kalman kernels make anyway.
         if type(result) is np.ndarray and result.shape == shape and result.dtype is _FLOAT:
             return result.copy()
         result = arguments.floats("jacobian", result)
@@ -180,7 +187,7 @@ class _Applied(Noisy):
         return self._model._root_for(self._size(len(state)))
 
 
-class FunctionMove(_Applied):
+class FunctionMove(_BoundFunction):
     """What calling a `Motion` returns."""
 
     def __init__(self, motion: Motion, u: tuple[Any, ...]) -> None:
@@ -191,7 +198,7 @@ class FunctionMove(_Applied):
         return state_size
 
 
-class FunctionReading(_Applied, Measured):
+class FunctionReading(_BoundFunction, Measured):
     """What calling a `Sensor` returns."""
 
     def __init__(self, sensor: Sensor, given: tuple[Any, ...], value: Array) -> None:

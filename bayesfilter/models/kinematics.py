@@ -10,7 +10,7 @@ from bayesfilter._checks import arguments
 from bayesfilter.models.linear import LinearMove
 
 MAX_DIMENSIONS = 100
-# Its powers stay finite.
+# The longest time step, in seconds. Its powers in F and Q are still finite.
 MAX_STEP = 1e30
 
 
@@ -28,7 +28,8 @@ class _Integrator:
         # Over dt, each entry of F and of the root of Q is its value over 1 s times a power of dt.
         factorials = np.array([math.factorial(i) for i in range(self._order + 1)])
         row, column = np.indices((self._order + 1, self._order + 1))
-        gap, depth = (column - row).clip(0), self._order - row
+        gap = (column - row).clip(0)
+        depth = self._order - row
         unit_cov = 1 / (factorials[depth] * factorials[depth.T] * (depth + depth.T + 1))
         unit_matrix = np.kron(np.triu(1 / factorials[gap]), np.eye(self.dimensions))
         self._unit = np.stack([unit_matrix, np.kron(np.linalg.cholesky(unit_cov), std)])

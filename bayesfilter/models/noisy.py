@@ -1,7 +1,6 @@
-"""What every model of the form y = f(x) + Gaussian noise gets from its mean and its noise."""
+"""Base classes that derive sampling and likelihoods for any model y = f(x) + Gaussian noise."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +25,8 @@ class Noisy:
 
     angles: tuple[int, ...] = ()
     state_angles: tuple[int, ...] = ()
-    # The components of the state that `noise_root` depends on.
-    noise_axes: tuple[int, ...] = ()
+    # The components of the state that `noise_root` depends on, or None if they are unknown.
+    noise_axes: tuple[int, ...] | None = ()
 
     def mean(self, states: Array, /) -> Array:
         raise NotImplementedError
@@ -51,8 +50,6 @@ class Measured(Noisy):
     __slots__ = ()
 
     value: Array
-    # Spares `Gaussian` an exception at each step, which costs more than its arithmetic.
-    linear_sensor: Any = None
 
     def log_likelihood(self, states: Array, /) -> Array:
         """log N(value; f(x), R) over the components that are not missing."""
@@ -105,18 +102,23 @@ def _log_normal(
     # Solve L w = value - mean by forward substitution; the density is constant - w'w / 2.
     white = np.empty((size, BLOCK))
     for start in range(0, len(means), BLOCK):
-        block, total = means[start : start + BLOCK], result[start : start + BLOCK]
+        block = means[start : start + BLOCK]
+        total = result[start : start + BLOCK]
         for s in range(len(block)):
             total[s] = constant
         for i in range(size):
-            row, axis, measured, scale = white[i], seen[i], value[seen[i]], 1.0 / root[i, i]
+            row = white[i]
+            axis = seen[i]
+            measured = value[seen[i]]
+            scale = 1.0 / root[i, i]
             for s in range(len(block)):
                 row[s] = measured - block[s, axis]
             if circular[axis]:
                 for s in range(len(block)):
                     row[s] = wrap(row[s])
             for j in range(i):
-                factor, earlier = root[i, j], white[j]
+                factor = root[i, j]
+                earlier = white[j]
                 if factor != 0.0:
                     for s in range(len(block)):
                         row[s] -= factor * earlier[s]

@@ -15,7 +15,8 @@ from bayesfilter.protocols import Array
 
 # States are handled this many at a time, so that the loops over them vectorize and stay in cache.
 BLOCK = 256
-LAYERS, TAIL_FROM = 256, 3.6541528853610088
+LAYERS = 256
+TAIL_FROM = 3.6541528853610088
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -39,7 +40,8 @@ def with_noise(means: Array, root: Array, rng: np.random.Generator) -> Array:
     if means.shape[1:] != root.shape[:1]:
         raise ValueError(f"noise has {len(root)} components, but the model gives {means.shape[1:]}")
     # One layout, so that the kernel is compiled for one set of types.
-    means, drawn = np.ascontiguousarray(means, dtype=np.float64), np.empty(means.shape)
+    means = np.ascontiguousarray(means, dtype=np.float64)
+    drawn = np.empty(means.shape)
     _add_noise(means, root.astype(np.float64, order="C"), generator(rng).random(), drawn)
     return drawn
 
@@ -69,7 +71,8 @@ def _fill(normals: Array, counter: Any) -> Any:
             if abs(x) < WIDTHS[above]:
                 break
             if layer == 0:
-                beyond, height = 1.0, 0.0
+                beyond = 1.0
+                height = 0.0
                 while beyond * beyond > 2 * height:
                     beyond = -math.log(_uniform(counter + GOLDEN)) / TAIL_FROM
                     counter += GOLDEN + GOLDEN
@@ -87,16 +90,19 @@ def _fill(normals: Array, counter: Any) -> Any:
 @kernel(fastmath=REORDER)
 def _add_noise(means: Array, root: Array, seed: float, drawn: Array) -> None:
     counter = _bits(np.uint64(seed * 2.0**53))
-    normals, noise = np.empty((root.shape[1], BLOCK)), np.empty(BLOCK)
+    normals = np.empty((root.shape[1], BLOCK))
+    noise = np.empty(BLOCK)
     for start in range(0, len(means), BLOCK):
-        block, result = means[start : start + BLOCK], drawn[start : start + BLOCK]
+        block = means[start : start + BLOCK]
+        result = drawn[start : start + BLOCK]
         for j in range(root.shape[1]):
             counter = _fill(normals[j, : len(block)], counter)
         for i in range(len(root)):
             for s in range(len(block)):
                 noise[s] = 0.0
             for j in range(root.shape[1]):
-                factor, row = root[i, j], normals[j]
+                factor = root[i, j]
+                row = normals[j]
                 if factor != 0.0:
                     for s in range(len(block)):
                         noise[s] += factor * row[s]

@@ -9,19 +9,19 @@ from bayesfilter._checks import arguments
 from bayesfilter._checks.roles import is_reading
 from bayesfilter._math.angles import wrapped
 from bayesfilter.models.noisy import Measured, Noisy
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, HasNoiseAxes, MayLackJacobian, Scalable, offers
 
 
 @dataclass(frozen=True)
 class ScaledModel:
-    """Called as `model` is. A move that has a `scaled` of its own keeps its speed."""
+    """Called as `model` is. A `Scalable` move scales itself, which is quicker."""
 
     model: Any
     factor: float
 
     def __call__(self, *data: Any, **named: Any) -> Any:
         given = self.model(*data, **named)
-        if hasattr(given, "scaled"):
+        if offers(given, Scalable):
             return given.scaled(self.factor)
         return (_ScaledReading if is_reading(given) else _Scaled)(given, self.factor)
 
@@ -33,10 +33,12 @@ class ScaledModel:
 
 class _Scaled(Noisy):
     def __init__(self, given: Any, factor: float) -> None:
-        self._given, self._factor = given, factor
-        self.angles, self.state_angles = given.angles, given.state_angles
-        self.noise_axes = getattr(given, "noise_axes", None)  # type: ignore[assignment]
-        self.lacks_jacobian = getattr(given, "lacks_jacobian", False)
+        self._given = given
+        self._factor = factor
+        self.angles = given.angles
+        self.state_angles = given.state_angles
+        self.noise_axes = given.noise_axes if offers(given, HasNoiseAxes) else None
+        self.lacks_jacobian = offers(given, MayLackJacobian) and given.lacks_jacobian
 
     def mean(self, states: Array, /) -> Array:
         return self._given.mean(states)  # type: ignore[no-any-return]

@@ -44,9 +44,11 @@ class _PointSensor:
     state_positions = (0, 1)
 
     def __init__(self, points: Array, stds: Array, mount: ArrayLike) -> None:
-        self.points, self.mount = points, arguments.vector("mount", mount, 3)
-        self._root, self._width = np.diag(stds.reshape(-1)), stds.shape[1]
-        self.angles = tuple(range(1, stds.size, 2)) if self._width == 2 else ()
+        self.points = points
+        self.mount = arguments.vector("mount", mount, 3)
+        self._root = np.diag(stds.reshape(-1))
+        self._per_point = stds.shape[1]
+        self.angles = tuple(range(1, stds.size, 2)) if self._per_point == 2 else ()
         self.state_angles = (2,) if self.angles or self.mount[:2].any() else ()
 
     def __call__(self, z: ArrayLike) -> "Sighting":
@@ -65,31 +67,38 @@ class Sighting(Measured):
     state_positions = _PointSensor.state_positions
 
     def __init__(self, sensor: _PointSensor, value: Array) -> None:
-        self.sensor, self.value = sensor, value
-        self.angles, self.state_angles = sensor.angles, sensor.state_angles
+        self.sensor = sensor
+        self.value = value
+        self.angles = sensor.angles
+        self.state_angles = sensor.state_angles
 
     def mean(self, states: Array, /) -> Array:
         return self._expected(states, self.sensor.points)
 
     def jacobian(self, state: Array, /) -> Array:
-        sensor, result = self.sensor, np.zeros((len(self.value), len(state)))
-        _sight_jacobian(self._poses(state), sensor.points, sensor.mount, sensor._width, result)
+        sensor = self.sensor
+        result = np.zeros((len(self.value), len(state)))
+        _range_bearing_jacobian(
+            self._poses(state), sensor.points, sensor.mount, sensor._per_point, result
+        )
         return result
 
     def noise_root(self, state: Array, /) -> Array:
         return self.sensor._root
 
     def log_likelihood(self, states: Array, /) -> Array:
-        """The points that were not seen cost nothing."""
-        seen = ~np.isnan(self.value).reshape(-1, self.sensor._width).all(axis=1)
-        kept = seen.repeat(self.sensor._width)
+        """Computed for the points that were seen only, which is quicker."""
+        seen = ~np.isnan(self.value).reshape(-1, self.sensor._per_point).all(axis=1)
+        kept = seen.repeat(self.sensor._per_point)
         means = self._expected(arguments.states(states), self.sensor.points[seen])
         root = np.diag(self.sensor._root.diagonal()[kept])
         return log_normal(self.value[kept], means, root, self.angles[: len(root) // 2])
 
     def _expected(self, states: Array, points: Array) -> Array:
-        means = np.empty((len(states), len(points) * self.sensor._width))
-        _sight(self._poses(states), points, self.sensor.mount, self.sensor._width, means)
+        means = np.empty((len(states), len(points) * self.sensor._per_point))
+        _ranges_and_bearings(
+            self._poses(states), points, self.sensor.mount, self.sensor._per_point, means
+        )
         return means
 
     def _poses(self, states: Array) -> Array:
@@ -159,7 +168,9 @@ def _points(name: str, value: ArrayLike) -> Array:
 
 
 @kernel()
-def _sight(states: Array, points: Array, mount: Array, width: int, means: Array) -> None:
+def _ranges_and_bearings(
+    states: Array, points: Array, mount: Array, per_point: int, means: Array
+) -> None:
     off_centre = mount[0] != 0.0 or mount[1] != 0.0
     for i in range(len(states)):
         x, y = states[i, 0], states[i, 1]
@@ -168,13 +179,15 @@ def _sight(states: Array, points: Array, mount: Array, width: int, means: Array)
             x, y = x + cos * mount[0] - sin * mount[1], y + sin * mount[0] + cos * mount[1]
         for j in range(len(points)):
             dx, dy = points[j, 0] - x, points[j, 1] - y
-            means[i, width * j] = math.sqrt(dx * dx + dy * dy)
-            if width == 2:
+            means[i, per_point * j] = math.sqrt(dx * dx + dy * dy)
+            if per_point == 2:
                 means[i, 2 * j + 1] = wrap(math.atan2(dy, dx) - states[i, 2] - mount[2])
 
 
 @kernel()
-def _sight_jacobian(state: Array, points: Array, mount: Array, width: int, result: Array) -> None:
+def _range_bearing_jacobian(
+    state: Array, points: Array, mount: Array, per_point: int, result: Array
+) -> None:
     heading = state[2] if len(state) > 2 else 0.0
     cos, sin = math.cos(heading), math.sin(heading)
     arm_x, arm_y = cos * mount[0] - sin * mount[1], sin * mount[0] + cos * mount[1]
@@ -184,9 +197,9 @@ def _sight_jacobian(state: Array, points: Array, mount: Array, width: int, resul
         # On top of a point there is no direction to it, and its rows stay zero.
         if square > 0.0:
             distance = math.sqrt(square)
-            result[width * j, 0], result[width * j, 1] = -dx / distance, -dy / distance
+            result[per_point * j, 0], result[per_point * j, 1] = -dx / distance, -dy / distance
             if len(state) > 2:
-                result[width * j, 2] = (dx * arm_y - dy * arm_x) / distance
-            if width == 2:
+                result[per_point * j, 2] = (dx * arm_y - dy * arm_x) / distance
+            if per_point == 2:
                 result[2 * j + 1, 0], result[2 * j + 1, 1] = dy / square, -dx / square
                 result[2 * j + 1, 2] = -(dx * arm_x + dy * arm_y) / square - 1.0

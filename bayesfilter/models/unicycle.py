@@ -14,9 +14,10 @@ from bayesfilter.models.normals import with_noise
 from bayesfilter.protocols import Array
 
 # The heading error, in radians, up to which a step's noise is Gaussian around the arc's end. That
-# overstates the mean travel by a quarter of its square, or 2%. Longer steps are sampled in pieces.
-STRAIGHT = 0.3
-PIECE = 0.15
+# overstates the mean travel by a quarter of its square, or 2%.
+MAX_HEADING_ERROR = 0.3
+# A step with more error is sampled in pieces that each have this much.
+PIECE_HEADING_ERROR = 0.15
 MAX_PIECES = 100
 
 
@@ -56,9 +57,9 @@ class Unicycle:
         noise = self.speed_noise, self.slip_noise, self.turn_noise
         arc = _arc(speed, turn_rate, step, *noise)
         variance = self.turn_noise * self.turn_noise * step
-        if variance <= STRAIGHT**2 or not speed:
+        if variance <= MAX_HEADING_ERROR**2 or not speed:
             return Arc(arc)
-        count = math.ceil(min(variance / PIECE**2, MAX_PIECES))
+        count = math.ceil(min(variance / PIECE_HEADING_ERROR**2, MAX_PIECES))
         return Arc(arc, [_arc(speed, turn_rate, step / count, *noise)] * count)
 
 
@@ -90,7 +91,7 @@ class Arc(Noisy):
         return _jacobian(_heading(state), self._packed)
 
     def noise_root(self, state: Array, /) -> Array:
-        return _turned(_heading(state), self._packed)
+        return _world_noise_root(_heading(state), self._packed)
 
     def scaled(self, factor: float) -> "Arc":
         factors = [[factor], [factor], [factor], [1.0]]
@@ -172,7 +173,7 @@ def _jacobian(heading: float, packed: Array) -> Array:
 
 
 @kernel()
-def _turned(heading: float, packed: Array) -> Array:
+def _world_noise_root(heading: float, packed: Array) -> Array:
     """The noise root in the world's frame."""
     result = np.empty((3, 3))
     cos, sin = math.cos(heading), math.sin(heading)

@@ -17,9 +17,9 @@ from bayesfilter.sequences.free_cov import FreeCov, held_entries
 from bayesfilter.sequences.run import Tracks
 
 # The coarse search multiplies a deviation by e to each of these powers.
-JUMPS = (0.0, *(sign * size for size in (1, 2, 3.5, 5, 7, 9, 12, 16) for sign in (1, -1)))
-# The gain in log-likelihood, for each number read, that is worth another round.
-WORTHWHILE = 1e-6
+LOG_STEPS = (0.0, *(sign * size for size in (1, 2, 3.5, 5, 7, 9, 12, 16) for sign in (1, -1)))
+# The search stops when a round gains less log-likelihood than this for each number read.
+MIN_GAIN = 1e-6
 MAX_PARAMETERS = 500
 WITH_COV = (LinearMotion, LinearSensor, Motion, Sensor)
 
@@ -79,18 +79,18 @@ def fit_noise(
             total += group.estimate(*own, smooth=False, keep=False).log_evidence.sum()
         return float(total)
 
-    log_evidence(motion, sensor)  # Bad arguments raise here; the search would only avoid them.
+    log_evidence(motion, sensor)  # Bad arguments must raise here, as `cost` hides errors.
     u = () if tracks.controls is None else (tracks.controls[0, 0].squeeze()[()],)
-    moving = _Noise("hold_motion", hold_motion, motion, u, first.mean)
-    sensing = _Noise(
+    motion_noise = _Noise("hold_motion", hold_motion, motion, u, first.mean)
+    sensor_noise = _Noise(
         "hold_sensor", hold_sensor, sensor, (np.zeros(tracks.zs.shape[2]),), first.mean
     )
-    split = len(moving.initial)
-    if (~moving.is_scale).sum() + (~sensing.is_scale).sum() > MAX_PARAMETERS:
+    split = len(motion_noise.initial)
+    if (~motion_noise.is_scale).sum() + (~sensor_noise.is_scale).sum() > MAX_PARAMETERS:
         raise ValueError(f"hold_motion and hold_sensor leave over {MAX_PARAMETERS} entries free")
 
     def models(parameters: Array) -> tuple[Any, Any]:
-        return moving.model(parameters[:split]), sensing.model(parameters[split:])
+        return motion_noise.model(parameters[:split]), sensor_noise.model(parameters[split:])
 
     def cost(parameters: Array) -> float:
         try:
@@ -98,11 +98,15 @@ def fit_noise(
         except ValueError:
             return math.inf
 
-    initial = np.concatenate([moving.initial, sensing.initial])
-    best, converged = _minimize(cost, initial, np.concatenate([moving.is_scale, sensing.is_scale]))
+    initial = np.concatenate([motion_noise.initial, sensor_noise.initial])
+    best, converged = _minimize(
+        cost, initial, np.concatenate([motion_noise.is_scale, sensor_noise.is_scale])
+    )
     motion, sensor = models(best)
     evidence = log_evidence(motion, sensor)
-    return NoiseFit(motion, sensor, moving.cov(motion), sensing.cov(sensor), evidence, converged)
+    return NoiseFit(
+        motion, sensor, motion_noise.cov(motion), sensor_noise.cov(sensor), evidence, converged
+    )
 
 
 def _minimize(cost: Callable[[Array], float], start: Array, is_scale: Any) -> tuple[Array, bool]:
@@ -116,17 +120,18 @@ def _minimize(cost: Callable[[Array], float], start: Array, is_scale: Any) -> tu
     def fine_cost(fine: Array, around: Array, worst: float) -> float:
         parameters = around.copy()
         parameters[~is_scale] = fine
-        # A variance near zero can cost 1e30, from which the line search would not come back.
+        # A variance near zero can cost 1e30, which would derail the line search.
         return min(worst, cost(parameters))
 
     if not len(start):
         return start, True
-    best, lowest = start, math.inf
+    best = start
+    lowest = math.inf
     for _ in range(10):
         for direction in (is_scale * 1.0, *np.eye(len(best))[is_scale]):
-            best = min((best + jump * direction for jump in JUMPS), key=cost)
+            best = min((best + log_step * direction for log_step in LOG_STEPS), key=cost)
         reached = cost(best)
-        if reached > lowest - WORTHWHILE:
+        if reached > lowest - MIN_GAIN:
             return best, True
         result = minimize(
             fine_cost,
@@ -136,7 +141,8 @@ def _minimize(cost: Callable[[Array], float], start: Array, is_scale: Any) -> tu
             jac="3-point",
             options={"ftol": 1e-11, "gtol": 1e-7, "maxcor": 30, "maxiter": 300, "maxfun": 10**6},
         )
-        best[~is_scale], lowest = result.x, result.fun
+        best[~is_scale] = result.x
+        lowest = result.fun
         if result.status == 1:  # It ran out of iterations.
             break
     return best, False
@@ -148,8 +154,11 @@ class _Noise:
     def __init__(
         self, name: str, hold: Any, model: Any, data: tuple[Any, ...], state: Array
     ) -> None:
-        self._model, self._data, self._state = model, data, state
-        self._start, self._free = self.cov(model), None
+        self._model = model
+        self._data = data
+        self._state = state
+        self._start = self.cov(model)
+        self._free = None
         each = [one for one in inputs.flattened(model) if one is not None]
         self._covs = {id(one): self.cov(one) for one in each if isinstance(one, WITH_COV)}
         has_cov = bool(each) and all(
@@ -162,7 +171,8 @@ class _Noise:
             self.is_scale = self.initial == 0
         elif has_cov:
             self._free = FreeCov(self._start, held_entries(name, hold, self._start))
-            self.initial, self.is_scale = self._free.initial, self._free.is_scale
+            self.initial = self._free.initial
+            self.is_scale = self._free.is_scale
         else:
             kind = "models of different noise" if inputs.is_listed(model) else type(model).__name__
             raise ValueError(f'{name} must be "shape" or "all" for {kind}')

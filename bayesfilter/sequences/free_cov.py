@@ -45,38 +45,41 @@ class FreeCov:
     """
 
     def __init__(self, start: Array, held: NDArray[np.bool_]) -> None:
-        self._start, self._held = start, held
+        self._start = start
+        self._held = held
         stds = np.sqrt(start.diagonal())
         self._units = np.outer(*[np.where(stds > 0, stds, 1.0)] * 2)
         self._free = np.nonzero(np.tril(~held))
         self._scaled = ~held.diagonal()
 
-        # A singular start is moved a little way inside.
+        # A small ridge makes a singular start positive definite.
         lower = np.linalg.cholesky(start / self._units + 1e-6 * np.eye(len(start)))
         table = lower.copy()
         for i in np.flatnonzero(held.diagonal()):
-            room = np.cumsum(lower[i, ::-1] ** 2)[::-1]
-            table[i, :i] = np.arctanh(lower[i, :i] / np.sqrt(room[:i]))
+            variance_left = np.cumsum(lower[i, ::-1] ** 2)[::-1]
+            table[i, :i] = np.arctanh(lower[i, :i] / np.sqrt(variance_left[:i]))
         self.initial = np.concatenate([table[self._free], np.zeros(self._scaled.sum())])
         self.is_scale = np.arange(len(self.initial)) >= len(self._free[0])
 
     def __call__(self, parameters: Array) -> Array:
-        n, target = len(self._start), self._start / self._units
-        table, lower = np.zeros((n, n)), np.zeros((n, n))
+        n = len(self._start)
+        target = self._start / self._units
+        table = np.zeros((n, n))
+        lower = np.zeros((n, n))
         table[self._free] = parameters[~self.is_scale]
         table[self._scaled] *= np.exp(parameters[self.is_scale])[:, None]
         for i in range(n):
-            room = target[i, i]
+            variance_left = target[i, i]
             for j in range(i):
                 if self._held[i, j]:
                     missing = target[i, j] - lower[i, :j] @ lower[j, :j]
                     lower[i, j] = missing / lower[j, j] if lower[j, j] else 0.0
                 elif self._held[i, i]:
-                    lower[i, j] = math.sqrt(max(room, 0.0)) * math.tanh(table[i, j])
+                    lower[i, j] = math.sqrt(max(variance_left, 0.0)) * math.tanh(table[i, j])
                 else:
                     lower[i, j] = table[i, j]
-                room -= lower[i, j] ** 2
-            lower[i, i] = math.sqrt(max(room, 0.0)) if self._held[i, i] else table[i, i]
+                variance_left -= lower[i, j] ** 2
+            lower[i, i] = math.sqrt(max(variance_left, 0.0)) if self._held[i, i] else table[i, i]
         # Restoring the held entries removes their rounding. If they could not be met, it may leave
         # the matrix indefinite, and then the model that it is given to refuses it.
         return np.where(self._held, self._start, lower @ lower.T * self._units)

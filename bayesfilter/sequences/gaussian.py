@@ -12,8 +12,8 @@ from bayesfilter._kernels.kalman.packing import (
     EVIDENCE,
     HEADER,
     NO_MODEL,
-    PERFECT,
     SCORES,
+    ZERO_NOISE,
     flags,
 )
 from bayesfilter._kernels.kalman.sequence import (
@@ -25,22 +25,23 @@ from bayesfilter._kernels.kalman.sequence import (
     forward,
 )
 from bayesfilter._kernels.kalman.step import NOT_FINITE, failure
-from bayesfilter.beliefs.gaussian import Gaussian
+from bayesfilter.beliefs.gaussian import Gaussian, prepare_move, prepare_reading
+from bayesfilter.beliefs.square_root import evaluated, innovated, layout_of, predicted, rows_of
 from bayesfilter.models.linear import LinearMotion, LinearMove, LinearSensor
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, PackedMove
 from bayesfilter.sequences.inputs import is_listed, move_of
 
 # Tracks that share a covariance run this many at a time, which keeps their rows in the cache.
 GROUP = 128
-# Larger states fill the lanes by themselves, and eight of them abreast would not fit the cache.
-MAX_ABREAST = 16
+# The largest state that is batched. A larger one fills the SIMD lanes by itself.
+MAX_BATCHED = 16
 
 
 class Models(NamedTuple):
-    """The first four arguments of the kernels, and the state's angles."""
+    """Packed models, control offsets and readings, as `forward` takes them; and the angles."""
 
     moves: Array
-    pushes: Array
+    offsets: Array
     sensors: Array
     zs: Array
     angles: tuple[int, ...]
@@ -54,62 +55,71 @@ def linear_models(
     sensors = sensor if is_listed(sensor) else [sensor]
     if any(type(each).__call__ is not LinearSensor.__call__ for each in sensors):
         return None
-    pushes = np.zeros((1, 0, 0))
+    offsets = np.zeros((1, 0, 0))
     if controls is not None:
         if any(type(each).__call__ is not LinearMotion.__call__ for each in motions):
             return None
         shares = np.split(controls, len(motions), axis=1)
-        pushes = np.concatenate(list(map(LinearMotion.pushes, motions, shares)), axis=1)
-    moves = [_still(prior) if each is None else move_of(each) for each in motions]
-    if not all(hasattr(move, "packed_move") for move in moves):
+        offsets = np.concatenate(list(map(LinearMotion.control_offsets, motions, shares)), axis=1)
+    moves = [_identity_move(prior) if each is None else move_of(each) for each in motions]
+    if not all(isinstance(move, PackedMove) for move in moves):
         return None
     belief = prior
     for move in moves:
-        belief = belief._prepare_move(move)[0]
+        belief = prepare_move(belief, move)[0]
     packed_sensors = []
     z = np.zeros(zs.shape[2])
     for each in sensors:
-        belief, packed, _ = belief._prepare_reading(each(z))
+        belief, packed, _ = prepare_reading(belief, each(z))
         packed_sensors.append(packed)
     packed_moves = [move.packed_move for move in moves]
-    return Models(_stacked(packed_moves), pushes, _stacked(packed_sensors), zs, belief.angles)
+    return Models(_stacked(packed_moves), offsets, _stacked(packed_sensors), zs, belief.angles)
 
 
 def recorded_models(prior: Gaussian, steps: Iterator[tuple[Any, Any]]) -> Models:
     """Filter one track step by step, and keep each model as it was linearized."""
-    belief, moves, sensors, zs = prior, [], [], []
-    still = _still(prior)
+    belief = prior
+    moves = []
+    sensors = []
+    zs = []
+    identity = _identity_move(prior)
     for move, reading in steps:
-        belief, packed = belief._prepare_move(still if move is None else move)
-        belief = belief._advanced(packed, NO_MODEL, b"")
+        belief, packed = prepare_move(belief, identity if move is None else move)
+        belief = evaluated(predicted(belief, packed))
         moves.append(packed)
-        packed, z = NO_MODEL, b""
+        packed = NO_MODEL
+        z = b""
         if reading is not None:
-            belief, packed, z = belief._prepare_reading(reading)
-            belief = belief._advanced(NO_MODEL, packed, z)
+            belief, packed, z = prepare_reading(belief, reading)
+            belief = innovated(belief, packed, z)
         sensors.append(packed)
         zs.append(np.frombuffer(z)[None])
-    pushes, readings = np.zeros((1, 0, 0)), _stacked(zs).reshape(1, len(zs), -1)
-    return Models(_stacked(moves), pushes, _stacked(sensors), readings, belief.angles)
+    offsets = np.zeros((1, 0, 0))
+    readings = _stacked(zs).reshape(1, len(zs), -1)
+    return Models(_stacked(moves), offsets, _stacked(sensors), readings, belief.angles)
 
 
 def run(
     priors: Sequence[Gaussian], models: Models, steps: int, smooth: bool
 ) -> tuple[Array, Array, Array]:
     """The means, the covariances and each track's log evidence. `steps` is T, or 0 to keep none."""
-    states, n, count = [prior._packed() for prior in priors], priors[0]._size, len(models.zs)
+    states = [rows_of(prior) for prior in priors]
+    n = layout_of(priors[0]).size
+    count = len(models.zs)
     groups = _groups(states, models.zs)
     starts = np.broadcast_to(states, (count, *states[0].shape))
-    means, covs = np.empty((count, steps, n)), np.empty((count if groups[1:] else 1, steps, n, n))
+    means = np.empty((count, steps, n))
+    covs = np.empty((count if groups[1:] else 1, steps, n, n))
     evidence = np.empty(count)
     keep = NOTHING if not steps else ROOTS if smooth else COVARIANCES
     angles = flags(models.angles, n)[None, : n if models.angles else 0].copy()
-    careful = True if models.sensors[:, HEADER, PERFECT].any() else None
+    # None, unlike False, selects a version of the kernel that is quicker to compile.
+    has_zero_noise = True if models.sensors[:, HEADER, ZERO_NOISE].any() else None
 
     def run_group(tracks: Indices, models: Models, body: Array, scores: Array) -> None:
         size = steps if smooth else 0, len(scores), models.zs.shape[2], *body.shape[2:]
         kept = means, covs, np.zeros(size)
-        status, t = forward(*models[:4], tracks, angles, body, scores, keep, *kept, careful)
+        status, t = forward(*models[:4], tracks, angles, body, scores, keep, *kept, has_zero_noise)
         evidence[tracks] = scores[:, EVIDENCE].ravel()
         if status or not np.isfinite(scores).all():
             many = f" of one of the tracks {np.unique(tracks).tolist()}" if count > 1 else ""
@@ -117,17 +127,18 @@ def run(
         if smooth:
             backward(models.moves, models.sensors, models.zs, tracks, angles, *kept)
 
+    # Tracks in small groups are batched: they run LANES at a time, one in each SIMD lane.
     lone = [track for tracks in groups if len(tracks) < LANES for track in tracks]
-    if len(groups) > 1 and len(lone) >= LANES // 2 and n <= MAX_ABREAST and not careful:
+    if len(groups) > 1 and len(lone) >= LANES // 2 and n <= MAX_BATCHED and not has_zero_noise:
         groups = [tracks for tracks in groups if len(tracks) >= LANES]
         moves, sensors = (
             each[..., None].repeat(LANES, -1) for each in (models.moves, models.sensors)
         )
-        abreast = models._replace(moves=moves, sensors=sensors)
+        batched = models._replace(moves=moves, sensors=sensors)
         for start in range(0, len(lone), LANES):
             tracks = np.resize(np.array(lone[start : start + LANES], dtype=np.intp), LANES)
             beliefs = starts[tracks].transpose(1, 2, 0).copy()
-            run_group(tracks, abreast, beliefs[BODY:], beliefs[SCORES:BODY])
+            run_group(tracks, batched, beliefs[BODY:], beliefs[SCORES:BODY])
 
     for group in groups:
         for start in range(0, len(group), GROUP):
@@ -137,8 +148,10 @@ def run(
     return means, covs, evidence
 
 
-def _still(prior: Gaussian) -> LinearMove:
-    return LinearMove(np.eye(prior._size), np.zeros((prior._size, 1)))
+def _identity_move(prior: Gaussian) -> LinearMove:
+    """The move that changes nothing."""
+    size = layout_of(prior).size
+    return LinearMove(np.eye(size), np.zeros((size, 1)))
 
 
 def _groups(states: list[Array], zs: Array) -> list[list[int]]:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from bayesfilter._checks import arguments
 from bayesfilter._checks.roles import is_belief
 from bayesfilter.beliefs.gaussian import Gaussian
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, HasMean, HasSpace, angles_of, offers
 from bayesfilter.sequences import batches, gaussian, inputs
 
 # The covariances of a result may hold this many numbers, which is 16 GB.
@@ -57,14 +57,16 @@ def smooth_sequence(prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any
 def _sequence(prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any, smooth: bool) -> Any:
     parts = batches.split(prior, motion, sensor, zs, controls)
     first = inputs.first_of(prior)
-    if hasattr(first, "space"):
+    if offers(first, HasSpace):
         from bayesfilter.sequences.discrete import grid_sequence
 
         return grid_sequence(parts, motion, sensor, smooth)
     estimate = partial(_estimates, smooth=smooth)
     if not parts[0].tracks:
         return parts[0].run(estimate, motion, sensor)
-    _require_room(batches.steps_in(parts), np.size(getattr(first, "mean", 0)))
+    _require_size_limit(
+        batches.steps_in(parts), np.size(first.mean) if offers(first, HasMean) else 1
+    )
     results = [part.run(estimate, motion, sensor) for part in parts]
     return Estimates(
         batches.gathered(parts, (result.means for result in results)),
@@ -74,7 +76,7 @@ def _sequence(prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any, smoo
     )
 
 
-def _require_room(steps: int, size: int) -> None:
+def _require_size_limit(steps: int, size: int) -> None:
     arguments.count("the size of the covariances for zs", steps * size * size, 0, MAX_NUMBERS)
 
 
@@ -94,12 +96,13 @@ class Tracks:
 
     def __init__(self, prior: Any, zs: ArrayLike, controls: ArrayLike | None) -> None:
         given = arguments.floats("zs", zs)
-        self.many, self.zs = given.ndim == 3, inputs.readings_of(given)
+        self.many = given.ndim == 3
+        self.zs = inputs.readings_of(given)
         self.priors = inputs.priors_of(prior, len(self.zs))
         self.controls = inputs.controls_of(controls, *self.zs.shape[:2])
-        if not all(is_belief(each) and hasattr(each, "mean") for each in self.priors):
+        if not all(is_belief(each) and offers(each, HasMean) for each in self.priors):
             raise ValueError(f"prior must be a belief that has a mean, but is {prior!r}")
-        forms = {(type(p), np.size(p.mean), getattr(p, "angles", ())) for p in self.priors}
+        forms = {(type(p), np.size(p.mean), angles_of(p)) for p in self.priors}
         if len(forms) > 1:
             raise ValueError("prior must list beliefs of one kind, one size and the same angles")
         _, self.size, self.angles = forms.pop()
@@ -107,13 +110,15 @@ class Tracks:
     def estimate(self, motion: Any, sensor: Any, smooth: bool, keep: bool = True) -> Estimates:
         """Run every track. Without `keep`, the result holds only the evidence."""
         inputs.require_models(motion, sensor, self.controls, self.zs.shape[1])
-        first, n = self.priors[0], self.size
+        first = self.priors[0]
+        n = self.size
         if smooth and not isinstance(first, Gaussian):
             raise ValueError(
                 f"prior must be a Gaussian, an Unscented or a Grid, not {type(first).__name__}"
             )
-        count, steps = len(self.zs), self.zs.shape[1] if keep else 0
-        _require_room(count * steps, n)
+        count = len(self.zs)
+        steps = self.zs.shape[1] if keep else 0
+        _require_size_limit(count * steps, n)
 
         if isinstance(first, Gaussian) and self.zs.size:
             models = gaussian.linear_models(first, motion, sensor, self.zs, self.controls)
@@ -122,10 +127,13 @@ class Tracks:
                     raise ValueError("zs must be finite, or NaN where a reading is missing")
                 return Estimates(*gaussian.run(self.priors, models, steps, smooth), models.angles)
 
-        means, covs = np.empty((count, steps, n)), np.empty((count, steps, n, n))
-        evidence, angles = np.empty(count), self.angles
+        means = np.empty((count, steps, n))
+        covs = np.empty((count, steps, n, n))
+        evidence = np.empty(count)
+        angles = self.angles
         for track in range(count):
-            belief, one = self.priors[track % len(self.priors)], slice(track, track + 1)
+            belief = self.priors[track % len(self.priors)]
+            one = slice(track, track + 1)
             data = self._steps(track, motion, sensor)
             if smooth and steps:
                 models = gaussian.recorded_models(belief, data)
@@ -133,7 +141,8 @@ class Tracks:
                 angles = models.angles
             else:
                 belief = _loop(belief, data, means[track], covs[track])
-                evidence[track], angles = belief.log_evidence, getattr(belief, "angles", ())
+                evidence[track] = belief.log_evidence
+                angles = angles_of(belief)
         return Estimates(means, covs, evidence, angles)
 
     def _steps(self, track: int, motion: Any, sensor: Any) -> Iterator[tuple[Any, Any]]:
@@ -153,5 +162,6 @@ def _loop(belief: Any, steps: Iterator[tuple[Any, Any]], means: Array, covs: Arr
         belief = belief if move is None else belief.predict(move)
         belief = belief if reading is None else belief.innovate(reading)
         if len(means):
-            means[t], covs[t] = belief.mean, belief.cov
+            means[t] = belief.mean
+            covs[t] = belief.cov
     return belief

@@ -1,15 +1,15 @@
 """The compiled square-root Kalman filter and smoother.
 
-    step       predict and innovate: start here
-    single     one step, called from Python
-    sequence   the same two over many steps and tracks, and the smoother
-    packing    how a model and a belief are laid out in one array each
-    sigma      the unscented transform
-    perfect    what sensors and moves without noise need
-    algebra    a matrix product and a QR factorization
-    matrices   the two layouts that all of this is compiled for
-    numbers    the arithmetic that both layouts allow
+    step         predict and innovate: start here
+    single       one step, called from Python
+    sequence     many steps and tracks, and the smoother
+    packing      how a model and a belief are laid out in one array each
+    sigma        the unscented transform
+    zero_noise   telling variance from rounding, for sensors and moves without noise
+    algebra      a matrix product and a QR factorization
+    matrices     the plain and the batched layout, for each of which all of this is compiled
+    numbers      the arithmetic that both layouts allow
 
-A covariance P is held as a root U with P = U'U: each row of U is one independent source of
-uncertainty. No kernel depends on a size, so each is compiled once for each layout.
+A covariance P is held as a square root U with P = U'U, where the prime is a transpose. Each row of
+U is one independent source of uncertainty. No kernel is specialized to a size of state.
 """

@@ -1,4 +1,4 @@
-"""A copy, a product and a QR factorization. Each writes whole vectors, past its last column too."""
+"""A copy, a product and a QR factorization. Each writes whole SIMD vectors, padding included."""
 
 import math
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 from bayesfilter._kernels.compiling import variable
 from bayesfilter._kernels.kalman.matrices import (
     Matrix,
+    allocate,
     at,
-    borrow,
     entry,
     height,
     load,
@@ -26,8 +26,8 @@ WEAK_PIVOT = 1e-5
 
 @inlined
 def scratch(like: Matrix, count: int, columns: int) -> Matrix:
-    """An uninitialized matrix of so many rows, which must go to `give_back`."""
-    result = borrow(like, count, columns)
+    """An uninitialized matrix of so many rows, which must go to `release`."""
+    result = allocate(like, count, columns)
     if not height(result):
         raise MemoryError
     return result
@@ -54,7 +54,8 @@ def clear(a: Matrix) -> None:
 
 @inlined
 def is_finite(a: Matrix) -> bool:
-    probe, k = zeros(), 0
+    probe = zeros()
+    k = 0
     while k < width(a):
         for i in range(height(a)):
             probe += 0.0 * load(a, i, k)
@@ -65,11 +66,13 @@ def is_finite(a: Matrix) -> bool:
 @inner
 def multiply(a: Matrix, b: Matrix, out: Matrix) -> None:
     """Put a[:, : height(b)] @ b at the top left of `out`, four rows at a time."""
-    last, i = height(a) - 1, 0
+    last = height(a) - 1
+    i = 0
     while i <= last:
         i1 = i + (i < last)
         i2 = i1 + (i1 < last)
-        i3, j = i2 + (i2 < last), 0
+        i3 = i2 + (i2 < last)
+        j = 0
         while j < width(b):
             sum0 = sum1 = sum2 = sum3 = zeros()
             for k in range(height(b)):
@@ -87,11 +90,11 @@ def multiply(a: Matrix, b: Matrix, out: Matrix) -> None:
 
 
 @inlined
-def home_of(a: Matrix, j: int) -> Any:
-    """Where the vector that holds column j starts, if the last vector ends with the last column.
+def vector_start(a: Matrix, j: int) -> Any:
+    """The first column of the SIMD vector that holds column j. It may be in a margin before 0.
 
-    Columns are used up from the left, so that is where a part of a vector wastes least. It may
-    start in a margin before column 0.
+    Vectors are aligned to the last column. The factorization finishes with columns from the left,
+    so a vector that is only partly used costs least there.
     """
     return j - ((j - width(a)) & (span(a) - 1))
 
@@ -100,43 +103,46 @@ def home_of(a: Matrix, j: int) -> Any:
 def triangularize(a: Matrix, dense: int, columns: int, errors: Matrix) -> None:
     """Zero a[:, :columns] below the diagonal by Householder reflections, which keep a'a.
 
-    The rows above `dense` must be triangular already, and are skipped. `errors` has no row, or
-    one with the rounding in each column. Then a column that has a pivot of zero, and no more left
-    than its `inherited` error, counts as zero.
+    The rows above `dense` must be triangular already, and are skipped. `errors` has no rows, or one
+    that bounds the rounding in each column. In that case, a column counts as zero if its pivot is
+    zero and the rest of it is within its `propagated_error`.
     """
-    j, swapped = variable(0), -1
+    j = variable(0)
+    swapped = -1
     while j < columns:
-        below, home = dense if dense > j else j + 1, home_of(a, j)
-        pivot, (home_dots, rest) = at(a, j, j), _dots(a, below, j, home)
+        below = dense if dense > j else j + 1
+        start = vector_start(a, j)
+        pivot = at(a, j, j)
+        start_dots, rest = _dots(a, below, j, start)
         total = pivot * pivot + rest
-        empty = total < TINY
+        is_zero = total < TINY
         if height(errors) and some(pivot == 0.0):
-            error = where(pivot == 0.0, inherited(a, errors, j), 0.0)
-            empty = total < TINY + error * error
-        least = where(empty, 0.0, WEAK_PIVOT * total)
+            error = where(pivot == 0.0, propagated_error(a, errors, j), 0.0)
+            is_zero = total < TINY + error * error
+        least = where(is_zero, 0.0, WEAK_PIVOT * total)
         if some(pivot * pivot < least) and swapped != j:
             _swap_in_largest(a, below, j, least)
             swapped = j
             continue
         # The reflection is I - v v' / (norm head), where v is the column with `head` on top.
         norm = math.copysign(math.sqrt(total), pivot)
-        head = where(empty, pivot, pivot + norm)
-        scale = where(empty, 0.0, 1.0 / (total + pivot * norm))
-        k = home + span(a)
+        head = where(is_zero, pivot, pivot + norm)
+        scale = where(is_zero, 0.0, 1.0 / (total + pivot * norm))
+        k = start + span(a)
         while k < width(a):
             top = load(a, j, k)
-            share = scale * (_dots(a, below, j, k)[0] + head * top)
-            _subtract(a, below, j, k, head, share)
+            multiple = scale * (_dots(a, below, j, k)[0] + head * top)
+            _subtract(a, below, j, k, head, multiple)
             k += span(a)
-        # The vector that holds v goes last. A share of exactly one leaves exact zeros.
-        share = scale * (home_dots + head * load(a, j, home))
-        _subtract(a, below, j, home, head, with_column(a, share, j - home, 1.0))
+        # The vector that holds v goes last. A multiple of exactly one leaves exact zeros.
+        multiple = scale * (start_dots + head * load(a, j, start))
+        _subtract(a, below, j, start, head, with_column(a, multiple, j - start, 1.0))
         j += 1
 
 
 @inner
-def inherited(a: Matrix, errors: Matrix, j: int) -> Any:
-    """Column j's own rounding, and what it took on from the triangle to its left."""
+def propagated_error(a: Matrix, errors: Matrix, j: int) -> Any:
+    """Column j's own rounding, plus that which eliminating the earlier columns added to it."""
     error = at(errors, 0, j)
     for i in range(j):
         error += where(at(a, i, i) == 0.0, 0.0, abs(at(a, i, j) / at(a, i, i))) * at(errors, 0, i)
@@ -145,7 +151,8 @@ def inherited(a: Matrix, errors: Matrix, j: int) -> Any:
 
 @inlined
 def _dots(a: Matrix, below: int, j: int, k: int) -> Any:
-    """v @ the vectors at a[below:, k], and v @ v, for v = a[below:, j]. Two sums halve the wait."""
+    """v @ the vectors at a[below:, k], and v @ v, for v = a[below:, j]."""
+    # Even and odd rows are summed apart, so that the processor can overlap the additions.
     even = odd = zeros()
     squares = more = entry(a, 0.0)
     i = below
@@ -164,25 +171,26 @@ def _dots(a: Matrix, below: int, j: int, k: int) -> Any:
 
 
 @inlined
-def _subtract(a: Matrix, below: int, j: int, k: int, head: Any, share: Any) -> None:
-    """Take v times `share` from the vectors at a[:, k]."""
-    store(a, j, k, load(a, j, k) - head * share)
+def _subtract(a: Matrix, below: int, j: int, k: int, head: Any, multiple: Any) -> None:
+    """Subtract v times `multiple` from the vectors at a[:, k]."""
+    store(a, j, k, load(a, j, k) - head * multiple)
     for i in range(below, height(a)):
-        store(a, i, k, load(a, i, k) - at(a, i, j) * share)
+        store(a, i, k, load(a, i, k) - at(a, i, j) * multiple)
 
 
 @inner
 def _swap_in_largest(a: Matrix, below: int, j: int, least: Any) -> None:
     """Row pivoting, without which a vague prior's rounding would swamp a precise sensor's noise.
 
-    It is for the tracks whose pivot has a square under `least`.
+    Only the tracks whose squared pivot is under `least` are changed.
     """
     weak = at(a, j, j) * at(a, j, j) < least
     for i in range(below, height(a)):
         larger = abs(at(a, j, j)) < where(weak, abs(at(a, i, j)), 0.0)
-        k = home_of(a, j)
+        k = vector_start(a, j)
         while some(larger) and k < width(a):
-            top, low = load(a, j, k), load(a, i, k)
+            top = load(a, j, k)
+            low = load(a, i, k)
             store(a, j, k, where(larger, low, top))
             store(a, i, k, where(larger, top, low))
             k += span(a)

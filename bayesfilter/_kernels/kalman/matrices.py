@@ -1,13 +1,13 @@
 """The matrices that the kernels are written for, in either of two layouts.
 
 The loops of a Kalman step are too short for the compiler to vectorize with profit, unless it is
-told their sizes, and then every size costs a compile. So they are written in whole vectors:
+told their sizes, and then every size costs a compile. So they are written in SIMD vectors:
 
     plain     an entry is a float, and a vector is LANES neighbours in a row
-    abreast   an entry is itself a vector, which holds that entry for each of LANES tracks
+    batched   an entry is itself a vector, which holds that entry for each of LANES tracks
 
-A kernel that steps along rows by `span`, and computes with entries as `numbers` allows, compiles
-for both. A matrix is only a view: it keeps no memory alive, and no index is checked.
+A kernel compiles for both if it steps along rows by `span`, and uses only the operations in
+`numbers`. A matrix is only a view: it keeps no memory alive, and no index is checked.
 """
 
 from collections.abc import Callable
@@ -24,12 +24,15 @@ Matrix: TypeAlias = Any
 
 _Type: Any = types.Type
 _Model: Any = extending.models.StructModel
-_INDEX, _FLOATS = types.intp, ir.DoubleType().as_pointer()
+_INDEX = types.intp
+_FLOATS = ir.DoubleType().as_pointer()
 
 
 class _Layout(_Type):  # type: ignore[misc]
     def __init__(self, name: str, entry: Any, depth: int) -> None:
-        self.entry, self.depth, self.span = entry, depth, LANES // depth
+        self.entry = entry
+        self.depth = depth
+        self.span = LANES // depth
         super().__init__(name)
 
 
@@ -40,14 +43,16 @@ class _LayoutModel(_Model):  # type: ignore[misc]
         super().__init__(manager, kind, [("data", types.CPointer(types.float64)), *sizes])
 
 
-_PLAIN, _ABREAST = _Layout("plain", types.float64, 1), _Layout("abreast", VECTOR, LANES)
+_PLAIN = _Layout("plain", types.float64, 1)
+_BATCHED = _Layout("batched", VECTOR, LANES)
 
 
 class _View:
-    """The instructions for one matrix. Its stride is counted in floats."""
+    """Emits the LLVM instructions that access one matrix. Its stride is counted in floats."""
 
     def __init__(self, builder: Any, layout: _Layout, value: Any) -> None:
-        self.builder, self.layout = builder, layout
+        self.builder = builder
+        self.layout = layout
         fields = (builder.extract_value(value, index) for index in range(4))
         self.data, self.height, self.width, self.stride = fields
 
@@ -56,7 +61,7 @@ class _View:
         keep_rolled(builder)
         across = builder.mul(column, column.type(self.layout.depth))
         pointer = builder.gep(self.data, [builder.add(builder.mul(row, self.stride), across)])
-        return builder.gep(pointer, lane) if lane and self.layout is _ABREAST else pointer
+        return builder.gep(pointer, lane) if lane and self.layout is _BATCHED else pointer
 
     def read(self, kind: Any, *index: Any) -> Any:
         return self.builder.load(
@@ -171,7 +176,7 @@ def with_column(_: Any, a: Any, vector: Any, column: Any, value: Any) -> Any:
 
 @intrinsic
 def as_matrix(_: Any, array: Any) -> Any:
-    """A contiguous array (rows, columns) as a plain matrix, or (rows, columns, LANES) abreast."""
+    """A C array (rows, columns) as a plain matrix, or (rows, columns, LANES) as batched."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         source = context.make_array(array)(context, builder, args[0])
@@ -179,7 +184,7 @@ def as_matrix(_: Any, array: Any) -> Any:
         stride = builder.mul(columns, *depth) if depth else columns
         return _joined(builder, source.data, count, columns, stride)
 
-    return ({2: _PLAIN, 3: _ABREAST}[array.ndim](array), emit) if array.layout == "C" else None
+    return ({2: _PLAIN, 3: _BATCHED}[array.ndim](array), emit) if array.layout == "C" else None
 
 
 @intrinsic
@@ -187,7 +192,8 @@ def from_bytes(_: Any, data: Any, count: Any) -> Any:
     """Bytes or a bytearray, seen as so many rows of floats."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        source, count = context.make_array(data)(context, builder, args[0]), args[1]
+        source = context.make_array(data)(context, builder, args[0])
+        count = args[1]
         columns = builder.udiv(source.nitems, builder.mul(count, count.type(8)))
         return _joined(builder, builder.bitcast(source.data, _FLOATS), count, columns, columns)
 
@@ -195,21 +201,23 @@ def from_bytes(_: Any, data: Any, count: Any) -> Any:
 
 
 @intrinsic
-def borrow(_: Any, like: Any, count: Any, columns: Any) -> Any:
-    """An uninitialized matrix, with no rows if memory is short. It must go to `give_back`.
+def allocate(_: Any, like: Any, count: Any, columns: Any) -> Any:
+    """An uninitialized matrix, with no rows if memory is short. It must go to `release`.
 
     A kernel that calls `np.empty` instead makes an allocation for each of its arguments too.
     """
 
     def emit(view: _View, count: Any, columns: Any) -> Any:
-        builder, whole = view.builder, count.type
+        builder = view.builder
+        whole = count.type
         stride = builder.and_(builder.add(columns, whole(like.span - 1)), whole(-like.span))
         stride = builder.mul(stride, whole(like.depth))
         size = builder.add(builder.mul(builder.mul(count, stride), whole(8)), whole(64))
         memory = _call(builder, "malloc", cgutils.voidptr_t, size)
         # Start on the next cache line, and keep the allocation's address just before it.
         start = builder.add(builder.or_(builder.ptrtoint(memory, whole), whole(63)), whole(1))
-        data, granted = builder.inttoptr(start, _FLOATS), cgutils.is_not_null(builder, memory)
+        data = builder.inttoptr(start, _FLOATS)
+        granted = cgutils.is_not_null(builder, memory)
         with builder.if_then(granted):
             builder.store(memory, _before(builder, data))
         return _joined(builder, data, builder.select(granted, count, whole(0)), columns, stride)
@@ -218,7 +226,7 @@ def borrow(_: Any, like: Any, count: Any, columns: Any) -> Any:
 
 
 @intrinsic
-def give_back(_: Any, a: Any) -> Any:
+def release(_: Any, a: Any) -> Any:
     def emit(view: _View) -> None:
         _call(
             view.builder, "free", ir.VoidType(), view.builder.load(_before(view.builder, view.data))

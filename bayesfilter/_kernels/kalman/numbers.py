@@ -1,7 +1,7 @@
-"""Computing alike with a float, and with a vector that holds a float for each of LANES tracks.
+"""Operations that apply both to a float and to a SIMD vector of floats, one for each track.
 
 Beside arithmetic, both take `<`, `==`, `!=`, `abs`, and math's `sqrt`, `log` and `copysign`.
-Tracks cannot branch apart, so a comparison goes to `where` or to `some`.
+Lanes cannot take different branches, so pass a comparison to `where` or `some`, and not to `if`.
 """
 
 import math
@@ -16,7 +16,8 @@ from bayesfilter._kernels.compiling import helper
 from bayesfilter._kernels.simd import Lanes, define, intrinsic
 
 LANES = 8
-VECTOR, _MASK = Lanes(types.float64, LANES), Lanes(types.boolean, LANES)
+VECTOR = Lanes(types.float64, LANES)
+_MASK = Lanes(types.boolean, LANES)
 
 inner = helper(fastmath={"contract"})
 inlined = helper(fastmath={"contract"}, forceinline=True)

@@ -1,14 +1,22 @@
 """A belief, and a model y = offset + J x + noise, as one array each.
 
-Handing an array to a kernel costs as much as the arithmetic of a small step, so each kernel takes
-few. Rows are padded with zeros to whole lanes.
+Passing an array to a kernel costs as much as the arithmetic of a small step, so kernels take few.
+Rows are padded with zeros to a whole number of SIMD vectors.
 
-A belief of n components has the rows ANGLES (1.0 for each angle), SCORES (the log evidence, and
-the NIS of the last reading), then from BODY on n rows of U and one row for the mean.
+The rows of a belief of n components:
 
-A model of k outputs has the rows HEADER, OFFSET, CIRCULAR (1.0 for each angle), VALUE (what was
-measured), BLUR (the error of U J', where that comes from differences of a function), then from
-NOISE on a k x k triangular root of the noise, and last INPUTS rows of J'.
+    ANGLES        1.0 for each component that is an angle
+    SCORES        the log evidence, and the last reading's normalized innovation squared (NIS)
+    BODY on       n rows of U, and then the mean
+
+The rows of a model of k outputs:
+
+    HEADER        the fields OUTPUTS, INPUTS, KIND and ZERO_NOISE
+    OFFSET        the constant term
+    CIRCULAR      1.0 for each output that is an angle
+    VALUE         what was measured
+    SLOPE_ERROR   a bound on the rounding in U J', where that comes from finite differences
+    NOISE on      a k x k triangular square root of the noise, and then INPUTS rows of J'
 """
 
 import math
@@ -20,17 +28,17 @@ import numpy as np
 from numba import types
 
 from bayesfilter._checks.axes import require_axes
-from bayesfilter._kernels.compiling import kernel, variable
+from bayesfilter._kernels.compiling import COMPILES, kernel, variable
 from bayesfilter._kernels.kalman.algebra import clear, copy, scratch, triangularize
 from bayesfilter._kernels.kalman.matrices import (
     Matrix,
     as_matrix,
     at,
     from_bytes,
-    give_back,
     height,
     pick,
     put,
+    release,
     rows,
 )
 from bayesfilter._kernels.kalman.numbers import LANES, inlined, inner
@@ -39,19 +47,22 @@ from bayesfilter.protocols import Array
 ANGLES, SCORES, BODY = range(3)
 EVIDENCE, NIS = range(2)
 
-HEADER, OFFSET, CIRCULAR, VALUE, BLUR, NOISE = range(6)
-# The header.
-OUTPUTS, INPUTS, KIND, PERFECT = range(4)
-# The kinds. The last two hold for one belief only: their offset is the whole predicted mean. SLOPES
-# has n rows of U J' in place of J', and if it is perfect, n rows of J' after them.
+HEADER, OFFSET, CIRCULAR, VALUE, SLOPE_ERROR, NOISE = range(6)
+OUTPUTS, INPUTS, KIND, ZERO_NOISE = range(4)
+# The values of KIND. An EXTENDED or SLOPES model is linearized at one belief, and its offset is
+# the whole predicted mean. SLOPES has n rows of U J' in place of J' and, if it has zero noise,
+# n rows of J' after them.
 LINEAR, EXTENDED, SLOPES = range(3)
-# PERFECT is 0, or says that the noise is singular, or further that some output has none.
+# The values of ZERO_NOISE besides 0: the noise covariance is singular; some output has no noise.
 SINGULAR, NOISELESS = 1, 2
 
-# A standard deviation this small, beside the numbers that it was computed from, is rounding.
+# A standard deviation this small, relative to the numbers that it was computed from, is rounding.
 ROUNDING = 2.0**-46
 
 NO_MODEL = np.zeros((NOISE, LANES))
+# The types of float64 arrays of any memory layout, read-only ones too.
+ANY_VECTOR = types.Array(types.float64, 1, "A", readonly=True)
+ANY_MATRIX = types.Array(types.float64, 2, "A", readonly=True)
 
 
 @inlined
@@ -86,7 +97,16 @@ def pack_model(
     value = flags((), k) if value is None else value
     if not len(matrix) == len(root) == len(value) == k:
         raise ValueError("a model's mean, Jacobian and noise root must have one row per output")
+    if not COMPILES:
+        # No kernel will read this. Models still find their offset in it, and it identifies them.
+        return np.vstack([np.zeros(k), offset, root.T, matrix.T])
     return _packer()(kind, offset, flags(angles, k), value, matrix, root)
+
+
+def measured(packed: Array) -> bytes:
+    """The floats of a packed reading's z, without its missing components."""
+    z: bytes = packed[VALUE].tobytes()
+    return z
 
 
 @lru_cache(maxsize=256)
@@ -96,20 +116,24 @@ def flags(axes: tuple[int, ...], size: int) -> Array:
     return np.bincount(np.array(axes, dtype=np.intp), minlength=size).astype(np.float64)
 
 
+def compiled_for(function: Any, *signature: Any) -> Callable[..., Any]:
+    """A kernel for these types only. Calling it skips numba's search for a matching version."""
+    compiled: Callable[..., Any] = function.compile(signature)
+    return compiled
+
+
 @cache
 def _packer() -> Callable[..., Array]:
-    """`_pack`, compiled once for float64 arrays of any layout, read-only ones too."""
-    vector, matrix = (types.Array(types.float64, ndim, "A", readonly=True) for ndim in (1, 2))
-    dispatcher: Any = _pack
-    compiled: Callable[..., Array] = dispatcher.compile((types.intp, *[vector] * 3, matrix, matrix))
-    return compiled
+    return compiled_for(_pack, types.intp, *[ANY_VECTOR] * 3, ANY_MATRIX, ANY_MATRIX)
 
 
 @kernel(nogil=False)
 def _pack(
     kind: int, offset: Array, circular: Array, value: Array, matrix: Array, root: Array
 ) -> Array:
-    inputs, sources, k = matrix.shape[1], root.shape[1], variable(0)
+    inputs = matrix.shape[1]
+    sources = root.shape[1]
+    k = variable(0)
     for j in range(len(matrix)):
         k += not math.isnan(value[j])
     width = ((k - 1) | (LANES - 1)) + 1 if k else LANES
@@ -117,7 +141,8 @@ def _pack(
     model = as_matrix(packed)
     noise = scratch(model, k + sources + 1, width)
     clear(noise)
-    errors, column = rows(noise, k + sources, k + sources + 1), 0
+    errors = rows(noise, k + sources, k + sources + 1)
+    column = 0
     for j in range(len(matrix)):
         if not math.isnan(value[j]):
             put(model, OFFSET, column, offset[j])
@@ -132,9 +157,9 @@ def _pack(
                 variance += source * source
             put(errors, 0, column, ROUNDING * math.sqrt(variance))
             column += 1
-    put(model, HEADER, PERFECT, float(_triangle(noise, k, errors)))
+    put(model, HEADER, ZERO_NOISE, float(_triangle(noise, k, errors)))
     copy(rows(noise, 0, k), rows(model, NOISE, NOISE + k))
-    give_back(noise)
+    release(noise)
     put(model, HEADER, OUTPUTS, float(k))
     put(model, HEADER, INPUTS, float(inputs))
     put(model, HEADER, KIND, float(kind))
@@ -143,8 +168,8 @@ def _pack(
 
 @inner
 def _triangle(noise: Matrix, k: int, errors: Matrix) -> int:
-    """Fold the sources under the first k rows of `noise` into those. Returns PERFECT."""
-    # A source that starts in a column of its own is a row of the triangle as it stands.
+    """Reduce the rows of `noise` after the first k to a triangle in those k. Gives ZERO_NOISE."""
+    # A row whose first nonzero entry is in an unused column joins the triangle unchanged.
     end = k
     for i in range(k, height(noise) - 1):
         first = 0
@@ -167,9 +192,10 @@ def _triangle(noise: Matrix, k: int, errors: Matrix) -> int:
 @kernel(nogil=False, _nrt=False)
 def add_to_offset(model: Array, control: Array, u: bytes) -> bool:
     """offset += control u. Returns whether the sum is finite."""
-    inputs, finite = from_bytes(u, 1), True
+    finite = True
     for i in range(len(control)):
         for j in range(control.shape[1]):
-            model[OFFSET, i] += control[i, j] * at(inputs, 0, j)
+            u_j = at(from_bytes(u, 1), 0, j) if COMPILES else np.frombuffer(u)[j]
+            model[OFFSET, i] += control[i, j] * u_j
         finite &= math.isfinite(model[OFFSET, i])
     return finite

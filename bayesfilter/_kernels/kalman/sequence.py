@@ -1,9 +1,9 @@
 """Many steps of `predict` and `innovate`, for a group of tracks: the filter and the smoother.
 
-The tracks share a covariance, and have a row of means each; or there are LANES of them abreast, and
-then every packed model and belief has a last axis of LANES too.
+In the plain layout, the tracks share a covariance and have a row of means each. In the batched
+layout there are LANES tracks, and every packed model and belief has a last axis of LANES too.
 
-`moves` and `sensors` hold one packed model for each step, or one for all. `pushes` (tracks or 1,
+`moves` and `sensors` hold one packed model for each step, or one for all. `offsets` (tracks or 1,
 T or 0, n) are added to the predicted means. `tracks` lists the group's rows of `zs` (tracks, T, m)
 and of the outputs. Where every track has the same covariances, `covs` has one row for them all.
 """
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import kernel, variable
-from bayesfilter._kernels.kalman import perfect
+from bayesfilter._kernels.kalman import zero_noise
 from bayesfilter._kernels.kalman.algebra import (
     clear,
     copy,
@@ -26,19 +26,19 @@ from bayesfilter._kernels.kalman.matrices import (
     as_matrix,
     at,
     block,
-    give_back,
     height,
     load,
     pick,
     place,
     put,
+    release,
     rows,
     span,
     store,
     width,
 )
 from bayesfilter._kernels.kalman.numbers import LANES, inlined, inner, where
-from bayesfilter._kernels.kalman.packing import OUTPUTS, PERFECT, header
+from bayesfilter._kernels.kalman.packing import OUTPUTS, ZERO_NOISE, header
 from bayesfilter._kernels.kalman.step import (
     FINE,
     IMPOSSIBLE,
@@ -52,65 +52,74 @@ from bayesfilter.protocols import Array
 
 Indices = NDArray[np.intp]
 
-# What `forward` writes for each step. The smoother needs U, which it finds in place of P.
+# What `forward` writes for each step. ROOTS writes U in place of P, for the smoother.
 NOTHING, COVARIANCES, ROOTS = range(3)
 
 
 @kernel(_nrt=False)
 def forward(
     moves: Array,
-    pushes: Array,
+    offsets: Array,
     sensors: Array,
     zs: Array,
     tracks: Indices,
-    marks: Array,
+    angle_flags: Array,
     start: Array,
-    scored: Array,
+    packed_scores: Array,
     keep: int,
     means: Array,
     covs: Array,
     residuals: Array,
-    careful: bool | None,
+    has_zero_noise: bool | None,
 ) -> tuple[int, int]:
-    """Filter from the body `start`, adding to `scored`. Returns a status and the step it is for.
+    """Filter from the body `start`, adding to `packed_scores`. Returns a status and its step.
 
-    `marks` is `step`'s angles. With ROOTS, `residuals` (T, rows of means, m) gets what
-    `innovate` eliminated. `careful` is None unless a sensor is perfect.
+    `angle_flags` has 1.0 for each angle. With ROOTS, `residuals` (T, rows of means, m) gets what
+    `innovate` eliminated. `has_zero_noise` is None unless a sensor has zero noise.
     """
-    n, m, steps, status = means.shape[2], zs.shape[2], zs.shape[1], FINE
-    first, scores, angles = as_matrix(start), as_matrix(scored), as_matrix(marks)
+    n = means.shape[2]
+    m = zs.shape[2]
+    steps = zs.shape[1]
+    status = FINE
+    first = as_matrix(start)
+    scores = as_matrix(packed_scores)
+    angles = as_matrix(angle_flags)
     end = height(first)
-    sheet = scratch(first, 3 * end, n + m)
-    clear(sheet)
-    body, readings = block(sheet, 0, end, 0, n), block(sheet, end, 2 * end - n, 0, m)
-    push = block(sheet, 2 * end, 3 * end - n, 0, n)
+    memory = scratch(first, 3 * end, n + m)
+    clear(memory)
+    body = block(memory, 0, end, 0, n)
+    readings = block(memory, end, 2 * end - n, 0, m)
+    offset = block(memory, 2 * end, 3 * end - n, 0, n)
     copy(block(first, 0, end, 0, n), body)
-    work, own, t = work_for(body, m), rows(body, n, end), variable(0)
+    work = work_for(body, m)
+    own = rows(body, n, end)
+    t = variable(0)
     while t < steps:
         predict(_model(moves, t), body, n, work)
-        if pushes.shape[1]:
-            _gather(pushes, t, tracks, push)
-            _add(push, own)
+        if offsets.shape[1]:
+            _gather(offsets, t, tracks, offset)
+            _add(offset, own)
         wrap_means(own, angles)
         _gather(zs, t, tracks, readings)
         sensor = _model(sensors, t)
         joint = innovate(sensor, readings, body, n, angles, scores, work)
-        if careful is not None and header(sensor, PERFECT):
-            possible = perfect.conclude(sensor, readings, body, joint, scores, work)
+        if has_zero_noise is not None and header(sensor, ZERO_NOISE):
+            possible = zero_noise.conclude(sensor, readings, body, joint, scores, work)
             status = FINE if possible else IMPOSSIBLE
         if status or not is_finite(body):
             break
         wrap_means(own, angles)
         if keep == ROOTS and height(joint):
-            kept, outputs = as_matrix(residuals[t]), header(sensor, OUTPUTS)
+            kept = as_matrix(residuals[t])
+            outputs = header(sensor, OUTPUTS)
             for j in range(outputs):
                 for i in range(end - n):
                     put(kept, i, j, at(joint, outputs + n + i, j))
         if keep:
             _write(body, tracks, t, keep, means, covs, work)
         t += 1
-    give_back(work)
-    give_back(sheet)
+    release(work)
+    release(memory)
     return FINE if t == steps else status or NOT_FINITE, t
 
 
@@ -120,7 +129,7 @@ def backward(
     sensors: Array,
     zs: Array,
     tracks: Indices,
-    marks: Array,
+    angle_flags: Array,
     means: Array,
     covs: Array,
     residuals: Array,
@@ -128,7 +137,7 @@ def backward(
     """Turn the means and roots that `forward` wrote into smoothed means and covariances.
 
     The filter says x(t) = mean + e(t) U, for a row e(t) of standard normals. Repeating step t + 1
-    with e(t) carried beside x shows how its reflections split e(t):
+    with e(t) appended to x shows how its reflections split e(t):
 
         e(t) = v G + e(t + 1) B + r C
 
@@ -136,18 +145,27 @@ def backward(
     smoothed e(t + 1) has mean b and root W, then e(t) has mean v G + b B and the root [W B; C].
     Nothing is inverted, and so singular covariances need no care.
     """
-    n, m, count, steps = means.shape[2], zs.shape[2], residuals.shape[1], zs.shape[1]
-    end, angles = n + count, as_matrix(marks)
-    sheet = scratch(_model(moves, variable(0)), 4 * end + 2 * n + m + 1, 2 * n + m + 2 * LANES)
-    clear(sheet)
+    n = means.shape[2]
+    m = zs.shape[2]
+    count = residuals.shape[1]
+    steps = zs.shape[1]
+    end = n + count
+    angles = as_matrix(angle_flags)
+    memory = scratch(_model(moves, variable(0)), 4 * end + 2 * n + m + 1, 2 * n + m + 2 * LANES)
+    clear(memory)
     # `white` is [W; b], and `stack` is [C; W B; b B] and then the smoothed belief.
-    filtered, white = block(sheet, 0, end, 0, n), block(sheet, end, 2 * end, 0, n)
-    top, margin = 3 * end + n, -n & (span(sheet) - 1)
-    stack = block(sheet, 2 * end, top, margin, margin + n)
-    body, identity = block(sheet, top, top + n, 0, 2 * n), block(sheet, top + n, top + 2 * n, 0, n)
-    gains = block(sheet, top + 2 * n, top + 2 * n + m, 0, n)
-    z = block(sheet, top + 2 * n + m, top + 2 * n + m + 1, 0, m)
-    link, smoothed, work = block(body, 0, n, n, 2 * n), rows(stack, n, n + end), work_for(body, m)
+    filtered = block(memory, 0, end, 0, n)
+    white = block(memory, end, 2 * end, 0, n)
+    top = 3 * end + n
+    margin = -n & (span(memory) - 1)
+    stack = block(memory, 2 * end, top, margin, margin + n)
+    body = block(memory, top, top + n, 0, 2 * n)
+    identity = block(memory, top + n, top + 2 * n, 0, n)
+    gains = block(memory, top + 2 * n, top + 2 * n + m, 0, n)
+    z = block(memory, top + 2 * n + m, top + 2 * n + m + 1, 0, m)
+    link = block(body, 0, n, n, 2 * n)
+    smoothed = rows(stack, n, n + end)
+    work = work_for(body, m)
     clear(work)
     for i in range(n):
         put(identity, i, i, 1.0)
@@ -170,8 +188,8 @@ def backward(
         _add(rows(filtered, n, end), rows(smoothed, n, end))
         wrap_means(rows(smoothed, n, end), angles)
         _write(smoothed, tracks, t, variable(COVARIANCES), means, covs, work)
-    give_back(work)
-    give_back(sheet)
+    release(work)
+    release(memory)
 
 
 @inlined
@@ -181,7 +199,7 @@ def _model(models: Array, t: int) -> Matrix:
 
 @inner
 def _gains(joint: Matrix, gains: Matrix) -> Matrix:
-    """G, from the carried columns of the rows that `innovate` eliminated with."""
+    """G, from the appended columns of the rows that `innovate` eliminated with."""
     n = width(gains)
     m = height(joint) - n if height(joint) else 0
     for j in range(m):
@@ -223,7 +241,8 @@ def _read(tracks: Indices, t: int, means: Array, roots: Array, body: Matrix) -> 
 def _write(
     body: Matrix, tracks: Indices, t: int, keep: int, means: Array, covs: Array, work: Matrix
 ) -> None:
-    n, square = width(body), body
+    n = width(body)
+    square = body
     if keep != ROOTS:
         for i in range(n):
             for j in range(n):
@@ -231,7 +250,8 @@ def _write(
         square = rows(work, n, 2 * n)
         multiply(rows(work, 0, n), rows(body, 0, n), square)
     for member in range(len(tracks)):
-        own, row = as_matrix(means[tracks[member]]), n + member * span(body) // LANES
+        own = as_matrix(means[tracks[member]])
+        row = n + member * span(body) // LANES
         for j in range(n):
             put(own, t, j, pick(body, row, j, member))
     for member in range(LANES // span(body) if keep == ROOTS or len(covs) == 1 else len(tracks)):

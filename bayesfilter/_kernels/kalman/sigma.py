@@ -17,8 +17,8 @@ from bayesfilter._kernels.compiling import kernel
 from bayesfilter._kernels.kalman.packing import ANGLES, BODY
 from bayesfilter.protocols import Array
 
-# A difference of images that is this small beside the images is rounding.
-LAST_BITS = 2.0**-50
+# A difference of images that is this small, relative to the images, is rounding.
+IMAGE_ROUNDING = 2.0**-50
 
 
 @kernel()
@@ -29,7 +29,7 @@ def sigma_points(state: Array, points: Array) -> tuple[float, bool]:
     turn of the mean, since an angle that went round the circle would come back as a small one.
     """
     n = points.shape[1]
-    reach = math.sqrt(min(n, 3))
+    scale = math.sqrt(min(n, 3))
     wide = False
     for j in range(n):
         if state[ANGLES, j]:
@@ -37,58 +37,61 @@ def sigma_points(state: Array, points: Array) -> tuple[float, bool]:
             for i in range(n):
                 variance += state[BODY + i, j] ** 2
             wide |= 3 * variance > (0.5 * math.pi) ** 2
-            reach = min(reach, 0.5 * math.pi / math.sqrt(variance))
+            scale = min(scale, 0.5 * math.pi / math.sqrt(variance))
     for j in range(n):
         mean = points[0, j] = state[BODY + n, j]
         for i in range(n):
-            points[1 + i, j] = mean + reach * state[BODY + i, j]
-            points[1 + n + i, j] = mean - reach * state[BODY + i, j]
-    return reach, wide
+            points[1 + i, j] = mean + scale * state[BODY + i, j]
+            points[1 + n + i, j] = mean - scale * state[BODY + i, j]
+    return scale, wide
 
 
 @kernel()
 def moments(
-    images: Array, reach: float, root: Array, circular: Array, slopes: Array, noise: Array
+    images: Array, scale: float, root: Array, circular: Array, slopes: Array, noise: Array
 ) -> None:
     """Fill slopes (k, n) with the s_i and noise (k, r + n + 1), and make images[0] the mean."""
-    n, sources = len(images) // 2, root.shape[1]
+    n = len(images) // 2
+    sources = root.shape[1]
     for j in range(images.shape[1]):
-        centre, shift = images[0, j], 0.0
+        centre = images[0, j]
+        shift = 0.0
         for i in range(n):
             ahead, behind = images[1 + i, j] - centre, images[1 + n + i, j] - centre
-            rounding = LAST_BITS * (abs(centre) + abs(ahead) + abs(behind))
+            rounding = IMAGE_ROUNDING * (abs(centre) + abs(ahead) + abs(behind))
             if circular[j]:
                 ahead, behind = wrap(ahead), wrap(behind)
-            slope = 0.0 if abs(ahead - behind) < rounding else (ahead - behind) / (2 * reach)
-            bend = 0.0 if abs(ahead + behind) < rounding else (ahead + behind) / (2 * reach)
-            slopes[j, i], noise[j, sources + i] = slope, bend
-            shift += bend / reach
+            slope = 0.0 if abs(ahead - behind) < rounding else (ahead - behind) / (2 * scale)
+            curvature = 0.0 if abs(ahead + behind) < rounding else (ahead + behind) / (2 * scale)
+            slopes[j, i] = slope
+            noise[j, sources + i] = curvature
+            shift += curvature / scale
         images[0, j] = centre + shift
         for i in range(sources):
             noise[j, i] = root[j, i]
-        noise[j, sources + n] = math.sqrt(2.0 - reach * reach / n) * shift
+        noise[j, sources + n] = math.sqrt(2.0 - scale * scale / n) * shift
 
 
 @kernel()
 def discount_repeats(
     z: Array, expected: Array, circular: Array, slopes: Array, noise: Array
 ) -> None:
-    """Clear the slopes of each output that the belief already matches to within its bend.
+    """Zero the slopes of each output whose residual is within the error of the linearization.
 
-    The bend counts as noise, but is the same at every reading. Where it outweighs the real noise,
-    repeats would average it away, and pass for news.
+    The filter treats that error as independent noise, but it is the same at every reading. Where it
+    exceeds the real noise, repeated readings would shrink the covariance with no new information.
     """
     n = slopes.shape[1]
     sources = noise.shape[1] - n - 1
     for j in range(len(z)):
-        real, bend, linear = 0.0, 0.0, 0.0
+        noise_variance = curvature = linear_variance = 0.0
         for i in range(sources):
-            real += noise[j, i] ** 2
+            noise_variance += noise[j, i] ** 2
         for i in range(sources, noise.shape[1]):
-            bend += noise[j, i] ** 2
+            curvature += noise[j, i] ** 2
         for i in range(n):
-            linear += slopes[j, i] ** 2
+            linear_variance += slopes[j, i] ** 2
         residual = wrap(z[j] - expected[j]) if circular[j] else z[j] - expected[j]
-        if residual**2 < bend and real + linear < bend:
+        if residual**2 < curvature and noise_variance + linear_variance < curvature:
             for i in range(n):
                 slopes[j, i] = 0.0

@@ -1,12 +1,13 @@
 """One step of one belief, called from Python, where the call costs more than the arithmetic."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-from numba import typeof
+from numba import typeof, types
 
 from bayesfilter._kernels.compiling import kernel
-from bayesfilter._kernels.kalman import perfect
+from bayesfilter._kernels.kalman import zero_noise
 from bayesfilter._kernels.kalman.algebra import is_finite
 from bayesfilter._kernels.kalman.matrices import (
     Matrix,
@@ -14,14 +15,24 @@ from bayesfilter._kernels.kalman.matrices import (
     at,
     block,
     from_bytes,
-    give_back,
     load,
     put,
+    release,
     rows,
     width,
 )
 from bayesfilter._kernels.kalman.numbers import LANES, inlined, some
-from bayesfilter._kernels.kalman.packing import ANGLES, BODY, NIS, OUTPUTS, PERFECT, SCORES, header
+from bayesfilter._kernels.kalman.packing import (
+    ANGLES,
+    ANY_MATRIX,
+    BODY,
+    NIS,
+    OUTPUTS,
+    SCORES,
+    ZERO_NOISE,
+    compiled_for,
+    header,
+)
 from bayesfilter._kernels.kalman.step import (
     FINE,
     IMPOSSIBLE,
@@ -34,59 +45,100 @@ from bayesfilter._kernels.kalman.step import (
 )
 from bayesfilter.protocols import Array
 
-# The status of a step that was not begun, because its sensor is perfect.
+# The status of a step that was not begun, because its sensor has zero noise.
 DECLINED = -1
 
 
 @kernel(nogil=False, _nrt=False)
 def _advance(
-    belief: bytearray, mean: Array, moving: Array, sensing: Array, z: bytes, careful: bool | None
+    belief: bytearray,
+    mean: Array,
+    packed_move: Array,
+    packed_sensor: Array,
+    z: bytes,
+    has_zero_noise: bool | None,
 ) -> int:
-    """With None for `careful`, what only perfect sensors need is not even compiled."""
-    n, move, sensor, zs = len(mean), as_matrix(moving), as_matrix(sensing), from_bytes(z, 1)
-    if careful is None and header(sensor, PERFECT):
+    """Predict, then innovate. If `has_zero_noise` is None, the code for that is not compiled."""
+    n = len(mean)
+    move = as_matrix(packed_move)
+    sensor = as_matrix(packed_sensor)
+    zs = from_bytes(z, 1)
+    if has_zero_noise is None and header(sensor, ZERO_NOISE):
         return DECLINED
     state = from_bytes(belief, BODY + n + 1)
-    body, scores = block(state, BODY, BODY + n + 1, 0, n), rows(state, SCORES, BODY)
-    angles, means = _if_any(block(state, ANGLES, SCORES, 0, n)), rows(body, n, n + 1)
-    work, status = work_for(body, header(sensor, OUTPUTS)), FINE
+    body = block(state, BODY, BODY + n + 1, 0, n)
+    scores = rows(state, SCORES, BODY)
+    angles = _if_any(block(state, ANGLES, SCORES, 0, n))
+    means = rows(body, n, n + 1)
+    work = work_for(body, header(sensor, OUTPUTS))
+    status = FINE
     if header(move, OUTPUTS):
         predict(move, body, n, work)
         wrap_means(means, angles)
     put(scores, 0, NIS, 0.0)
     joint = innovate(sensor, zs, body, n, angles, scores, work)
-    if careful is not None and not perfect.conclude(sensor, zs, body, joint, scores, work):
+    if has_zero_noise is not None and not zero_noise.conclude(
+        sensor, zs, body, joint, scores, work
+    ):
         status = IMPOSSIBLE
-    give_back(work)
+    release(work)
     wrap_means(means, angles)
     for j in range(n):
         mean[j] = at(means, 0, j)
-    # A reflection spreads NaN to every later row, so the last row of U speaks for all of them.
+    # A reflection spreads NaN to every later row, so of U only the last row needs checking.
     return status if status or is_finite(rows(body, n - 1, n + 1)) else NOT_FINITE
 
 
 @inlined
 def _if_any(angles: Matrix) -> Matrix:
     """`angles`, or none of its columns if it marks none."""
-    found, k = False, 0
+    found = False
+    k = 0
     while k < width(angles):
-        found, k = found | some(load(angles, 0, k) != 0.0), k + LANES
+        found = found | some(load(angles, 0, k) != 0.0)
+        k = k + LANES
     return block(angles, 0, 1, 0, width(angles) * found)
+
+
+@kernel(nogil=False, _nrt=False)
+def _is_precise(belief: bytearray, jacobian: Array, noise: Array, ratio: float) -> bool:
+    """Whether a packed belief's deviation in some output is over `ratio` times the noise's."""
+    n = jacobian.shape[1]
+    state = from_bytes(belief, BODY + n + 1)
+    for j in range(len(jacobian)):
+        belief_variance = noise_variance = 0.0
+        for row in range(BODY, BODY + n):
+            slope = 0.0
+            for i in range(n):
+                slope += at(state, row, i) * jacobian[j, i]
+            belief_variance += slope * slope
+        for i in range(noise.shape[1]):
+            noise_variance += noise[j, i] ** 2
+        if belief_variance > ratio * ratio * noise_variance:
+            return True
+    return False
+
+
+@cache
+def precision_test() -> Callable[[bytearray, Array, Array, float], bool]:
+    """`_is_precise`, compiled."""
+    return compiled_for(_is_precise, typeof(bytearray()), ANY_MATRIX, ANY_MATRIX, types.float64)
 
 
 def finish(
     status: int, belief: bytearray, mean: Array, move: Array, sensor: Array, z: bytes
 ) -> None:
     """Follow up a status other than FINE from `advance`: make the step after all, or raise."""
-    if status != DECLINED or (status := _advance(belief, mean, move, sensor, z, True)):
+    if status == DECLINED:
+        status = _advance(belief, mean, move, sensor, z, True)
+    if status != FINE:
         raise failure(status)
 
 
 def _first_call(*given: Any) -> int:
-    """Swap in the compiled function itself, which skips numba's search for a matching version."""
+    """Compile `_advance`, and let it replace this function as `advance`."""
     global advance
-    dispatcher: Any = _advance
-    advance = dispatcher.compile(tuple(map(typeof, given)))
+    advance = compiled_for(_advance, *map(typeof, given))
     return int(advance(*given))
 
 

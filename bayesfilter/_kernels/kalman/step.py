@@ -1,22 +1,22 @@
 """One Kalman step, in square-root form. A prime is a transpose, and P = U'U.
 
-`body` is n rows of U above one row for each mean: tracks that share a covariance share the work
-on it. Tracks that do not share one run abreast, through these same functions (see `matrices`).
-Columns of `body` beyond the state's own n are carried along, for the smoother. `angles` is a plain
-row with 1.0 for each angle, and has no columns if there are none.
+`body` is n rows of U above one row for each mean, so tracks that share a covariance share the work
+on it. Tracks with different covariances go through these same functions eight at a time, one in
+each SIMD lane (see `matrices`). Columns of `body` beyond the state's own n are transformed with it,
+for the smoother. `angles` is a row with 1.0 for each angle, and has no columns if there are none.
 """
 
 import math
 
 from bayesfilter._kernels.angles import wrap
-from bayesfilter._kernels.kalman import perfect
+from bayesfilter._kernels.kalman import zero_noise
 from bayesfilter._kernels.kalman.algebra import (
     clear,
     copy,
-    home_of,
     multiply,
     scratch,
     triangularize,
+    vector_start,
 )
 from bayesfilter._kernels.kalman.matrices import (
     Matrix,
@@ -46,8 +46,8 @@ from bayesfilter._kernels.kalman.packing import (
     NOISELESS,
     OFFSET,
     OUTPUTS,
-    PERFECT,
     SLOPES,
+    ZERO_NOISE,
     header,
 )
 from bayesfilter.errors import ImpossibleReading
@@ -63,11 +63,12 @@ def predict(move: Matrix, body: Matrix, n: int, work: Matrix) -> Matrix:
     | root of Q |      | new U |
     |   U F'    |  ->  |   0   |
     """
-    size, end = width(body), n + height(body)
+    size = width(body)
+    end = n + height(body)
     joint = _project(move, body, n, size, work)
     copy(block(body, 0, height(body), n, size), block(joint, n, end, n, size))
-    if header(move, PERFECT) == NOISELESS:
-        perfect.find_errors(move, rows(body, 0, n), joint, work)
+    if header(move, ZERO_NOISE) == NOISELESS:
+        zero_noise.find_errors(move, rows(body, 0, n), joint, work)
     # Nothing is divided by these pivots, so even a tiny one is kept.
     triangularize(rows(joint, 0, 2 * n), n, n, rows(work, 0, 0))
     copy(rows(joint, 0, n), body)
@@ -85,20 +86,25 @@ def innovate(
         |   U H'      U |  ->  | 0    new U |       where C'C = S = H P H' + R
 
     Each mean has a row of `zs` and of `scores`. All rows of `zs` have NaN in the same places.
-    If all is missing, the result has no rows. A perfect sensor needs `perfect.conclude` next.
+    If all are missing, the result has no rows. With zero noise, call `zero_noise.conclude` next.
     """
-    m, gaps, seen = header(sensor, OUTPUTS), False, False
+    m = header(sensor, OUTPUTS)
+    any_missing = False
+    any_seen = False
     for j in range(m):
         z = at(zs, 0, j)
-        gaps, seen = gaps | some(z != z), seen | some(z == z)
-    if not seen:
+        any_missing = any_missing | some(z != z)
+        any_seen = any_seen | some(z == z)
+    if not any_seen:
         return rows(work, 0, 0)
 
-    size, end = m + width(body), m + height(body)
-    joint, errors = _project(sensor, body, n, size, work), rows(work, 0, 0)
-    if header(sensor, PERFECT):
-        errors = perfect.find_errors(sensor, rows(body, 0, n), joint, work)
-    if gaps:
+    size = m + width(body)
+    end = m + height(body)
+    joint = _project(sensor, body, n, size, work)
+    errors = rows(work, 0, 0)
+    if header(sensor, ZERO_NOISE):
+        errors = zero_noise.find_errors(sensor, rows(body, 0, n), joint, work)
+    if any_missing:
         _drop_missing(zs, m, joint, errors, rows(work, end, end))
     copy(body, block(joint, m, end, m, size))
     means = rows(joint, m + n, end)
@@ -112,15 +118,18 @@ def innovate(
 @inlined
 def work_for(body: Matrix, m: int) -> Matrix:
     """Scratch space for steps of `body` with readings of up to m components."""
-    return scratch(body, 2 * height(body) + 3 * m + perfect.ROWS, m + width(body) + 2 * LANES)
+    return scratch(body, 2 * height(body) + 3 * m + zero_noise.ROWS, m + width(body) + 2 * LANES)
 
 
 @inner
 def _project(model: Matrix, body: Matrix, n: int, size: int, work: Matrix) -> Matrix:
     """`size` columns of `work` that start with the noise root, U J' and the predicted means."""
-    k, kind = header(model, OUTPUTS), header(model, KIND)
-    end, margin = k + height(body), -size & (span(work) - 1)
-    joint, top = block(work, 0, end, margin, margin + size), NOISE + k
+    k = header(model, OUTPUTS)
+    kind = header(model, KIND)
+    end = k + height(body)
+    margin = -size & (span(work) - 1)
+    joint = block(work, 0, end, margin, margin + size)
+    top = NOISE + k
     clear(block(work, 0, end, 0, margin))
     copy(block(model, NOISE, top, 0, k), joint)
     clear(block(joint, 0, k, k, size))
@@ -140,11 +149,14 @@ def _project(model: Matrix, body: Matrix, n: int, size: int, work: Matrix) -> Ma
 
 @inlined
 def _eliminate(factor: Matrix, means: Matrix, scores: Matrix) -> None:
-    """A mean's row is | H x + offset - z, x |. Eliminating its left part with the rows of C leaves
-    the new x on the right. What was eliminated stays in its place, for the smoother.
+    """Update the means and their scores, by forward substitution with the rows `factor` = C, C K'.
+
+    A mean's row is | H x + offset - z, x |. Eliminating its left part leaves the new x on the
+    right. The eliminated residuals are left in place, for the smoother.
     """
     # log sqrt(det(2 pi S)) over the components that vary is total + log(product).
-    total, product = entry(factor, 0.0), entry(factor, 1.0)
+    total = entry(factor, 0.0)
+    product = entry(factor, 1.0)
     for track in range(height(means)):
         put(scores, track, NIS, 0.0)
     for j in range(height(factor)):
@@ -152,20 +164,22 @@ def _eliminate(factor: Matrix, means: Matrix, scores: Matrix) -> None:
         inverse = where(pivot == 0.0, 0.0, 1.0 / pivot)
         product = product * where(pivot == 0.0, 1.0, ROOT_TAU * abs(pivot))
         if some(product < 1e-100) | some(1e100 < product):  # noqa: SIM300
-            total, product = total + math.log(product), entry(factor, 1.0)
+            total = total + math.log(product)
+            product = entry(factor, 1.0)
         for track in range(height(means)):
             white = at(means, track, j) * inverse
             put(scores, track, NIS, at(scores, track, NIS) + white * white)
-        k, home = width(factor) - span(factor), home_of(factor, j)
-        while k >= home:
+        k = width(factor) - span(factor)
+        first_vector = vector_start(factor, j)
+        while k >= first_vector:
             gain = with_column(factor, inverse * load(factor, j, k), j - k, 0.0)
             for track in range(height(means)):
                 store(means, track, k, load(means, track, k) - at(means, track, j) * gain)
             k -= span(factor)
     total += math.log(product)
     for track in range(height(means)):
-        surprise = total + 0.5 * at(scores, track, NIS)
-        put(scores, track, EVIDENCE, at(scores, track, EVIDENCE) - surprise)
+        minus_log_density = total + 0.5 * at(scores, track, NIS)
+        put(scores, track, EVIDENCE, at(scores, track, EVIDENCE) - minus_log_density)
 
 
 @inner
@@ -175,10 +189,12 @@ def _drop_missing(zs: Matrix, m: int, joint: Matrix, errors: Matrix, spare: Matr
         z = at(zs, 0, j)
         for i in range(height(joint) if some(z != z) else 0):
             put(joint, i, j, where(z != z, 0.0, at(joint, i, j)))
-    # The triangle is copied to `spare`, to have those rows under it.
-    count, k = m, 0
+    # `spare` gets the noise rows of the seen components, with those of the missing ones below.
+    count = m
+    k = 0
     for j in range(m):
-        z, k = at(zs, 0, j), 0
+        z = at(zs, 0, j)
+        k = 0
         while k < m:
             store(spare, j, k, where(z != z, zeros(), load(joint, j, k)))
             store(spare, count, k, where(z != z, load(joint, j, k), zeros()))

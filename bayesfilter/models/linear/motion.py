@@ -9,36 +9,41 @@ from bayesfilter._checks import arguments, labelled
 from bayesfilter._kernels.kalman.packing import LINEAR, OFFSET, add_to_offset, pack_model
 from bayesfilter.models.linear.vectors import affine, as_bytes, step_matrix, step_root
 from bayesfilter.models.noisy import Noisy
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, PackedMove
 
 _new = object.__new__
 # The largest matrix that is searched for velocities: four derivatives of a pose in space.
 MAX_KINEMATIC = 24
 
 
-class LinearMove(Noisy):
-    """x' = matrix x + offset + root w, for standard normal w, from arrays taken on trust.
+class LinearMove(Noisy, PackedMove):
+    """x' = matrix x + offset + root w, for standard normal w, from arrays that are not checked.
 
     `rates` lists the components that are velocities or accelerations, and so cannot be angles.
     """
 
-    __slots__ = ("_matrix", "_root", "packed_move", "rates", "size")
+    __slots__ = ("_matrix", "_root")
 
     def __init__(
         self, matrix: Array, root: Array, offset: Array | None = None, rates: tuple[int, ...] = ()
     ) -> None:
-        self.size, self.rates = len(matrix), rates
-        self._matrix, self._root = np.array(matrix, np.float64), np.array(root, np.float64)
+        self.size = len(matrix)
+        self.rates = rates
+        self._matrix = np.array(matrix, np.float64)
+        self._root = np.array(root, np.float64)
         offset = np.zeros(self.size) if offset is None else np.asarray(offset, np.float64)
         if self._matrix.shape != (self.size, self.size):
             raise ValueError(f"matrix must be square, but has shape {self._matrix.shape}")
         self.packed_move = pack_model(LINEAR, offset, self._matrix, self._root)
 
-    def pushed(self, control: Array, u: bytes) -> "LinearMove":
+    def with_control(self, control: Array, u: bytes) -> "LinearMove":
         """The same move with control u added to its offset. u is the bytes of its floats."""
         move = _new(LinearMove)
-        move.size, move._matrix, move._root = self.size, self._matrix, self._root
-        move.packed_move, move.rates = self.packed_move.copy(), self.rates
+        move.size = self.size
+        move._matrix = self._matrix
+        move._root = self._root
+        move.packed_move = self.packed_move.copy()
+        move.rates = self.rates
         if not add_to_offset(move.packed_move, control, u):
             raise ValueError(f"u must be finite, but is {np.frombuffer(u)}")
         return move
@@ -105,9 +110,9 @@ class LinearMotion:
         control = self._require_control("u")
         if self.input_index is not None:
             u = labelled.aligned("u", u, self.input_index)
-        return self._move.pushed(control, as_bytes("u", u, control.shape[1]))
+        return self._move.with_control(control, as_bytes("u", u, control.shape[1]))
 
-    def pushes(self, controls: Array) -> Array:
+    def control_offsets(self, controls: Array) -> Array:
         """control u for each of controls (..., c), as (..., n)."""
         control = self._require_control("controls")
         if controls.shape[-1] != control.shape[1] or not np.isfinite(controls).all():

@@ -14,9 +14,10 @@ from bayesfilter._kernels.kalman.packing import LINEAR, OFFSET, pack_model
 from bayesfilter._math.covariance import MAX_SIZE
 from bayesfilter.models.linear.vectors import affine, as_bytes, step_matrix, step_root
 from bayesfilter.models.noisy import Measured
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, PackedReading
 
-_ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
+_ARRAY = np.ndarray
+_FLOAT = np.dtype(np.float64)
 
 
 class LinearSensor:
@@ -31,7 +32,7 @@ class LinearSensor:
         "_root",
         "_shape",
         "angles",
-        "most",
+        "max_size",
         "output_index",
         "packed",
         "size",
@@ -49,7 +50,8 @@ class LinearSensor:
         self.output_index = labelled.index_of(H)
         offset = labelled.aligned("offset", offset, self.output_index)
         m, self.size = self._matrix.shape
-        self.most, self._shape = self.size, (m,)
+        self.max_size = self.size
+        self._shape = (m,)
         self.angles = axis_list("angles", angles)
         self.state_angles: tuple[int, ...] = ()
         require_axes("angles", self.angles, m)
@@ -63,7 +65,7 @@ class LinearSensor:
             if self.output_index is not None:
                 z = labelled.aligned("z", z, self.output_index)
             data = as_bytes("z", z, self._shape[0])
-        # Both infinities hold the byte 0xF0. Most readings lack it, and need no closer look.
+        # Both infinities hold the byte 0xF0. Most readings lack it, and so skip the slower test.
         if 0xF0 in data and math.hypot(*memoryview(data).cast("d")) == math.inf:
             raise ValueError(f"z must be finite, or NaN where it is missing, but is {z!r}")
         reading = LinearReading()
@@ -101,19 +103,18 @@ class ComponentSensor(LinearSensor):
         self.axes = axis_list("axes", axes)
         require_axes("axes", self.axes, MAX_SIZE)
         super().__init__(np.equal.outer(self.axes, range(max(self.axes) + 1)), cov, angles=angles)
-        self.most = sys.maxsize
+        self.max_size = sys.maxsize
         self.state_angles = tuple(self.axes[i] for i in self.angles)
 
     def _require_size(self, size: int) -> None:
         require_axes("axes", self.axes, size)
 
 
-class LinearReading(Measured):
+class LinearReading(Measured, PackedReading):
     """What calling a `LinearSensor` returns."""
 
-    __slots__ = ("data", "linear_sensor")
+    __slots__ = ()
 
-    data: bytes
     linear_sensor: LinearSensor
 
     @property

@@ -10,7 +10,8 @@ from bayesfilter._kernels.kalman.packing import OFFSET
 from bayesfilter._math.covariance import covariance_root
 from bayesfilter.protocols import Array
 
-_ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
+_ARRAY = np.ndarray
+_FLOAT = np.dtype(np.float64)
 
 
 def affine(states: Array, matrix: Array, packed: Array) -> Array:
@@ -45,8 +46,9 @@ def _one_step(name: str, given: Any) -> Array:
 
 
 def as_bytes(name: str, given: Any, size: int) -> bytes:
-    """A vector's floats, with a short cut for the plain forms that a control loop passes."""
-    kind, numbers = type(given), None
+    """The bytes of a vector's floats. Lists, tuples and arrays skip the general checks."""
+    kind = type(given)
+    numbers = None
     if kind is list or kind is tuple:
         numbers = given if arguments.REAL.issuperset(map(type, given)) else None
     elif kind is _ARRAY and given.shape in ((size,), (size, 1)):

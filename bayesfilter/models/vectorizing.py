@@ -72,7 +72,8 @@ class Column:
     __or__, __ror__ = _operators(np.bitwise_or)
     __lt__, __gt__ = _operators(np.less)
     __le__, __ge__ = _operators(np.less_equal)
-    __eq__, __ne__ = _operators(np.equal)[0], _operators(np.not_equal)[0]
+    __eq__ = _operators(np.equal)[0]
+    __ne__ = _operators(np.not_equal)[0]
 
     def __neg__(self) -> "Column":
         return Column(-self._values)
@@ -91,11 +92,12 @@ for _name, _ufunc in vars(np).items():
 
 
 def _elementwise(function: Callable[..., Any], *inputs: Any) -> Any:
-    values, batched = [], False
+    values = []
+    has_column = False
     for item in inputs:
         if type(item) is Column:
             values.append(item._values)
-            batched = True
+            has_column = True
         elif isinstance(item, NUMBERS):
             values.append(item)
         else:
@@ -104,13 +106,13 @@ def _elementwise(function: Callable[..., Any], *inputs: Any) -> Any:
     result = function(*values)
     if function is np.add and result.dtype.kind == "b":
         raise TypeError("`a + b` of flags is their or, but `np.sum([a, b])` counts them")
-    return Column(result) if batched else result
+    return Column(result) if has_column else result
 
 
 class Traced:
     """A function that fails if anything raises inside it, even where it handles the exception.
 
-    A handler cannot tell a stand-in's error from one of its own, and would answer for every state.
+    A handler could catch a `Column`'s error, and then return its fallback value for every state.
     Such errors also come from within numpy, so only Python's tracing sees them all.
     """
 
@@ -145,11 +147,12 @@ class Traced:
         return self._on_event
 
 
-def all_at_once(
+def vectorized(
     function: Callable[..., Any], states: Array, extra: tuple[Any, ...] = ()
 ) -> Array | None:
     """function(x, *extra) for states (N, n), as (N, k); None if it needs one state at a time."""
-    states, state = np.asarray(states, dtype=np.float64), np.empty(states.shape[1], object)
+    states = np.asarray(states, dtype=np.float64)
+    state = np.empty(states.shape[1], object)
     for axis in range(len(state)):
         state[axis] = Column(states[:, axis])
     try:

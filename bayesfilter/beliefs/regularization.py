@@ -1,7 +1,7 @@
-"""A density from weighted states: one Gaussian kernel for each, shaped by its neighbours.
+"""Regularizing particles: a kernel density estimate, with each kernel shaped by its neighbours.
 
 The states are cut into groups by a k-d tree, which is pruned by the Bayesian information criterion.
-So a Gaussian cloud stays whole, while separate peaks and the arcs of a ring get a covariance each.
+So a Gaussian stays one group, while separate peaks and the arcs of a ring get a covariance each.
 Kernels shrink towards their group's mean, to keep its covariance (Liu and West, 2001).
 """
 
@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import kernel
-from bayesfilter._math.angles import wrap
-from bayesfilter.beliefs.circles import Circles, mean_of, wrap_column
+from bayesfilter._math.angles import Loops, weighted_mean, wrap, wrap_in_place
 from bayesfilter.beliefs.resampling import resample
 from bayesfilter.beliefs.weights import Weights
 from bayesfilter.protocols import Array
@@ -21,15 +20,15 @@ from bayesfilter.spaces import Space
 
 Indices = NDArray[np.intp]
 
-# The most states that a density is fitted to, and the least weight beside the largest.
+# The most states that a density is fitted to, and the least weight relative to the largest.
 MAX_FITTED = 50_000
-FAINTEST = 1e-100
+MIN_WEIGHT = 1e-100
 MAX_DEPTH = 7
-# The least effective size of a group, for each dimension and one more.
+# A group in d dimensions needs an effective size of d + 1 times this.
 GROUP_SIZE = 8
-# The share of draws that come from a group's own Gaussian, which has truer tails than its kernels.
+# The share of draws from a group's own Gaussian, whose tails are longer than its kernels'.
 TAILS = 0.25
-# Added to each group's variances, in units of the whole cloud's, so that it has an inverse.
+# Added to each group's variances, relative to that of all the particles, so that it has an inverse.
 RIDGE = 1e-14
 
 
@@ -37,11 +36,13 @@ RIDGE = 1e-14
 def is_impoverished(states: Array) -> bool:
     """Whether resampling has left a component with fewer values than a tenth of the states.
 
-    Copies lie side by side. A component of one value, or of whole numbers, is meant to repeat.
+    Resampling puts copies next to each other. Constant and whole-number components are exempt.
     """
     most = len(states) // 10
     for axis in range(states.shape[1]):
-        changes, whole, i = 0, True, 1
+        changes = 0
+        whole = True
+        i = 1
         while i < len(states) and changes < most:
             changes += states[i, axis] != states[i - 1, axis]
             i += 1
@@ -52,24 +53,24 @@ def is_impoverished(states: Array) -> bool:
     return False
 
 
-def regularized(states: Array, circles: Circles, rng: np.random.Generator) -> Array:
+def regularized(states: Array, loops: Loops, rng: np.random.Generator) -> Array:
     """As many distinct draws from the density of equally weighted states, with the same moments."""
-    cloud = Cloud(states, Weights.equal(len(states)), circles, None, rng)
-    if not cloud.points.size:
+    whitened = Whitened(states, Weights.equal(len(states)), loops, None, rng)
+    if not whitened.points.size:
         return states
-    density = KernelDensity(cloud.points, cloud.weights)
-    shares = Weights.from_logs(np.log(cloud.weights))
-    rows = chosen(shares, len(states), rng)
-    return cloud.states(rows, density.sample(density.kernels(rows, False, rng), rng))[0]
+    density = KernelDensity(whitened.points, whitened.weights)
+    shares = Weights.from_logs(np.log(whitened.weights))
+    rows = resampled_indices(shares, len(states), rng)
+    return whitened.states(rows, density.sample(density.kernels(rows, False, rng), rng))[0]
 
 
-def chosen(weights: Weights, count: int, rng: np.random.Generator) -> Indices:
+def resampled_indices(weights: Weights, count: int, rng: np.random.Generator) -> Indices:
     """The indices that low-variance resampling picks."""
     every = np.arange(len(weights.logs), dtype=np.float64)
     return resample(every, weights, count, rng.random()).astype(np.intp)
 
 
-class Cloud:
+class Whitened:
     """The distinct particles, as `points` of unit covariance over the directions that vary.
 
     A component that holds only whole numbers is a label or a count, and is left as it is.
@@ -79,20 +80,20 @@ class Cloud:
         self,
         states: Array,
         weights: Weights,
-        circles: Circles,
+        loops: Loops,
         space: Space | None,
         rng: np.random.Generator,
     ) -> None:
         if len(states) > MAX_FITTED:
             states = resample(states, weights, MAX_FITTED, rng.random())
             weights = Weights.equal(MAX_FITTED)
-        self._circles = circles
+        self._periodic_axes = loops
         self._space = space
-        alive = weights.plain > FAINTEST
+        alive = weights.plain > MIN_WEIGHT
         self._states, copies = np.unique(states[alive], axis=0, return_inverse=True)
         self.weights = np.bincount(copies.ravel(), weights.shares()[alive]).astype(np.float64)
-        offsets = self._states - mean_of(states, weights, circles)
-        for axis, _, period in circles:
+        offsets = self._states - weighted_mean(states, weights.plain, (), loops, weights.total)
+        for axis, _, period in loops:
             offsets[:, axis] = wrap(offsets[:, axis], period)
         offsets -= self.weights @ offsets
         varies = np.ptp(self._states, axis=0) > 0
@@ -115,12 +116,11 @@ class Cloud:
         if self._space is not None:
             ends, kept = self._space.confined(origins, states)
             gaps = ends - states
-            for axis, _, period in self._circles:
+            for axis, _, period in self._periodic_axes:
                 gaps[:, axis] = wrap(gaps[:, axis], period)
             logs[~kept | (np.abs(gaps) > 1e-9 * self._space.step).any(axis=1)] = -np.inf
             states = ends
-        for axis, middle, period in self._circles:
-            wrap_column(states, axis, middle, period)
+        wrap_in_place(states, self._periodic_axes)
         return states, logs
 
 
@@ -175,7 +175,7 @@ class KernelDensity:
         return kernels.centres + kernels.bandwidths[:, None] * noise
 
     def log_density(self, kernels: Kernels, points: Array) -> Array:
-        """Of each point under its own kernel, up to a constant for each kernel."""
+        """The log density of each point under its own kernel, up to that kernel's constant."""
         white = _by_group(self._whiteners, kernels.groups, points - kernels.centres)
         return np.asarray(-0.5 * np.einsum("ij,ij->i", white, white) / kernels.bandwidths**2)
 

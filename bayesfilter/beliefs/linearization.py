@@ -1,0 +1,81 @@
+"""A model that is not linear, as a linear one that holds near a belief."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesfilter._kernels.kalman.packing import (
+    EXTENDED,
+    HEADER,
+    NOISELESS,
+    SLOPES,
+    ZERO_NOISE,
+    pack_model,
+)
+from bayesfilter._math.covariance import is_regular
+from bayesfilter._math.differences import differences
+from bayesfilter.beliefs.noiseless import pack_noiseless
+from bayesfilter.beliefs.square_root import SquareRootForm, root_of
+from bayesfilter.protocols import Array, MayLackJacobian, NoisyFunction, offers
+
+_FLOAT = np.dtype(np.float64)
+
+
+@dataclass(slots=True)
+class Linearization:
+    """y = value + J (x - mean) + noise, for a belief N(mean, U'U)."""
+
+    kind: int  # EXTENDED or SLOPES
+    value: Array  # (k,)
+    matrix: Array  # (k, n): J if EXTENDED, and J U' if SLOPES
+    # (k, r): a square root of the noise covariance. If SLOPES, its last n + 1 columns are not the
+    # model's own noise, but the error of the linearization.
+    noise: Array
+    # Whether `matrix` comes from differences of the function's values, and so holds their rounding.
+    differenced: bool
+
+
+def taylor(belief: SquareRootForm, model: NoisyFunction, outputs: int) -> Linearization:
+    """The extended Kalman filter's linearization: a first-order Taylor series at the mean."""
+    mean = belief.mean
+    noise = np.asarray(model.noise_root(mean), _FLOAT)
+    value = np.asarray(model.mean(mean[None].copy())[0], _FLOAT)
+    differenced = offers(model, MayLackJacobian) and model.lacks_jacobian
+    if differenced:
+        jacobian = differences(model.mean, mean, value, model.angles, root_of(belief).copy())[0]
+    else:
+        jacobian = np.asarray(model.jacobian(mean), _FLOAT)
+    fits = noise.ndim == 2 and value.shape == (len(noise),) == (outputs,)
+    if not fits or jacobian.shape != (outputs, len(mean)):
+        raise shape_error(len(mean), outputs, mean=value, jacobian=jacobian, noise_root=noise)
+    return Linearization(EXTENDED, value, jacobian, noise, differenced)
+
+
+def shape_error(inputs: int, outputs: int, **results: Array) -> ValueError:
+    """The kernels check no index, so whatever a model returns is checked first."""
+    shapes = ", ".join(f"{name} has shape {array.shape}" for name, array in results.items())
+    return ValueError(
+        f"the model must map shape ({inputs},) to shape ({outputs},), but its {shapes}"
+    )
+
+
+def pack(
+    belief: SquareRootForm, model: NoisyFunction, linear: Linearization, z: Array | None = None
+) -> Array:
+    """A move, or a reading of z, packed for the kernels. It holds for this belief only."""
+    angles = tuple(model.angles)
+    packed = pack_model(linear.kind, linear.value, linear.matrix, linear.noise, angles, z)
+    if not linear.differenced:
+        return packed
+    zero_noise = packed[HEADER, ZERO_NOISE]
+    if linear.kind == SLOPES:
+        own_noise = linear.noise[:, : -1 - linear.matrix.shape[1]]
+        alone = pack_model(SLOPES, linear.value, linear.matrix, own_noise, angles, z)
+        zero_noise = alone[HEADER, ZERO_NOISE]
+    if z is None:
+        # Predict divides by nothing. So rounding in the differences matters only if the belief is
+        # certain of something, and the move can turn that into a component that has no noise.
+        zero_noise = zero_noise == NOISELESS and not is_regular(belief.cov)
+    if not zero_noise:
+        return packed
+    return pack_noiseless(belief, model, z, linear.kind, linear.value, linear.matrix, linear.noise)

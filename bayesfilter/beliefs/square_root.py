@@ -1,0 +1,191 @@
+"""How a `Gaussian` is stored, and the calls into the Kalman kernels that step it.
+
+The mean and a square root of the covariance are packed into one bytearray, as `packing` describes.
+A call into compiled code costs as much as the arithmetic of a small step, so a linear predict is
+deferred, and runs in one call with the innovate after it. Only this module knows of either.
+"""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bayesfilter._checks.axes import require_no_rates
+from bayesfilter._kernels.kalman import single
+from bayesfilter._kernels.kalman.packing import (
+    ANGLES,
+    BODY,
+    EVIDENCE,
+    NIS,
+    NO_MODEL,
+    SCORES,
+    pack_belief,
+    padded,
+)
+from bayesfilter.protocols import Array
+
+Stored = TypeVar("Stored", bound="SquareRootForm")
+# These are looked up once, since each lookup is a hundredth of a small step.
+_new: Any = object.__new__
+_empty = np.empty
+
+
+class Layout:
+    """What the components of the state are. Successive beliefs share one of these."""
+
+    __slots__ = ("angles", "mean_bytes", "new_arguments", "rates", "size")
+
+    def __init__(
+        self, kind: type, size: int, angles: Iterable[int], rates: tuple[int, ...] = ()
+    ) -> None:
+        self.size = size
+        self.angles = tuple(sorted(angles))
+        self.rates = rates  # the velocities and accelerations
+        require_no_rates(self.angles, rates)
+        # `_new(*new_arguments)` takes two thirds of the time of `_new(type(belief))`.
+        self.new_arguments = (kind,)
+        start = 8 * (BODY + size) * padded(size)
+        self.mean_bytes = slice(start, start + 8 * size)
+
+
+class SquareRootForm:
+    """N(mean, U'U), for a square root U (n, n) of the covariance."""
+
+    __slots__ = ("_before_move", "_layout", "_mean_copy", "_move", "_state")
+    # The packed belief, or None while a predict is deferred.
+    _state: bytearray | None
+    # The packed belief and move of a deferred predict. They are unset otherwise.
+    _before_move: bytearray
+    _move: Array
+    # A copy of the mean that the kernel made in passing. The first caller of `mean` takes it.
+    _mean_copy: Array | None
+
+    def __init__(self, mean: Array, root: Array, angles: tuple[int, ...]) -> None:
+        """N(mean, root root')."""
+        self._layout = Layout(type(self), len(mean), angles)
+        self._state = pack_belief(mean, root, angles)
+        self._mean_copy = None
+
+    @property
+    def mean(self) -> Array:
+        """(n,), with angles in (-pi, pi]."""
+        if self._state is None:
+            _run_deferred(self)
+        mean = self._mean_copy
+        if mean is None:
+            return np.frombuffer(state_of(self)[self._layout.mean_bytes])
+        self._mean_copy = None
+        return mean
+
+    @property
+    def cov(self) -> Array:
+        """(n, n), symmetric and positive semidefinite."""
+        root = root_of(self)
+        cov: Array = root.T.dot(root)
+        return cov
+
+    @property
+    def log_evidence(self) -> float:
+        """log p(every reading so far); 0.0 for a prior. Exact where the models are linear."""
+        return float(rows_of(self)[SCORES, EVIDENCE])
+
+    @property
+    def angles(self) -> tuple[int, ...]:
+        """The components that are angles."""
+        return self._layout.angles
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _holding, (state_of(self), self._layout)
+
+
+def predicted(belief: Stored, move: Array) -> Stored:
+    """The belief after a packed move. The work is deferred until its result is needed."""
+    layout = belief._layout
+    new: Stored = _new(*layout.new_arguments)
+    new._layout = layout
+    new._before_move = belief._state or _run_deferred(belief)
+    new._move = move
+    new._state = new._mean_copy = None
+    return new
+
+
+def innovated(belief: Stored, sensor: Array, z: bytes) -> Stored:
+    """The belief given a packed sensor, and the bytes of the floats that it measured."""
+    layout = belief._layout
+    if belief._state is None:
+        state = belief._before_move.copy()
+        move = belief._move
+    else:
+        state = belief._state.copy()
+        move = NO_MODEL
+    mean = _empty(layout.size)
+    if status := single.advance(state, mean, move, sensor, z, None):
+        single.finish(status, state, mean, move, sensor, z)
+    new: Stored = _new(*layout.new_arguments)
+    new._layout = layout
+    new._state = state
+    new._mean_copy = mean
+    return new
+
+
+def evaluated(belief: Stored) -> Stored:
+    """The same belief with nothing deferred, so that a move that overflows raises now."""
+    state_of(belief)
+    return belief
+
+
+def layout_of(belief: SquareRootForm) -> Layout:
+    return belief._layout
+
+
+def state_of(belief: SquareRootForm) -> bytearray:
+    """The packed belief, which must not be changed."""
+    return belief._state or _run_deferred(belief)
+
+
+def rows_of(belief: SquareRootForm) -> Array:
+    """A view of the packed belief as rows of floats."""
+    return np.frombuffer(state_of(belief)).reshape(BODY + belief._layout.size + 1, -1)
+
+
+def root_of(belief: SquareRootForm) -> Array:
+    """A view of U (n, n)."""
+    return rows_of(belief)[BODY:-1, : belief._layout.size]
+
+
+def last_nis(belief: SquareRootForm) -> float:
+    """The normalized innovation squared of the reading that gave this belief."""
+    return float(rows_of(belief)[SCORES, NIS])
+
+
+def with_evidence(belief: Stored, log_evidence: float) -> Stored:
+    new: Stored = _holding(state_of(belief).copy(), belief._layout)
+    rows_of(new)[SCORES, EVIDENCE] = log_evidence
+    return new
+
+
+def with_layout(belief: Stored, angles: tuple[int, ...], rates: tuple[int, ...]) -> Stored:
+    """The belief with these angles besides its own, and with these rates."""
+    layout = Layout(type(belief), belief._layout.size, {*belief.angles, *angles}, rates)
+    new: Stored = _holding(state_of(belief).copy(), layout)
+    rows_of(new)[ANGLES, list(angles)] = 1.0
+    return new
+
+
+def _run_deferred(belief: SquareRootForm) -> bytearray:
+    """Compute the deferred predict. Threads that race here compute the same result."""
+    state = belief._before_move.copy()
+    mean = _empty(belief._layout.size)
+    if status := single.advance(state, mean, belief._move, NO_MODEL, b"", None):
+        single.finish(status, state, mean, belief._move, NO_MODEL, b"")
+    belief._state = state
+    belief._mean_copy = mean
+    return state
+
+
+def _holding(state: bytearray, layout: Layout) -> Any:
+    new = _new(*layout.new_arguments)
+    new._layout = layout
+    new._state = state
+    new._mean_copy = None
+    return new
