@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments
-from bayesfilter._checks.roles import with_angles
+from bayesfilter._checks.roles import angles_of, space_of, with_angles
 from bayesfilter._math.angles import wrap, wrapped
 from bayesfilter.beliefs.gaussian import Gaussian, expected_reading
 from bayesfilter.beliefs.square_root import last_nis
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.models.linear import LinearSensor
-from bayesfilter.protocols import Array, HasCov, HasLoops, NoisyReading, angles_of, offers, space_of
+from bayesfilter.protocols import Array, HasCov, HasLoops, NoisyReading, offers
 
 
 def innovation(belief: Any, reading: NoisyReading) -> tuple[Array, Array]:

@@ -19,7 +19,7 @@ from bayesfilter.beliefs.particles import Particles, settings_of
 from bayesfilter.beliefs.square_root import with_evidence
 from bayesfilter.consistency import nis, projection, threshold
 from bayesfilter.errors import ImpossibleReading
-from bayesfilter.protocols import Array, HasNoise, NoisyReading, offers
+from bayesfilter.protocols import Array, HasGaussianNoise, NoisyReading, offers
 
 # A belief fits a reading clearly better than another if its squared distance is this much smaller.
 CLEARLY = 4.0
@@ -94,7 +94,7 @@ class Gated:
 
     def innovate(self, reading: Any, /) -> Self:
         """Use the reading if it passes the gate. One that has no Gaussian noise always does."""
-        if not (offers(reading, HasNoise) and offers(reading, NoisyReading)):
+        if not (offers(reading, HasGaussianNoise) and offers(reading, NoisyReading)):
             belief = self._belief.innovate(reading)
             return self._with(belief, self._surviving(reading, None, 0.0), True)
         seen = int(np.count_nonzero(~np.isnan(reading.value)))

@@ -59,18 +59,6 @@ class HasCov(HasMean, Protocol):
     cov: Array
 
 
-class HasAngles(Protocol):
-    """A belief that lists the components that are angles."""
-
-    angles: tuple[int, ...]
-
-
-class HasSpace(Protocol):
-    """A belief over the cells of a space."""
-
-    space: Any
-
-
 class HasLoops(Protocol):
     """A belief or a space with the component, middle and period of other axes that wrap."""
 
@@ -82,14 +70,6 @@ class SampledBelief(Belief, Protocol):
 
     def sample(self, count: int, rng: np.random.Generator, /) -> Array:
         """States (count, n)."""
-
-
-def angles_of(belief: object) -> tuple[int, ...]:
-    return belief.angles if offers(belief, HasAngles) else ()
-
-
-def space_of(belief: object) -> Any:
-    return belief.space if offers(belief, HasSpace) else None
 
 
 class Reading(Protocol):
@@ -113,14 +93,7 @@ class TabulatedMove(Protocol):
         """T (cells, cells), where T[i, j] = p(the next cell is j | the cell is i)."""
 
 
-class HasNoise(Protocol):
-    """A move or a reading whose noise is Gaussian."""
-
-    def noise_root(self, state: Array, /) -> Array:
-        """A matrix L (k, r) at one state (n,), such that the noise covariance is L L'."""
-
-
-class NoisyFunction(HasNoise, Protocol):
+class NoisyFunction(Protocol):
     """y = f(x) + Gaussian noise: a move (y is the next state) or a reading (y is measured).
 
     `Unscented` and `Grid` use the mean and the noise; `Gaussian` also uses the Jacobian.
@@ -139,6 +112,9 @@ class NoisyFunction(HasNoise, Protocol):
 
     def jacobian(self, state: Array, /) -> Array:
         """df/dx at one state (n,), as (k, n)."""
+
+    def noise_root(self, state: Array, /) -> Array:
+        """A matrix L (k, r) at one state (n,), such that the noise covariance is L L'."""
 
 
 class NoisyReading(NoisyFunction, Protocol):
@@ -202,13 +178,15 @@ class HasNoiseAxes(Protocol):
     noise_axes: tuple[int, ...] | None
 
 
-class MayLackJacobian(Protocol):
-    """A `NoisyFunction` that says if its Jacobian is only a finite difference.
+class Pointwise(NoisyFunction, Protocol):
+    """A `NoisyFunction` that is quicker to evaluate at one state than through `mean`."""
 
-    `Gaussian` then takes the differences itself, with steps that suit the belief's spread.
-    """
-
+    # Whether `jacobian` is only a finite difference. `Gaussian` then takes the differences itself,
+    # with steps that suit the belief's spread.
     lacks_jacobian: bool
+
+    def value_at(self, state: Array, /) -> Array:
+        """f(x) for one state (n,), which is left unchanged, as floats (k,)."""
 
 
 class LabelledSensor(Protocol):

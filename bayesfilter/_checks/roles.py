@@ -6,6 +6,7 @@ from typing import Any
 
 from bayesfilter.protocols import (
     HasAngles,
+    HasSpace,
     HasStateAngles,
     LimitsSmoothing,
     UsesAngles,
@@ -38,6 +39,11 @@ def allows_smoothing(given: Any) -> bool:
 def angles_of(given: Any) -> tuple[int, ...]:
     """The angles among the components of a belief's state, or of a model's result."""
     return given.angles if offers(given, HasAngles) else ()
+
+
+def space_of(belief: Any) -> Any:
+    """The space of a belief over cells, or None."""
+    return belief.space if offers(belief, HasSpace) else None
 
 
 def state_angles_of(model: Any) -> tuple[int, ...]:

@@ -19,7 +19,7 @@ from bayesfilter._math.angles import Loops
 from bayesfilter.beliefs.regularization import KernelDensity, Whitened, resampled_indices
 from bayesfilter.beliefs.weights import Weights
 from bayesfilter.errors import ImpossibleReading
-from bayesfilter.protocols import Array, HasNoise, Reading, offers
+from bayesfilter.protocols import Array, HasGaussianNoise, Reading, offers
 from bayesfilter.spaces import Labels, Space
 
 # The stages use as many particles as the belief has, within these limits.
@@ -82,7 +82,7 @@ def corrected(
 
 def _varies(reading: Reading, whitened: Whitened, count: int) -> bool:
     """Whether the likelihood varies continuously. That of a table is constant within each cell."""
-    if offers(reading, HasNoise):
+    if offers(reading, HasGaussianNoise):
         return True
     rows = np.arange(count) % len(whitened.points)
     points = whitened.points[rows]

@@ -31,6 +31,7 @@ from bayesfilter.beliefs.square_root import (
 from bayesfilter.protocols import Array, NoisyFunction, PackedMove, PackedReading
 
 Kind = TypeVar("Kind", bound="Gaussian")
+_FLOAT = np.dtype(np.float64)
 
 
 class Gaussian(SquareRootForm):
@@ -128,7 +129,7 @@ def prepare_reading(belief: Kind, reading: Any) -> tuple[Kind, Array, bytes]:
         if sensor.size <= belief._layout.size <= sensor.max_size:
             return _adopt_angles(belief, sensor.state_angles, reading), sensor.packed, reading.data
     belief = _adopt_reading(belief, reading)
-    z = np.asarray(reading.value, np.float64)
+    z = np.asarray(reading.value, _FLOAT)
     linear = belief._relinearize(reading, z, belief._linearize(reading, len(z)))
     packed = pack(belief, reading, linear, z)
     return belief, packed, measured(packed)

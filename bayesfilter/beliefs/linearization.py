@@ -16,7 +16,7 @@ from bayesfilter._math.covariance import is_regular
 from bayesfilter._math.differences import differences
 from bayesfilter.beliefs.noiseless import pack_noiseless
 from bayesfilter.beliefs.square_root import SquareRootForm, root_of
-from bayesfilter.protocols import Array, MayLackJacobian, NoisyFunction, offers
+from bayesfilter.protocols import Array, NoisyFunction, Pointwise, offers
 
 _FLOAT = np.dtype(np.float64)
 
@@ -39,8 +39,12 @@ def taylor(belief: SquareRootForm, model: NoisyFunction, outputs: int) -> Linear
     """The extended Kalman filter's linearization: a first-order Taylor series at the mean."""
     mean = belief.mean
     noise = np.asarray(model.noise_root(mean), _FLOAT)
-    value = np.asarray(model.mean(mean[None].copy())[0], _FLOAT)
-    differenced = offers(model, MayLackJacobian) and model.lacks_jacobian
+    if offers(model, Pointwise):
+        value = model.value_at(mean)
+        differenced = model.lacks_jacobian
+    else:
+        value = np.asarray(model.mean(mean[None].copy())[0], _FLOAT)
+        differenced = False
     if differenced:
         jacobian = differences(model.mean, mean, value, model.angles, root_of(belief).copy())[0]
     else:

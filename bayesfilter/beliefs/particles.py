@@ -28,14 +28,11 @@ from bayesfilter.protocols import (
     Array,
     BoundedMove,
     HasRates,
-    HasStateAngles,
     JumpingMove,
     Reading,
     SampledBelief,
     SampledMove,
-    angles_of,
     offers,
-    space_of,
 )
 from bayesfilter.spaces import Space, require_coordinates
 
@@ -112,9 +109,9 @@ class Particles:
             raise ValueError(f"belief must be a belief that can `sample`, but is {belief!r}")
         rng = np.random.default_rng(_seed(seed))
         count = arguments.count("count", count, 1, most_particles(belief.sample(1, rng).size))
-        result = cls(belief.sample(count, rng), None, seed, angles_of(belief), adapt)
+        result = cls(belief.sample(count, rng), None, seed, roles.angles_of(belief), adapt)
         result._log_evidence = belief.log_evidence
-        if isinstance(space := space_of(belief), Space):
+        if isinstance(space := roles.space_of(belief), Space):
             result._space = space
             result._is_discrete = True
         return result
@@ -274,7 +271,7 @@ class Particles:
         result._is_discrete = self._is_discrete
         if self._space is not None:
             require_coordinates(self._space, model)
-        known = model.state_angles if offers(model, HasStateAngles) else ()
+        known = roles.state_angles_of(model)
         if known and known != self._angles:
             require_axes("the model", known, self._states.shape[1])
             result._angles = tuple(sorted({*self._angles, *known}))

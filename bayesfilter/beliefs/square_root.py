@@ -69,13 +69,14 @@ class SquareRootForm:
     @property
     def mean(self) -> Array:
         """(n,), with angles in (-pi, pi]."""
+        mean = self._mean_copy
+        if mean is not None:
+            self._mean_copy = None
+            return mean
         if self._state is None:
             _run_deferred(self)
-        mean = self._mean_copy
-        if mean is None:
-            return np.frombuffer(state_of(self)[self._layout.mean_bytes])
-        self._mean_copy = None
-        return mean
+            return self.mean
+        return np.frombuffer(self._state[self._layout.mean_bytes])
 
     @property
     def cov(self) -> Array:

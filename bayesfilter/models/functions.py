@@ -40,6 +40,7 @@ class _UserModel:
         self.function = function
         self.jacobian_function = jacobian
         self.angles = axis_list("angles", angles)
+        self._last_angle = max(self.angles, default=-1)
         self._root = covariance_root("cov", cov)
         self._size = len(self._root) if np.ndim(cov) else None
         # The size of state for which the function needs no tracing: it has no `try` or `with`.
@@ -108,28 +109,31 @@ class _BoundFunction(Noisy):
     def _size(self, state_size: int) -> int:
         raise NotImplementedError
 
+    def _call(self, state: Array) -> Array:
+        """A flat copy of the function's result. The function may change `state`."""
+        try:
+            result = self._model.function(state, *self._extra)
+        except TypeError as error:
+            raise misfit(self._wanted("function"), error) from None
+        if result is None:
+            raise ValueError("function must return its result, but returned None")
+        numbers = arguments.floats("function's result", result)
+        return numbers if numbers.ndim == 1 else numbers.ravel()
+
     def _one_by_one(self, states: Array) -> Array:
         """The function's results (N, k), from one call for each state."""
-        function = self._model.function
-        extra = self._extra
-        rows = states.astype(_FLOAT)
-        results = []
-        # Copies both ways: the function may change its argument, or reuse its result.
-        for i in range(len(rows)):
-            try:
-                result = function(rows[i], *extra)
-            except TypeError as error:
-                raise misfit(self._wanted("function"), error) from None
-            if result is None:
-                raise ValueError("function must return its result, but returned None")
-            numbers = arguments.floats("function's result", result)
-            if len(rows) == 1:
-                return numbers[None] if numbers.ndim == 1 else numbers.reshape(1, -1)
-            results.append(numbers.ravel())
+        results = list(map(self._call, states.astype(_FLOAT)))
         try:
             return np.array(results)
         except ValueError:
             raise ValueError("function must return the same shape for every state") from None
+
+    def _require_outputs(self, count: int, state_size: int) -> None:
+        size = self._size(state_size)
+        if count != size:
+            raise ValueError(f"function must return shape ({size},), but returned shape ({count},)")
+        if size <= self._model._last_angle:
+            require_axes("angles", self.angles, size)
 
     def _wanted(self, name: str) -> str:
         return f"{name} must take a state and the {len(self._extra)} more that the model was given"
@@ -147,7 +151,7 @@ class _BoundFunction(Noisy):
         if means is None:
             return None
         # Check one state, since a function that tests types could treat a `Column` differently.
-        alone = self._one_by_one(states[-1:])[0].tolist()
+        alone = self._call(states[-1].astype(_FLOAT)).tolist()
         together = means[-1].tolist()
         same = alone == together or (
             len(alone) == len(together) and all(map(_close, alone, together))
@@ -158,14 +162,13 @@ class _BoundFunction(Noisy):
         means = self._vectorized(states) if len(states) >= MIN_VECTORIZED else None
         if means is None:
             means = self._one_by_one(states)
-        size = self._size(states.shape[1])
-        if means.shape[1] != size:
-            raise ValueError(
-                f"function must return shape ({size},), but returned shape {means.shape[1:]}"
-            )
-        if self.angles:
-            require_axes("angles", self.angles, size)
+        self._require_outputs(means.shape[1], states.shape[1])
         return means
+
+    def value_at(self, state: Array, /) -> Array:
+        value = self._call(state.copy())
+        self._require_outputs(len(value), len(state))
+        return value
 
     def jacobian(self, state: Array, /) -> Array:
         if self._model.jacobian_function is None:
@@ -191,7 +194,7 @@ class FunctionMove(_BoundFunction):
     """What calling a `Motion` returns."""
 
     def __init__(self, motion: Motion, u: tuple[Any, ...]) -> None:
-        super().__init__(motion, u)
+        _BoundFunction.__init__(self, motion, u)
         self.state_angles = self.angles
 
     def _size(self, state_size: int) -> int:
@@ -202,7 +205,7 @@ class FunctionReading(_BoundFunction, Measured):
     """What calling a `Sensor` returns."""
 
     def __init__(self, sensor: Sensor, given: tuple[Any, ...], value: Array) -> None:
-        super().__init__(sensor, given)
+        _BoundFunction.__init__(self, sensor, given)
         self.value = value
 
     def _size(self, state_size: int) -> int:

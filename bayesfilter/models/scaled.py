@@ -9,7 +9,7 @@ from bayesfilter._checks import arguments
 from bayesfilter._checks.roles import is_reading
 from bayesfilter._math.angles import wrapped
 from bayesfilter.models.noisy import Measured, Noisy
-from bayesfilter.protocols import Array, HasNoiseAxes, MayLackJacobian, Scalable, offers
+from bayesfilter.protocols import Array, HasNoiseAxes, Pointwise, Scalable, offers
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,13 @@ class _Scaled(Noisy):
         self.angles = given.angles
         self.state_angles = given.state_angles
         self.noise_axes = given.noise_axes if offers(given, HasNoiseAxes) else None
-        self.lacks_jacobian = offers(given, MayLackJacobian) and given.lacks_jacobian
+        self.lacks_jacobian = offers(given, Pointwise) and given.lacks_jacobian
 
     def mean(self, states: Array, /) -> Array:
         return self._given.mean(states)  # type: ignore[no-any-return]
+
+    def value_at(self, state: Array, /) -> Array:
+        return self.mean(state[None].copy())[0]  # type: ignore[no-any-return]
 
     def jacobian(self, state: Array, /) -> Array:
         return self._given.jacobian(state)  # type: ignore[no-any-return]

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from bayesfilter._checks import labelled
+from bayesfilter._checks.roles import space_of
 from bayesfilter._grid.table import cell_order
 from bayesfilter.models.scaled import ScaledModel
 from bayesfilter.models.tables import Likelihood, LogLikelihood
-from bayesfilter.protocols import LabelledMotion, LabelledSensor, offers, space_of
+from bayesfilter.protocols import LabelledMotion, LabelledSensor, offers
 from bayesfilter.sequences import inputs
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from bayesfilter._checks import arguments
 from bayesfilter._checks.roles import called, is_belief, is_reading
-from bayesfilter.protocols import Array, HasNoise, SampledMove, offers
+from bayesfilter.protocols import Array, HasGaussianNoise, SampledMove, offers
 
 
 def is_listed(given: Any) -> bool:
@@ -128,5 +128,7 @@ def reading_of(sensor: Any, z: Any) -> Any:
 
 
 def _is_move(given: Any) -> bool:
-    moves = offers(given, HasNoise) or offers(given, SampledMove) or hasattr(given, "spread")
+    moves = (
+        offers(given, HasGaussianNoise) or offers(given, SampledMove) or hasattr(given, "spread")
+    )
     return moves and not (is_reading(given) or is_belief(given))

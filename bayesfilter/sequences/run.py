@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments
-from bayesfilter._checks.roles import is_belief
+from bayesfilter._checks.roles import angles_of, is_belief
 from bayesfilter.beliefs.gaussian import Gaussian
-from bayesfilter.protocols import Array, HasMean, HasSpace, angles_of, offers
+from bayesfilter.protocols import Array, HasMean, HasSpace, offers
 from bayesfilter.sequences import batches, gaussian, inputs
 
 # The covariances of a result may hold this many numbers, which is 16 GB.
@@ -64,9 +64,8 @@ def _sequence(prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any, smoo
     estimate = partial(_estimates, smooth=smooth)
     if not parts[0].tracks:
         return parts[0].run(estimate, motion, sensor)
-    _require_size_limit(
-        batches.steps_in(parts), np.size(first.mean) if offers(first, HasMean) else 1
-    )
+    size = np.size(first.mean) if offers(first, HasMean) else 0
+    _require_size_limit(batches.steps_in(parts), size)
     results = [part.run(estimate, motion, sensor) for part in parts]
     return Estimates(
         batches.gathered(parts, (result.means for result in results)),
