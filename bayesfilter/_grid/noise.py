@@ -32,7 +32,7 @@ from bayesfilter._grid.separable import Convolution
 from bayesfilter._grid.taps import Pairs, taps
 from bayesfilter._kernels.grid.discrete_gaussian import SNAP, gaussian_kernel, gaussian_links
 from bayesfilter._kernels.grid.edges import CLAMP, WRAP
-from bayesfilter.protocols import Array, HasNoiseAxes, NoisyFunction, offers
+from bayesfilter.protocols import Array, HasNoiseAxes, NoisyFunction, PackedMove, offers
 from bayesfilter.spaces import Floor, Space
 
 # A convolution's kernel is cut off at this many standard deviations, where it is e**-450.
@@ -70,7 +70,7 @@ class Gaussians(NamedTuple):
 def transition_of(move: NoisyFunction, space: Space) -> Operator:
     """The move's operator on a space, which remembers the last two."""
     # A linear move is recognized by its matrices, and any other by its effect on every cell.
-    packed = getattr(move, "packed_move", None)
+    packed = move.packed_move if isinstance(move, PackedMove) else None
     key = _effect(move, space) if packed is None else (packed,)
     for known, operator in space.recent_moves:
         if len(known) == len(key) and all(map(np.array_equal, known, key)):

@@ -7,7 +7,14 @@ from numpy.typing import NDArray
 
 from bayesfilter._checks import arguments
 from bayesfilter._checks.roles import called, is_belief, is_reading
-from bayesfilter.protocols import Array, HasGaussianNoise, SampledMove, offers
+from bayesfilter.protocols import (
+    Array,
+    CellMove,
+    CellReading,
+    HasGaussianNoise,
+    SampledMove,
+    offers,
+)
 
 
 def is_listed(given: Any) -> bool:
@@ -122,13 +129,14 @@ def move_of(motion: Any, controls: Array | None = None, step: int = 0) -> Any:
 def reading_of(sensor: Any, z: Any) -> Any:
     """One step's reading, or None."""
     reading = called("sensor must be a model to call with a row of zs", sensor, z)
-    if not (reading is None or is_reading(reading) or hasattr(reading, "factor")):
+    if not (reading is None or is_reading(reading) or isinstance(reading, CellReading)):
         raise ValueError(f"sensor must give a reading, but gave {type(reading).__name__}")
     return reading
 
 
 def _is_move(given: Any) -> bool:
-    moves = (
-        offers(given, HasGaussianNoise) or offers(given, SampledMove) or hasattr(given, "spread")
+    if is_reading(given) or is_belief(given):
+        return False
+    return (
+        isinstance(given, CellMove) or offers(given, HasGaussianNoise) or offers(given, SampledMove)
     )
-    return moves and not (is_reading(given) or is_belief(given))
