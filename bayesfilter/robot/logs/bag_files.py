@@ -1,6 +1,5 @@
 """One interface to ROS 1 and ROS 2 bags: their topics and decoded messages."""
 
-import math
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -13,8 +12,6 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from bayesfilter.errors import BadFile
-from bayesfilter.robot.logs.limits import MAX_COORDINATE
-from bayesfilter.robot.logs.transforms import Transform
 
 SCAN = ("sensor_msgs/msg/LaserScan",)
 ODOMETRY = ("nav_msgs/msg/Odometry",)
@@ -122,26 +119,6 @@ def _only_file(folder: Path) -> Path:
 def topic_name(name: str) -> str:
     """A topic's name with one leading slash."""
     return "/" + name.lstrip("/")
-
-
-def frame_name(name: str) -> str:
-    """A frame's name with no leading slash."""
-    return name.lstrip("/")
-
-
-def stamp_of(message: Any) -> float:
-    """The header's stamp in seconds, rounded to the microsecond while it is still an integer."""
-    stamp = message.header.stamp
-    return float((stamp.sec * 1_000_000 + (stamp.nanosec + 500) // 1000) / 1_000_000)
-
-
-def transform_of(position: Any, rotation: Any) -> Transform | None:
-    """A message's position and quaternion, or None if they are invalid. tf skips those too."""
-    norm = math.hypot(rotation.x, rotation.y, rotation.z, rotation.w)
-    if not (0.5 < norm < 2 and math.hypot(position.x, position.y, position.z) < MAX_COORDINATE):
-        return None
-    quaternion = rotation.x / norm, rotation.y / norm, rotation.z / norm, rotation.w / norm
-    return Transform(position.x, position.y, position.z, *quaternion)
 
 
 @cache

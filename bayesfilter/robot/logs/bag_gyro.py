@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from bayesfilter._math.angles import wrap
 from bayesfilter.errors import BadFile
-from bayesfilter.robot.logs.bag_files import IMU, Bag, frame_name, stamp_of, topic_name
+from bayesfilter.robot.logs.bag_files import IMU, Bag, topic_name
 from bayesfilter.robot.logs.frames import shares_namespace
+from bayesfilter.robot.logs.headers import frame_name, stamp_of
 from bayesfilter.robot.logs.interpolation import Sample
 from bayesfilter.robot.logs.transforms import Transform
 

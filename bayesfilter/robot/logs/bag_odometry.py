@@ -4,16 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from bayesfilter.errors import BadFile
-from bayesfilter.robot.logs.bag_files import (
-    IMU,
-    ODOMETRY,
-    Bag,
-    frame_name,
-    stamp_of,
-    topic_name,
-    transform_of,
-)
+from bayesfilter.robot.logs.bag_files import IMU, ODOMETRY, Bag, topic_name
 from bayesfilter.robot.logs.frames import Frames, Link, shares_namespace
+from bayesfilter.robot.logs.headers import frame_name, stamp_of, transform_of
 from bayesfilter.robot.logs.interpolation import Sample
 from bayesfilter.robot.logs.options import NO_WHEELS
 from bayesfilter.robot.logs.transforms import Transform

@@ -11,18 +11,11 @@ import numpy as np
 
 from bayesfilter.errors import BadFile
 from bayesfilter.protocols import Array
-from bayesfilter.robot.logs.bag_files import (
-    IMU,
-    SCAN,
-    Bag,
-    frame_name,
-    open_bag,
-    stamp_of,
-    topic_name,
-)
+from bayesfilter.robot.logs.bag_files import IMU, SCAN, Bag, open_bag, topic_name
 from bayesfilter.robot.logs.bag_gyro import Gyro, find_gyro, named_gyro
 from bayesfilter.robot.logs.bag_odometry import BASES, Source, find_source, leaf, may_be_odometry
 from bayesfilter.robot.logs.frames import Frames
+from bayesfilter.robot.logs.headers import frame_name, stamp_of
 from bayesfilter.robot.logs.interpolation import Interpolator, Sample
 from bayesfilter.robot.logs.limits import check_angles
 from bayesfilter.robot.logs.options import NO_WHEELS, SCANS_ALONE, BagOptions

@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import IO
 
-from bayesfilter.robot.logs.bag_files import TF, Bag, frame_name, stamp_of, transform_of
+from bayesfilter.robot.logs.bag_files import TF, Bag
+from bayesfilter.robot.logs.headers import frame_name, stamp_of, transform_of
 from bayesfilter.robot.logs.transforms import Transform
 from bayesfilter.robot.poses import relative
 

@@ -17,6 +17,12 @@ class Transform(NamedTuple):
     qz: float = 0.0
     qw: float = 1.0
 
+    @classmethod
+    def level(cls, pose: Pose) -> "Transform":
+        """The transform of a pose (x, y, heading) on the floor."""
+        x, y, heading = pose
+        return cls(x, y, 0.0, 0.0, 0.0, math.sin(heading / 2), math.cos(heading / 2))
+
     def then(self, child: "Transform") -> "Transform":
         """Compose transforms: the pose in this frame's parent of `child`, given in this frame."""
         x, y, z, a, b, c, w = self
@@ -37,6 +43,26 @@ class Transform(NamedTuple):
         """Where the parent is in the child."""
         back = Transform(0.0, 0.0, 0.0, -self.qx, -self.qy, -self.qz, self.qw)
         return back.then(Transform(-self.x, -self.y, -self.z))
+
+    def towards(self, other: "Transform", share: float) -> "Transform":
+        """Interpolate, along a straight line and by the shortest turn at a steady rate (slerp)."""
+        x, y, z, a, b, c, w = self
+        px, py, pz, d, e, f, v = other
+        cosine = a * d + b * e + c * f + w * v
+        angle = math.acos(min(abs(cosine), 1.0))
+        mine = math.sin((1 - share) * angle) / math.sin(angle) if angle else 1 - share
+        theirs = math.sin(share * angle) / math.sin(angle) if angle else share
+        if cosine < 0:  # q and -q are the same rotation.
+            theirs = -theirs
+        return Transform(
+            x + share * (px - x),
+            y + share * (py - y),
+            z + share * (pz - z),
+            mine * a + theirs * d,
+            mine * b + theirs * e,
+            mine * c + theirs * f,
+            mine * w + theirs * v,
+        )
 
     def flat(self) -> Pose:
         """Seen from above: x, y and the direction of the +x axis."""
