@@ -8,9 +8,10 @@ another and leave it unconfirmed. Readings that agree confirm it, and it replace
 import copy
 import math
 from contextlib import suppress
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import Self
 
 from bayesfilter._checks import arguments
 from bayesfilter.beliefs.gaussian import Gaussian

@@ -7,10 +7,11 @@ of shape (N, n) holds N states of n components.
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Protocol, Self, TypeGuard, TypeVar
+from typing import Any, Protocol, TypeGuard, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import Self
 
 Array = NDArray[np.float64]
 Capability = TypeVar("Capability")

@@ -7,9 +7,10 @@ Burgard and Fox, 2005). In the equations, x' is the next state and ᵀ is a tran
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
 from bayesfilter._checks.roles import with_angles, with_space
 from bayesfilter._math.angles import weighted_cov, weighted_mean, wrapped

@@ -1,6 +1,6 @@
 """Time stamps as seconds, whether they are numbers, durations or dates."""
 
-from datetime import UTC, date, datetime
+from datetime import date, datetime, timezone
 from typing import Any
 
 import numpy as np
@@ -43,5 +43,5 @@ def _instant(name: str, stamp: Any) -> Any:
     if hasattr(stamp, "to_datetime64"):
         return stamp.to_datetime64()
     if isinstance(stamp, datetime) and stamp.tzinfo:
-        stamp = stamp.astimezone(UTC).replace(tzinfo=None)
+        stamp = stamp.astimezone(timezone.utc).replace(tzinfo=None)
     return np.datetime64(stamp)

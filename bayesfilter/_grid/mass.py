@@ -8,9 +8,10 @@ turn plain again as soon as they fit. Bands are a quicker extended-range form on
 
 import math
 from copy import deepcopy
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
 from bayesfilter._kernels.grid import bands, buffers, extended
 from bayesfilter._kernels.grid.bands import Bands

@@ -48,10 +48,10 @@ def covariances(space: Space, probabilities: Values) -> Array:
     result = np.empty((len(centre), d, d))
     for i, j in combinations_with_replacement(range(d), 2):
         if i == j:
-            entries = np.vecdot(marginal(space, probabilities, i), offsets[i] ** 2)
+            entries = np.einsum("ni,ni->n", marginal(space, probabilities, i), offsets[i] ** 2)
         else:
             joint = marginal(space, probabilities, i, j)
-            entries = np.vecdot(offsets[i], np.vecdot(joint, offsets[j][:, None]))
+            entries = (offsets[i][:, None] @ joint @ offsets[j][..., None])[:, 0, 0]
         result[:, i, j] = result[:, j, i] = entries
     return result
 

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterable
 from functools import reduce
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
 from bayesfilter._grid.banded import BandConvolution
 from bayesfilter._grid.mass import (

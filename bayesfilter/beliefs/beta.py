@@ -1,10 +1,11 @@
 """The conjugate belief about a chance of success."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betainccinv, betaincinv, betaln, xlog1py, xlogy
+from scipy.special import betaln, xlog1py, xlogy
+from typing_extensions import Self
 
 from bayesfilter._checks import arguments, roles
 from bayesfilter.protocols import Array
@@ -46,10 +47,12 @@ class Beta:
 
     def interval(self, probability: float = 0.95) -> tuple[float, float]:
         """The credible interval that leaves out the same probability on each side."""
+        from scipy import stats
+
         tail = (1 - arguments.number("probability", probability, 0, 1)) / 2
         return (
-            float(betaincinv(self._alpha, self._beta, tail)),
-            float(betainccinv(self._alpha, self._beta, tail)),
+            float(stats.beta.ppf(tail, self._alpha, self._beta)),
+            float(stats.beta.isf(tail, self._alpha, self._beta)),
         )
 
     def predictive(self, trials: int = 1) -> Array:

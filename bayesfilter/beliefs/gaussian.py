@@ -6,10 +6,11 @@ model comes ready packed for that, as a `PackedMove` or a `PackedReading`.
 
 import math
 from collections.abc import Iterable
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Self
 
 from bayesfilter._checks import arguments, labelled
 from bayesfilter._checks.axes import axis_list, require_axes, require_positions

@@ -1,11 +1,12 @@
 """The discrete Bayes filter. `textbook.HistogramFilter` is the same filter in plain numpy."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Self
 
 from bayesfilter._checks import arguments, roles
 from bayesfilter._checks.axes import axis_list, require_axes, require_no_rates, require_positions

@@ -111,4 +111,4 @@ def _backtrack(
 
 def _lengths(rows: Array) -> Array:
     """`np.linalg.norm` of each row, in a third of the time."""
-    return np.asarray(np.sqrt(np.vecdot(rows, rows)))
+    return np.asarray(np.sqrt(np.einsum("...i,...i", rows, rows)))

@@ -3,10 +3,11 @@
 import math
 import threading
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Self
 
 from bayesfilter._checks import arguments, labelled, roles
 from bayesfilter._checks.axes import axis_list, require_axes, require_no_rates, require_positions

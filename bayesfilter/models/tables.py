@@ -267,7 +267,9 @@ def require_total(name: str, probabilities: Array) -> Array:
     wrong = np.argwhere(np.abs(totals - 1) > 1e-6)
     if len(wrong):
         place = f" at {wrong[0, :-1].tolist()}" if probabilities.ndim > 1 else ""
-        raise ValueError(f"{name} must sum to 1, but the sum{place} is {totals[*wrong[0]]:.8g}")
+        raise ValueError(
+            f"{name} must sum to 1, but the sum{place} is {totals[tuple(wrong[0])]:.8g}"
+        )
     return np.ascontiguousarray(probabilities / totals)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesfilter._checks import arguments, labelled
 from bayesfilter._checks.roles import is_model
+from bayesfilter._compat import add_note
 from bayesfilter.models.tables import Likelihood, LogLikelihood, TableSensor
 from bayesfilter.sequences import columns, inputs
 
@@ -42,7 +43,7 @@ class Batch(NamedTuple):
             return function(self.prior, motion, sensor, self.zs, self.controls)
         except ValueError as error:
             if self.tracks:
-                error.add_note(f"That counts only the tracks {self.tracks} of zs.")
+                add_note(error, f"That counts only the tracks {self.tracks} of zs.")
             raise
 
 

@@ -59,7 +59,7 @@ def test_the_recursions_equal_enumeration_of_the_joint(kind, scale):
         assert_allclose(smoothed.log_probabilities[t].ravel(), oracle.marginal(joint, t), 0, 1e-9)
     assert_allclose([filtered.log_evidence, smoothed.log_evidence], logsumexp(joint))
     path = bf.most_likely_path(*arguments, controls=controls)
-    assert_allclose([path.log_probability, joint[*path.cells]], joint.max())
+    assert_allclose([path.log_probability, joint[tuple(path.cells)]], joint.max())
 
 
 @pytest.mark.parametrize("states", [1, 2, 8, 23, 45])

@@ -86,7 +86,7 @@ def large_case(rng):
     )
     logs += rng.normal(0, rng.choice([1, 30]), shape)
     hole = [slice(*np.sort(rng.integers(-20, size + 20, 2)).clip(0)) for size in shape]
-    logs[*hole] -= rng.choice([0, 0, 500, 800, 1400, np.inf, np.inf])
+    logs[tuple(hole)] -= rng.choice([0, 0, 500, 800, 1400, np.inf, np.inf])
     logs[away.sum(axis=0) < 1.5] = 0
     space = bf.Box([0, 0], np.subtract(shape, 1), shape, edge, wrap)
     return space, ["wrap" if axis in wrap else edge for axis in (0, 1)], logs - logsumexp(logs)

@@ -204,7 +204,8 @@ def test_what_reaches_the_localizer_in_the_command_and_in_a_scenario(run, tmp_pa
 
     updates.clear()
     (tmp_path / "log.toml").write_text(f'world = {{ map = "map.yaml", log = "{log}" }}', "utf-8")
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         run_scenario("log.toml")
     assert [stamp for _, stamp in updates] == list(stamps)
     assert {pose is None for pose, _ in updates} == {kind == "bag with no odometry"}

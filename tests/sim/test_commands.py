@@ -1,11 +1,11 @@
 """`list`, `new` and `schema`, and the pages that are made from the models."""
 
 import json
-import tomllib
 from pathlib import Path
 
 import jsonschema
 import pytest
+import tomli
 from typer.testing import CliRunner
 
 from bayesfilter_sim import bundled_scenarios, run_scenario
@@ -46,7 +46,7 @@ def test_the_schema_accepts_the_bundled_files_and_catches_mistakes():
     jsonschema.Draft7Validator.check_schema(schema)
     validator = jsonschema.Draft7Validator(schema)
     for path in bundled_scenarios().values():
-        validator.validate(tomllib.loads(path.read_text(encoding="utf-8")))
+        validator.validate(tomli.loads(path.read_text(encoding="utf-8")))
     assert validator.is_valid({"filters": {"f": {"type": "mine:Filter", "anything": 1}}})
     for wrong in [
         {"duraton": 1},

@@ -1,10 +1,10 @@
 """Whatever a file holds, it runs or is refused with a message."""
 
-import tomllib
 from contextlib import suppress
 
 import numpy as np
 import pytest
+import tomli
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -62,7 +62,7 @@ KEYS = sorted(
         for key, _ in tables.leaves(
             {
                 name: dict(enumerate(value)) if isinstance(value, list) else value
-                for name, value in tomllib.loads(RICH).items()
+                for name, value in tomli.loads(RICH).items()
             }
         )
         for depth in range(1, len(key) + 1)

@@ -136,7 +136,7 @@ class Lattice:
             rim, scale = sweep.MARGIN // 4, self.cell / self.floor.resolution
             distance = affine_transform(
                 field_of(self.floor).distance,
-                [scale, scale],
+                np.diag([scale, scale]),
                 offset=(0.5 - rim) * scale + BORDER - 0.5,
                 output_shape=(self.shape[0] + 2 * rim, self.shape[1] + 2 * rim),
                 order=1,

@@ -1,9 +1,9 @@
 """Monte Carlo localization that recovers by sweeping the pose grid for fresh particles."""
 
 import math
-from typing import Self
 
 import numpy as np
+from typing_extensions import Self
 
 from bayesfilter._checks import roles
 from bayesfilter.beliefs.particles import Particles

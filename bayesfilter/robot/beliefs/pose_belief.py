@@ -2,9 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
+from typing_extensions import Self
 
 from bayesfilter._checks import arguments, roles
 from bayesfilter._math.angles import wrapped

@@ -1,9 +1,10 @@
 """Markov localization with selective updates (Fox, Burgard and Thrun, 1999)."""
 
 import math
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
 from bayesfilter._checks import roles
 from bayesfilter.protocols import Array, Reading

@@ -1,8 +1,8 @@
 """What a localizer reports."""
 
-from enum import StrEnum
 from typing import NamedTuple
 
+from bayesfilter._compat import StrEnum
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import Pose
 

@@ -5,9 +5,10 @@ end. Casting rays tells more but costs more, so it is done once for each place, 
 """
 
 import math
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
+from typing_extensions import NamedTuple
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot.beliefs.modes import Modes, find_modes

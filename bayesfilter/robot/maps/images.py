@@ -43,9 +43,9 @@ class Shading(NamedTuple):
 
 def read_occupancy(path: Path, shading: Shading) -> NDArray[np.int8]:
     """Occupancy [row, column] with row 0 at the bottom."""
-    # Pillow's warning about large images starts below MAX_PIXELS, the limit that applies here.
-    quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
-    with path.open("rb") as file, quiet:
+    with path.open("rb") as file, warnings.catch_warnings():
+        # Pillow's warning about large images starts below MAX_PIXELS, the limit that applies here.
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
         try:
             with Image.open(file, formats=FORMATS) as image:
                 if image.width * image.height > MAX_PIXELS:

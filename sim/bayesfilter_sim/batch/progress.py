@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Self
 
 from rich import progress
 from rich.console import Console
+from typing_extensions import Self
 
 from bayesfilter_sim.reports.console import note
 

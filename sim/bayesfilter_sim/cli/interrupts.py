@@ -38,7 +38,7 @@ class CtrlC:
             self.pressed = True
             sys.unraisablehook = lambda _: None
             _thread.start_new_thread(self._resend, ())
-        stopping = any(isinstance(each, KeyboardInterrupt) for each in causes(sys.exception()))
+        stopping = any(isinstance(each, KeyboardInterrupt) for each in causes(sys.exc_info()[1]))
         if not (self._ending or (resent and stopping) or _in_llvm(frame)):
             raise KeyboardInterrupt
 

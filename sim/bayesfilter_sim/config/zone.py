@@ -1,10 +1,9 @@
 """A rectangle of the floor, as scenario files give it."""
 
-from typing import Self
-
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
+from typing_extensions import Self
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap, Region

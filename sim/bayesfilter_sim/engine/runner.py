@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bayesfilter._checks import arguments
+from bayesfilter._compat import add_note
 from bayesfilter_sim.config.section import ConfigError
 from bayesfilter_sim.engine.feeding import Feeder, Pending
 from bayesfilter_sim.engine.simulation import Simulation
@@ -49,7 +50,7 @@ class Run:
                 key = ("filters", feeder.name, *problem.key)
                 raise self.scenario.blame(ConfigError(key, problem.cause)) from None
             except Exception as error:
-                error.add_note(f"as the filter {feeder.name!r} started")
+                add_note(error, f"as the filter {feeder.name!r} started")
                 raise
         self.frame = self._simulation.first_frame()._replace(filters=filters)
 
@@ -80,7 +81,7 @@ class Run:
                     self.frame, self._pending[name], frame, self._simulation.scene
                 )
             except Exception as error:
-                error.add_note(f"in the filter {name!r} at {frame.time:g} s")
+                add_note(error, f"in the filter {name!r} at {frame.time:g} s")
                 raise
         self.frame = frame._replace(filters=filters)
         return self.frame

@@ -1,8 +1,9 @@
 """What every fault and every action has."""
 
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from pydantic import model_validator
+from typing_extensions import Self
 
 from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.config.section import ConfigError, Seconds, Section, within

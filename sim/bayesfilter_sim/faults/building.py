@@ -1,11 +1,12 @@
 """Faults that make the building differ from the map that filters have."""
 
 import math
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
+from typing_extensions import Self
 
 from bayesfilter.robot.maps.occupancy import FREE, OCCUPIED, WALL_FROM
 from bayesfilter_sim.config.section import ConfigError, Point, Probability, within

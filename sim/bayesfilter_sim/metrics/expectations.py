@@ -1,9 +1,10 @@
 """The `expect` table. A new expectation is a field here and a function in `measures`."""
 
 import math
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, model_validator
+from typing_extensions import Self
 
 from bayesfilter_sim.config.section import (
     ANY_CASE,

@@ -1,7 +1,8 @@
 """The scenarios that ship with the simulator."""
 
-import tomllib
 from pathlib import Path
+
+import tomli
 
 from bayesfilter import BadFile
 
@@ -20,7 +21,7 @@ def bundled_scenarios() -> dict[str, Path]:
 
 def description_of(path: Path) -> str:
     """That of a bundled scenario, without loading it."""
-    return str(tomllib.loads(path.read_text(encoding="utf-8"))["description"])
+    return str(tomli.loads(path.read_text(encoding="utf-8"))["description"])
 
 
 def find_scenario(name: str | Path, folder: Path = Path()) -> Path:

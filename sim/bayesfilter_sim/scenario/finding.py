@@ -2,10 +2,11 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
+
+import tomli
 
 from bayesfilter_sim.config import limits
 from bayesfilter_sim.scenario.catalog import bundled_scenarios, find_scenario
@@ -51,7 +52,7 @@ def _look(path: Path) -> bool | None:
         return None
     marked = bool(MARK.search(content))
     try:
-        keys = {key.lower() for key in tomllib.loads(content)}
+        keys = {key.lower() for key in tomli.loads(content)}
     except (ValueError, RecursionError):
         return marked or None
     if marked and 2 * len(keys & KEYS) >= len(keys):

@@ -1,8 +1,9 @@
 """From a TOML file, and the files that it extends, to one table with absolute paths."""
 
-import tomllib
 from pathlib import Path
 from typing import NamedTuple
+
+import tomli
 
 from bayesfilter import BadFile
 from bayesfilter_sim.config import limits, tables
@@ -64,7 +65,7 @@ def _parsed(path: Path) -> Table:
     if path.stat().st_size > limits.FILE_BYTES:
         raise BadFile(f"{path}: a scenario file may have at most {limits.FILE_BYTES:,} bytes")
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table = tomli.loads(path.read_text(encoding="utf-8-sig"))
         if any(len(key) > MAX_NESTING for key, _ in tables.leaves(table)):
             raise RecursionError
     except UnicodeDecodeError:

@@ -2,9 +2,10 @@
 
 import math
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
+from typing_extensions import Self
 
 from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.section import WHOLE, ConfigError, Section, within

@@ -1,10 +1,11 @@
 """Sensors that measure the distance to walls along beams."""
 
 import math
-from typing import Annotated, Any, ClassVar, Literal, Self, cast
+from typing import Annotated, Any, ClassVar, Literal, cast
 
 import numpy as np
 from pydantic import Field, model_validator
+from typing_extensions import Self
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Laser, OccupancyMap

@@ -3,12 +3,12 @@
 import itertools
 import math
 import re
-import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+import tomli
 import tomli_w
 
 from bayesfilter import BadFile
@@ -75,8 +75,8 @@ def _values(text: str) -> list[Any]:
         return _range(float(match[1]), float(match[2]), int(match[3]), bool(match[4]))
     if re.fullmatch(rf"{_NUMBER}(:.*|\.\..*|;.*)", text):
         raise ValueError(f"needs values {_FORMS}")
-    with suppress(tomllib.TOMLDecodeError, RecursionError):
-        return list(tomllib.loads(f"values = [{text}]")["values"])
+    with suppress(tomli.TOMLDecodeError, RecursionError):
+        return list(tomli.loads(f"values = [{text}]")["values"])
     if re.search(r"[\[\]{}]", text):
         raise ValueError("has lists or tables, so all its values must be written as in TOML")
     return [_word(word.strip()) for word in text.split(",") if word.strip()]

@@ -1,9 +1,10 @@
 """The `[world]` and `[robot]` tables."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
+from typing_extensions import Self
 
 from bayesfilter.robot import OccupancyMap, read_map
 from bayesfilter.robot.maps.occupancy import UNKNOWN

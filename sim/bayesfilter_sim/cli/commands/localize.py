@@ -2,11 +2,12 @@
 
 import copy
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from bayesfilter._compat import StrEnum
 
 Triple = tuple[float, float, float] | None
 Limits = tuple[float, float, float, float] | None
