@@ -34,6 +34,9 @@ def _members(capability: type) -> tuple[str, ...]:
     return tuple(name for name in declared if not name.startswith("_"))
 
 
+# Beliefs, and what some of them offer beyond the two verbs.
+
+
 class Belief(Protocol):
     """An immutable distribution over states. A failed call raises and leaves it usable."""
 
@@ -60,10 +63,28 @@ class HasCov(HasMean, Protocol):
     cov: Array
 
 
+class HasAngles(Protocol):
+    """A belief or a result whose state has angles in these components."""
+
+    angles: tuple[int, ...]
+
+
+class HasSpace(Protocol):
+    """A belief or a result over the cells of a space."""
+
+    space: Any
+
+
 class HasLoops(Protocol):
     """A belief or a space with the component, middle and period of other axes that wrap."""
 
     loops: tuple[tuple[int, float, float], ...]
+
+
+class HasDensity(Protocol):
+    """A belief that `Grid.from_belief` can evaluate at the centres of its cells."""
+
+    def log_density(self, states: Array, /) -> Array: ...
 
 
 class SampledBelief(Belief, Protocol):
@@ -71,6 +92,28 @@ class SampledBelief(Belief, Protocol):
 
     def sample(self, count: int, rng: np.random.Generator, /) -> Array:
         """States (count, n)."""
+
+
+class WeightedStates(Protocol):
+    """A belief that is a set of particles."""
+
+    weights: Array
+    states: Array
+
+
+class OnMap(Protocol):
+    """A belief about a robot's pose, which plots draw on its occupancy map."""
+
+    floor: Any
+
+
+class HasMeans(Protocol):
+    """The result of a sequence, with a mean for each step."""
+
+    means: Any
+
+
+# Moves and readings. Each must be at least one of these.
 
 
 class Reading(Protocol):
@@ -92,6 +135,14 @@ class TabulatedMove(Protocol):
 
     def transition_matrix(self, space: Any, /) -> Array:
         """T (cells, cells), where T[i, j] = p(the next cell is j | the cell is i)."""
+
+
+class HasGaussianNoise(Protocol):
+    """The part of a `NoisyFunction` that `Grid` needs. A user's move may offer no more."""
+
+    def mean(self, states: Array, /) -> Array: ...
+
+    def noise_root(self, state: Array, /) -> Array: ...
 
 
 class NoisyFunction(Protocol):
@@ -126,33 +177,7 @@ class NoisyReading(NoisyFunction, Protocol):
         """The measured y (k,). NaN marks a missing component."""
 
 
-class PackedMove:
-    """A linear move that is ready for the Kalman kernels, for states of `size` components.
-
-    This and `PackedReading` are base classes, since only those can be checked quickly enough.
-    """
-
-    __slots__ = ("packed_move", "rates", "size")
-    packed_move: Array
-    rates: tuple[int, ...]  # as for `HasRates`
-    size: int
-
-
-class PackedSensor(Protocol):
-    """A linear sensor that is ready for the Kalman kernels, for states of `size` to `max_size`."""
-
-    packed: Array
-    size: int
-    max_size: int
-    state_angles: tuple[int, ...]
-
-
-class PackedReading:
-    """A `PackedSensor`, with the bytes of the floats that it measured."""
-
-    __slots__ = ("data", "linear_sensor")
-    data: bytes
-    linear_sensor: PackedSensor
+# What a model may also offer.
 
 
 class HasStateAngles(Protocol):
@@ -190,70 +215,6 @@ class Pointwise(NoisyFunction, Protocol):
         """f(x) for one state (n,), which is left unchanged, as floats (k,)."""
 
 
-class LabelledSensor(Protocol):
-    """A sensor with a pandas index of the components of z, or None."""
-
-    output_index: Any
-
-
-class LabelledMotion(Protocol):
-    """A motion model with a pandas index of the components of u, or None."""
-
-    input_index: Any
-
-
-class Scalable(Protocol):
-    """A move with its own quick way to multiply the standard deviation of its noise."""
-
-    def scaled(self, factor: float) -> Any: ...
-
-
-class BoundedMove(Protocol):
-    """A `SampledMove` that applies the edges and walls of its space itself."""
-
-    def sample_kept(self, states: Array, rng: np.random.Generator, /) -> tuple[Array, Any]:
-        """The next states, and a mask of those that stay in the space; None if it has no space."""
-
-
-class JumpingMove(Protocol):
-    """A move from cell to cell, and not along a line that an edge or a wall could stop."""
-
-    jumps: bool
-
-
-class HasGaussianNoise(Protocol):
-    """The part of a `NoisyFunction` that `Grid` needs. A user's move may offer no more."""
-
-    def mean(self, states: Array, /) -> Array: ...
-
-    def noise_root(self, state: Array, /) -> Array: ...
-
-
-class HasAngles(Protocol):
-    """A belief or a result whose state has angles in these components."""
-
-    angles: tuple[int, ...]
-
-
-class HasSpace(Protocol):
-    """A belief or a result over the cells of a space."""
-
-    space: Any
-
-
-class HasDensity(Protocol):
-    """A belief that `Grid.from_belief` can evaluate at the centres of its cells."""
-
-    def log_density(self, states: Array, /) -> Array: ...
-
-
-class WeightedStates(Protocol):
-    """A belief that is a set of particles."""
-
-    weights: Array
-    states: Array
-
-
 class UsesAngles(Protocol):
     """A reading that depends on which components of the state are angles."""
 
@@ -276,7 +237,39 @@ class LimitsSmoothing(Protocol):
     allows_smoothing: bool
 
 
-# The next two are base classes, since `offers` would add a tenth to a small grid's step.
+class Scalable(Protocol):
+    """A move with its own quick way to multiply the standard deviation of its noise."""
+
+    def scaled(self, factor: float) -> Any: ...
+
+
+class BoundedMove(Protocol):
+    """A `SampledMove` that applies the edges and walls of its space itself."""
+
+    def sample_kept(self, states: Array, rng: np.random.Generator, /) -> tuple[Array, Any]:
+        """The next states, and a mask of those that stay in the space; None if it has no space."""
+
+
+class JumpingMove(Protocol):
+    """A move from cell to cell, and not along a line that an edge or a wall could stop."""
+
+    jumps: bool
+
+
+class LabelledSensor(Protocol):
+    """A sensor with a pandas index of the components of z, or None."""
+
+    output_index: Any
+
+
+class LabelledMotion(Protocol):
+    """A motion model with a pandas index of the components of u, or None."""
+
+    input_index: Any
+
+
+# Shortcuts for the library's own models. Moves and readings inherit them, since `isinstance` on a
+# base class is several times quicker than `offers`.
 
 
 class CellMove:
@@ -297,3 +290,29 @@ class CellReading:
     def on_cells(self, space: Any, /) -> Any:
         """p(z | x) on the cells of a space, as a `_grid.mass.Mass`."""
         raise NotImplementedError
+
+
+class PackedMove:
+    """A linear move that is ready for the Kalman kernels, for states of `size` components."""
+
+    __slots__ = ("packed_move", "rates", "size")
+    packed_move: Array
+    rates: tuple[int, ...]  # as for `HasRates`
+    size: int
+
+
+class PackedSensor(Protocol):
+    """A linear sensor that is ready for the Kalman kernels, for states of `size` to `max_size`."""
+
+    packed: Array
+    size: int
+    max_size: int
+    state_angles: tuple[int, ...]
+
+
+class PackedReading:
+    """A `PackedSensor`, with the bytes of the floats that it measured."""
+
+    __slots__ = ("data", "linear_sensor")
+    data: bytes
+    linear_sensor: PackedSensor

@@ -1,6 +1,6 @@
 """Telling moves, readings and uncalled models apart, so that a mix-up gets a clear error."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from numbers import Number
 from typing import Any
 
@@ -9,6 +9,7 @@ from bayesfilter.protocols import (
     HasSpace,
     HasStateAngles,
     LimitsSmoothing,
+    SampledMove,
     UsesAngles,
     UsesSpace,
     offers,
@@ -16,7 +17,7 @@ from bayesfilter.protocols import (
 
 
 def is_reading(given: Any) -> bool:
-    """Whether `given` holds a measurement."""
+    """Whether `given` is a `Reading` or a `NoisyReading`."""
     return hasattr(given, "log_likelihood") or hasattr(given, "value")
 
 
@@ -101,9 +102,9 @@ def refusal(belief: object, role: str, given: Any, capability: str) -> ValueErro
         cause = f"must come from a model, but is a belief ({name})"
     elif role == "move" and is_reading(given):
         cause = f"is a reading ({name}); pass it to innovate"
-    elif role == "reading" and hasattr(given, "sample") and not is_reading(given):
+    elif role == "reading" and offers(given, SampledMove) and not is_reading(given):
         cause = f"is a move ({name}); pass it to predict"
-    elif given is None or isinstance(given, Number) or hasattr(given, "__len__"):
+    elif given is None or isinstance(given, Number | Sized):
         example = "motion(u)" if role == "move" else "sensor(z)"
         cause = f"must come from a model, but is {name}; call the model with it, as in {example}"
     else:

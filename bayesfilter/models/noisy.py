@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from bayesfilter._checks import arguments
 from bayesfilter._kernels.compiling import REORDER, kernel
+from bayesfilter._kernels.factors import triangulate
 from bayesfilter._math.angles import wrap, wrapped
-from bayesfilter._math.covariance import triangulate
 from bayesfilter._math.differences import differences
 from bayesfilter.models.normals import BLOCK, with_noise
 from bayesfilter.protocols import Array

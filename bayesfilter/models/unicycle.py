@@ -7,8 +7,8 @@ import numpy as np
 
 from bayesfilter._checks import arguments
 from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.factors import triangulate
 from bayesfilter._math.angles import wrap
-from bayesfilter._math.covariance import triangulate
 from bayesfilter.models.noisy import Noisy
 from bayesfilter.models.normals import with_noise
 from bayesfilter.protocols import Array

@@ -21,7 +21,7 @@ from bayesfilter.beliefs.grid import Grid
 from bayesfilter.beliefs.particles import Particles
 from bayesfilter.plot import maps
 from bayesfilter.plot.style import DRAWN, escaped, fade, next_color
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, OnMap, offers
 from bayesfilter.spaces import Floor, Labels
 
 MAX_DOTS = 20_000
@@ -41,7 +41,7 @@ def belief(
     By default those are the first two. Beliefs drawn on the same axes get different colours, and
     a legend if they have a `label`.
     """
-    if hasattr(belief, "floor"):
+    if offers(belief, OnMap):
         if components is not None:
             raise ValueError(
                 "components cannot be chosen for a PoseGrid, which is drawn on its map"

@@ -13,12 +13,13 @@ from numpy.typing import ArrayLike
 from bayesfilter._checks import arguments
 from bayesfilter._checks.axes import axis_list, require_axes
 from bayesfilter._checks.clock import is_date
+from bayesfilter._checks.roles import angles_of, space_of
 from bayesfilter._grid.moments import intervals
 from bayesfilter._math.angles import wrap, wrapped
 from bayesfilter.beliefs.beta import Beta
 from bayesfilter.beliefs.particles import Particles
 from bayesfilter.plot.style import DRAWN, INK, PALETTE, escaped, next_color
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, HasMeans, HasSpace, offers
 from bayesfilter.spaces import Labels, Space
 
 MAX_PANELS = 12
@@ -45,7 +46,7 @@ def run(
     probability = arguments.number("probability", probability, 0, 1 - 1e-12)
     means, source = _series(result, "mean", "means", 2, track)
     steps = np.arange(len(means)) if times is None else _times(times, len(means))
-    if isinstance(space := getattr(source, "space", None), Labels):
+    if isinstance(space := space_of(source), Labels):
         panels = _panels(axes, 1)
         probabilities = _series(result, "probabilities", "probabilities", 2, track)[0]
         _label_lines(panels[0], steps, probabilities, space)
@@ -78,7 +79,8 @@ def _series(result: Any, one: str, many: str, ndim: int, track: int | None) -> t
     Its attribute is `one` on a belief and `many` on a sequence's result. One track of it has `ndim`
     axes.
     """
-    if hasattr(result, "means"):
+    source: Any
+    if offers(result, HasMeans):
         values = getattr(result, many)
         source = result
     elif isinstance(result, Sequence) and result and all(hasattr(each, one) for each in result):
@@ -101,7 +103,7 @@ def _band(
     if isinstance(result, Sequence) and all(isinstance(each, Particles) for each in result):
         ends = np.array([_particle_offsets(each, probability) for each in result])
         return -ends[:, 0], ends[:, 1]
-    if isinstance(space := getattr(source, "space", None), Space):
+    if isinstance(space := space_of(source), Space):
         probabilities = _series(
             result, "probabilities", "probabilities", 1 + len(space.shape), track
         )[0]
@@ -149,9 +151,9 @@ def _truth(truth: ArrayLike, means: Array) -> Array:
 
 
 def _period(source: Any, axis: int) -> float:
-    if hasattr(source, "space"):
+    if offers(source, HasSpace):
         return float(source.space.periods[axis])
-    return math.tau if axis in getattr(source, "angles", ()) else 0.0
+    return math.tau if axis in angles_of(source) else 0.0
 
 
 def _panels(axes: Axes | Iterable[Axes] | None, count: int) -> list[Axes]:

@@ -177,3 +177,20 @@ def test_a_reading_that_cannot_be_reached_names_the_remedy(monkeypatch):
     monkeypatch.setattr("bayesfilter.beliefs.correction.MAX_STAGES", 10)
     with pytest.raises(bf.ImpossibleReading, match="mixed"):
         bf.Particles.from_belief(bf.Gaussian([0], 1), 200).innovate(bf.PositionFix(1, [0])(1e6))
+
+
+def test_a_reading_can_refuse_to_be_integrated_over_cells():
+    class Spike:
+        def log_likelihood(self, states):
+            return -0.5 * ((states[:, 0] - 1.45) / 0.1) ** 2
+
+    class SpikeAtCentres(Spike):
+        allows_smoothing = False
+
+    prior = bf.Grid.uniform(bf.Box([0], [3], 4))
+    at_centres = np.exp(Spike().log_likelihood(prior.space.states))
+    assert np.allclose(
+        prior.innovate(SpikeAtCentres()).probabilities, at_centres / at_centres.sum()
+    )
+    # The normal distribution has 69.15% of its mass below half a deviation above its mean.
+    assert prior.innovate(Spike()).probabilities[1] == pytest.approx(0.6915, abs=0.005)
