@@ -133,8 +133,9 @@ class _Sampler:
 
     def states(self, count: int) -> Array:
         self._resample(count)
-        for _ in range(STEPS if count > self._count else 0):
-            self._move()
+        if count > self._count:
+            for _ in range(STEPS):
+                self._move()
         return self._whitened.states(self._rows, self._points)[0]
 
     def _increment(self, most: float) -> float:

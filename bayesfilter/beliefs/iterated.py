@@ -50,12 +50,14 @@ def iterated(
     mean = belief.mean
     root = root_of(belief).copy()
     angles = tuple(model.angles)
-    deviations = _lengths(prior.matrix @ root.T)
+    deviations = norm(prior.matrix @ root.T, axis=1)
     sizes = np.abs(prior.value) + np.abs(prior.matrix) @ np.abs(mean)
-    tolerance = _lengths(prior.noise) + DEVIATION_TOLERANCE * deviations + SIZE_TOLERANCE * sizes
+    tolerance = (
+        norm(prior.noise, axis=1) + DEVIATION_TOLERANCE * deviations + SIZE_TOLERANCE * sizes
+    )
 
     known = ~prior.noise.any(axis=1) & (np.abs(wrapped(z - prior.value, angles)) <= KNOWN * sizes)
-    known &= deviations <= KNOWN * np.abs(prior.matrix) @ _lengths(root.T)
+    known &= deviations <= KNOWN * np.abs(prior.matrix) @ norm(root, axis=0)
     if known.any():
         value = np.where(known, z, prior.value)
         prior = replace(prior, value=value, matrix=np.where(known[:, None], 0.0, prior.matrix))
@@ -66,7 +68,7 @@ def iterated(
     damping = 1.0
     for iteration in range(MAX_ITERATIONS):
         system = np.hstack([linear.matrix @ root.T, linear.noise])[seen]
-        scales = _lengths(system) + 1e-300
+        scales = norm(system, axis=1) + 1e-300
         residual = wrapped(z - linear.value, angles)[seen] / scales
         goal = np.linalg.lstsq(system / scales[:, None], residual, rcond=1e-8)[0][: len(mean)]
         step = goal - white
@@ -84,7 +86,7 @@ def iterated(
         white = white + share * damping * step
         if not iteration and share == 1:
             value_error = wrapped(value - prior.value - prior.matrix @ (white @ root), angles)
-            slope_error = _lengths((jacobian - prior.matrix) @ root.T)
+            slope_error = norm((jacobian - prior.matrix) @ root.T, axis=1)
             if (np.hypot(value_error, slope_error) <= tolerance)[seen & ~known].all():
                 return prior
         linear = replace(prior, value=value - jacobian @ (white @ root), matrix=jacobian)
@@ -107,8 +109,3 @@ def _backtrack(
             if np.isfinite(value).all() and np.isfinite(jacobian).all():
                 return share, value, jacobian
     return None
-
-
-def _lengths(rows: Array) -> Array:
-    """`np.linalg.norm` of each row, in a third of the time."""
-    return np.asarray(np.sqrt(np.einsum("...i,...i", rows, rows)))

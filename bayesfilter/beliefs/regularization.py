@@ -46,8 +46,9 @@ def is_impoverished(states: Array) -> bool:
         while i < len(states) and changes < most:
             changes += states[i, axis] != states[i - 1, axis]
             i += 1
-        for i in range(len(states) if 0 < changes < most else 0):
-            whole &= states[i, axis] == np.rint(states[i, axis])
+        if 0 < changes < most:
+            for i in range(len(states)):
+                whole &= states[i, axis] == np.rint(states[i, axis])
         if not whole:
             return True
     return False

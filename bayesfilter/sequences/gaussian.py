@@ -109,7 +109,7 @@ def run(
     groups = _groups(states, models.zs)
     starts = np.broadcast_to(states, (count, *states[0].shape))
     means = np.empty((count, steps, n))
-    covs = np.empty((count if groups[1:] else 1, steps, n, n))
+    covs = np.empty((count if len(groups) > 1 else 1, steps, n, n))
     evidence = np.empty(count)
     keep = NOTHING if not steps else ROOTS if smooth else COVARIANCES
     angles = flags(models.angles, n)[None, : n if models.angles else 0].copy()
@@ -117,8 +117,9 @@ def run(
     has_zero_noise = True if models.sensors[:, HEADER, ZERO_NOISE].any() else None
 
     def run_group(tracks: Indices, models: Models, body: Array, scores: Array) -> None:
-        size = steps if smooth else 0, len(scores), models.zs.shape[2], *body.shape[2:]
-        kept = means, covs, np.zeros(size)
+        outputs = models.zs.shape[2]
+        residuals = np.zeros((steps if smooth else 0, len(scores), outputs, *body.shape[2:]))
+        kept = means, covs, residuals
         status, t = forward(*models[:4], tracks, angles, body, scores, keep, *kept, has_zero_noise)
         evidence[tracks] = scores[:, EVIDENCE].ravel()
         if status or not np.isfinite(scores).all():

@@ -89,12 +89,11 @@ def innovate(
     If all are missing, the result has no rows. With zero noise, call `zero_noise.conclude` next.
     """
     m = header(sensor, OUTPUTS)
-    any_missing = False
-    any_seen = False
+    any_missing = any_seen = False
     for j in range(m):
         z = at(zs, 0, j)
-        any_missing = any_missing | some(z != z)
-        any_seen = any_seen | some(z == z)
+        any_missing |= some(z != z)
+        any_seen |= some(z == z)
     if not any_seen:
         return rows(work, 0, 0)
 
@@ -127,7 +126,7 @@ def _project(model: Matrix, body: Matrix, n: int, size: int, work: Matrix) -> Ma
     k = header(model, OUTPUTS)
     kind = header(model, KIND)
     end = k + height(body)
-    margin = -size & (span(work) - 1)
+    margin = -size & (span(work) - 1)  # so that the last column ends a SIMD vector
     joint = block(work, 0, end, margin, margin + size)
     top = NOISE + k
     clear(block(work, 0, end, 0, margin))
@@ -140,9 +139,9 @@ def _project(model: Matrix, body: Matrix, n: int, size: int, work: Matrix) -> Ma
     j = 0
     while j < k:
         for i in range(k + n, end):
-            store(
-                joint, i, j, where(kind == LINEAR, load(joint, i, j), 0.0) + load(model, OFFSET, j)
-            )
+            # The offset of a linearized model is already its whole predicted mean.
+            linear_term = where(kind == LINEAR, load(joint, i, j), 0.0)
+            store(joint, i, j, linear_term + load(model, OFFSET, j))
         j += span(joint)
     return joint
 
@@ -187,8 +186,9 @@ def _drop_missing(zs: Matrix, m: int, joint: Matrix, errors: Matrix, spare: Matr
     """Zero the columns of missing components, and fold their rows of noise into the others'."""
     for j in range(m):
         z = at(zs, 0, j)
-        for i in range(height(joint) if some(z != z) else 0):
-            put(joint, i, j, where(z != z, 0.0, at(joint, i, j)))
+        if some(z != z):
+            for i in range(height(joint)):
+                put(joint, i, j, where(z != z, 0.0, at(joint, i, j)))
     # `spare` gets the noise rows of the seen components, with those of the missing ones below.
     count = m
     k = 0

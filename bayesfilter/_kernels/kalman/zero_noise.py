@@ -52,8 +52,9 @@ def find_errors(model: Matrix, root: Matrix, joint: Matrix, work: Matrix) -> Mat
         error = ROUNDING * scale + at(model, SLOPE_ERROR, j)
         put(scales, ERRORS, j, error)
         is_rounding = deviation < where(at(joint, j, j) == 0.0, error, 0.0)
-        for i in range(k + n if some(is_rounding) else 0):
-            put(columns, i, j, where(is_rounding, 0.0, at(columns, i, j)))
+        if some(is_rounding):
+            for i in range(k + n):
+                put(columns, i, j, where(is_rounding, 0.0, at(columns, i, j)))
     return rows(scales, ERRORS, ERRORS + 1)
 
 
@@ -91,21 +92,20 @@ def conclude(
     growth = 1.0
     for j in range(m):
         if at(joint, j, j) == 0.0 and at(scales, ERRORS, j):
-            growth = max(
-                growth,
-                propagated_error(joint, rows(scales, ERRORS, ROWS), j) / at(scales, ERRORS, j),
-            )
+            error = propagated_error(joint, rows(scales, ERRORS, ROWS), j)
+            growth = max(growth, error / at(scales, ERRORS, j))
     _find_constraints(sensor, zs, root, scales, growth, constraints)
     for j in range(m):
         solved = int(at(constraints, j, m + n + 1)) - m
-        for row in range(n if solved >= 0 else 0):
-            put(root, row, solved, 0.0)
-            put(
-                root, row, solved, -_dot(root, row, constraints, j) / at(constraints, j, m + solved)
-            )
+        if solved >= 0:
+            for row in range(n):
+                put(root, row, solved, 0.0)
+                others = _dot(root, row, constraints, j)
+                put(root, row, solved, -others / at(constraints, j, m + solved))
     for i in range(n):
-        for row in range(n if _deviation(root, i) < ROUNDING * at(scales, STDS, i) else 0):
-            put(root, row, i, 0.0)
+        if _deviation(root, i) < ROUNDING * at(scales, STDS, i):
+            for row in range(n):
+                put(root, row, i, 0.0)
     return _agrees(sensor, zs, body, joint, scores, growth)
 
 
@@ -134,10 +134,11 @@ def _find_constraints(
     for j in range(m):
         best = -1
         largest = ROUNDING * _deviation(noise, j)
-        for i in range(m if at(constraints, j, pivot) == WAITING else 0):
-            if abs(at(constraints, j, i)) > largest:
-                best = i
-                largest = abs(at(constraints, j, i))
+        if at(constraints, j, pivot) == WAITING:
+            for i in range(m):
+                if abs(at(constraints, j, i)) > largest:
+                    best = i
+                    largest = abs(at(constraints, j, i))
         if best >= 0:
             _pivot_on(constraints, j, best)
     for _ in range(m):
@@ -162,12 +163,14 @@ def _best_pivot(scales: Matrix, constraints: Matrix) -> tuple[int, int]:
     component = -1
     largest = 1.0
     for j in range(m):
-        for i in range(error - m if at(constraints, j, error + 1) == WAITING else 0):
-            ratio = abs(at(constraints, j, m + i)) * at(scales, STDS, i) / at(constraints, j, error)
-            if ratio > largest:
-                constraint = j
-                component = i
-                largest = ratio
+        if at(constraints, j, error + 1) == WAITING:
+            for i in range(error - m):
+                term = abs(at(constraints, j, m + i)) * at(scales, STDS, i)
+                ratio = term / at(constraints, j, error)
+                if ratio > largest:
+                    constraint = j
+                    component = i
+                    largest = ratio
     return constraint, component
 
 
@@ -177,9 +180,10 @@ def _pivot_on(constraints: Matrix, j: int, column: int) -> None:
     put(constraints, j, error + 1, float(column))
     for other in range(height(constraints)):
         factor = 0.0 if other == j else at(constraints, other, column) / at(constraints, j, column)
-        for i in range(error if factor else 0):
-            rest = at(constraints, other, i) - factor * at(constraints, j, i)
-            put(constraints, other, i, 0.0 if i == column else rest)
+        if factor:
+            for i in range(error):
+                rest = at(constraints, other, i) - factor * at(constraints, j, i)
+                put(constraints, other, i, 0.0 if i == column else rest)
         put(
             constraints,
             other,
@@ -205,14 +209,15 @@ def _agrees(
     m = header(sensor, OUTPUTS)
     jacobian = _jacobian(sensor, n)
     for j in range(m):
-        for track in range(height(body) - n if at(joint, j, j) == 0.0 else 0):
-            scale = abs(at(zs, track, j)) + abs(at(sensor, OFFSET, j))
-            for i in range(height(jacobian)):
-                scale += abs(at(jacobian, i, j) * at(body, n + track, i))
-            slope_error = (
-                growth * at(sensor, SLOPE_ERROR, j) * (1.0 + math.sqrt(at(scores, track, NIS)))
-            )
-            tolerance = RELATIVE_TOLERANCE * scale + ABSOLUTE_TOLERANCE + slope_error
-            if abs(at(joint, m + n + track, j)) > tolerance:
-                return False
+        if at(joint, j, j) == 0.0:
+            for track in range(height(body) - n):
+                scale = abs(at(zs, track, j)) + abs(at(sensor, OFFSET, j))
+                for i in range(height(jacobian)):
+                    scale += abs(at(jacobian, i, j) * at(body, n + track, i))
+                slope_error = (
+                    growth * at(sensor, SLOPE_ERROR, j) * (1.0 + math.sqrt(at(scores, track, NIS)))
+                )
+                tolerance = RELATIVE_TOLERANCE * scale + ABSOLUTE_TOLERANCE + slope_error
+                if abs(at(joint, m + n + track, j)) > tolerance:
+                    return False
     return True

@@ -1,4 +1,4 @@
-"""Models that bend across the belief: wide headings, and sensors sharper than their bend."""
+"""Models that are curved across the belief: wide headings, and precise nonlinear sensors."""
 
 import math
 
