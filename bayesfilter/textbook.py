@@ -58,6 +58,12 @@ class HistogramFilter:
     def cov(self) -> Array:
         return weighted_cov(self.space.states, self.probabilities, self.space.angles)
 
+    @property
+    def entropy(self) -> float:
+        """-Σ p log p, in nats."""
+        possible = self.probabilities[self.probabilities > 0]
+        return -float(possible @ np.log(possible))
+
 
 @dataclass(frozen=True, eq=False)
 class KalmanFilter:
@@ -125,6 +131,11 @@ class ParticleFilter:
     @property
     def cov(self) -> Array:
         return weighted_cov(self.states, self.weights, self.angles)
+
+    @property
+    def effective_size(self) -> float:
+        """1 / Σ w²: how many particles of equal weight these are worth."""
+        return 1 / float(self.weights @ self.weights)
 
 
 def transition_matrix(move: Any, space: Any) -> Array:

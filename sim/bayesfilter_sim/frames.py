@@ -107,6 +107,15 @@ class Peak(NamedTuple):
     weight: float
 
 
+class Comparison(NamedTuple):
+    """A student's `predict` or `innovate` against the textbook's, up to their first difference."""
+
+    step: int
+    """The last step at which they were compared."""
+    difference: str
+    """In words, with the step and the half-step. Empty while they match."""
+
+
 class FilterFrame(NamedTuple):
     """One filter after one step. Beliefs are the library's: `Grid`, `PoseGrid`, `Gaussian`..."""
 
@@ -132,7 +141,9 @@ class FilterFrame(NamedTuple):
     memory: Any = None
     """Whatever else the filter needs for its next step. It must not be changed afterwards."""
     problems: tuple[str, ...] = ()
-    """What the filter thinks is wrong with the robot's sensors, as sentences."""
+    """What the filter thinks is wrong, such as a sensor, as sentences."""
+    comparisons: Mapping[str, Comparison] = {}
+    """For a student's solution, under "predict" and "innovate"."""
 
     @property
     def entropy(self) -> float:

@@ -66,11 +66,12 @@ def replaced(node: Any, key: Key, value: Any, depth: int = 0) -> Any:
 
 
 def with_paths(table: Table, file: Callable[[str], str], plugin: Callable[[str], str]) -> Table:
-    """Rewrite every path in a scenario: the world's files, and the modules of plug-ins."""
+    """Rewrite every path in a scenario: the files of the world and of filters, and plug-ins."""
     for key, value in list(leaves(table)):
         if not isinstance(value, str):
             continue
-        if key in [("world", name) for name in ("map", "assumed_map", "log", "reference")]:
+        of_world = key in [("world", name) for name in ("map", "assumed_map", "log", "reference")]
+        if of_world or (key[0] == "filters" and key[2:] in [("solution",), ("poses",)]):
             table = replaced(table, key, file(value))
         elif key[0] in ("sensors", "filters") and key[2:] == ("type",) and ":" in value:
             module, _, name = value.rpartition(":")

@@ -27,11 +27,12 @@ class Feeder:
 
     def start(self, scene: Scene) -> FilterFrame:
         """Step 0."""
+        owner = self._spec.type if self._spec.shares_seed else self.name
         setup = Setup(
             scene.world,
             self._spec.gaussian_prior(scene.world, scene.state),
             scene.odometry,
-            int(stream(scene.seed, f"filter {self.name}").integers(2**62)),
+            int(stream(scene.seed, f"filter {owner}").integers(2**62)),
             scene.settings.robot.drive,
             self._odometry,
             scene.settings.odometry.source,

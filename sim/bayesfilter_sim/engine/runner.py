@@ -37,6 +37,13 @@ class Run:
         self.world = self.scenario.world
         settings = self.scenario.settings
         self.seed = settings.seed if seed is None else arguments.count("seed", seed, 0, MAX_SEED)
+        for name, spec in settings.filters.items():
+            if not spec.runs_here and self.seed != settings.seed:
+                cause = (
+                    f"holds the poses of one run, with seed {settings.seed}, and cannot be judged"
+                    f" on seed {self.seed}; export each seed to a folder of its own"
+                )
+                raise self.scenario.blame(ConfigError(("filters", name), cause))
         source = self.scenario.source
         self._simulation = Simulation(source, self.seed)
         self._feeders = [Feeder(name, source, self._simulation.models) for name in settings.filters]

@@ -1,7 +1,7 @@
 """Collecting frames into arrays."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Status
 from bayesfilter_sim.engine.runner import Run
-from bayesfilter_sim.frames import Event, FilterFrame, Frame
+from bayesfilter_sim.frames import Comparison, Event, FilterFrame, Frame
 from bayesfilter_sim.metrics import fitting, gating
 from bayesfilter_sim.metrics.result import FilterResult, Result
 from bayesfilter_sim.metrics.series import Innovations, NoiseFit
@@ -40,6 +40,7 @@ class Trace:
         self._settings: list[tuple[int, SettingsView]] = []
         self._problems: dict[str, dict[str, int]] = {name: {} for name in self._filters}
         self._entropies: dict[str, float] = {}
+        self._comparisons: dict[str, Mapping[str, Comparison]] = {}
 
     def add(self, frame: Frame) -> None:
         """Record the next frame. An earlier one replaces its step and drops all that followed."""
@@ -86,6 +87,7 @@ class Trace:
             self._entropies[name] = state.entropy
         self._put(("estimate", name), state.estimate)
         self._put(("cov", name), state.cov.ravel())
+        self._comparisons[name] = state.comparisons
         numbers = STATUSES.index(state.status), self._entropies[name], state.log_evidence
         self._put(("numbers", name), (*numbers, *self._places(state, truth)))
         for problem in state.problems:
@@ -117,12 +119,16 @@ class Trace:
             for _, sensor in self._keys("nis", name)
         }
         refused_evidence = self._get(("refused evidence", name), 2)[:, 0].cumsum()
-        fitted = self.steps and self._simulated
+        cov = self._get(("cov", name), size * size).reshape(-1, size, size)
+        if not spec.runs_here:  # It claims no bound on its error.
+            cov = np.full_like(cov, np.inf)
+            entropy = np.full_like(entropy, np.nan)
+        fitted = self.steps and self._simulated and spec.runs_here
         return FilterResult(
             spec.type,
             spec.expect.after,
             estimate,
-            self._get(("cov", name), size * size).reshape(-1, size, size),
+            cov,
             self._world.difference(estimate, truth),
             np.array(STATUSES)[status.astype(np.intp)],
             entropy,
@@ -133,6 +139,7 @@ class Trace:
             tuple(self._sensor_fits(name)) if fitted else (),
             self._odometry_fit(name) if fitted else list,
             tuple(self._problems[name]),
+            self._comparisons.get(name, {}),
             spec.expect,
         )
 
@@ -201,6 +208,7 @@ class Trace:
         self._settings = [entry for entry in self._settings if entry[0] <= steps]
         self.steps = steps
         self._entropies = {}
+        self._comparisons = {}
 
 
 def run_scenario(scenario: str | Path | Scenario, seed: int | None = None) -> Result:

@@ -4,6 +4,12 @@ from bayesfilter_sim.config.registry import Registry
 from bayesfilter_sim.filters.base import FilterSpec
 from bayesfilter_sim.filters.gaussian import ExtendedSpec, KalmanSpec, UnscentedSpec
 from bayesfilter_sim.filters.nonparametric import GridSpec, ParticlesSpec
+from bayesfilter_sim.filters.textbook.kinds import (
+    TextbookHistogramSpec,
+    TextbookKalmanSpec,
+    TextbookParticlesSpec,
+)
+from bayesfilter_sim.filters.trajectory import TrajectorySpec
 
 FILTERS = Registry(
     FilterSpec,
@@ -13,4 +19,8 @@ FILTERS = Registry(
     kalman=KalmanSpec,
     extended=ExtendedSpec,
     unscented=UnscentedSpec,
+    textbook_histogram=TextbookHistogramSpec,
+    textbook_kalman=TextbookKalmanSpec,
+    textbook_particles=TextbookParticlesSpec,
+    trajectory=TrajectorySpec,
 )

@@ -83,6 +83,10 @@ class FilterSpec(Section):
 
     needs_wheels: ClassVar[bool] = True
     """False for a filter that can follow a robot with a gyro alone, or with no odometry."""
+    shares_seed: ClassVar[bool] = False
+    """True if every filter of this type in a run draws the same random numbers."""
+    runs_here: ClassVar[bool] = True
+    """False for poses that were made elsewhere, from one seed's run and with no covariance."""
 
     type: str
     """One of the types below, or a subclass of `FilterSpec` as `"module:Class"`."""
@@ -186,6 +190,13 @@ class FilterSpec(Section):
     def gives_innovations(self) -> bool:
         """Whether `innovation_of` is defined."""
         return type(self).innovation_of is not FilterSpec.innovation_of
+
+    def has_solution(self) -> bool:
+        """Whether it runs a student's functions, and compares them with the textbook's."""
+        return False
+
+    def check_stamps(self, first: float | None, last: float | None) -> None:
+        """Raise `ConfigError` if it does not suit a run whose steps have these stamps."""
 
     def gaussian_prior(self, world: World, start: Array) -> "bf.Gaussian | None":
         """The prior as a Gaussian, or None if it is uniform."""

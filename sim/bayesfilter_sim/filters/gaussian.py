@@ -72,16 +72,7 @@ class ExtendedSpec(FilterSpec):
 
     def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
-        if world.period:
-            raise ConfigError("type", "a Gaussian cannot wrap round a ring; use grid or particles")
-        for name in self.uses(settings):
-            if not settings.sensors[name].gaussian:
-                raise ConfigError(
-                    "type",
-                    f"{self.type} cannot use the sensor {name!r}: a {settings.sensors[name].type}"
-                    " reading fits many places, which one Gaussian cannot hold; use grid or"
-                    " particles, or list the sensors that it can use under `sensors`",
-                )
+        require_gaussian(self, settings, world)
 
 
 class UnscentedSpec(ExtendedSpec):
@@ -104,6 +95,20 @@ class KalmanSpec(ExtendedSpec):
                 "type",
                 f"kalman needs a linear problem, but {what} is not linear;"
                 " use extended or unscented",
+            )
+
+
+def require_gaussian(spec: FilterSpec, settings: SettingsView, world: World) -> None:
+    """Refuse a world or a sensor that one Gaussian cannot follow."""
+    if world.period:
+        raise ConfigError("type", "a Gaussian cannot wrap round a ring; use grid or particles")
+    for name in spec.uses(settings):
+        if not settings.sensors[name].gaussian:
+            raise ConfigError(
+                "type",
+                f"{spec.type} cannot use the sensor {name!r}: a {settings.sensors[name].type}"
+                " reading fits many places, which one Gaussian cannot hold; use grid or"
+                " particles, or list the sensors that it can use under `sensors`",
             )
 
 

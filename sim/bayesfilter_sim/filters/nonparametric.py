@@ -105,13 +105,7 @@ class GridSpec(NonparametricSpec):
         return bf.Grid(moved.space, (1 - share) * moved.probabilities + share * anywhere)
 
     def summary(self, belief: Any, world: World) -> FilterFrame:
-        space = belief.space
-        weights = belief.probabilities.ravel().astype(np.float64)
-        frame = modes.summarize(
-            cells.states_of(space), weights, np.arange(space.size), space, world
-        )
-        # The robot is anywhere within its cell.
-        return frame._replace(cov=frame.cov + np.diag(space.step**2 / 12))
+        return summarize_grid(belief.space, belief.probabilities.ravel().astype(np.float64), world)
 
 
 class ParticlesSpec(NonparametricSpec):
@@ -137,7 +131,7 @@ class ParticlesSpec(NonparametricSpec):
         count = self.particles or PARTICLES
         period = inputs.world.period
         belief = belief.resampled(count) if len(belief) > count else belief
-        moved = belief.predict(_WrappedMove(inputs.move, period) if period else inputs.move)
+        moved = belief.predict(WrappedMove(inputs.move, period) if period else inputs.move)
         if not self.jump:
             return moved
         # Seeding from the particles keeps a step a pure function of the frame before it.
@@ -146,13 +140,7 @@ class ParticlesSpec(NonparametricSpec):
         return moved.mixed(fresh, self._kidnap_probability(inputs))
 
     def summary(self, belief: Any, world: World) -> FilterFrame:
-        # Cells much finer than the gaps between particles would split one mode into many.
-        spread = math.sqrt(belief.cov.diagonal().max())
-        coarser = 2 ** math.ceil(math.log2(min(max(spread / 2 / self.cell, 1), 4)))
-        space = cells.box_of(world, self.cell * coarser)
-        return modes.summarize(
-            belief.states, belief.weights, space.index(belief.states), space, world
-        )
+        return summarize_particles(belief, self.cell, world)
 
     def _uniform_states(self, world: World, count: int, rng: np.random.Generator) -> Array:
         space = cells.space_of(world, self.cell)
@@ -160,7 +148,25 @@ class ParticlesSpec(NonparametricSpec):
         return np.asarray(centres + space.step * rng.uniform(-0.5, 0.5, centres.shape))
 
 
-class _WrappedMove(NamedTuple):
+def summarize_grid(space: Space, weights: Array, world: World) -> FilterFrame:
+    """The estimate and hypotheses of a probability for each cell."""
+    frame = modes.summarize(cells.states_of(space), weights, np.arange(space.size), space, world)
+    # The robot is anywhere within its cell.
+    return frame._replace(cov=frame.cov + np.diag(space.step**2 / 12))
+
+
+def summarize_particles(belief: Any, cell: float, world: World) -> FilterFrame:
+    """The estimate and hypotheses of particles, which are grouped by cells of at least `cell`."""
+    # Cells much finer than the gaps between particles would split one mode into many.
+    spread = math.sqrt(belief.cov.diagonal().max())
+    coarser = 2 ** math.ceil(math.log2(min(max(spread / 2 / cell, 1), 4)))
+    space = cells.box_of(world, cell * coarser)
+    return modes.summarize(belief.states, belief.weights, space.index(belief.states), space, world)
+
+
+class WrappedMove(NamedTuple):
+    """A move of particles round a ring."""
+
     move: Any
     period: float
 

@@ -99,9 +99,17 @@ class Expect(Section):
     laser scans. Refused readings count as for `nis`."""
     beats: Annotated[str | None, MeasuredBy(measures.beats)] = None
     """The name of a filter whose RMSE must be higher over the same steps."""
+    predict_matches: Annotated[
+        bool, MeasuredBy(measures.matches("predict"), False, measures.once_missed)
+    ] = False
+    """The `predict` of its `solution` gives what the textbook's does, at every step."""
+    innovate_matches: Annotated[
+        bool, MeasuredBy(measures.matches("innovate"), False, measures.once_missed)
+    ] = False
+    """The same for `innovate`."""
     after: Seconds = 0.0
-    """Leave out the steps before this time, except for `converge_within`, `recover_within` and
-    `log_evidence`."""
+    """Leave out the steps before this time, except for `converge_within`, `recover_within`,
+    `log_evidence` and the two above."""
     fails: Names = Field(default=[])
     """Those of the keys above that are expected to fail. They pass by being missed."""
     pass_rate: Annotated[float, Field(gt=0, le=1)] = 1.0
@@ -135,6 +143,9 @@ class Expect(Section):
             raise ConfigError("heading_error", "needs a robot with a heading")
         if self.nis and not settings.filters[name].gives_innovations():
             raise ConfigError("nis", "needs a kalman, extended or unscented filter; use nees")
+        for key in ("predict_matches", "innovate_matches"):
+            if getattr(self, key) and not settings.filters[name].has_solution():
+                raise ConfigError(key, "needs a textbook filter with a solution")
 
     def judge(self, name: str, run: RunSeries) -> list[Verdict]:
         """The verdicts on the filter `name`."""

@@ -237,6 +237,19 @@ def beats(subject: Subject, other: str) -> Outcome:
     return Outcome(expected, f"{own:.3g} m against {theirs:.3g} m", own, own < theirs)
 
 
+def matches(half_step: str) -> Measure:
+    """The measure of a student's "predict" or "innovate"."""
+
+    def measure(subject: Subject, wanted: bool) -> Outcome:
+        expected = "as the textbook"
+        if half_step not in subject.filter.comparisons:
+            return Outcome(expected)
+        step, difference = subject.filter.comparisons[half_step]
+        return Outcome(expected, difference or "the same", step, not difference)
+
+    return measure
+
+
 # Whether an outcome in the middle of a run is one that no later step can change.
 Settles = Callable[[Subject, Any, Outcome], bool]
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter.protocols import Array
-from bayesfilter_sim.frames import Event
+from bayesfilter_sim.frames import Comparison, Event
 from bayesfilter_sim.metrics.trajectory import is_wrong
 
 
@@ -59,7 +59,9 @@ class FilterSeries:
     sensor_fits: tuple[NoiseFit, ...]
     fit_odometry: Callable[[], list[NoiseFit]]
     problems: tuple[str, ...]
-    """Each thing that it said, at any step, was wrong with the robot's sensors."""
+    """Each thing that it said, at any step, was wrong."""
+    comparisons: Mapping[str, Comparison]
+    """For a student's solution, under "predict" and "innovate"."""
 
     @cached_property
     def fits(self) -> tuple[NoiseFit, ...]:

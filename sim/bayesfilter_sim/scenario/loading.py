@@ -76,10 +76,11 @@ class Scenario:
 
     @property
     def has_plugins(self) -> bool:
-        """Whether it names a sensor or a filter as ``module:Class``."""
+        """Whether it names a sensor or a filter as ``module:Class``, or a student's solution."""
         types = [sensor.type for sensor in self.settings.sensors.values()]
         types += [spec.type for spec in self.settings.filters.values()]
-        return any(":" in name for name in types)
+        solved = any(spec.has_solution() for spec in self.settings.filters.values())
+        return solved or any(":" in name for name in types)
 
     @property
     def inputs(self) -> list[Path]:

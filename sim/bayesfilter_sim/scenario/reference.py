@@ -44,6 +44,7 @@ LIMITS = {
     "People and pieces of furniture": limits.OBSTACLES,
     "Particles": limits.PARTICLES,
     "Cells of a grid with no heading": limits.GRID_CELLS,
+    "Cells of a textbook histogram": limits.TEXTBOOK_CELLS,
     "Positions of a grid with a heading": MAX_POSITIONS,
     "Its cells: positions times headings": limits.POSE_CELLS,
 }

@@ -35,6 +35,9 @@ class Source(ABC):
     def check(self) -> None:
         """Refuse settings that do not fit this source, its world or one another."""
         self.settings.check(self.world)
+        for name, spec in self.settings.filters.items():
+            with within("filters", name):
+                spec.check_stamps(self.stamp(1), self.stamp(self.steps))
         end = self.time_of(self.steps)
         for group in ("faults", "actions"):
             for index, entry in enumerate(getattr(self.settings, group)):

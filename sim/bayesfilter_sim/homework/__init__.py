@@ -1,0 +1,1 @@
+"""Setting an exercise, and grading a folder of solutions to it."""
