@@ -14,6 +14,7 @@ import numpy as np
 from typing_extensions import Self
 
 from bayesfilter._checks import arguments
+from bayesfilter._notebook import Drawable
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.beliefs.grid import Grid
 from bayesfilter.beliefs.particles import Particles, settings_of
@@ -33,7 +34,7 @@ class _Candidate(NamedTuple):
     support: int  # the refused readings in a row that it explains
 
 
-class Gated:
+class Gated(Drawable):
     """A belief that ignores outliers, and recovers when it is the belief that is wrong.
 
     A reading is refused if it is outside the region that holds `probability` of those expected.

@@ -8,12 +8,13 @@ from scipy.special import betaln, xlog1py, xlogy
 from typing_extensions import Self
 
 from bayesfilter._checks import arguments, roles
+from bayesfilter._notebook import Drawable
 from bayesfilter.protocols import Array
 
 MAX_DRAWS = 10_000_000
 
 
-class Beta:
+class Beta(Drawable):
     """p(x) = x^(alpha - 1) (1 - x)^(beta - 1) / B(alpha, beta), for a chance x from 0 to 1."""
 
     __slots__ = ("_alpha", "_beta", "_log_evidence")

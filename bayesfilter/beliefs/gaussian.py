@@ -19,6 +19,7 @@ from bayesfilter._kernels.compiling import COMPILES
 from bayesfilter._kernels.kalman.packing import ROUNDING, SLOPES, measured
 from bayesfilter._math.angles import wrapped
 from bayesfilter._math.covariance import covariance_root
+from bayesfilter._notebook import Drawable
 from bayesfilter.beliefs.iterated import iterated
 from bayesfilter.beliefs.linearization import Linearization, pack, taylor
 from bayesfilter.beliefs.square_root import (
@@ -35,7 +36,7 @@ Kind = TypeVar("Kind", bound="Gaussian")
 _FLOAT = np.dtype(np.float64)
 
 
-class Gaussian(SquareRootForm):
+class Gaussian(SquareRootForm, Drawable):
     """N(mean, cov): the Kalman filter, extended where a model is not linear.
 
     `mean` is (n,) and `cov` is (n, n), and may be singular; a scalar or a flat list is its

@@ -18,17 +18,20 @@ from bayesfilter._grid.filtering import Distribution, total_probability
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.table import LogTable, Table
 from bayesfilter._kernels.grid.edges import WRAP
+from bayesfilter._notebook import Drawable
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array, CellMove, CellReading, HasRates, offers
 from bayesfilter.spaces import Box, Floor, Labels, Ring, Space, require_space
 
 # The most labels that `repr` shows.
 _SHOWN = 12
+# The most cells whose probabilities `repr` lists.
+_LISTED = 50
 
 Kind = TypeVar("Kind", bound="Grid")
 
 
-class Grid:
+class Grid(Drawable):
     """One probability for each cell of a space, exact however small it becomes.
 
     `probabilities` has the space's shape, or for `Labels` is a dictionary by label. Any weights
@@ -205,6 +208,12 @@ class Grid:
     def __repr__(self) -> str:
         space = self._space
         evidence = f"log_evidence={self.log_evidence:.6g}"
+        if not isinstance(space, Labels) and space.size <= _LISTED:
+            listed = np.array2string(
+                self.probabilities, separator=", ", formatter={"float_kind": "{:.4g}".format}
+            )
+            gap = "\n" if "\n" in listed else " "
+            return f"Grid({space},{gap}{listed}, {evidence})"
         if not isinstance(space, Labels):
             mean = ", ".join(f"{value:.4g}" for value in self.mean.round(12) + 0.0)
             std = ", ".join(f"{value:.4g}" for value in np.sqrt(self.cov.diagonal()))

@@ -20,6 +20,7 @@ from bayesfilter._math.angles import (
     wrap_in_place,
     wrapped,
 )
+from bayesfilter._notebook import Drawable
 from bayesfilter.beliefs.correction import corrected, has_collapsed
 from bayesfilter.beliefs.regularization import is_impoverished, regularized
 from bayesfilter.beliefs.resampling import KLD, MAX_PARTICLES, most_particles, resample
@@ -51,7 +52,7 @@ class _PerThread(threading.local):
 _per_thread = _PerThread()
 
 
-class Particles:
+class Particles(Drawable):
     """`states` (N, n), or (N,) for one component, with `weights` (N,) that default to equal.
 
     The belief carries its own random state, so the same belief and move always give the same

@@ -19,10 +19,12 @@ from bayesfilter._math.angles import wrapped
 from bayesfilter.beliefs.beta import Beta
 from bayesfilter.beliefs.grid import Grid
 from bayesfilter.beliefs.particles import Particles
+from bayesfilter.gating import Gated
 from bayesfilter.plot import maps
 from bayesfilter.plot.style import DRAWN, escaped, fade, next_color
 from bayesfilter.protocols import Array, OnMap, offers
 from bayesfilter.spaces import Floor, Labels
+from bayesfilter.textbook import HistogramFilter, ParticleFilter
 
 MAX_DOTS = 20_000
 MAX_BARS = 30
@@ -41,6 +43,7 @@ def belief(
     By default those are the first two. Beliefs drawn on the same axes get different colours, and
     a legend if they have a `label`.
     """
+    belief = _drawn_as(belief)
     if offers(belief, OnMap):
         if components is not None:
             raise ValueError(
@@ -61,6 +64,15 @@ def belief(
         ax.fill([], [], color=color, label=label)
         ax.legend()
     return ax
+
+
+def _drawn_as(belief: Any) -> Any:
+    """The belief inside a gate, and the fast belief that is equal to a textbook one."""
+    if isinstance(belief, HistogramFilter):
+        return Grid(belief.space, belief.probabilities.reshape(belief.space.shape))
+    if isinstance(belief, ParticleFilter):
+        return Particles(belief.states, belief.weights, angles=belief.angles)
+    return belief.belief if isinstance(belief, Gated) else belief
 
 
 def _components(belief: Any, components: Iterable[int] | int | None) -> tuple[int, ...]:

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterable, Sequence
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments
@@ -23,11 +24,12 @@ from bayesfilter.protocols import Array, HasMeans, HasSpace, offers
 from bayesfilter.spaces import Labels, Space
 
 MAX_PANELS = 12
+POSE_NAMES = "x (m)", "y (m)", "heading (rad)"
 
 
 def run(
     result: Any,
-    axes: Axes | Iterable[Axes] | None = None,
+    axes: Figure | Axes | Iterable[Axes] | None = None,
     *,
     truth: ArrayLike | None = None,
     times: ArrayLike | None = None,
@@ -42,7 +44,10 @@ def run(
     `result` is what `filter_sequence` or `smooth_sequence` returns, or a list of beliefs. Of many
     tracks, `track` picks one. `truth` is (T, n), and `names` labels the panels. Pass the axes
     that this returns to draw another run over it. Over `Labels`, draws each label's probability.
+    Of the simulator's `Result`, draws every filter and the truth.
     """
+    if hasattr(result, "filters"):
+        return _scenario(result, axes, components, names, probability)
     probability = arguments.number("probability", probability, 0, 1 - 1e-12)
     means, source = _series(result, "mean", "means", 2, track)
     steps = np.arange(len(means)) if times is None else _times(times, len(means))
@@ -52,14 +57,14 @@ def run(
         _label_lines(panels[0], steps, probabilities, space)
     else:
         shown = _shown(components, names, means.shape[1])
-        true = None if truth is None else _truth(truth, means)
+        true = None if truth is None else checked_truth(truth, means)
         below, above = _band(result, source, means, probability, track)
         panels = _panels(axes, len(shown))
         for index, (ax, axis) in enumerate(zip(panels, shown, strict=True)):
             period = _period(source, axis)
             line = np.unwrap(means[:, axis], period=period) if period else means[:, axis]
             color = next_color(ax)
-            text = f"{label}, {probability * 100:g}% band"
+            text = f"{label}, {probability * 100:g}% band" if np.isfinite(below).any() else label
             ax.plot(steps, line, color=color, gid=DRAWN, label=text)
             band = line - below[:, axis], line + above[:, axis]
             ax.fill_between(steps, *band, color=color, alpha=0.2, linewidth=0)
@@ -69,8 +74,37 @@ def run(
                 ax.plot(steps, line + error, "--", color=INK, linewidth=1, label="truth")
             ax.set_ylabel(names[index] if names else ax.get_ylabel() or f"x[{axis}]")
     panels[-1].set_xlabel(panels[-1].get_xlabel() or ("step" if times is None else "time"))
-    panels[0].legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
+    _legend(panels[0])
     return panels
+
+
+class _Moments(NamedTuple):
+    means: Array
+    covs: Array
+
+
+def _scenario(
+    result: Any, axes: Any, components: Any, names: Sequence[str] | None, probability: float
+) -> list[Axes]:
+    """Each estimate is drawn the short way round from the truth, so that a gap is an error."""
+    shown = _shown(components, names, result.truth.shape[1])
+    panels = _panels(axes, len(shown))
+    names = names or [POSE_NAMES[axis] for axis in shown]
+    for name, each in result.filters.items():
+        means = np.where(np.isnan(result.truth), each.estimate, result.truth + each.offset)
+        options = {"times": result.time, "components": shown, "probability": probability}
+        run(_Moments(means, each.cov), panels, names=names, label=escaped(name), **options)
+    known = ~np.isnan(result.truth[:, 0])
+    for ax, axis in zip(panels, shown if known.any() else (), strict=False):
+        true = result.truth[known, axis]
+        ax.plot(result.time[known], true, "--", color=INK, linewidth=1, label="truth")
+    panels[-1].set_xlabel("time (s)")
+    _legend(panels[0])
+    return panels
+
+
+def _legend(ax: Axes) -> None:
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
 
 
 def _series(result: Any, one: str, many: str, ndim: int, track: int | None) -> tuple[Array, Any]:
@@ -142,7 +176,8 @@ def _times(times: Any, steps: int) -> Any:
     return arguments.vector("times", times, steps)
 
 
-def _truth(truth: ArrayLike, means: Array) -> Array:
+def checked_truth(truth: ArrayLike, means: Array) -> Array:
+    """A user's true states, in the shape (T, n) of the means."""
     true = arguments.floats("truth", truth)
     true = true[:, None] if true.ndim == 1 else true
     if true.shape != means.shape:
@@ -156,10 +191,11 @@ def _period(source: Any, axis: int) -> float:
     return math.tau if axis in angles_of(source) else 0.0
 
 
-def _panels(axes: Axes | Iterable[Axes] | None, count: int) -> list[Axes]:
+def _panels(axes: Figure | Axes | Iterable[Axes] | None, count: int) -> list[Axes]:
     if axes is None:
-        figure = plt.figure(figsize=(8, 1.5 + 1.5 * count), layout="constrained")
-        return list(figure.subplots(count, sharex=True, squeeze=False)[:, 0])
+        axes = plt.figure(figsize=(8, 1.5 + 1.5 * count), layout="constrained")
+    if isinstance(axes, Figure):
+        return list(axes.subplots(count, sharex=True, squeeze=False)[:, 0])
     panels = [axes] if isinstance(axes, Axes) else list(axes)
     if len(panels) != count:
         raise ValueError(f"axes must number {count}, one for each component, not {len(panels)}")

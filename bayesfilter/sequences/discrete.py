@@ -17,6 +17,7 @@ from bayesfilter._grid.filtering import total_probability
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.operators import DenseOperator
 from bayesfilter._kernels.grid.plain import Indices
+from bayesfilter._notebook import Drawable
 from bayesfilter.beliefs.grid import Grid
 from bayesfilter.protocols import Array
 from bayesfilter.sequences import inputs
@@ -25,7 +26,7 @@ from bayesfilter.sequences.grid_tracks import Track, require_room, shared_space,
 from bayesfilter.spaces import Labels, Space
 
 
-class GridSequence:
+class GridSequence(Drawable):
     """The belief at each step. Arrays lead with (T,), or with (tracks, T) for many tracks."""
 
     def __init__(self, space: Space, shape: tuple[int, ...], tracks: list[Mass]) -> None:
@@ -66,7 +67,7 @@ class GridSequence:
         )
 
 
-class GridSequences:
+class GridSequences(Drawable):
     """As `GridSequence`, for tracks that ran in batches. Ragged results are lists of arrays."""
 
     def __init__(self, batches: list[Batch], results: list[GridSequence]) -> None:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments
 from bayesfilter._checks.roles import angles_of, is_belief
+from bayesfilter._notebook import Drawable
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.protocols import Array, HasMean, HasSpace, offers
 from bayesfilter.sequences import batches, gaussian, inputs
@@ -18,8 +19,8 @@ from bayesfilter.sequences import batches, gaussian, inputs
 MAX_NUMBERS = 2_000_000_000
 
 
-@dataclass(frozen=True, eq=False)
-class Estimates:
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimates(Drawable):
     """The belief at each step.
 
     With many tracks, the first three have one more axis, in front, and `covs` is read-only because
@@ -30,6 +31,12 @@ class Estimates:
     covs: Any  # (T, n, n)
     log_evidence: Any  # of the last belief: a float, or (tracks,)
     angles: tuple[int, ...]
+
+    def __repr__(self) -> str:
+        ragged = isinstance(self.means, list)
+        size = f"{len(self.means)} tracks" if ragged else f"means of shape {self.means.shape}"
+        evidence = np.array2string(np.asarray(self.log_evidence), precision=6, threshold=6)
+        return f"Estimates({size}, log_evidence={evidence})"
 
 
 def filter_sequence(prior: Any, motion: Any, sensor: Any, zs: Any, controls: Any = None) -> Any:

@@ -9,6 +9,7 @@ from typing_extensions import Self
 
 from bayesfilter._checks import arguments, roles
 from bayesfilter._math.angles import wrapped
+from bayesfilter._notebook import Drawable
 from bayesfilter.protocols import Array, Reading
 from bayesfilter.robot.beliefs.lattice import Lattice
 from bayesfilter.robot.beliefs.unlisted import Elsewhere
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 MAX_SAMPLES = 10_000_000
 
 
-class PoseBelief(ABC):
+class PoseBelief(Drawable, ABC):
     """A belief over (x, y, heading) on a floor."""
 
     __slots__ = ("_log_evidence", "_rest")

@@ -25,6 +25,10 @@ class Verdict(NamedTuple):
     def passed(self) -> bool:
         return self.held is not None and self.held != self.should_fail
 
+    @property
+    def text(self) -> str:
+        return f"{self.filter} {self.key}: {self.measured} (expected {self.expected})"
+
 
 class Tally(NamedTuple):
     """One filter over many seeds."""

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from bayesfilter_sim.reports.console import as_text, rate_of
 from bayesfilter_sim.reports.text import counted, printable
-from bayesfilter_sim.results.summary import Summary, in_words
+from bayesfilter_sim.results.summary import Summary
 
 
 def junit_xml(summaries: Sequence[Summary], seconds: Sequence[float]) -> str:
@@ -38,7 +38,7 @@ def _message(summary: Summary, name: str) -> str:
     missed = [verdict for verdict, count in summary.filters[name].expectations if count]
     if len(summary.case.seeds) > 1:
         return f"{rate_of(summary, name)}; missed {', '.join(each.key for each in missed)}"
-    return "; ".join(map(in_words, missed))
+    return "; ".join(each.text for each in missed)
 
 
 def _count(parent: Element, seconds: float) -> None:

@@ -122,10 +122,6 @@ def _statistic(function: Callable[[Sequence[float]], Any], values: Sequence[floa
     return value if math.isfinite(value) else None
 
 
-def in_words(verdict: Verdict) -> str:
-    return f"{verdict.filter} {verdict.key}: {verdict.measured} (expected {verdict.expected})"
-
-
 class _Totals:
     def __init__(self) -> None:
         self.finished = array("q")
@@ -173,7 +169,7 @@ class _Totals:
             self.missed.update((verdict.filter, verdict.key) for verdict in missed)
             for name in {verdict.filter for verdict in missed}:
                 self.failing[name].append(record.seed)
-            self.failures.append(Failure(record.seed, "; ".join(map(in_words, missed))))
+            self.failures.append(Failure(record.seed, "; ".join(each.text for each in missed)))
 
     def findings(self) -> Iterator[Finding]:
         for kind, fitted in self._fitted.items():
