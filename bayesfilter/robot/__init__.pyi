@@ -3,6 +3,7 @@ from .localization.estimate import Estimate as Estimate
 from .localization.estimate import Hypothesis as Hypothesis
 from .localization.estimate import Status as Status
 from .localization.localizer import Localizer as Localizer
+from .logs import read_bag_map as read_bag_map
 from .logs import read_log as read_log
 from .logs.scans import LaserGeometry as LaserGeometry
 from .logs.scans import LoggedScan as LoggedScan

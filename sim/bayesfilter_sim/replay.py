@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from bayesfilter.protocols import Reading
 from bayesfilter.robot import Estimate, Laser, Localizer, LoggedScan, OccupancyMap
-from bayesfilter.robot.logs import bag_at
+from bayesfilter.robot.logs.bag_names import bag_at
 
 # Some drivers change their angles a little with every scan.
 KEPT_LASERS = 256

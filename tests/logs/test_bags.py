@@ -150,6 +150,25 @@ def test_two_robots_in_one_bag(bag, apart_by):
     assert (scan.odometry, scan.geometry.mount) == ((0.5, 1, 0), (1, 0, 0))
 
 
+@pytest.mark.parametrize("first_by", ["/tf", "/odom"])
+@pytest.mark.parametrize("second_by", ["/robot2/tf", "/robot2/odom"])
+def test_a_robot_with_no_namespace_beside_one_that_has_one(bag, first_by, second_by):
+    for y, (prefix, topic) in enumerate([("", first_by), ("/robot2", second_by)]):
+        for stamp in 10 + y / 8 + np.arange(4) / 4:
+            if topic.endswith("tf"):
+                bag.tf(stamp, "odom", "base_link", (stamp, y, 0), topic)
+            else:
+                bag.odom(stamp, (stamp, y, 0), topic)
+        bag.tf(0, "base_link", "laser", (y, 0, 0), f"{prefix}/tf_static")
+        bag.scan(10.4375, topic=f"{prefix}/scan")
+    path = bag.save()
+    for y, topic in enumerate(["/scan", "/robot2/scan"]):
+        (scan,) = read(path, scan_topics=topic)
+        assert (scan.odometry, scan.geometry.mount) == ((10.4375, y, 0), (y, 0, 0))
+    with pytest.raises(BadFile, match="lasers of different robots"):
+        read(path, scan_topics=["/scan", "/robot2/scan"])
+
+
 def test_the_base_is_not_the_camera_that_the_odometry_follows(bag):
     drive(bag, child="camera")
     bag.static("base_link", "camera", (0.25, 0, math.pi / 2))
@@ -172,12 +191,13 @@ def test_an_unknown_mount_is_asked_for(bag):
     assert read(path, mount=(1, 2, 3), upside_down=True)[0].geometry[4:] == ((1, 2, 3), True, 0)
 
 
-def test_scans_outside_the_odometrys_span_have_poses(bag):
+def test_only_scans_just_outside_the_odometrys_span_take_its_nearest_pose(bag):
     simple(bag)
     for stamp in (9.9, 11.1, 14):
         bag.scan(stamp)
     said = []
-    assert [scan.odometry[0] for scan in read(bag.save(), warn=said.append)] == [0.5, 0, 1, 1]
+    scans = read(bag.save(), warn=said.append)
+    assert [scan.odometry for scan in scans] == [(0.5, 0, 0), (0, 0, 0), (1, 0, 0), None]
     assert len(said) == 1 and "1 of 4 scans" in said[0]
 
 
@@ -192,20 +212,34 @@ def test_odometry_that_is_long_late_out_of_order_and_in_part_invalid(bag):
     assert [scan.odometry[0] for scan in scans] == pytest.approx(np.sin(stamps + 0.004), abs=2e-5)
 
 
+def test_a_tilted_laser_is_refused(bag):
+    simple(bag).static("base_link", "laser", roll=math.pi / 2)
+    with pytest.raises(BadFile, match=r"run\.bag.*tilted by 90 degrees"):
+        read(bag.save())
+
+
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("fault", "message"),
     [
-        (lambda bag: bag.static("base_link", "laser", roll=math.pi / 2), "tilted by 90 degrees"),
-        (lambda bag: bag.scan(11, step=45), "stamped 11.000000 on /scan .* no scan in radians"),
-        (lambda bag: bag.scan(11, np.ones(100_001)), "100,001 beams; the limit is 100,000"),
-        (lambda bag: bag.scan(0.25), "follows one stamped 10.500000"),
-        (lambda bag: (drive(bag, "laser", "head"), bag.scan(11, frame="head")), r"head \(moving"),
+        ({"step": 45}, "stamped 10.250000 on /scan .* no scan in radians"),
+        ({"step": math.nan}, "no scan in radians"),
+        ({"ranges": np.ones(100_001)}, "100,001 beams; the limit is 100,000"),
+        ({"frame": ""}, "in the frame '', which no transforms put on 'base_link'"),
     ],
 )
-def test_a_scan_that_cannot_be_used(bag, spoil, message):
-    spoil(simple(bag))
-    with pytest.raises(BadFile, match=rf"run\.bag.*{message}"):
-        read(bag.save())
+@pytest.mark.parametrize("sound", [0, 2])
+def test_a_malformed_scan_is_skipped_unless_all_are(bag, fault, message, sound):
+    bag.static("base_link", "laser")
+    drive(bag)
+    bag.scan(10.25, **fault)
+    for _ in range(sound):
+        bag.scan(10.5)
+    if sound:
+        with pytest.warns(UserWarning, match=f"skipped 1 of 3 scans.*{message}"):
+            assert [scan.odometry for scan in read_log(bag.save())] == [(0.5, 0, 0)] * 2
+    else:
+        with pytest.raises(BadFile, match=message):
+            read(bag.save())
 
 
 @every_container
@@ -322,7 +356,8 @@ def test_odometry_on_another_clock(bag):
 def test_a_cut_bag_says_how_to_repair_it(bag):
     path = simple(bag).save()
     file = path if path.is_file() else path / f"run.{bag.container}"
-    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    size = 200 if bag.container == "mcap" else file.stat().st_size // 2
+    file.write_bytes(file.read_bytes()[:size])
     remedy = {"bag": "rosbag reindex", "db3": "sqlite3 FILE .*clone", "mcap": "mcap recover"}
     for name in (path, file):
         with pytest.raises(BadFile, match=f"run.*cut off.*{remedy[bag.container]}"):
@@ -348,10 +383,9 @@ def test_scans_left_in_the_write_ahead_log_are_not_passed_over(bag):
             INSERT INTO messages (topic_id, timestamp, data)
                 SELECT topic_id, timestamp + 1, data FROM messages ORDER BY id DESC LIMIT 1;
         """)
-        with pytest.raises(BadFile, match=r"run\.db3-wal") as refusal:
-            read(folder)
-        recorder.execute(str(refusal.value).split('"')[1])
+        before = {file: file.read_bytes() for file in folder.iterdir()}
         assert len(read(folder)) == 2
+        assert {file: file.read_bytes() for file in folder.iterdir()} == before
 
 
 @every_container

@@ -31,10 +31,31 @@ def plain(scans):
     return [(*scan[:2], scan.ranges.tolist(), scan.geometry) for scan in scans]
 
 
-@pytest.mark.parametrize(("beams", "last"), [(180, 89), (181, 90), (360, 89.5), (361, 90)])
-def test_flaser_angles(read, beams, last):
-    start, step, *_ = read(flaser(1, [2] * beams))[0].geometry
-    assert np.degrees([start, start + step * (beams - 1)]) == pytest.approx([-90, last])
+@pytest.mark.parametrize(
+    ("beams", "resolution", "first", "last"),
+    [
+        (180, None, -90, 89),
+        (181, None, -90, 90),
+        (360, None, -90, 89.5),
+        (361, None, -90, 90),
+        (401, None, -50, 50),
+        (541, None, -135, 135),
+        (360, 0.5, -90, 89.5),
+        (201, 0.5, -50, 50),
+        (1081, 0.25, -135, 135),
+    ],
+)
+def test_flaser_angles(read, beams, resolution, first, last):
+    name = "front" if resolution else "rear"
+    param = f"PARAM laser_{name}_laser_resolution {resolution} 0.1 host 0.1\n"
+    start, step, *_ = read(param + flaser(1, [2] * beams))[0].geometry
+    assert np.degrees([start, start + step * (beams - 1)]) == pytest.approx([first, last])
+
+
+@pytest.mark.parametrize("value", ["0,5", "0", "nan", ""])
+def test_a_resolution_that_is_no_angle(read, value):
+    with pytest.raises(BadFile, match="line 1: laser_front_laser_resolution must be an angle"):
+        read(f"PARAM laser_front_laser_resolution {value}\n" + flaser(1, [2] * 180))
 
 
 @pytest.mark.parametrize("line", [flaser, robotlaser])

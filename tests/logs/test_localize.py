@@ -3,6 +3,7 @@ import csv
 import gzip
 import json
 import math
+import shutil
 import sys
 import warnings
 from types import SimpleNamespace
@@ -75,7 +76,8 @@ def run(tmp_path, monkeypatch, capsys):
     np.savetxt("truth.tum", rows[30::2], "%.6f")
 
     def run(*more, log="run.clf", map="map.yaml", out="poses.tum"):
-        words = ["bayesfilter", "localize", log, "--map", map, "--out", out, *more]
+        words = ["bayesfilter", "localize", log, "--out", out, *more]
+        words += ["--map", map] if map else []
         monkeypatch.setattr(sys, "argv", [str(word) for word in words])
         with pytest.raises(SystemExit) as stop:
             cli.main()
@@ -169,14 +171,81 @@ def test_a_bag_with_a_blind_laser_and_one_that_is_backwards_and_upside_down(
 
 
 def as_bag(folder, wheels):
+    return recording(folder, range(60) if wheels else ()).save()
+
+
+def recording(folder, steps_with_wheels=range(60)):
     bag = Recording(folder, "bag")
     bag.static("base_link", "laser", (0.2, 0, 0))
     angles = -2 + np.arange(200) / 50
-    for stamp, pose, odometry in zip(STAMPS, TRUTH, ODOMETRY, strict=True):
-        if wheels:
+    for step, stamp, pose, odometry in zip(STEPS, STAMPS, TRUTH, ODOMETRY, strict=True):
+        if step in steps_with_wheels:
             bag.tf(stamp, "odom", "base_link", odometry)
         bag.scan(stamp, ranges_from(pose, angles, 0.2), start=-2, step=1 / 50)
-    return bag.save()
+    return bag
+
+
+def test_a_zipped_bag_in_parts_with_its_own_map(run, tmp_path, monkeypatch):
+    bag = recording(tmp_path)
+    bag.map(read_map("map.yaml").occupancy)
+    assert run(log=bag.save()).code == 0
+    expected = poses_in()
+    assert expected[30:] == pytest.approx(TRUTH[30:], abs=0.08)
+    (tmp_path / "parts").mkdir()
+    first = bag.save(tmp_path / "parts/run_0.bag", slice(61))
+    second = bag.save(tmp_path / "parts/run_1.bag", slice(61, None))
+    shown = []
+
+    def watch_log(log, map, *, log_options, localizer, reference):
+        shown.append(run_of_log(log, map, reference, log_options, localizer).scenario.steps)
+
+    monkeypatch.setattr("bayesfilter_sim.viewer.require_display", lambda: None)
+    monkeypatch.setattr("bayesfilter_sim.viewer.watch_log", watch_log)
+    for log, *more in [(shutil.make_archive("all", "zip", "parts"),), (second, first)]:
+        done = run(*more, "--watch", log=log, map=None)
+        assert (done.code, done.err) == (0, "")
+        assert np.array_equal(poses_in(), expected)
+    assert shown == [60, 60]
+    assert "one of the inputs" in run(second, log=first, out=second).err
+    for log in (first, "run.clf"):
+        done = run(log=log, map=None)
+        assert done.code == 2 and "give a map's YAML file to --map" in done.err
+
+
+def test_a_scenario_takes_two_lasers_and_the_bags_own_map(run, tmp_path):
+    bag = recording(tmp_path, ())
+    bag.map(read_map("map.yaml").occupancy)
+    bag.static("base_link", "rear", (-0.2, 0, math.pi))
+    del bag.messages[1:61]
+    angles = -1 + np.arange(100) / 50
+    for stamp, pose, odometry in zip(STAMPS, TRUTH, ODOMETRY, strict=True):
+        bag.tf(stamp, "odom", "base_link", odometry)
+        bag.scan(stamp, ranges_from(pose, angles, 0.2), "/front", "laser", -1, 1 / 50)
+        bag.scan(stamp, ranges_from(pose, angles + math.pi, -0.2), "/rear", "rear", -1, 1 / 50)
+    bag.save()
+    scenario = tmp_path / "log.toml"
+    scenario.write_text('world = { log = "run.bag" }', "utf-8")
+    with pytest.raises(ValueError, match=r"choose with world\.scan_topic, .*/front, /rear"):
+        run_scenario(scenario)
+    scenario.write_text('world = { log = "run.bag", scan_topic = ["/front", "/rear"] }', "utf-8")
+    (trace,) = run_scenario(scenario).filters.values()
+    assert trace.estimate[-60:] == pytest.approx(TRUTH[30:].repeat(2, axis=0), abs=0.08)
+
+
+def test_a_3d_lidar_is_localized(run, tmp_path):
+    bag = Recording(tmp_path, "mcap")
+    bag.static("base_link", "laser", (0.2, 0, 0), z=0.4)
+    angles = np.radians(np.arange(0.1, 360, 0.7))
+    slopes = np.tan(np.radians(np.arange(-15, 16, 2)))[:, None]
+    for stamp, pose, odometry in zip(STAMPS, TRUTH, ODOMETRY, strict=True):
+        floor_or_ceiling = np.where(slopes < 0, -0.4, 1.6) / slopes
+        reach = np.minimum(ranges_from(pose, angles, 0.2), floor_or_ceiling)
+        points = np.stack([reach * np.cos(angles), reach * np.sin(angles), reach * slopes], -1)
+        bag.tf(stamp, "odom", "base_link", odometry)
+        bag.cloud(stamp, points.reshape(-1, 3))
+    done = run(log=bag.save())
+    assert (done.code, done.err) == (0, "")
+    assert poses_in()[30:] == pytest.approx(TRUTH[30:], abs=0.08)
 
 
 @pytest.fixture
@@ -211,7 +280,7 @@ def test_what_reaches_the_localizer_in_the_command_and_in_a_scenario(run, tmp_pa
     assert {pose is None for pose, _ in updates} == {kind == "bag with no odometry"}
 
 
-@pytest.mark.parametrize("kind", ["carmen", "two lasers", "no odometry"])
+@pytest.mark.parametrize("kind", ["carmen", "two lasers", "no odometry", "gaps"])
 def test_the_window_gives_the_localizer_exactly_what_the_command_does(
     run, tmp_path, monkeypatch, kind
 ):
@@ -219,6 +288,8 @@ def test_the_window_gives_the_localizer_exactly_what_the_command_does(
     options = {}
     if kind == "no odometry":
         log = as_bag(tmp_path, wheels=False)
+    elif kind == "gaps":
+        log = recording(tmp_path, [*range(15, 30), *range(45, 60)]).save()
     elif kind == "two lasers":
         bag = Recording(tmp_path, "bag")
         bag.static("base_link", "front", (0.2, 0, 0))

@@ -61,7 +61,8 @@ def test_the_top_left_pixel_lies_where_the_origin_puts_it(tmp_path, yaw, centre)
         ([0, 37, 100, 101, 255], {"mode": "raw"}, [0, 37, 100, -1, -1]),
         ([(0, 0, 0, 255), (0, 0, 0, 254), (255, 255, 255, 0)], {}, [100, -1, -1]),
         ([(0, 255), (0, 254)], {"mode": "scale"}, [100, -1]),
-        ([(0, 255, 0), (255, 255, 0), (255, 255, 150)], {}, [100, -1, 0]),
+        # By luma. The means of these channels would give 100, -1, -1 and 100.
+        ([(0, 255, 0), (255, 255, 0), (120, 20, 255), (255, 0, 0)], {}, [-1, 0, 100, 100]),
     ],
 )
 def test_what_greys_mean(tmp_path, greys, changes, expected):

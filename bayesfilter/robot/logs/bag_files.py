@@ -1,36 +1,53 @@
-"""One interface to ROS 1 and ROS 2 bags: their topics and decoded messages."""
+"""One interface to ROS 1 and ROS 2 bags of any number of files: topics and decoded messages."""
 
+import heapq
 from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from rosbags import rosbag1, rosbag2
+import zstandard
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-from bayesfilter.errors import BadFile
+from bayesfilter.robot.logs.bag_formats import ZSTD_MAGIC, open_storage
+from bayesfilter.robot.logs.bag_parts import find_parts
+from bayesfilter.robot.logs.bag_storage import Channel, Storage, blaming
+from bayesfilter.robot.logs.headers import topic_name
 
-SCAN = ("sensor_msgs/msg/LaserScan",)
+SCAN = "sensor_msgs/msg/LaserScan"
+ECHOES = "sensor_msgs/msg/MultiEchoLaserScan"
+CLOUD = "sensor_msgs/msg/PointCloud2"
+LASERS = (SCAN, ECHOES, CLOUD)
 ODOMETRY = ("nav_msgs/msg/Odometry",)
 IMU = ("sensor_msgs/msg/Imu",)
+GRID = ("nav_msgs/msg/OccupancyGrid",)
 TF = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
+
+
+Received = tuple[str, float, Any]
+"""A topic, the time of recording in seconds, and a message."""
 
 
 class Bag:
     """An open bag. Topic names all begin with a slash, whether or not they were recorded so."""
 
-    def __init__(self, path: Path, reader: rosbag1.Reader | rosbag2.Reader) -> None:
+    def __init__(self, path: Path, storages: Sequence[Storage], listed: Counter[str]) -> None:
         self.path = path
-        self._reader = reader
-        self._connections = [each for each in reader.connections if each.msgcount]
+        self._storages = storages
+        self._listed = listed
         self.counts: Counter[str] = Counter()
         self.types: dict[str, str] = {}
-        for connection in self._connections:
-            self.counts[topic_name(connection.topic)] += connection.msgcount
-            self.types[topic_name(connection.topic)] = connection.msgtype
+        self.losses: dict[str, str] = {}
+        """A warning for each topic that was read to its end, and lacked messages."""
+        for storage in storages:
+            for channel in storage.channels.values():
+                if channel.size:
+                    self.counts[topic_name(channel.topic)] += channel.size
+                    self.types[topic_name(channel.topic)] = _type_of(channel)
 
     def topics(self, types: Collection[str]) -> list[str]:
         """The topics that have messages of one of these types."""
@@ -44,81 +61,80 @@ class Bag:
         ]
         return ", ".join(topics) or "no messages"
 
-    def messages(self, topics: Collection[str]) -> Iterator[tuple[str, Any]]:
-        """(topic, message) in the order of recording."""
-        chosen = [
-            each
-            for each in self._connections
-            if topic_name(each.topic) in topics
-            and each.msgtype == self.types[topic_name(each.topic)]
-        ]
-        if not chosen:  # rosbags would take that to mean every topic
+    def messages(self, topics: Collection[str]) -> Iterator[Received]:
+        """The messages that can be decoded, in the order of recording."""
+        read: Counter[str] = Counter()
+        broken: Counter[str] = Counter()
+        streams = [self._decoded(storage, topics, broken) for storage in self._storages]
+        for received in heapq.merge(*streams, key=itemgetter(1)):
+            read[received[0]] += 1
+            yield received
+        for topic in topics:
+            expected = max(self.counts[topic], self._listed[topic])
+            if read[topic] < expected:
+                cause = f"; {broken[topic]:,} cannot be decoded" if broken[topic] else ""
+                self.losses[topic] = (
+                    f"{self.path}: lists {expected:,} messages on {topic}, but only"
+                    f" {read[topic]:,} can be read{cause}"
+                )
+
+    def _decoded(
+        self, storage: Storage, topics: Collection[str], broken: Counter[str]
+    ) -> Iterator[Received]:
+        chosen = {}
+        for number, channel in storage.channels.items():
+            topic = topic_name(channel.topic)
+            if topic in topics and _type_of(channel) == self.types.get(topic):
+                chosen[number] = topic, _decoder(channel)
+        if not chosen:
             return
-        ros1 = isinstance(self._reader, rosbag1.Reader)
-        decode = _types(True).deserialize_ros1 if ros1 else _types(False).deserialize_cdr
-        with _reading(self.path):
-            for connection, _, data in self._reader.messages(chosen):
-                yield topic_name(connection.topic), decode(data, connection.msgtype)
+        with blaming(storage.name):
+            for nanoseconds, number, data in storage.records(chosen):
+                topic, decode = chosen[number]
+                try:
+                    message = decode(data)
+                except Exception:  # a damaged message fails wherever its decoder meets the damage
+                    broken[topic] += 1
+                else:
+                    yield topic, nanoseconds / 1e9, message
 
 
 @contextmanager
-def open_bag(path: Path) -> Iterator[Bag]:
-    """Open a .bag, .db3 or .mcap file, or a ROS 2 bag's folder."""
-    if path.is_dir() and not _has_metadata(path):
-        path = _only_file(path)
-    _refuse_unmerged(path)
-    with _reading(path):
-        reader = rosbag1.Reader(path) if _is_ros1(path) else rosbag2.Reader(_UriPath(path))
-        reader.open()
-    try:
-        yield Bag(path, reader)
-    finally:
-        reader.close()
+def open_bag(paths: Sequence[Path], warn: Callable[[str], object]) -> Iterator[Bag]:
+    """Open the files, folders or zip archives that hold one recording."""
+    with ExitStack() as stack:
+        files, listed = find_parts(paths, stack, warn)
+        storages = [open_storage(path, name, stack, warn) for path, name in files.items()]
+        bag = Bag(paths[0], storages, listed)
+        try:
+            yield bag
+        except GeneratorExit:  # The caller has stopped reading.
+            bag.losses.clear()
+            raise
+        finally:
+            for warning in bag.losses.values():
+                warn(warning)
 
 
-class _UriPath(type(Path())):  # type: ignore[misc]  # Python 3.11 cannot subclass Path itself
-    """rosbags formats a path into an SQLite URI, where "run #2" would end at the "#"."""
-
-    def __format__(self, spec: str) -> str:
-        return str(self).replace("%", "%25").replace("#", "%23").replace("?", "%3F")
-
-
-def _refuse_unmerged(path: Path) -> None:
-    """Refuse a bag with messages left in SQLite's write-ahead log, which rosbags would skip."""
-    for log in path.glob("*.db3-wal") if path.is_dir() else [Path(f"{path}-wal")]:
-        if log.exists() and log.stat().st_size:
-            raise BadFile(
-                f"{log.with_suffix('.db3')}: its recording was cut off or is still going on, so its"
-                f" last messages are in {log.name}. Once it has stopped, merge them with"
-                ' `sqlite3 FILE "PRAGMA wal_checkpoint(TRUNCATE)"`'
-            )
+def _type_of(channel: Channel) -> str:
+    """The type as ROS 2 writes it. One in a foreign encoding matches none that is read here."""
+    if channel.encoding not in ("ros1", "cdr"):
+        return f"{channel.kind} as {channel.encoding}"
+    return channel.kind if channel.kind.count("/") > 1 else channel.kind.replace("/", "/msg/")
 
 
-def _is_ros1(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() in (".bag", ".active")
+def _decoder(channel: Channel) -> Callable[[bytes], Any]:
+    kind = _type_of(channel)
+    if channel.encoding == "ros1":
+        return partial(_types(True).deserialize_ros1, typename=kind)
 
+    def decode(data: bytes) -> Any:
+        # ROS 2 can compress each message. One that is not compressed begins with a zero byte.
+        if data.startswith(ZSTD_MAGIC):
+            data = zstandard.ZstdDecompressor().decompressobj().decompress(data)
+        return _types(False).deserialize_cdr(data, kind)
 
-def _has_metadata(folder: Path) -> bool:
-    """A killed recorder leaves no metadata.yaml, and a power cut can leave an empty one."""
-    metadata = folder / "metadata.yaml"
-    return metadata.exists() and metadata.stat().st_size > 0
-
-
-def _only_file(folder: Path) -> Path:
-    parts = sorted(file.name for file in folder.iterdir() if file.suffix in (".db3", ".mcap"))
-    if len(parts) == 1:
-        return folder / parts[0]
-    names = parts + sorted(file.name for file in folder.glob("*.bag"))
-    names += sorted(file.parent.name for file in folder.glob("*/metadata.yaml"))
-    choice = f"; name one of the bags in it: {', '.join(names)}" if names else ""
-    if parts:
-        choice += ". If they are parts of one recording, run `ros2 bag reindex` on the folder"
-    raise BadFile(f"{folder}: the folder has no metadata.yaml, so is no ROS 2 bag{choice}")
-
-
-def topic_name(name: str) -> str:
-    """A topic's name with one leading slash."""
-    return "/" + name.lstrip("/")
+    return decode
 
 
 @cache
@@ -128,27 +144,3 @@ def _types(ros1: bool) -> Typestore:
     for name in set(TF) - set(store.types):
         store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", name))
     return store
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (MemoryError, PermissionError):
-        raise
-    except Exception as error:  # a damaged bag fails in whichever decoder meets the damage
-        detail = str(error).rstrip(".") or type(error).__name__
-        raise BadFile(
-            f"{path}: the bag cannot be read. Most often its recording was cut off before the index"
-            f" was written, by a killed recorder or a power cut. {_remedy(path)}. ({detail})"
-        ) from error
-
-
-def _remedy(path: Path) -> str:
-    if _is_ros1(path):
-        return "Repair it with `rosbag reindex FILE`"
-    then = ", then `ros2 bag reindex` on a folder of the repaired files" * path.is_dir()
-    if path.suffix.lower() == ".mcap" or any(path.glob("*.mcap")):
-        return f"Repair it with `mcap recover FILE -o NEW.mcap`{then}"
-    unguarded = '".dbconfig defensive off" "PRAGMA writable_schema=ON"'
-    return f'Repair it with `sqlite3 FILE {unguarded} ".clone NEW.db3"`{then}'

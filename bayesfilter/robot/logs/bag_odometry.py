@@ -1,15 +1,15 @@
 """Finding a bag's odometry."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from bayesfilter.errors import BadFile
-from bayesfilter.robot.logs.bag_files import IMU, ODOMETRY, Bag, topic_name
-from bayesfilter.robot.logs.frames import Frames, Link, shares_namespace
-from bayesfilter.robot.logs.headers import frame_name, stamp_of, transform_of
-from bayesfilter.robot.logs.interpolation import Sample
+from bayesfilter.robot.logs.bag_files import IMU, ODOMETRY, Bag
+from bayesfilter.robot.logs.frames import Frames, Link
+from bayesfilter.robot.logs.headers import frame_name, leaf, stamp_of, topic_name, transform_of
+from bayesfilter.robot.logs.history import Sample
+from bayesfilter.robot.logs.namespaces import Namespaces
 from bayesfilter.robot.logs.options import NO_WHEELS
-from bayesfilter.robot.logs.transforms import Transform
 
 BASES = ("base_link", "base_footprint")
 
@@ -26,15 +26,14 @@ class Source(NamedTuple):
         """The value of `odom` that selects this source."""
         return self.topic or f"{self.parent}:{self.child}"
 
-    def samples(self, bag: Bag, frames: Frames, base: Transform) -> Iterator[Sample]:
-        """The poses of the base, which is at `base` in the child frame."""
+    def samples(self, bag: Bag, frames: Frames) -> Iterator[Sample]:
+        """The poses of the child frame."""
         if self.topic is None:
-            for stamp, transform in frames.history((self.parent, self.child)):
-                yield stamp, transform.then(base).flat()
+            yield from frames.history((self.parent, self.child))
             return
-        for _, message in bag.messages([self.topic]):
+        for _, recorded, message in bag.messages([self.topic]):
             if pose := transform_of(message.pose.pose.position, message.pose.pose.orientation):
-                yield stamp_of(message), pose.then(base).flat()
+                yield recorded, stamp_of(message), pose
 
 
 def may_be_odometry(link: Link, wanted: str | None = None) -> bool:
@@ -45,13 +44,13 @@ def may_be_odometry(link: Link, wanted: str | None = None) -> bool:
 
 
 def find_source(
-    bag: Bag, frames: Frames, scan_topics: Sequence[str], body: Collection[str], wanted: str | None
+    bag: Bag, frames: Frames, namespaces: Namespaces, body: Collection[str], wanted: str | None
 ) -> Source | None:
-    """The best source of odometry, if any. `body` is the frames that are fixed to the laser."""
+    """The best source of odometry, if any. `body` is the frames of the laser's carrier."""
     links = [Source(None, *link) for link in sorted(frames.counts)]
     topics = []
     for topic in bag.topics(ODOMETRY):
-        for _, message in bag.messages([topic]):
+        for _, _, message in bag.messages([topic]):
             parent, child = message.header.frame_id, message.child_frame_id
             topics.append(Source(topic, frame_name(parent), frame_name(child)))
             break
@@ -64,6 +63,7 @@ def find_source(
             names = ", ".join([*choices, NO_WHEELS])
             raise BadFile(f"{bag.path}: has no odometry {wanted}; `odom` can be: {names}")
         return sources[0]
+    topics = [each for each in topics if namespaces.is_ours(each.name)]
     # A topic with the same frames as a link of /tf is the same odometry, not a second candidate.
     repeated = {(link.parent, link.child) for link in usual if frames.counts[link[1:]] > 1}
     topics = [each for each in topics if each[1:] not in repeated or each.topic == "/odom"]
@@ -73,7 +73,7 @@ def find_source(
     def rank(source: Source) -> tuple[bool, int]:
         """Lower is better: sources that move the laser come first, then those with usual names."""
         if source.topic:
-            plain = leaf(source.topic) == "odom" and shares_namespace(source.topic, scan_topics)
+            plain = leaf(source.topic) == "odom" and namespaces.has_laser(source.topic)
             order = 2 if plain else 3
         elif frames.counts[source.parent, source.child] == 1:
             order = 4
@@ -88,8 +88,3 @@ def find_source(
         names = ", ".join(source.name for source in best)
         raise BadFile(f"{bag.path}: has several sources of odometry; choose with `odom`: {names}")
     return best[0]
-
-
-def leaf(name: str) -> str:
-    """A topic's or frame's name without its namespace."""
-    return name.rpartition("/")[2]

@@ -35,8 +35,8 @@ MISTAKES = {
     b"SQLite format": "a ROS 2 bag, which must be unpacked and have a name that ends in .db3",
     b"\x89MCAP": "a ROS 2 bag, which must be unpacked and have a name that ends in .mcap",
     b"\xfd7zXZ": "compressed with xz; unpack it first",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or name the folder of its ROS 2 bag",
-    b"PK\x03\x04": "a zip archive; unpack it first",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or name a bag NAME.db3.zstd",
+    b"PK\x03\x04": "a zip archive; unpack it, or name a bag's NAME.zip",
     **dict.fromkeys((BOM_UTF16_LE, BOM_UTF16_BE), "UTF-16 text; save it as UTF-8"),
 }
 
@@ -130,7 +130,13 @@ def _messages(
                         raise BadFile(f"{path}, line {number}: {name} {error}") from None
                     raise _Cut(f"the log is cut off in line {number}") from None
                 yield last
-            elif name and last is None:  # Counted for the error about a log with no scans.
+                continue
+            if name == "PARAM":
+                try:
+                    parser.param(words[-1])
+                except ValueError as error:
+                    raise BadFile(f"{path}, line {number}: {error}") from None
+            if name and last is None:  # Counted for the error about a log with no scans.
                 listed = name in others or (
                     len(others) < LISTED_NAMES and _NAME.fullmatch(words[0])
                 )

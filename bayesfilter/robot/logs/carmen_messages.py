@@ -1,6 +1,7 @@
 """The CARMEN messages that hold a scan. Each parser takes the line after the message's name."""
 
 import math
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,10 @@ SICK_CODES_END = 82.0
 # Mounts this close, in metres and radians, are the same: poses are logged with two decimals.
 SAME_MOUNT = 0.02
 MAX_MOUNTS = 64
+# Degrees between FLASER's beams, by their number less any odd one, where they span no half circle.
+KNOWN_STEPS = {400: 0.25, 540: 0.5}
+
+_DECIMAL = re.compile(r"\+?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
 class Message(NamedTuple):
@@ -36,24 +41,39 @@ class Parser:
     def __init__(self) -> None:
         self._mounts: list[Pose] = []
         self._lacks_poses = False
+        self._stated_step: float | None = None
+
+    def param(self, text: str) -> None:
+        """``name value``. Only the front laser's resolution is used."""
+        name, value, *_ = *text.split(None, 2), "", ""
+        if name.lower() != "laser_front_laser_resolution":
+            return
+        if not (_DECIMAL.fullmatch(value) and 0 < float(value) < 360):
+            raise ValueError(f"{name} must be an angle in degrees, but is {value[:80]!r}")
+        self._stated_step = float(value)
 
     def flaser(self, text: str) -> Message:
-        """``n r1..rn laser_pose robot_pose``, spread over the half circle ahead.
+        """``n r1..rn laser_pose robot_pose``, centred on the laser's heading.
 
         The poses may be left out of every line of a log.
         """
         values, stamp = _split(text)
         beams = _count(values, 0, "ranges", least=2)
-        step = math.pi / (beams - beams % 2)
+        steps = beams - beams % 2
+        degrees = self._stated_step or KNOWN_STEPS.get(steps)
+        span = math.radians(degrees * steps) if degrees else math.pi
+        start = -span / 2
+        step = span / steps
+        check_angles(start, step, beams)
         # A line cut off within its poses can have this many fields too, but then has no host name.
         if len(values) == 1 + beams and not _is_number(text.rsplit(None, 2)[-2]):
             if self._mounts:
                 raise ValueError(f"has no poses after its {beams} ranges, unlike earlier scans")
             self._lacks_poses = True
-            return Message(stamp, None, values[1:], -math.pi / 2, step, None, STILL)
+            return Message(stamp, None, values[1:], start, step, None, STILL)
         _expect(values, 1 + beams + 6, beams)
         odometry, mount = self._poses(values[-6:])
-        return Message(stamp, odometry, values[1:-6], -math.pi / 2, step, None, mount)
+        return Message(stamp, odometry, values[1:-6], start, step, None, mount)
 
     def robotlaser(self, text: str) -> Message:
         """``type start fov step max accuracy mode n r1..rn m remissions poses`` and 5 more."""

@@ -7,6 +7,16 @@ from bayesfilter.robot.logs.limits import MAX_COORDINATE
 from bayesfilter.robot.logs.transforms import Transform
 
 
+def topic_name(name: str) -> str:
+    """A topic's name with one leading slash."""
+    return "/" + name.lstrip("/")
+
+
+def leaf(name: str) -> str:
+    """A topic's or frame's name without its namespace."""
+    return name.rpartition("/")[2]
+
+
 def frame_name(name: str) -> str:
     """A frame's name with no leading slash."""
     return name.lstrip("/")

@@ -4,6 +4,8 @@ import math
 
 # Metres from the origin: beyond any map projection, and far from overflow.
 MAX_COORDINATE = 1e9
+# A scan's stamp that is over this many seconds back is a step of the clock, not a late message.
+CLOCK_STEP = 10.0
 
 
 def check_angles(start: float, step: float, beams: int) -> None:

@@ -21,7 +21,7 @@ class LoggedScan(NamedTuple):
     """One scan, with the odometry pose (x, y, heading) of the robot's base at that time.
 
     Ranges follow REP 117: NaN is invalid, -inf is too close and +inf is no return. `odometry` is
-    None in a log that has none, and (0, 0, heading) where it comes from a gyro.
+    None in a log that has none or in a gap of it, and (0, 0, heading) where it comes from a gyro.
     """
 
     stamp: float

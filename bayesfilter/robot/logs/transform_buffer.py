@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from bayesfilter.robot.logs.headers import frame_name, stamp_of, transform_of
@@ -18,6 +19,29 @@ class NoTransform(LookupError):
 
 class NoTransformYet(NoTransform):
     """As `NoTransform`, where messages that are still to come may give the answer."""
+
+
+def interpolate(
+    stamps: Sequence[float],
+    sample: Callable[[int], Transform],
+    stamp: float,
+    longest_gap: float,
+    tolerance: float,
+) -> Transform:
+    """The transform at `stamp`, where `sample` gives the one for each index of sorted `stamps`."""
+    if stamp > stamps[-1] + tolerance:
+        raise NoTransformYet(f"is known only until {stamps[-1]:.6f}")
+    if stamp < stamps[0] - tolerance:
+        raise NoTransform(f"is known only from {stamps[0]:.6f}")
+    index = min(bisect_left(stamps, stamp), len(stamps) - 1)
+    if index == 0 or stamps[index] <= stamp:
+        return sample(index)
+    start, end = stamps[index - 1 : index + 1]
+    if end - start > longest_gap:
+        raise NoTransform(f"has a gap from {start:.6f} to {end:.6f}")
+    before = sample(index - 1)
+    after = sample(index)
+    return after if before == after else before.towards(after, (stamp - start) / (end - start))
 
 
 class Track:
@@ -45,24 +69,10 @@ class Track:
 
     def at(self, stamp: float | None, tolerance: float = 0.0) -> Transform:
         """The transform at a stamp, or the newest. See `TransformBuffer.lookup`."""
-        stamps = self.stamps
         if stamp is None:
             return self._transforms[-1]
-        if stamp > stamps[-1] + tolerance:
-            raise NoTransformYet(f"is known only until {stamps[-1]:.6f}")
-        if stamp < stamps[0] - tolerance:
-            raise NoTransform(f"is known only from {stamps[0]:.6f}")
-        index = min(bisect_left(stamps, stamp), len(stamps) - 1)
-        after = self._transforms[index]
-        if index == 0 or stamps[index] <= stamp:
-            return after
-        before = self._transforms[index - 1]
-        if before == after:
-            return after
-        start, end = stamps[index - 1 : index + 1]
-        if end - start > self._longest_gap:
-            raise NoTransform(f"has a gap from {start:.6f} to {end:.6f}")
-        return before.towards(after, (stamp - start) / (end - start))
+        sample = self._transforms.__getitem__
+        return interpolate(self.stamps, sample, stamp, self._longest_gap, tolerance)
 
     def _forget(self, count: int) -> None:
         del self.stamps[:count]
@@ -72,8 +82,8 @@ class Track:
 class TransformBuffer:
     """Static and timed links between frames, each frame with one parent. Not thread-safe.
 
-    A timed link keeps `history` seconds. It is not interpolated between two different samples
-    that are over `longest_gap` seconds apart. Leading slashes on frames make no difference.
+    A timed link keeps `history` seconds. It is not interpolated between two samples that
+    are over `longest_gap` seconds apart. Leading slashes on frames make no difference.
     """
 
     def __init__(self, history: float = 10.0, longest_gap: float = math.inf) -> None:

@@ -67,8 +67,7 @@ def _occupancy(image: Image.Image, shading: Shading) -> NDArray[np.int8]:
         raise ValueError("its pixels are floats; save it with 8 or 16 bits")
     grey8 = image.mode == "L" and not image.has_transparency_data
     grey16 = image.mode.startswith("I")
-    # Any other image is looked up by the sum of its red, green and blue.
-    table = shading.table(65535 if grey16 else 255 if grey8 else 3 * 255)
+    table = shading.table(65535 if grey16 else 255)
     cells = np.empty((image.height, image.width), dtype=np.int8)
     rows = max(1, STRIP_PIXELS // image.width)
     for top in range(0, image.height, rows):
@@ -77,8 +76,8 @@ def _occupancy(image: Image.Image, shading: Shading) -> NDArray[np.int8]:
             grey = np.asarray(strip)
             transparent = grey == image.info.get("transparency", -1)
         else:
-            red, green, blue, alpha = map(np.asarray, strip.convert("RGBA").split())
-            grey = red.astype(np.uint16) + green + blue
+            # A colour's grey is its luma, 0.299 R + 0.587 G + 0.114 B.
+            grey, alpha = map(np.asarray, strip.convert("RGBA").convert("LA").split())
             transparent = alpha < 255
         cells[top : top + rows] = np.where(transparent, UNKNOWN, table.take(grey, mode="clip"))
     return cells

@@ -35,7 +35,7 @@ class Feeder:
             int(stream(scene.seed, f"filter {owner}").integers(2**62)),
             scene.settings.robot.drive,
             self._odometry,
-            scene.settings.odometry.source,
+            scene.settings.odometry.source if self._source.has_odometry(0) else "none",
             self._source.stamp(0),
         )
         return self._spec.start(setup)
@@ -46,6 +46,7 @@ class Feeder:
         """The filter after `frame`, and the steps that it must remember."""
         if frame.settings is not self._settings:
             self._adopt(frame.settings)
+        measured = self._source.has_odometry(frame.step)
         inputs = Inputs(
             scene.world,
             frame.time - previous.time,
@@ -54,7 +55,7 @@ class Feeder:
             frame.settings.robot.drive,
             self._odometry,
             readings=(),
-            source=frame.settings.odometry.source,
+            source=frame.settings.odometry.source if measured else "none",
             stamp=self._source.stamp(frame.step),
             relocalize=scene.search_step == frame.step,
         )

@@ -19,13 +19,17 @@ def run_of_log(
 ) -> Run:
     """A run of an unused `localizer` over a log, with the poses that `replay` gives.
 
-    `options` go to `read_log`. The run has settings so that the window can add noise to the log.
+    `map` is `log` itself for a bag's own map, and `options` go to `read_scans`. The run has
+    settings so that the window can add noise to the log.
     """
     files = Files()
-    files.read(str(map), lambda _: localizer.floor)
+    if map == log:
+        files.content_of(str(log), lambda _, map_of: localizer.floor, map_of=())
+    else:
+        files.read(str(map), lambda _: localizer.floor)
     # `localize` has printed the log's warnings already.
     files.read(str(log), partial(read_scans, **options, warn=lambda _: None))
-    paths = {"map": map, "log": log, "reference": reference}
+    paths = {"map": None if map == log else map, "log": log, "reference": reference}
     name = "grid" if isinstance(localizer.belief, PoseGrid) else "particles"
     table = {
         "description": f"A recorded log, localized on {map.name}.",

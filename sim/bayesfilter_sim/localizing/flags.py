@@ -8,6 +8,7 @@ FLAGS = {
     "base_frame": "--base-frame",
     "mount": "--mount",
     "upside_down": "--upside-down",
+    "read_map": "--map",
 }
 # `name`, `name="value"` or `name=(a, b, c)`
 _ARGUMENT = re.compile(rf'`({"|".join(FLAGS)})(?:=["(]([^`]*)[")])?`')

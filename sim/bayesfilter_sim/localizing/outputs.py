@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bayesfilter.output import check_distinct
-from bayesfilter.robot.logs import BAG_SUFFIXES, bag_at
+from bayesfilter.robot.logs.bag_names import bag_at, is_bag_file
 from bayesfilter.robot.logs.tum import tum_line
 from bayesfilter_sim.replay import Step
 
@@ -48,5 +48,5 @@ def files_of(log: Path) -> Iterator[Path]:
     yield log
     if bag := bag_at(log):
         for file in (bag if bag.is_dir() else bag.parent).iterdir():
-            if file.name == "metadata.yaml" or file.suffix in (*BAG_SUFFIXES, ".zstd"):
+            if is_bag_file(file.name):
                 yield file

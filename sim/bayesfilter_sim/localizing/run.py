@@ -36,10 +36,15 @@ class Job:
     """What to localize. `outputs` has the files to write by their options, such as ``--out``."""
 
     log: Path
-    map: Path
+    map: Path | None
     reference: Path | None
     outputs: dict[str, Path]
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def map_name(self) -> str:
+        """What messages call the map: its file, or the bag that it is in."""
+        return f"the map {self.map}" if self.map else f"the map in {self.log}"
 
 
 def localize(
@@ -121,7 +126,7 @@ def _warning_of_wrong_map(
                 and stats.localized_only_by_chance
             ):
                 first = f"the first {stats.counts.total():,} scans"
-                print(f"note: the map {job.map} does not fit {first}. {MAP_HINT}", file=sys.stderr)
+                print(f"note: {job.map_name} does not fit {first}. {MAP_HINT}", file=sys.stderr)
             break
     yield from batches
 
@@ -150,11 +155,11 @@ def _check_map(job: Job, stats: ReplayStatistics, localizer: Localizer) -> None:
         )
         hints = " ".join([*map(_with_full_stop, stats.problems), MAP_HINT])
         raise BadFile(
-            f"the map {job.map} fits none of the {stats.counts.total():,} scans of {job.log}"
+            f"{job.map_name} fits none of the {stats.counts.total():,} scans of {job.log}"
             f"{chance if fitted else ''}. {hints}"
         )
     if fitted < POOR_SHARE:
-        job.warnings.append(f"the map {job.map} fits only {fitted:.0%} of the scans. {MAP_HINT}")
+        job.warnings.append(f"{job.map_name} fits only {fitted:.0%} of the scans. {MAP_HINT}")
 
 
 def _with_full_stop(sentence: str) -> str:

@@ -1,12 +1,15 @@
 """The `[world]` and `[robot]` tables."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal, cast
 
 import numpy as np
 from pydantic import Field, model_validator
 from typing_extensions import Self
 
-from bayesfilter.robot import OccupancyMap, read_map
+from bayesfilter.robot import OccupancyMap, read_bag_map, read_map
 from bayesfilter.robot.maps.occupancy import UNKNOWN
 from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.files import Files
@@ -53,7 +56,7 @@ class RobotSpec(Section):
 
 
 class WorldSpec(Section):
-    """Give one of `map`, `floor` and `corridor`."""
+    """Give one of `map`, `floor` and `corridor`, or a `log` that holds its own map."""
 
     map: str | None = None
     """The YAML file of a ROS map. Unknown cells block the robot but not beams."""
@@ -68,12 +71,13 @@ class WorldSpec(Section):
     ring: bool = False
     """Join the ends of the corridor."""
     log: str | None = None
-    """A CARMEN log or a ROS bag recorded on `map`, replayed in place of the simulated robot."""
+    """A CARMEN log or a ROS bag recorded on `map`, replayed in place of the simulated robot. With
+    no `map`, the bag's own is used."""
     reference: str | None = None
     """A TUM file of true poses for `log`. Errors are measured at the scans that have one within
     0.01 s."""
-    scan_topic: str | None = None
-    """The laser's topic, for a bag with several."""
+    scan_topic: str | list[str] | None = None
+    """The laser's topic, for a bag with several, or a list of topics to use together."""
     odom: str | None = None
     """The odometry topic or `"parent:child"` transform, for a bag that leaves a choice. As
     in `localize`, it can also be an IMU's topic, `"none"` or `"scans"`."""
@@ -88,19 +92,25 @@ class WorldSpec(Section):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         given = [key for key in ("map", "floor", "corridor") if getattr(self, key) is not None]
-        if len(given) != 1:
+        if len(given) > 1 or not (given or self.log):
             found = " and ".join(given) or "none"
             raise ValueError(f"needs exactly one of map, floor and corridor, but has {found}")
-        needs = {"ring": "corridor", "log": "map"}
+        needs = {"ring": "corridor", "log": "map" if given else "log"}
         needs |= dict.fromkeys(("reference", "scan_topic", "odom"), "log")
         for key, needed in needs.items():
             if getattr(self, key) and getattr(self, needed) is None:
                 raise ConfigError(key, f"applies only together with world.{needed}")
         if self.assumed_map is not None and self.assumed_floor is not None:
             raise ConfigError("assumed_floor", "cannot be given together with world.assumed_map")
-        if self.map and not self.assumed_floor and "tile" in self.model_fields_set:
+        if (self.map or self.log) and not self.assumed_floor and "tile" in self.model_fields_set:
             raise ConfigError("tile", "applies only to a drawing; a map has its own resolution")
         return self
+
+    @property
+    def scan_topics(self) -> tuple[str, ...]:
+        """`scan_topic` as `read_log` takes it."""
+        topics = self.scan_topic or ()
+        return (topics,) if isinstance(topics, str) else tuple(topics)
 
     def build(self, robot: RobotSpec, files: Files) -> World:
         """Read or draw the world."""
@@ -112,11 +122,19 @@ class WorldSpec(Section):
             with within("corridor"):
                 corridor = read_corridor(self.corridor, self.tile)
             return shared_world(1, None, corridor, robot.radius, self.ring)
-        with within("map" if self.floor is None else "floor"):
+        with within("floor"):
             tiles = None if self.floor is None else read_floor(self.floor, self.tile)
-            floor = tiles.floor if tiles else files.read(str(self.map), read_map)
+        floor = tiles.floor if tiles else self._map(files)
         assumed = self._assumed(floor, files)
         return shared_world(dimensions, floor, tiles, robot.radius, False, assumed)
+
+    def _map(self, files: Files) -> OccupancyMap:
+        if self.map is not None:
+            with within("map"):
+                return files.read(self.map, read_map)
+        with within("log"), naming_keys():
+            own = files.content_of(str(self.log), _own_map, map_of=self.scan_topics)
+        return cast(OccupancyMap, own.content)
 
     def _assumed(self, floor: OccupancyMap, files: Files) -> OccupancyMap:
         """The map that filters are given."""
@@ -130,6 +148,22 @@ class WorldSpec(Section):
             with within("mapped"):
                 floor = _cropped(floor, self.mapped)
         return floor
+
+
+def _own_map(bag: Path, map_of: tuple[str, ...]) -> OccupancyMap:
+    return read_bag_map(bag, scan_topics=map_of)
+
+
+@contextmanager
+def naming_keys() -> Iterator[None]:
+    """Reword the log readers' errors, which name their arguments, to name keys of `[world]`."""
+    try:
+        yield
+    except ValueError as error:
+        text = str(error)
+        for name, key in (("scan_topics", "scan_topic"), ("read_map", "map"), ("odom", "odom")):
+            text = text.replace(f"`{name}`", f"world.{key}")
+        raise ValueError(text) from error
 
 
 def _cropped(floor: OccupancyMap, zone: Zone) -> OccupancyMap:

@@ -56,11 +56,17 @@ def _search_options(relocalize: Relocalize, within: Limits) -> dict[str, Any]:
 
 
 def command(
-    log: Annotated[
-        Path, Argument(help="A CARMEN log (plain, .gz, .bz2), or a ROS bag's file or folder.")
+    logs: Annotated[
+        list[Path],
+        Argument(
+            metavar="LOG...",
+            help="A CARMEN log (plain, .gz, .bz2), or a ROS bag: its file, folder, zip or parts.",
+        ),
     ],
-    map_file: Annotated[Path, _file("--map", "The ROS map's YAML file.")],
     out: Annotated[Path, _file("--out", "A pose for each scan: TUM, or CSV if named .csv.")],
+    map_file: Annotated[
+        Path | None, _file("--map", "The ROS map's YAML file. Default: a bag's own /map.")
+    ] = None,
     json: Annotated[Path | None, _file("--json", "The summary, as JSON.")] = None,
     csv: Annotated[Path | None, _file("--csv", "Pose, covariance and status, as CSV.")] = None,
     plot: Annotated[Path | None, _file("--plot", "The path on the map: PNG, SVG or PDF.")] = None,
@@ -107,7 +113,7 @@ def command(
         from bayesfilter_sim.viewer import require_display, watch_log
 
         require_display()
-    from bayesfilter.robot import Localizer, Odometry, read_log, read_map
+    from bayesfilter.robot import Localizer, Odometry, read_bag_map, read_log, read_map
     from bayesfilter.robot.maps.files import image_of
     from bayesfilter_sim.localizing.console import describe, progress_bar
     from bayesfilter_sim.localizing.flags import with_flags
@@ -116,6 +122,7 @@ def command(
 
     search = _search_options(relocalize, relocalize_within)
     files = {"--out": out, "--json": json, "--csv": csv, "--plot": plot}
+    log, *other_parts = logs
     job = Job(log, map_file, reference, {name: path for name, path in files.items() if path})
     log_options: dict[str, Any] = {
         "scan_topics": scan_topics or (),
@@ -126,14 +133,21 @@ def command(
     }
 
     def warn(message: str) -> None:
-        job.warnings.append(with_flags(message))
+        # A bag that is read for its map and for its scans gives some warnings twice.
+        if with_flags(message) not in job.warnings:
+            job.warnings.append(with_flags(message))
 
     try:
         with progress_bar() as progress:
-            scans = read_log(log, progress=progress, warn=warn, **log_options)
-            inputs = [*files_of(log), map_file, image_of(map_file), reference]
+            scans = read_log(logs, progress=progress, warn=warn, **log_options)
+            inputs = [reference, *(file for each in logs for file in files_of(each))]
+            if map_file:
+                inputs += [map_file, image_of(map_file)]
             check_outputs(job.outputs, filter(None, inputs))
-            floor = read_map(map_file)
+            if map_file:
+                floor = read_map(map_file)
+            else:
+                floor = read_bag_map(logs, scan_topics=scan_topics or (), warn=warn)
             odometry = Odometry(drive=drive.value)
             localizer = Localizer(
                 floor, initial, odometry, filter=kind.value, cell=cell, seed=seed, **search
@@ -146,4 +160,7 @@ def command(
             print(f"warning: {warning}", file=sys.stderr)
     print(describe(summary))
     if watch:
-        watch_log(log, map_file, log_options=log_options, localizer=localizer, reference=reference)
+        log_options["other_parts"] = other_parts
+        watch_log(
+            log, map_file or log, log_options=log_options, localizer=localizer, reference=reference
+        )

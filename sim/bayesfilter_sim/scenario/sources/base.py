@@ -80,6 +80,10 @@ class Source(ABC):
     def odometry(self, scene: Scene, motion: Pose) -> Pose:
         """The odometry pose after it has reported `motion`."""
 
+    def has_odometry(self, step: int) -> bool:
+        """Whether a step's odometry was measured. In a gap, `odometry` holds its last pose."""
+        return True
+
     @abstractmethod
     def truth(self, scene: Scene) -> Array | None:
         """The true state, if it is known at this step."""

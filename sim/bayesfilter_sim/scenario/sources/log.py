@@ -1,7 +1,8 @@
 """Reading a whole log, and its reference poses, into memory."""
 
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,14 +10,15 @@ import numpy as np
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot import LoggedScan, read_log, read_tum
+from bayesfilter.robot.logs.limits import CLOCK_STEP
 from bayesfilter.robot.logs.tum import Trajectory
-from bayesfilter.robot.poses import Pose
+from bayesfilter.robot.poses import STILL, Pose
 from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.files import FileContent, Files
 from bayesfilter_sim.config.section import within
 from bayesfilter_sim.metrics.trajectory import paired
 from bayesfilter_sim.replay import is_stamped
-from bayesfilter_sim.world.spec import WorldSpec
+from bayesfilter_sim.world.spec import WorldSpec, naming_keys
 
 # The least time between two steps, in seconds.
 TICK = 1e-6
@@ -32,6 +34,8 @@ class Log(NamedTuple):
     """Whether each scan's odometry is that of its stamp."""
     times: Array
     """Of each scan, in seconds from the first. They always rise."""
+    odometry: list[Pose]
+    """Of each scan. One that has none keeps the pose before it, or at the start takes the first."""
     truths: dict[int, Pose]
     """The reference poses, by step."""
 
@@ -44,10 +48,10 @@ def load_log(world: WorldSpec, files: Files) -> Log:
     """Read the log and the reference that a `[world]` table names."""
     options: dict[str, Any] = {}
     if world.scan_topic:
-        options["scan_topics"] = (world.scan_topic,)
+        options["scan_topics"] = world.scan_topics
     if world.odom:
         options["odom"] = world.odom
-    with within("log"):
+    with within("log"), naming_keys():
         log = files.content_of(str(world.log), read_scans, **options)
     with within("reference"):
         return _with_reference(
@@ -61,8 +65,14 @@ def _with_reference(log: FileContent, reference: FileContent | None) -> Log:
     stamps = np.array([scan.stamp for scan in scans])
     # Stamps can run backwards, but the order of the file is the true one.
     ticks = TICK * np.arange(len(scans))
-    times = np.maximum.accumulate(stamps - stamps[0] - ticks) + ticks
-    return Log(scans, stamped, times, _truths(reference.content, stamps) if reference else {})
+    intervals = np.diff(stamps, prepend=stamps[0])
+    set_back = np.cumsum(np.where(intervals < -CLOCK_STEP, intervals, 0.0)) if stamped else 0.0
+    times = np.maximum.accumulate(stamps - stamps[0] - set_back - ticks) + ticks
+    poses = [scan.odometry for scan in scans]
+    first = next(filter(None, poses), STILL)
+    odometry = list(accumulate(poses, lambda held, pose: pose or held, initial=first))[1:]
+    truths = _truths(reference.content, stamps) if reference else {}
+    return Log(scans, stamped, times, odometry, truths)
 
 
 def _truths(reference: Trajectory, stamps: Array) -> dict[int, Pose]:
@@ -75,12 +85,14 @@ def _truths(reference: Trajectory, stamps: Array) -> dict[int, Pose]:
     return dict(zip((scans + 1).tolist(), map(tuple, reference.poses[rows].tolist()), strict=True))
 
 
-def read_scans(path: Path, **options: Any) -> tuple[list[LoggedScan], bool]:
+def read_scans(
+    path: Path, other_parts: Sequence[Path] = (), **options: Any
+) -> tuple[list[LoggedScan], bool]:
     """Every scan, within the limits, and `is_stamped`. `options` go to `read_log`."""
     scans = []
     count = 0
     ranges = 0
-    for scan in read_log(path, **options):
+    for scan in read_log([path, *other_parts], **options):
         count = count + 1
         ranges = ranges + len(scan.ranges)
         if count <= KEPT_SHARE * limits.STEPS and ranges <= KEPT_SHARE * limits.LOGGED_RANGES:
@@ -92,5 +104,5 @@ def read_scans(path: Path, **options: Any) -> tuple[list[LoggedScan], bool]:
             )
     if len(scans) < count:
         options["warn"] = lambda _: None
-        scans += islice(read_log(path, **options), len(scans), None)
+        scans += islice(read_log([path, *other_parts], **options), len(scans), None)
     return scans, is_stamped(path)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Laser, LaserGeometry
-from bayesfilter.robot.poses import STILL, Pose, compose, relative
+from bayesfilter.robot.poses import Pose, compose, relative
 from bayesfilter_sim.config.files import Files
 from bayesfilter_sim.config.section import ConfigError, within
 from bayesfilter_sim.faults.base import Entry, Fault
@@ -34,7 +34,7 @@ class RecordedSource(Source):
             if not world.angles:
                 raise ConfigError("log", 'needs a robot with a heading, not drive = "point"')
             self._log = load_log(settings.world, files)
-        if self._log.scans[0].odometry is None:
+        if not any(scan.odometry for scan in self._log.scans):
             odometry = settings.odometry.model_copy(update={"source": "none"})
             settings = settings.model_copy(update={"odometry": odometry})
         self.world = world
@@ -53,7 +53,9 @@ class RecordedSource(Source):
             with within("sensors", name):
                 self._check_sensor(sensor)
         if len(self.settings.sensors) > 1:
-            raise ConfigError("sensors", "a log holds one laser, so give at most one sensor")
+            raise ConfigError(
+                "sensors", "one sensor stands for all of a log's lasers, so give only one"
+            )
         super().check()
         if not self.has_truth:
             self._check_no_filter_needs_truth()
@@ -114,6 +116,9 @@ class RecordedSource(Source):
         logged = self._logged_odometry(scene.step)
         return logged if math.hypot(*relative(logged, pose)) < ROUNDING else pose
 
+    def has_odometry(self, step: int) -> bool:
+        return self._log.scans[max(step - 1, 0)].odometry is not None
+
     def truth(self, scene: Scene) -> Array | None:
         return scene.state if scene.step in self._log.truths else None
 
@@ -132,4 +137,4 @@ class RecordedSource(Source):
 
     def _logged_odometry(self, step: int) -> Pose:
         """Step 0 has the odometry of the first scan."""
-        return self._log.scans[max(step - 1, 0)].odometry or STILL
+        return self._log.odometry[max(step - 1, 0)]

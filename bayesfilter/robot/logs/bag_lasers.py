@@ -1,0 +1,165 @@
+"""A bag's lasers: choosing their topics, and turning their messages into planar scans."""
+
+import math
+from itertools import islice
+from statistics import mode
+from typing import Any
+
+import numpy as np
+
+from bayesfilter.errors import BadFile
+from bayesfilter.protocols import Array
+from bayesfilter.robot.logs.bag_files import CLOUD, ECHOES, LASERS, Bag
+from bayesfilter.robot.logs.bag_odometry import BASES
+from bayesfilter.robot.logs.bag_robot import Robot
+from bayesfilter.robot.logs.headers import frame_name, leaf, stamp_of, topic_name
+from bayesfilter.robot.logs.limits import CLOCK_STEP, check_angles
+from bayesfilter.robot.logs.options import BagOptions
+from bayesfilter.robot.logs.scans import LaserGeometry
+from bayesfilter.robot.logs.slices import cloud_points, level_slice, scan_points
+from bayesfilter.robot.logs.transforms import Transform
+from bayesfilter.robot.models.laser import MAX_BEAMS
+
+MAX_TILT_DEGREES = 20
+# `time_increment` is ignored if it makes a scan last longer than either of these.
+MAX_SCAN_SECONDS = 1.0
+MAX_SCAN_PERIODS = 2.0
+# A laser's frame, period and clock are judged by this many of its first scans.
+FIRST_SCANS = 20
+
+
+def scan_topics(bag: Bag, options: BagOptions) -> list[str]:
+    """The lasers to use. By default a planar one comes before a cloud, which may be a camera's."""
+    held = bag.topics(LASERS)
+    if not held:
+        raise BadFile(
+            f"{bag.path}: holds no PointCloud2, no MultiEchoLaserScan and no"
+            f" sensor_msgs/LaserScan, but {bag.contents()}"
+        )
+    usual = next(topics for kind in LASERS if (topics := bag.topics([kind])))
+    chosen = sorted({topic_name(topic) for topic in options.scan_topics}) or usual
+    if missing := [topic for topic in chosen if topic not in held]:
+        raise BadFile(
+            f"{bag.path}: has no scans on {missing[0]}; `scan_topics` can be: {', '.join(held)}"
+        )
+    if len(chosen) > 1 and not options.scan_topics:
+        raise BadFile(
+            f"{bag.path}: has several lasers; choose with `scan_topics`, naming each one to"
+            f" use: {', '.join(held)}"
+        )
+    if len(chosen) > 1 and options.mount is not None:
+        raise ValueError("`mount` places one laser, but `scan_topics` names several")
+    return chosen
+
+
+class LaserTopic:
+    """One laser's messages. Methods raise `ValueError` for a message that cannot be used."""
+
+    def __init__(self, bag: Bag, topic: str, options: BagOptions) -> None:
+        self._kind = bag.types[topic]
+        self._options = options
+        first = [
+            (recorded, stamp_of(message), frame_name(message.header.frame_id))
+            for _, recorded, message in islice(bag.messages([topic]), FIRST_SCANS)
+        ]
+        if not first:
+            raise BadFile(f"{bag.path}: no message on {topic} can be decoded as {self._kind}")
+        times, stamps, frames = zip(*first, strict=True)
+        self.frame: str = mode(frames)
+        """The usual frame of its scans."""
+        self._blank = stamps[0] if stamps.count(stamps[0]) == FIRST_SCANS else 0.0
+        offsets = [stamp - time for time, stamp, _ in first if stamp not in (0, self._blank)]
+        self._clock_offset: float = offsets[0] if offsets else 0.0
+        # Simulated time begins at zero, so there the first scan may be truly stamped so.
+        self._may_be_zero = len(stamps) == 1 or (not self._blank and 0 < stamps[1] < CLOCK_STEP)
+        intervals = np.abs(np.diff(stamps if offsets else times))
+        steady = intervals[intervals < CLOCK_STEP]
+        period = float(steady.mean()) if len(steady) else 0.0
+        self._longest = min(MAX_SCAN_PERIODS * period or math.inf, MAX_SCAN_SECONDS)
+        self._mounts: dict[str, Transform | None] = {}
+        self._centre: Transform | None = None
+        self.restamped = 0
+        """How many scans had no stamp."""
+        self.overlong: float | None = None
+        """The duration of a scan whose `time_increment` was ignored, if there was one."""
+
+    def stamp(self, message: Any, recorded: float) -> float:
+        """The header's stamp, or if it has none the time of recording, on the laser's clock."""
+        stamp = stamp_of(message)
+        blank = stamp in (0, self._blank) and not self._may_be_zero
+        self._may_be_zero = False
+        if blank:
+            self.restamped += 1
+            return round(recorded + self._clock_offset, 6)
+        self._clock_offset = stamp - recorded
+        return stamp
+
+    def fixed_mount(self, robot: Robot, frame: str) -> Transform | None:
+        """Where the laser is on the base, or None if it moves there."""
+        if self._options.mount is not None:
+            flip = Transform(qx=1.0, qw=0.0) if self._options.upside_down else Transform()
+            return Transform.level(self._options.mount).then(flip)
+        if frame not in robot.parts:
+            robot.path_to(frame)
+            return None
+        tilt = math.degrees(math.acos(min(abs(robot.parts[frame].upright()), 1.0)))
+        if tilt > MAX_TILT_DEGREES and self._kind != CLOUD:
+            raise ValueError(
+                f"is from a laser tilted by {tilt:.0f} degrees; the limit is {MAX_TILT_DEGREES}"
+            )
+        return robot.parts[frame]
+
+    def scan(
+        self, message: Any, robot: Robot, stamp: float, recorded: float
+    ) -> tuple[Array, LaserGeometry]:
+        """The ranges and geometry of a message. A cloud or a moving laser gives a level slice."""
+        frame = frame_name(message.header.frame_id)
+        if frame not in self._mounts:
+            self._mounts[frame] = self.fixed_mount(robot, frame)
+        fixed = self._mounts[frame]
+        if fixed and self._kind != CLOUD:
+            return self._planar(message, fixed)
+        sensor = fixed or robot.moving_part(frame, stamp, recorded)
+        # One centre for all scans makes one geometry, and so one laser for the localizer.
+        self._centre = self._centre or sensor
+        with np.errstate(invalid="ignore", over="ignore"):  # Clouds mark misses with NaN or inf.
+            if self._kind == CLOUD:
+                points = cloud_points(message)
+            else:
+                points = scan_points(*self._planar(message, sensor))
+            return level_slice(points, sensor, self._centre, may_hold_floor=leaf(frame) in BASES)
+
+    def _planar(self, message: Any, mount: Transform) -> tuple[Array, LaserGeometry]:
+        start, step = message.angle_min, message.angle_increment
+        low, high = message.range_min, message.range_max
+        beams = len(message.ranges)
+        if beams > MAX_BEAMS:
+            raise ValueError(f"has {beams:,} beams; the limit is {MAX_BEAMS:,}")
+        if beams:
+            check_angles(start, step, beams)
+            if not 0 <= low < high:
+                raise ValueError(f"has range_min {low:g} and range_max {high:g}")
+        if self._kind == ECHOES:
+            ranges = np.array(
+                [_last_echo(beam.echoes.tolist(), low, high) for beam in message.ranges]
+            )
+        else:
+            with np.errstate(invalid="ignore"):  # some drivers send signalling NaNs
+                ranges = message.ranges.astype(np.float64)
+        pose = self._options.mount or mount.flat()
+        tick = self._time_increment(message.time_increment, beams)
+        return ranges, LaserGeometry(start, step, low, high, pose, mount.upright() < 0, tick)
+
+    def _time_increment(self, stated: float, beams: int) -> float:
+        """Seconds between beams, or 0. Rounded, so that jitter makes few different geometries."""
+        duration = abs(stated) * max(beams - 1, 1)
+        if duration <= self._longest:
+            return float(f"{stated:.3g}")
+        self.overlong = duration
+        return 0.0
+
+
+def _last_echo(echoes: list[float], low: float, high: float) -> float:
+    """The farthest valid echo, since those before it come from dust, rain or an edge."""
+    valid = [echo for echo in echoes if low <= echo < high]
+    return max(valid) if valid else echoes[0] if echoes else math.nan
