@@ -122,6 +122,16 @@ def test_poses_that_cannot_be_judged_are_refused(export):
         load_scenario("out/judge.toml").with_values({"filters.outside.expect.nees": True})
 
 
+def test_a_scenario_that_replays_a_bag_judges_by_its_stamps(export, scenario):
+    export()
+    stamps, poses = read_tum("out/truth.tum")
+    judged(stamps, poses + np.array([0, 0.2, 0]))
+    world = {"map": "out/map.yaml", "log": "out/bag", "reference": "out/truth.tum"}
+    filters = {"outside": {"type": "trajectory", "poses": "out/poses.tum"}}
+    result = run_scenario(scenario(world=world, filters=filters))
+    assert np.allclose(result.filters["outside"].error, 0.2, atol=1e-5)
+
+
 def test_the_map_is_the_one_that_filters_are_given(export, room):
     loaded = export(world=room | {"assumed_floor": room["floor"].replace("##.#", "...#")})
     assert read_map("out/map.yaml").matches(loaded.world.assumed_floor)

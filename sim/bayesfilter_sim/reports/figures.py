@@ -159,7 +159,7 @@ def _consistency(ax: Axes, rows: list[tuple[str, str, Band]]) -> None:
     ax.set(xscale="log", xlim=(min(reach) / 1.5, max(reach) * (max(reach) / min(reach)) ** 0.2))
     ax.set_xlabel("← underconfident  ·  mean ÷ expected  ·  overconfident →")
     plain_log(ax.xaxis)
-    _rows(ax, [label for label, _, _ in rows])
+    _rows(ax, [label for label, _, _ in rows], "needs true poses and a covariance")
 
 
 def _errors(scenario: Scenario, result: Result) -> list[tuple[str, str, Array]]:
@@ -183,16 +183,16 @@ def _compared(ax: Axes, rows: list[tuple[str, str, Array]]) -> None:
         _label(ax, f"{errors.max():.3g}", spread[4], row)
     ax.set(xscale="log", xlabel="position error (m)", xmargin=0.17)
     plain_log(ax.xaxis)
-    _rows(ax, [label for label, _, _ in rows])
+    _rows(ax, [label for label, _, _ in rows], "no true poses to compare with")
 
 
 def _label(ax: Axes, text: str, x: float, y: float) -> None:
     ax.annotate(text, (x, y), (8, 0), textcoords="offset points", va="center", size=8, color=MUTED)
 
 
-def _rows(ax: Axes, labels: list[str]) -> None:
+def _rows(ax: Axes, labels: list[str], if_none: str) -> None:
     ax.set_yticks(range(len(labels)), [shortened(label, 26) for label in labels], color=INK)
     ax.tick_params(axis="y", length=0)
     ax.set_ylim(len(labels) - 0.3, -0.7)
     if not labels:
-        ax.text(0.5, 0.5, "no true poses to compare with", transform=ax.transAxes, ha="center")
+        ax.text(0.5, 0.5, if_none, transform=ax.transAxes, ha="center", backgroundcolor="white")
