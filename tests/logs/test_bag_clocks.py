@@ -62,11 +62,15 @@ def test_scans_in_a_gap_have_no_odometry(tmp_path, source, seconds):
     [
         (ahead_at_first(3600), 10),
         (ahead_at_first(-3600), 10),
+        (ahead_at_first(20), 10),
+        (lambda t: true(t) + 20, 120),
+        (lambda t: true(t) - 20, 120),
+        (lambda t: true(t) + 20 * (t >= 30), 60),
         (zero, 120),
         (lambda t: START, 120),
         (lambda t: 77 + t, 120),
     ],
-    ids=["ahead", "behind", "zero", "stuck", "uptime"],
+    ids=["ahead", "behind", "a bit ahead", "early", "late", "stepping", "zero", "stuck", "uptime"],
 )
 def test_odometry_on_a_wrong_clock_is_paired_by_the_time_of_recording(
     tmp_path, source, clock, paired
@@ -74,6 +78,25 @@ def test_odometry_on_a_wrong_clock_is_paired_by_the_time_of_recording(
     _, x, said = drive(tmp_path, source, clock)
     assert x == pytest.approx(SCANS)
     assert f"at {paired} of 120 scans" in said and "paired by the time of recording" in said
+
+
+@pytest.mark.parametrize(("offset", "words"), [(4, "after"), (-4, "before")])
+def test_an_offset_that_may_be_a_delay_is_believed_and_said(tmp_path, offset, words):
+    _, x, said = drive(tmp_path, "tf", lambda t: true(t) + offset)
+    assert x[20:100] == pytest.approx(SCANS[20:100] - offset)
+    assert np.isnan(x).sum() == 6 and f" s {words} scans that were recorded with it" in said
+
+
+def test_odometry_that_was_merged_in_with_other_times_of_recording_goes_by_its_stamps(tmp_path):
+    bag = Recording(tmp_path, "bag")
+    for t in np.arange(-60, 121) / 2:
+        bag.now = 9000 + t
+        if t <= 30:
+            bag.odom(true(t + 30), (t + 30, 0, 0))
+        if t >= 0:
+            bag.scan(true(t), frame="base_link")
+    scans = read_log(bag.save(), warn=pytest.fail)
+    assert [scan.odometry[0] for scan in scans] == list(np.arange(121) / 2)
 
 
 @every_source

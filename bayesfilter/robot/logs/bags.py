@@ -136,6 +136,12 @@ class _Faults:
                 f" {name} are zero or from another clock, so the two are paired by the time of"
                 " recording"
             )
+        if offset := history.doubtful_offset:
+            yield (
+                f"the odometry {name} is stamped {abs(offset):.1f} s"
+                f" {'after' if offset > 0 else 'before'} scans that were recorded with it. The"
+                ' stamps are believed; if the clocks differ, give `odom="scans"`'
+            )
         if self._gaps:
             longest = sorted(self._gaps, key=lambda gap: gap[0] - gap[1])[:LISTED_GAPS]
             spans = ", ".join(f"from {start:.6f} to {end:.6f}" for start, end in sorted(longest))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter.protocols import Array
+from bayesfilter.robot.logs.limits import CLOCK_STEP
 from bayesfilter.robot.logs.transform_buffer import NoTransform, interpolate
 from bayesfilter.robot.logs.transforms import Transform
 
@@ -51,6 +52,8 @@ class History:
         self._recorded, self.stamps = np.frombuffer(times).reshape(-1, 2).T
         self.paired_by_recording = 0
         """How many answers of `at` went by the time of recording."""
+        self.doubtful_offset: float | None = None
+        """Seconds by which stamps were ahead of a scan's, where a delay could also explain that."""
         intervals = np.diff(np.sort(self.stamps))
         intervals = np.sort(intervals[intervals > 0])
         usual = intervals[(len(intervals) - 1) // 2] if len(intervals) else 0.0
@@ -69,28 +72,45 @@ class History:
         spans[0, :1] -= JUST_OUTSIDE
         spans[1, -1:] += JUST_OUTSIDE
         self._stamp_spans = spans
-        # Nearly every history is one stretch, which needs no search.
-        self._unbroken: list[float] | None = spans[:, 0].tolist() if len(stretches) == 1 else None
+        self._first_span: list[float] = spans[:, 0].tolist() if stretches else [np.nan, np.nan]
+        self._repeats_stamps = bool((spans[0, 1:] <= self._first_span[1]).any())
+        self._begins_with_scans: bool | None = None
 
     def at(self, stamp: float, recorded: float) -> Transform | None:
-        """The transform for a scan with this stamp and time of recording, or None in a gap."""
-        if self._unbroken and self._unbroken[0] <= stamp <= self._unbroken[1]:
+        """The transform for a scan with this stamp and time of recording, or None in a gap.
+
+        Scans must come in the order of recording.
+        """
+        start, end = self._first_span
+        if self._begins_with_scans is None:
+            self._begins_with_scans = abs(stamp - start) < CLOCK_STEP
+        # Stamps that begin together are on one clock, however late either was recorded.
+        if self._begins_with_scans and start <= stamp <= end and not self._repeats_stamps:
             return self._interpolate(self._stretches[0], stamp)
+        return self._by_time_of_recording(stamp, recorded) or self._by_stamp(stamp, recorded)
+
+    def _by_stamp(self, stamp: float, recorded: float) -> Transform | None:
+        if not (covering := _covering(self._stamp_spans, stamp)):
+            return None
+        # A clock that was set back gives the same stamps twice.
         starts, ends = self._recording_spans
-        if covering := _covering(self._stamp_spans, stamp):
-            # A clock that was set back gives the same stamps twice.
-            nearest = min(covering, key=lambda k: max(starts[k] - recorded, recorded - ends[k]))
-            return self._interpolate(self._stretches[nearest], stamp)
+        nearest = min(covering, key=lambda k: max(starts[k] - recorded, recorded - ends[k]))
+        return self._interpolate(self._stretches[nearest], stamp)
+
+    def _by_time_of_recording(self, stamp: float, recorded: float) -> Transform | None:
+        """The transform recorded with a scan, if its stamp shows that it is on another clock."""
         for index in _covering(self._recording_spans, recorded):
             if index not in self._by_recording:
                 samples = self._stretches[index].samples
                 self._by_recording[index] = _Timeline.of(self._recorded, samples)
             times, samples = timeline = self._by_recording[index]
-            offset = self.stamps[samples[times.searchsorted(recorded)]] - stamp
-            on_another_clock = self._stuck[index] or abs(offset) > self._longest_gap
-            if on_another_clock and (transform := self._interpolate(timeline, recorded)):
-                self.paired_by_recording += 1
+            offset = self.stamps.item(samples[times.searchsorted(recorded)]) - stamp
+            if self._stuck[index] or abs(offset) > max(CLOCK_STEP, self._longest_gap):
+                transform = self._interpolate(timeline, recorded)
+                self.paired_by_recording += transform is not None
                 return transform
+            if abs(offset) > self._longest_gap:
+                self.doubtful_offset = offset
         return None
 
     def _split(self, samples: NDArray[np.intp]) -> list[NDArray[np.intp]]:

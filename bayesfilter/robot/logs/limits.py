@@ -4,7 +4,7 @@ import math
 
 # Metres from the origin: beyond any map projection, and far from overflow.
 MAX_COORDINATE = 1e9
-# A scan's stamp that is over this many seconds back is a step of the clock, not a late message.
+# No message is this many seconds late. Stamps that are further apart come from different clocks.
 CLOCK_STEP = 10.0
 
 
