@@ -24,7 +24,7 @@ class Marks(NamedTuple):
     points: Array = np.empty((0, 2))
     """Measured positions (k, 2)."""
     circles: Array = np.empty((0, 3))
-    """The x, y and radius (k, 3) of circles on which the robot should be."""
+    """The x, y and radius (k, 3) of circles on which the robot, or a wall, should be."""
 
 
 class SensorView(Protocol):
@@ -144,6 +144,8 @@ class FilterFrame(NamedTuple):
     """What the filter thinks is wrong, such as a sensor, as sentences."""
     comparisons: Mapping[str, Comparison] = {}
     """For a student's solution, under "predict" and "innovate"."""
+    spreads: tuple[float, ...] = ()
+    """The widest standard deviation of each of `hypotheses` in metres, if the filter gives it."""
 
     @property
     def entropy(self) -> float:

@@ -6,7 +6,7 @@ import pytest
 import bayesfilter as bf
 from bayesfilter.robot import PoseGrid
 from bayesfilter_sim import Run, Trace, bundled_scenarios, load_scenario, run_scenario
-from bayesfilter_sim.scenario.catalog import DEFAULT
+from bayesfilter_sim.scenario.catalog import DEFAULT, bundled_folder
 
 NAMES = list(bundled_scenarios())
 
@@ -14,6 +14,7 @@ NAMES = list(bundled_scenarios())
 def test_the_catalog():
     assert len(NAMES) >= 15
     assert DEFAULT in NAMES
+    assert sorted(NAMES) == sorted(path.stem for path in bundled_folder().glob("*.toml"))
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,11 +1,12 @@
 import itertools
 
 import numpy as np
+import pygame
 import pytest
 
 from bayesfilter.robot import OccupancyMap, write_map
 from bayesfilter_sim import bundled_scenarios
-from bayesfilter_sim.viewer.graphics import theme
+from bayesfilter_sim.viewer.graphics import raster, theme
 from bayesfilter_sim.viewer.panels.view import TABS
 from viewer.screen import ROOM, scenario_file
 
@@ -30,16 +31,24 @@ def lab(colour, vision):
     return np.array([116 * y - 16, 500 * (x - y), 200 * (y - z)])
 
 
+@pytest.fixture(params=["dark", "light"])
+def each_theme(request):
+    theme.use(light=request.param == "light")
+    yield
+    theme.use(light=False)
+
+
 @pytest.mark.parametrize("vision", VISIONS)
-def test_colours_that_share_the_stage_can_be_told_apart(vision):
+def test_colours_that_share_the_stage_can_be_told_apart(vision, each_theme):
     colours = [*theme.FILTERS, theme.TRUTH, theme.READING]
     for one, other in [*itertools.combinations(colours, 2), (theme.GOOD, theme.BAD)]:
         assert np.linalg.norm(lab(one, vision) - lab(other, vision)) > 20, (one, other)
 
 
-def test_text_has_the_contrast_that_wcag_asks_for():
+def test_text_has_the_contrast_that_wcag_asks_for(each_theme):
     for ink in (theme.INK, theme.SOFT, theme.FAINT, theme.GOOD, theme.BAD):
-        assert (xyz(ink)[1] + 0.05) / (xyz(theme.PANEL)[1] + 0.05) >= 4.5
+        darker, lighter = sorted([xyz(ink)[1], xyz(theme.PANEL)[1]])
+        assert (lighter + 0.05) / (darker + 0.05) >= 4.5
 
 
 def assert_tidy(screen):
@@ -61,12 +70,53 @@ def test_no_text_is_cut_or_overlaps(watch, name, size):
         screen.view.show_tab(tab)
         screen.go_to(step)
         assert_tidy(screen)
+    screen.press("t", "n", "n")
+    assert_tidy(screen)
 
 
-def test_the_help_is_whole(watch):
+@pytest.mark.parametrize("keys", ["h", "o", "th", "to"])
+def test_the_help_and_the_picker_are_whole(watch, keys):
     screen = watch("bayes", size=(960, 600))
-    screen.press("h")
+    screen.press(*keys)
     assert [words for words, _, cut in screen.writing() if cut] == []
+
+
+def test_the_projector_theme_is_light_and_large(watch):
+    screen = watch("rooms", step=5)
+
+    def look():
+        (ink,) = [ink for words, ink, _ in screen.writing() if words == "Posterior"]
+        return ink.width, screen.pixels().mean()
+
+    width, lightness = look()
+    screen.press("t")
+    assert look()[0] > 1.25 * width
+    assert look()[1] > 200 > 60 > lightness
+    screen.press("t")
+    assert look() == (width, lightness)
+
+
+def test_the_four_pictures_enlarge(watch):
+    screen = watch("rooms", step=5)
+    likelihood = raster.shade(theme.READING, 0.7)
+    small = screen.count(likelihood, screen.window.layout.steps)
+    screen.click(screen.window.layout.steps.center)
+    assert screen.count(likelihood, screen.window.layout.steps) > 5 * small > 0
+    screen.press("escape")
+    assert screen.count(likelihood, screen.window.layout.steps) == small
+    assert screen.frame.step == 5
+
+
+def test_messages_do_not_cover_the_map(watch):
+    screen = watch("rooms", step=5)
+    before = screen.pixels(screen.window.layout.stage)
+    screen.press("s", mod=pygame.KMOD_LCTRL)
+    assert "Saved as" in screen.text()
+    assert (screen.pixels(screen.window.layout.stage) == before).all()
+    screen.player.error = ValueError("a long complaint " * 40)
+    complaint = [(ink, cut) for words, ink, cut in screen.writing() if "complaint" in words]
+    assert len(complaint) > 2
+    assert all(ink.bottom <= screen.window.layout.stage.top and not cut for ink, cut in complaint)
 
 
 def test_a_kidnap_is_explained(watch):
@@ -139,7 +189,7 @@ def test_an_expectation_is_marked_once_it_is_decided(watch, expect, step, words,
 
 def test_a_grid_and_a_kalman_filter_that_agree_chart_the_same_entropy(watch):
     snapshot = watch("linear", step=20).snapshot
-    assert snapshot.entropy("grid") == pytest.approx(snapshot.result.filters["grid"].entropy)
+    assert snapshot.entropy("grid")[1:] == pytest.approx(snapshot.result.filters["grid"].entropy)
     assert snapshot.entropy("kalman") == pytest.approx(snapshot.entropy("grid"), abs=0.15)
 
 

@@ -20,6 +20,9 @@ MAX_YAML_CHARACTERS = 100_000
 MODES = ("trinary", "scale", "raw")
 # The greys that ROS's map saver writes.
 GREYS = {FREE: 254, OCCUPIED: 0, UNKNOWN: 205}
+IMAGE_SUFFIXES = (".png", ".pgm", ".bmp", ".jpg", ".jpeg", ".tif", ".tiff", ".gif", ".webp")
+# In a floor plan even a grey line is a wall. ROS's grey for "unknown" falls between the thresholds.
+PLAN = Shading("trinary", negate=False, free_thresh=0.196, occupied_thresh=0.25)
 
 Value = TypeVar("Value")
 
@@ -41,9 +44,26 @@ def read_map(path: str | os.PathLike[str]) -> OccupancyMap:
     return OccupancyMap(read_occupancy(image, shading), resolution, origin)
 
 
+def read_plan(path: str | os.PathLike[str], resolution: float) -> OccupancyMap:
+    """Read an image with no YAML file, of `resolution` metres a pixel, from (0, 0) at bottom left.
+
+    Dark pixels are walls. Light ones are floor, and so are transparent ones, since drawing
+    programs leave the background so.
+    """
+    occupancy = read_occupancy(Path(path), PLAN)
+    # With no gap between the thresholds, only transparent pixels are unknown.
+    gapless = read_occupancy(Path(path), PLAN._replace(free_thresh=PLAN.occupied_thresh))
+    return OccupancyMap(np.where(gapless == UNKNOWN, FREE, occupancy), resolution)
+
+
+def is_image(path: str | os.PathLike[str]) -> bool:
+    """Whether `path` is named like an image, and not like a map's YAML file."""
+    return Path(path).suffix.lower() in IMAGE_SUFFIXES
+
+
 def image_of(path: str | os.PathLike[str]) -> Path:
-    """The image file of the map whose YAML file is `path`."""
-    return _Keys(Path(path)).image()
+    """The image file of the map at `path`."""
+    return Path(path) if is_image(path) else _Keys(Path(path)).image()
 
 
 def write_map(path: str | os.PathLike[str], floor: OccupancyMap) -> None:

@@ -57,6 +57,12 @@ class Files:
             self._contents[key] = FileContent(reader(file, **options))
         return self._contents[key]
 
+    def replacing(self, path: str, content: Any) -> "Files":
+        """A copy in which a file that has been read holds `content`."""
+        files = Files(self)
+        files._contents |= {key: FileContent(content) for key in self._contents if key[0] == path}
+        return files
+
     def source(self, path: str) -> str:
         """The text of a plug-in."""
         return self.read(path, lambda file: file.read_text(encoding="utf-8-sig"))

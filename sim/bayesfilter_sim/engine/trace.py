@@ -1,5 +1,6 @@
 """Collecting frames into arrays."""
 
+import copy
 import math
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
@@ -81,6 +82,12 @@ class Trace:
         odometry = self._get("odometry", 3)[:, :size]
         time = self._get("time", 1)[:, 0]
         return Result(self._name, self._seed, time, truth, odometry, events, filters)
+
+    def up_to(self, steps: int) -> Result:
+        """The `result` as it was after fewer steps."""
+        earlier = copy.copy(self)
+        earlier._forget_after(min(steps, self.steps))
+        return earlier.result()
 
     def _add_filter(self, name: str, state: FilterFrame, truth: Array | None) -> None:
         if state.updated or name not in self._entropies or not hasattr(state.belief, "entropy"):
@@ -202,9 +209,15 @@ class Trace:
     def _cut(self, steps: int) -> None:
         for column in self._columns.values():
             column[steps : self.steps] = 0
+        self._forget_after(steps)
+
+    def _forget_after(self, steps: int) -> None:
+        """This changes nothing in place, so that a shallow copy can call it."""
         self._events = [entry for entry in self._events if entry[0] <= steps]
-        for name, first_rows in self._problems.items():
-            self._problems[name] = {text: row for text, row in first_rows.items() if row < steps}
+        self._problems = {
+            name: {text: row for text, row in first_rows.items() if row < steps}
+            for name, first_rows in self._problems.items()
+        }
         self._settings = [entry for entry in self._settings if entry[0] <= steps]
         self.steps = steps
         self._entropies = {}

@@ -26,6 +26,8 @@ REACH = 2.5
 # A peak lower than this share of the highest one is not counted as a mode.
 LOWEST = 0.05
 MOST_MODES = 8
+# A mode with over this share of a uniform belief's standard deviation is no place in particular.
+WIDEST = 0.7
 
 
 def summarize(
@@ -50,7 +52,10 @@ def summarize(
     (estimate, weight), spread = found[0]
     offsets = world.difference(states, estimate)
     cov = (offsets.T * weights) @ offsets
-    return FilterFrame(estimate, cov, status_of(weight, spread), tuple(peak for peak, _ in found))
+    widest = WIDEST * np.ptp(world.bounds, axis=0).max() / math.sqrt(12)
+    peaks = tuple(peak for peak, std in found if std <= widest)
+    spreads = tuple(std for _, std in found if std <= widest)
+    return FilterFrame(estimate, cov, status_of(weight, spread), peaks, spreads=spreads)
 
 
 def _modes(mass: Array, space: Space, world: World) -> Iterator[tuple[int, NDArray[np.bool_]]]:

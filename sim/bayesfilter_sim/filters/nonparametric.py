@@ -17,6 +17,7 @@ from bayesfilter_sim.config.zone import Zone
 from bayesfilter_sim.filters import cells, localizing, modes
 from bayesfilter_sim.filters.base import FilterSpec, Inputs, Prior, Setup
 from bayesfilter_sim.frames import FilterFrame
+from bayesfilter_sim.metrics.trajectory import RIGHT_METRES
 from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World, bounds_of
 
@@ -66,7 +67,7 @@ class NonparametricSpec(FilterSpec):
 
     def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
-        unused = {"jump"} if world.angles else {"headings", "relocalize"}
+        unused = {"jump", "walls"} if world.angles else {"headings", "relocalize"}
         for key in sorted(unused & self.model_fields_set):
             raise ConfigError(key, f"does not apply with{'' if world.angles else 'out'} a heading")
         if isinstance(self.relocalize, Zone):
@@ -92,8 +93,14 @@ class GridSpec(NonparametricSpec):
     """The discrete Bayes filter: `Grid` where the state has no heading, and otherwise `PoseGrid`,
     run by the same `Localizer` that real robots use."""
 
+    walls: Annotated[Literal["stop", "ignore"], ANY_CASE] = "stop"
+    """What walls do in predict, where the state has no heading. They `"stop"` the probability that
+    runs into them. With `"ignore"`, predict only shifts and blurs, as in textbooks, and it is left
+    to the readings to rule out walls."""
+
     def initial(self, setup: Setup) -> Any:
-        space = cells.space_of(setup.world, self.cell)
+        cells_of = cells.space_of if self.walls == "stop" else cells.box_of
+        space = cells_of(setup.world, self.cell)
         return bf.Grid.from_belief(setup.prior, space) if setup.prior else bf.Grid.uniform(space)
 
     def predict(self, belief: Any, inputs: Inputs) -> Any:
@@ -160,7 +167,8 @@ def summarize_particles(belief: Any, cell: float, world: World) -> FilterFrame:
     # Cells much finer than the gaps between particles would split one mode into many.
     spread = math.sqrt(belief.cov.diagonal().max())
     coarser = 2 ** math.ceil(math.log2(min(max(spread / 2 / cell, 1), 4)))
-    space = cells.box_of(world, cell * coarser)
+    # So would cells so large that `modes` takes each for a place of its own.
+    space = cells.box_of(world, min(cell * coarser, max(cell, 0.8 * RIGHT_METRES)))
     return modes.summarize(belief.states, belief.weights, space.index(belief.states), space, world)
 
 

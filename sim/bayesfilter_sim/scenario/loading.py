@@ -10,13 +10,14 @@ import tomli_w
 
 from bayesfilter import BadFile
 from bayesfilter.output import replacing
+from bayesfilter.robot import OccupancyMap
 from bayesfilter.robot.maps.files import image_of
 from bayesfilter_sim.config import plugins, tables
 from bayesfilter_sim.config.files import Files
 from bayesfilter_sim.config.section import ConfigError, within
 from bayesfilter_sim.config.validation import validated
 from bayesfilter_sim.faults import FAULTS
-from bayesfilter_sim.scenario.catalog import find_scenario
+from bayesfilter_sim.scenario.catalog import BUNDLED, bundled_folder, find_scenario
 from bayesfilter_sim.scenario.reading import MergedFiles, read, with_absolute_paths
 from bayesfilter_sim.scenario.settings import Settings
 from bayesfilter_sim.scenario.sources.base import Source
@@ -125,10 +126,19 @@ class Scenario:
             lists["faults" if entry["type"] in FAULTS.kinds else "actions"].append(dict(entry))
         return self.with_values({key: items for key, items in lists.items() if items} | values)
 
-    def to_toml(self, folder: str | Path = ".") -> str:
-        """One file that says the same, with no `extends` and with paths relative to `folder`."""
+    def with_map(self, floor: OccupancyMap) -> "Scenario":
+        """The scenario as if the file that `world.map` names held `floor`."""
+        return Scenario(self._merged, self._files.replacing(str(self.settings.world.map), floor))
+
+    def to_toml(self, folder: str | Path = ".", moved: Mapping[str, Any] | None = None) -> str:
+        """One file that says the same, with no `extends` and with paths relative to `folder`.
+
+        `moved` gives new values by dotted key, for files that have been copied elsewhere.
+        """
 
         def file(path: str) -> str:
+            if Path(path).is_relative_to(bundled_folder()):
+                return BUNDLED + Path(path).relative_to(bundled_folder()).as_posix()
             with suppress(ValueError):  # Windows has no relative path to another drive
                 path = os.path.relpath(path, Path(folder).resolve())
             return Path(path).as_posix()
@@ -136,8 +146,10 @@ class Scenario:
         def plugin(module: str) -> str:
             return file(module) if module.endswith(".py") else module
 
-        table = tables.with_paths(self._merged.table, file, plugin)
-        return tomli_w.dumps(table, multiline_strings=True)
+        table = self._merged.table
+        for key, value in (moved or {}).items():
+            table = tables.replaced(table, tables.split(key), value)
+        return tomli_w.dumps(tables.with_paths(table, file, plugin), multiline_strings=True)
 
     def save(self, path: str | Path) -> None:
         """Write `to_toml` to a file."""

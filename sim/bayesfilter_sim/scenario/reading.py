@@ -9,7 +9,12 @@ from bayesfilter import BadFile
 from bayesfilter_sim.config import limits, tables
 from bayesfilter_sim.config.section import ConfigError, Key, within
 from bayesfilter_sim.config.tables import Table
-from bayesfilter_sim.scenario.catalog import bundled_scenarios, find_scenario
+from bayesfilter_sim.scenario.catalog import (
+    BUNDLED,
+    bundled_folder,
+    bundled_scenarios,
+    find_scenario,
+)
 
 MAX_NESTING = 8
 KINDS = {"map", "floor", "corridor"}
@@ -51,8 +56,9 @@ def with_absolute_paths(table: Table, folder: Path) -> Table:
     """`table` with its paths, which are relative to `folder`, made absolute."""
 
     def file(name: str) -> str:
+        base = bundled_folder() if name.startswith(BUNDLED) else folder
         with within("world"):
-            return str((folder / name.replace("\\", "/")).resolve())
+            return str((base / name.removeprefix(BUNDLED).replace("\\", "/")).resolve())
 
     def plugin(module: str) -> str:
         name = module if module.endswith(".py") else module.replace(".", "/") + ".py"

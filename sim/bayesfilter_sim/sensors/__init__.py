@@ -5,6 +5,7 @@ from bayesfilter_sim.sensors.base import SensorSpec
 from bayesfilter_sim.sensors.beams import LaserSpec, SonarSpec
 from bayesfilter_sim.sensors.fixes import CompassSpec, PositionSpec
 from bayesfilter_sim.sensors.labels import BumperSpec, ColourSpec, DoorSpec
+from bayesfilter_sim.sensors.proximity import ProximitySpec
 from bayesfilter_sim.sensors.sightings import BeaconsSpec, LandmarksSpec
 
 SENSORS = Registry(
@@ -12,6 +13,7 @@ SENSORS = Registry(
     plugins=True,
     laser=LaserSpec,
     sonar=SonarSpec,
+    proximity=ProximitySpec,
     position=PositionSpec,
     compass=CompassSpec,
     beacons=BeaconsSpec,

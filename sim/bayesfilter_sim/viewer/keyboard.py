@@ -37,6 +37,8 @@ class Keyboard:
         elif getattr(event, "mod", 0) & (pygame.KMOD_CTRL | pygame.KMOD_META):
             if event.key == pygame.K_s:
                 self._player.save()
+            elif event.key == pygame.K_z:
+                self._player.paint(None)
         elif event.key in (*DRIVING, *SHIFTS):
             self._hold(self._held | {event.key})
         else:
@@ -49,7 +51,6 @@ class Keyboard:
         player = self._player
         view = self._view
         zoom = partial(view.zoom_by, camera=camera, at=camera.rect.center)
-        close = partial(view.toggle_overlay, view.overlay)
         return {
             "space": player.toggle,
             **dict.fromkeys((".", "n"), player.step),
@@ -67,9 +68,23 @@ class Keyboard:
             "tab": self._next_filter,
             **dict.fromkeys(("h", "?", "f1"), partial(view.toggle_overlay, "help")),
             "o": partial(view.toggle_overlay, "scenarios"),
-            "escape": close if view.overlay else player.dismiss,
+            "e": view.toggle_enlarged,
+            "c": view.toggle_charts,
+            "t": view.toggle_projector,
+            "p": view.toggle_painting,
+            "escape": self._escape,
             **{str(n): partial(view.toggle, layer) for n, layer in enumerate(LAYERS, 1)},
         }
+
+    def _escape(self) -> None:
+        """Close whatever is on top."""
+        view = self._view
+        if view.overlay:
+            view.overlay = ""
+        elif self._player.error or not (view.painting or view.enlarged):
+            self._player.dismiss()
+        else:
+            view.painting = view.enlarged = False
 
     def _next_filter(self) -> None:
         assert self._player.snapshot is not None

@@ -36,9 +36,11 @@ def watch(
     record: Path | None = None,
     size: tuple[int, int] = SIZE,
     speed: float = 1.0,
+    projector: bool = False,
 ) -> None:
     """Show a scenario until the window is closed, or for `frames` steps. See docs/window.md."""
-    _show(ScenarioSource(find_scenario(scenario), seed), frames, record, size, speed)
+    source = ScenarioSource(find_scenario(scenario), seed)
+    _show(source, frames, record, size, speed, projector=projector)
 
 
 def watch_log(
@@ -60,6 +62,7 @@ def _show(
     size: tuple[int, int],
     speed: float,
     once: bool = False,
+    projector: bool = False,
 ) -> None:
     with ExitStack() as stack:
         recorder = stack.enter_context(open_recorder(record)) if record else None
@@ -68,7 +71,7 @@ def _show(
         with _loading():
             player = Player(source, speed, frames)
             stack.callback(player.worker.close)
-            window = Window(player, size)
+            window = Window(player, size, projector)
             wait_for_first_step(window)
         if player.snapshot is None:
             if record:

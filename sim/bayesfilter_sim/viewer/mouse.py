@@ -3,12 +3,14 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import pygame
 
 from bayesfilter_sim.viewer.graphics.camera import Camera
 from bayesfilter_sim.viewer.panels import corridor, floor
 from bayesfilter_sim.viewer.panels.view import View
 from bayesfilter_sim.viewer.playback.player import Player
+from bayesfilter_sim.viewer.playback.walls import Stroke
 
 At = tuple[float, float]
 # A press that moves further than this many points is a drag, not a click.
@@ -39,6 +41,11 @@ class Mouse:
             if camera and not press and event.button <= pygame.BUTTON_RIGHT:
                 grabbed = event.button == pygame.BUTTON_LEFT and self._is_robot(camera, at)
                 self.press = Press(event.button, at, camera, grabbed)
+                if self._view.painting and event.button != pygame.BUTTON_MIDDLE:
+                    self._view.erasing = event.button == pygame.BUTTON_RIGHT
+                    self._paint(event, self.press, at)
+        elif press and self._view.stroke:
+            self._paint(event, press, at)
         elif press:
             if press.moved or math.dist(at, press.at) > SLIP:
                 press = self.press = press._replace(moved=True)
@@ -50,6 +57,19 @@ class Mouse:
                 self._view.carrying = False
                 if camera:
                     self._release(press, camera, at)
+
+    def _paint(self, event: pygame.Event, press: Press, at: At) -> None:
+        """Take the stroke to the pointer, and hand it over when the button is let go."""
+        view = self._view
+        x, y = press.camera.under(at).tolist()
+        view.stroke.append((x, y))
+        if pygame.key.get_mods() & pygame.KMOD_SHIFT:
+            del view.stroke[1:-1]
+        if event.type == pygame.MOUSEBUTTONUP and event.button == press.button:
+            points = press.camera.plane.to_world(np.array(view.stroke)).tolist()
+            self._player.paint(Stroke(tuple(map(tuple, points)), view.erasing))
+            view.stroke = []
+            self.press = None
 
     def _release(self, press: Press, camera: Camera, at: At) -> None:
         world = camera.plane.world

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from typing_extensions import Self
 
 from bayesfilter.robot import OccupancyMap, read_bag_map, read_map
+from bayesfilter.robot.maps.files import is_image, read_plan
 from bayesfilter.robot.maps.occupancy import UNKNOWN
 from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.files import Files
@@ -59,7 +60,12 @@ class WorldSpec(Section):
     """Give one of `map`, `floor` and `corridor`, or a `log` that holds its own map."""
 
     map: str | None = None
-    """The YAML file of a ROS map. Unknown cells block the robot but not beams."""
+    """The YAML file of a ROS map, whose unknown cells block the robot but not beams. Or an image
+    such as `"plan.png"`, with `resolution`: dark pixels are walls, light or transparent ones are
+    floor, and (0, 0) is its bottom left corner. `"bundled:maps/office.yaml"` is the map of the
+    bundled scenarios."""
+    resolution: Annotated[float, Field(ge=1e-3, le=10)] | None = None
+    """Metres for each pixel, where `map` or `assumed_map` is an image."""
     floor: str | None = None
     """A floor drawn in text, seen from above, with (0, 0) at its bottom left corner. `#` is a
     wall, `.` or a space is plain floor, `D` is floor beside a door, and any other letter or digit
@@ -104,6 +110,8 @@ class WorldSpec(Section):
             raise ConfigError("assumed_floor", "cannot be given together with world.assumed_map")
         if (self.map or self.log) and not self.assumed_floor and "tile" in self.model_fields_set:
             raise ConfigError("tile", "applies only to a drawing; a map has its own resolution")
+        if self.resolution and not any(map(is_image, (self.map or "", self.assumed_map or ""))):
+            raise ConfigError("resolution", 'applies only to an image, such as map = "plan.png"')
         return self
 
     @property
@@ -131,16 +139,27 @@ class WorldSpec(Section):
     def _map(self, files: Files) -> OccupancyMap:
         if self.map is not None:
             with within("map"):
-                return files.read(self.map, read_map)
+                return self.read(self.map, files)
         with within("log"), naming_keys():
             own = files.content_of(str(self.log), _own_map, map_of=self.scan_topics)
         return cast(OccupancyMap, own.content)
+
+    def read(self, path: str, files: Files) -> OccupancyMap:
+        """The map in a YAML file or an image."""
+        if not is_image(path):
+            return files.read(path, read_map)
+        if self.resolution is None:
+            raise ValueError(
+                "is an image, so world.resolution must give its metres for each pixel, such as 0.05"
+            )
+        plan: OccupancyMap = files.content_of(path, read_plan, resolution=self.resolution).content
+        return plan
 
     def _assumed(self, floor: OccupancyMap, files: Files) -> OccupancyMap:
         """The map that filters are given."""
         if self.assumed_map is not None:
             with within("assumed_map"):
-                floor = files.read(self.assumed_map, read_map)
+                floor = self.read(self.assumed_map, files)
         if self.assumed_floor is not None:
             with within("assumed_floor"):
                 floor = read_floor(self.assumed_floor, self.tile).floor

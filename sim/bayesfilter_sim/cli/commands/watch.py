@@ -27,11 +27,22 @@ def command(
     speed: Annotated[
         float, Option(metavar="X", min=0.01, max=1000, help="Times as fast as real time.")
     ] = 1.0,
+    projector: Annotated[
+        bool, Option("--projector", help="A light theme with large text.")
+    ] = False,
 ) -> None:
     """Watch filters localize a robot, and interfere. Press H in the window for its controls."""
     from bayesfilter_sim.viewer import watch
 
-    watch(scenario, seed=seed, frames=frames, record=record, size=_pixels(size), speed=speed)
+    watch(
+        scenario,
+        seed=seed,
+        frames=frames,
+        record=record,
+        size=_pixels(size),
+        speed=speed,
+        projector=projector,
+    )
 
 
 def _pixels(size: str) -> tuple[int, int]:

@@ -64,11 +64,12 @@ class Canvas:
             veil.fill((*colour, round(255 * opacity)))
             self.surface.blit(veil, area)
 
-    def rule(self, start: Point, end: Point, colour: Colour = theme.RULE) -> None:
+    def rule(self, start: Point, end: Point, colour: Colour | None = None) -> None:
         """A horizontal or vertical line, one pixel wide and not antialiased."""
         left, top = round(start[0] * self.scale), round(start[1] * self.scale)
         sides = round(end[0] * self.scale) - left or 1, round(end[1] * self.scale) - top or 1
-        self.surface.fill(colour, Rect((left, top), sides).clip(self.surface.get_clip()))
+        area = Rect((left, top), sides).clip(self.surface.get_clip())
+        self.surface.fill(colour or theme.RULE, area)
 
     def frame(self, rect: FRect) -> None:
         pygame.draw.rect(self.surface, theme.RULE, self.pixels(rect), 1)
@@ -85,8 +86,8 @@ class Canvas:
         for part in (area.inflate(-2 * corner, 0), area.inflate(0, -2 * corner)):
             self.surface.fill(colour, part.clip(self.surface.get_clip()))
 
-    def card(self, rect: FRect, colour: Colour = theme.PANEL, edge: Colour = theme.HOVERED) -> None:
-        self.box(rect, edge, 7)
+    def card(self, rect: FRect, colour: Colour, edge: Colour | None = None) -> None:
+        self.box(rect, edge or theme.HOVERED, 7)
         self.box(rect.inflate(-2, -2), colour, 6)
 
     def disc(self, centre: Point, radius: float, colour: Colour, opacity: float = 1.0) -> None:
@@ -140,7 +141,7 @@ class Canvas:
         text: str,
         at: Point,
         style: TextStyle = theme.BODY,
-        colour: Colour = theme.INK,
+        colour: Colour | None = None,
         align: float = 0.0,
         max_width: float = math.inf,
     ) -> float:
@@ -148,7 +149,7 @@ class Canvas:
 
         `align` is 0 to start at `at`, 0.5 to centre on it, and 1 to end at it.
         """
-        image = fonts.rendered(text, style, self.scale, colour, max_width)
+        image = fonts.rendered(text, style, self.scale, colour or theme.INK, max_width)
         # Sizes up to the body's share one baseline, so that they can be mixed on a line.
         baseline = round((at[1] + 0.36 * max(style.size, theme.BODY.size)) * self.scale)
         top = baseline - fonts.font(style, self.scale).get_ascent()

@@ -22,6 +22,8 @@ from bayesfilter_sim.viewer.playback.heatmaps import Heatmap, MapPlane
 GAMMA = 0.35
 # The brightness of a uniform belief.
 UNIFORM = 0.3
+# The brightness of a likelihood's maximum.
+LIKELIEST = 0.75
 # A peak that is this many times the uniform probability has full brightness.
 PEAKED = 30
 # The smallest cell of a heat map, in pixels. Smaller ones are pooled, and the best one shows.
@@ -30,27 +32,34 @@ SPECK = 3
 LEGIBLE = 22
 # The grey of free floor.
 FREE = 40
+# The radii, in points, among which particles are drawn, and the radius for the mean weight.
+RADII = np.array([0.5, 1, 1.5, 2, 2.5, 3, 4, 5])
+MEAN_RADIUS = 1.6
 
 
 def brightness(heatmap: Heatmap, values: Any) -> Any:
     """From 0 to 1, and readable both for a uniform belief and for a single cell."""
     if not heatmap.peak:
         return 0 * values
+    if heatmap.scale:  # A likelihood is often high over much of the floor, so it needs no boost.
+        return LIKELIEST * values / heatmap.peak
     contrast = math.log(max(heatmap.peak * heatmap.cells, 1)) / math.log(PEAKED)
     return (UNIFORM + (1 - UNIFORM) * min(contrast, 1)) * (values / heatmap.peak) ** GAMMA
 
 
-@lru_cache(maxsize=16)
 def ramp(colour: Colour) -> NDArray[np.uint8]:
-    """RGBA (256, 4): from clear, through the colour, towards white."""
+    """RGBA (256, 4): from clear, through the colour, towards that of the truth."""
+    return _ramp(theme.mix(theme.STAGE, colour, 0.7), colour, theme.mix(colour, theme.TRUTH, 0.75))
+
+
+@lru_cache(maxsize=16)
+def _ramp(*stops: Colour) -> NDArray[np.uint8]:
     levels = np.linspace(0, 1, 256)
-    stops = [theme.mix(theme.STAGE, colour, 0.7), colour, theme.mix(colour, theme.TRUTH, 0.75)]
     channels = [np.interp(levels, (0, 0.65, 1), channel) for channel in zip(*stops, strict=True)]
     alpha = np.interp(levels, (0.04, 0.65, 1), (0, 215, 255))
     return np.column_stack([*channels, alpha]).round().astype(np.uint8)
 
 
-@lru_cache(maxsize=512)
 def shade(colour: Colour, level: float) -> Colour:
     """How free floor looks at a brightness."""
     red, green, blue, alpha = ramp(colour)[int(255 * level)].tolist()
@@ -106,6 +115,18 @@ def draw_heat(canvas: Canvas, camera: Camera, heatmap: Heatmap, colour: Colour) 
             colours = ramp(colour)[:, [2, 1, 0, 3]].copy().view(np.uint32).take(found[0])
             image = pygame.image.frombuffer(colours.data, found[1].size, "BGRA")
             canvas.surface.blit(image, found[1])
+
+
+def draw_particles(canvas: Canvas, camera: Camera, heatmap: Heatmap, colour: Colour) -> None:
+    """A dot for each particle, with an area in proportion to its weight."""
+    if heatmap.particles is None:
+        return
+    centres = camera.place(heatmap.particles[:, :2])
+    mean_radius = MEAN_RADIUS * min(camera.rect.width / 400, 1) ** 0.5
+    radii = mean_radius * np.sqrt(heatmap.particles[:, 2])
+    sizes = abs(radii[:, None] - RADII).argmin(axis=1)
+    for size in np.unique(sizes):
+        canvas.dots(centres[sizes == size], RADII[size], colour, 0.8 if size else 0.5)
 
 
 def _in_view(camera: Camera, corner: Array, cell: Array, counts: Any) -> Any:

@@ -1,4 +1,7 @@
-"""Colours, type and spacing. Sizes are in points, which are pixels in a small window."""
+"""Colours, type and spacing. Sizes are in points, which are pixels in a small window.
+
+`use` rebinds the colours, so read them as `theme.NAME` when drawing, and keep none.
+"""
 
 from typing import NamedTuple
 
@@ -24,6 +27,28 @@ ODOMETRY: Colour = (140, 140, 150)
 GOOD: Colour = (84, 218, 182)
 BAD: Colour = (255, 122, 104)
 FILTERS: tuple[Colour, ...] = (ACCENT, (240, 128, 40), (128, 104, 255), (245, 160, 190))
+
+LIGHT = {
+    "STAGE": (232, 235, 240),
+    "PANEL": (250, 251, 253),
+    "RAISED": (222, 227, 235),
+    "HOVERED": (196, 204, 217),
+    "RULE": (196, 203, 214),
+    "FLOOR": (255, 255, 255),
+    "WALL": (30, 38, 54),
+    "INK": (12, 16, 24),
+    "SOFT": (48, 56, 72),
+    "FAINT": (78, 88, 106),
+    "ACCENT": (0, 114, 200),
+    "TRUTH": (0, 0, 0),
+    "READING": (160, 108, 0),
+    "ODOMETRY": (110, 110, 122),
+    "GOOD": (0, 116, 112),
+    "BAD": (196, 40, 20),
+    "FILTERS": ((0, 114, 200), (140, 24, 24), (70, 20, 130), (214, 110, 170)),
+}
+DARK = {name: globals()[name] for name in LIGHT}
+
 TILES: dict[str, Colour] = {
     "D": (214, 160, 96),
     "b": (60, 110, 240),
@@ -60,3 +85,13 @@ DISPLAY = TextStyle(20, bold=True)
 def mix(ground: Colour, colour: Colour, share: float) -> Colour:
     red, green, blue = (round(a + (b - a) * share) for a, b in zip(ground, colour, strict=True))
     return red, green, blue
+
+
+def ink_on(ground: Colour) -> Colour:
+    """Whichever of the ink and the stage's colour differs more from `ground` in lightness."""
+    return max(INK, STAGE, key=lambda ink: abs(sum(ink) - sum(ground)))
+
+
+def use(light: bool) -> None:
+    """Change to the light colours, or back to the dark ones."""
+    globals().update(LIGHT if light else DARK)

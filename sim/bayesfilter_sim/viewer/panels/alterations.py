@@ -9,7 +9,6 @@ from bayesfilter.protocols import Array
 from bayesfilter_sim.viewer.graphics import theme
 from bayesfilter_sim.viewer.graphics.camera import Camera
 from bayesfilter_sim.viewer.graphics.canvas import Canvas
-from bayesfilter_sim.viewer.graphics.theme import Colour
 
 if TYPE_CHECKING:
     from bayesfilter.robot import OccupancyMap
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 
 # The most dots in one outline. A longer one is thinned.
 DOTS = 20_000
-GONE = theme.mix(theme.FLOOR, theme.READING, 0.6)
 
 
 def draw(canvas: Canvas, camera: Camera, layout: "Layout | None") -> None:
@@ -27,7 +25,14 @@ def draw(canvas: Canvas, camera: Camera, layout: "Layout | None") -> None:
     assert world.floor is not None
     radius = min(max(0.6 * world.floor.resolution * camera.zoom, 0.8), 3)
     key = []
-    for name, colour, points in _outlines(world, layout):
+    colours = {
+        "the filters' map": theme.GOOD,
+        "gone": theme.mix(theme.FLOOR, theme.READING, 0.6),
+        "not on the map": theme.BAD,
+        "glass": theme.ACCENT,
+    }
+    for name, points in _outlines(world, layout):
+        colour = colours[name]
         shown = camera.show(points)
         in_view = ((shown >= camera.rect.topleft) & (shown <= camera.rect.bottomright)).all(axis=1)
         canvas.dots(shown[in_view], radius, colour)
@@ -44,22 +49,22 @@ def draw(canvas: Canvas, camera: Camera, layout: "Layout | None") -> None:
 
 
 @lru_cache(maxsize=4)
-def _outlines(world: "World", layout: "Layout | None") -> list[tuple[str, Colour, Array]]:
+def _outlines(world: "World", layout: "Layout | None") -> list[tuple[str, Array]]:
     floor = world.floor
     assumed = world.assumed_floor
     assert floor is not None
     assert assumed is not None
     outlines = []
     if assumed is not floor:
-        outlines.append(("the filters' map", theme.GOOD, _outline(assumed, assumed.walls)))
+        outlines.append(("the filters' map", _outline(assumed, assumed.walls)))
     if layout:
         walls = layout.solid.walls
         outlines += [
-            ("gone", GONE, _outline(floor, floor.walls & ~walls)),
-            ("not on the map", theme.BAD, _outline(floor, walls & ~floor.walls)),
-            ("glass", theme.ACCENT, _outline(floor, layout.glass)),
+            ("gone", _outline(floor, floor.walls & ~walls)),
+            ("not on the map", _outline(floor, walls & ~floor.walls)),
+            ("glass", _outline(floor, layout.glass)),
         ]
-    return [outline for outline in outlines if len(outline[2])]
+    return [outline for outline in outlines if len(outline[1])]
 
 
 def _outline(floor: "OccupancyMap", cells: "Cells") -> Array:

@@ -7,29 +7,60 @@ from pygame import FRect
 
 from bayesfilter_sim.viewer.graphics import theme
 from bayesfilter_sim.viewer.graphics.widgets import KNOB
+from bayesfilter_sim.viewer.panels import messages
 from bayesfilter_sim.viewer.panels.charts import faults_of
 from bayesfilter_sim.viewer.panels.context import Context
+from bayesfilter_sim.viewer.panels.layout import HEADER
+
+BUTTON = 52
+
+
+def header_height(ui: Context) -> float:
+    """Enough for the description and for the messages, so that a short one moves nothing."""
+    width = _text_room(ui, ui.canvas.rect).width
+    description = ui.canvas.wrap(ui.snapshot.scenario.description, theme.BODY, width, 3)
+    cards = sum(
+        messages.height_of(ui.canvas, text, width) for text, _ in messages.current(ui.player)
+    )
+    return max(HEADER, len(description) * theme.BODY.leading + 8, cards + 8)
+
+
+def _picker_width(ui: Context) -> float:
+    return min(max(ui.canvas.width(ui.snapshot.scenario.name, theme.TITLE) + 42, 100), 220)
+
+
+def _text_room(ui: Context, header: FRect) -> FRect:
+    left = _picker_width(ui) + 24
+    right = header.right - theme.PAD - 3 * (BUTTON + 8)
+    return FRect(left, header.top + 4, right - left, header.height - 8)
 
 
 def draw_header(ui: Context, rect: FRect) -> None:
     scenario = ui.snapshot.scenario
-    y = rect.centery
+    view = ui.view
+    y = rect.top + HEADER / 2
     ui.canvas.fill(rect, theme.PANEL)
-    width = min(max(ui.canvas.width(scenario.name, theme.TITLE) + 42, 128), 220)
+    width = _picker_width(ui)
     picker = FRect(10, y - 16, width, 32)
-    action = partial(ui.view.toggle_overlay, "scenarios")
+    action = partial(view.toggle_overlay, "scenarios")
     ui.widgets.button("scenarios", picker, action, hint="Open another scenario  ·  O")
     name_at = picker.left + 11, y
     ui.widgets.over(ui.canvas.text, scenario.name, name_at, theme.TITLE, theme.INK, 0, width - 40)
     ui.widgets.over(ui.canvas.icon, "down", (picker.right - 15, y + 1), theme.SOFT)
-    help_ = FRect(rect.right - theme.PAD - 52, y - 14, 52, theme.CONTROL)
-    action = partial(ui.view.toggle_overlay, "help")
-    ui.widgets.button("help", help_, action, "Help", hint="Every control  ·  H")
-    save = FRect(help_.left - 8 - 52, y - 14, 52, theme.CONTROL)
-    hint = "Save what you did as a scenario that replays it  ·  Ctrl+S"
-    ui.widgets.button("save", save, ui.player.save, "Save", hint=hint)
-    room = FRect(picker.right + 14, rect.top + 4, save.left - picker.right - 28, rect.height - 8)
-    ui.canvas.paragraph(scenario.settings.description, room, theme.BODY, theme.SOFT)
+    buttons: list[tuple[str, Callable[[], None], str]] = [
+        ("Help", partial(view.toggle_overlay, "help"), "Every control  ·  H"),
+        ("Save", ui.player.save, "Save what you did as a scenario that replays it  ·  Ctrl+S"),
+        ("Walls", view.toggle_painting, "Paint and erase walls  ·  P"),
+    ]
+    for index, (label, press, hint) in enumerate(buttons):
+        left = rect.right - theme.PAD - BUTTON - index * (BUTTON + 8)
+        area = FRect(left, y - 14, BUTTON, theme.CONTROL)
+        held = label == "Walls" and view.painting
+        ui.widgets.button(label.lower(), area, press, label, hint=hint, selected=held)
+    if shown := messages.current(ui.player):
+        messages.draw(ui.canvas, shown, _text_room(ui, rect))
+    else:
+        ui.canvas.paragraph(scenario.description, _text_room(ui, rect), theme.BODY, theme.SOFT)
 
 
 def draw_transport(ui: Context, rect: FRect) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 from pygame import FRect
@@ -13,10 +14,30 @@ from bayesfilter_sim.viewer.graphics import theme
 from bayesfilter_sim.viewer.panels import rows
 from bayesfilter_sim.viewer.panels.context import Context
 from bayesfilter_sim.viewer.panels.rows import Row
-from bayesfilter_sim.viewer.playback.formatting import percent, rounded
+from bayesfilter_sim.viewer.playback.formatting import fixed, percent, rounded
 
 # The radius, in points, of the polar histogram of headings.
 ROSE = 34
+# What each expectation measures.
+MEASURES = {
+    "rmse": "Typical error (RMS)",
+    "max_error": "Largest error",
+    "final_error": "Error at the end",
+    "heading_error": "Typical heading error",
+    "converge_within": "Time to find the robot",
+    "recover_within": "Time to recover from a fault",
+    "status": "What it says at the end",
+    "localized": "Time spent localized",
+    "lost": "Time spent lost",
+    "falsely_localized": "Time spent sure but wrong",
+    "places": "Likely places at the end",
+    "nees": "Actual ÷ claimed error (NEES)",
+    "nis": "Actual ÷ claimed surprise (NIS)",
+    "log_evidence": "Log probability of the readings",
+    "beats": "Beats another filter",
+    "predict_matches": "Your predict is right",
+    "innovate_matches": "Your innovate is right",
+}
 
 
 def rows_of(ui: Context, width: float) -> Iterator[Row]:
@@ -29,28 +50,26 @@ def rows_of(ui: Context, width: float) -> Iterator[Row]:
         yield Row(2 * ROSE + 18, partial(_pose, ui, headings))
     for problem in snapshot.frame.filters[snapshot.focus].problems:
         yield from rows.prose(ui, problem, width, theme.BAD)
-    verdicts = [each for each in snapshot.result.verdicts if each.filter == snapshot.focus]
+    verdicts = [each for each in snapshot.judged.verdicts if each.filter == snapshot.focus]
     yield rows.heading(ui, "Expectations", _tally(ui, verdicts))
     for verdict in verdicts:
-        yield Row(34, partial(_verdict, ui, verdict))
+        yield _verdict(ui, verdict, width)
     if not verdicts:
-        yield from rows.prose(ui, f"Nothing is expected of {snapshot.focus}.", width)
+        yield from rows.prose(ui, f"Nothing is expected of {snapshot.focus}.", width, theme.SOFT)
     # Last, because their number changes from step to step.
-    yield from _hypotheses(ui, width)
-    for diagnosis in snapshot.result.diagnoses:
+    yield from _hypotheses(ui)
+    for diagnosis in snapshot.judged.diagnoses:
         yield from rows.prose(ui, f"{diagnosis}.", width, theme.READING)
 
 
-def _hypotheses(ui: Context, width: float) -> Iterator[Row]:
+def _hypotheses(ui: Context) -> Iterator[Row]:
     yield rows.heading(ui, "Hypotheses")
-    if ui.snapshot.predicting:  # Hypotheses belong to the posterior, which is not shown yet.
-        yield from rows.prose(ui, "Step again to see them.", width)
-        return
-    hypotheses = ui.snapshot.frame.filters[ui.snapshot.focus].hypotheses
-    for state, weight in hypotheses:
-        yield Row(22, partial(_hypothesis, ui, _place(state), weight))
-    if (rest := 1 - sum(weight for _, weight in hypotheses)) >= 0.005:
-        yield Row(22, partial(_hypothesis, ui, "anywhere else", rest))
+    state = ui.snapshot.frame.filters[ui.snapshot.focus]
+    for (place, weight), spread in zip_longest(state.hypotheses, state.spreads):
+        yield Row(22, partial(_hypothesis, ui, _place(place, spread), weight))
+    if (rest := 1 - sum(weight for _, weight in state.hypotheses)) >= 0.005:
+        words = "anywhere else" if state.hypotheses else "no place in particular"
+        yield Row(22, partial(_hypothesis, ui, words, rest))
 
 
 def split_switch(ui: Context) -> Iterator[Row]:
@@ -71,10 +90,11 @@ def _filter(ui: Context, name: str, rect: FRect) -> None:
     ui.widgets.over(write)
 
 
-def _place(state: Array) -> str:
-    text = ", ".join(f"{value:z.1f}" for value in state[:2]) + " m"
-    text += f", {math.degrees(state[2]):z.0f}°" if len(state) == 3 else ""
-    return text.replace("-", "\N{MINUS SIGN}")
+def _place(state: Array, spread: float | None) -> str:
+    text = ", ".join(fixed(value, 1) for value in state[:2])
+    text += f" ± {spread:.1f} m" if spread and spread >= 0.05 else " m"
+    text += f", {fixed(math.degrees(state[2]), 0)}°" if len(state) == 3 else ""
+    return text
 
 
 def _pose(ui: Context, headings: Array, rect: FRect) -> None:
@@ -98,14 +118,16 @@ def _pose(ui: Context, headings: Array, rect: FRect) -> None:
     if frame.truth is not None:
         ui.canvas.line(towards(frame.truth[2], np.array([ROSE - 3, ROSE + 3])), theme.TRUTH, 2)
     state = frame.filters[ui.snapshot.focus]
-    values = zip(("x", "y", "heading"), state.estimate, np.sqrt(state.cov.diagonal()), strict=True)
+    stds = np.sqrt(ui.snapshot.displays[ui.snapshot.focus].cov.diagonal())
+    values = zip(("x", "y", "heading"), state.estimate, stds, strict=True)
     for index, (name, value, std) in enumerate(values):
         y = centre[1] + (index - 1) * 19
-        text = f"{value:z.2f} ± {std:.2f}" if std < 9.95 else f"{value:z.0f} ± {std:.0f}"
+        decimals = 2 if std < 9.95 else 0
+        text = f"{fixed(value, decimals)} ± {fixed(std, decimals)}"
         if name == "heading":
-            text = f"{math.degrees(value):z.0f} ± {rounded(round(math.degrees(std), 1))}°"
+            text = f"{fixed(math.degrees(value), 0)} ± {rounded(round(math.degrees(std), 1))}°"
         ui.canvas.text(name, (rect.left + 2 * ROSE + 14, y), theme.SMALL, theme.FAINT)
-        ui.canvas.text(text.replace("-", "\N{MINUS SIGN}"), (rect.right, y), theme.BODY, align=1)
+        ui.canvas.text(text, (rect.right, y), theme.BODY, align=1)
 
 
 def _hypothesis(ui: Context, place: str, weight: float, rect: FRect) -> None:
@@ -122,7 +144,7 @@ def _hypothesis(ui: Context, place: str, weight: float, rect: FRect) -> None:
 def _tally(ui: Context, shown: list[Verdict]) -> str:
     """A count of the front filter's verdicts, or the name of another filter that has failed one."""
     snapshot = ui.snapshot
-    for verdict in snapshot.result.verdicts:
+    for verdict in snapshot.judged.verdicts:
         if not (verdict.passed or snapshot.is_pending(verdict) or verdict in shown):
             return f"{verdict.filter} missed"
     if pending := sum(map(snapshot.is_pending, shown)):
@@ -138,18 +160,26 @@ def _so_far(verdict: Verdict) -> tuple[str, str]:
     return verdict.measured.removeprefix("ends "), " now" if at_the_end else " so far"
 
 
-def _verdict(ui: Context, verdict: Verdict, rect: FRect) -> None:
-    left = rect.left + 20
-    y = rect.top + 9
-    room = rect.right - left - ui.canvas.text(verdict.key, (left, y)) - 8
+def _verdict(ui: Context, verdict: Verdict, width: float) -> Row:
+    """What is measured, and under it what is expected and what was found."""
+    canvas = ui.canvas
     icon, colour = ("tick", theme.GOOD) if verdict.passed else ("cross", theme.BAD)
+    room = width - 20
+    beside = room - canvas.width(verdict.expected, theme.SMALL) - 8
     measured = verdict.measured
     if ui.snapshot.is_pending(verdict):
         icon, colour = "ring", theme.SOFT
         measured, more = _so_far(verdict)
-        measured += more if ui.canvas.width(measured + more, theme.SMALL) < room else ""
-    ui.canvas.icon(icon, (rect.left + 6, y), colour, 13)
-    ui.canvas.text(measured, (rect.right, y), theme.SMALL, colour, align=1, max_width=room)
-    ui.canvas.text(
-        verdict.expected, (left, y + 15), theme.SMALL, theme.FAINT, max_width=rect.right - left
-    )
+        measured += more if canvas.width(measured + more, theme.SMALL) < beside else ""
+    below = 0 if canvas.width(measured, theme.SMALL) < beside else 15
+
+    def draw(rect: FRect) -> None:
+        left = rect.right - room
+        y = rect.top + 9
+        canvas.icon(icon, (rect.left + 6, y), colour, 13)
+        title = MEASURES.get(verdict.key, verdict.key.replace("_", " ").capitalize())
+        canvas.text(title, (left, y), max_width=room)
+        canvas.text(verdict.expected, (left, y + 15), theme.SMALL, theme.FAINT, max_width=room)
+        canvas.text(measured, (rect.right, y + 15 + below), theme.SMALL, colour, 1, room)
+
+    return Row(34 + below, draw)

@@ -27,25 +27,48 @@ class Chart(NamedTuple):
     share: float
     """The chart's fraction of the panel's width."""
     values: Callable[["DisplaySnapshot", str], Array]
-    """The named filter's value at each step, or NaN."""
-    words: Callable[[float], str]
+    """The named filter's value at each step from 0, or NaN."""
+    now: Callable[["DisplaySnapshot"], str]
+    """The front filter's value in the half-step shown, in words."""
     tick: Callable[[float], str] = rounded
     bound: Callable[["FilterResult"], Array] | None = None
 
 
 def _decades(lengths: Array) -> Array:
-    return np.asarray(np.log10(np.maximum(lengths, LEAST)))
+    return np.append(np.nan, np.log10(np.maximum(lengths, LEAST)))
 
 
 def _gains(snapshot: "DisplaySnapshot", name: str) -> Array:
     # After an impossible reading the total stays at -inf, and there is nothing to draw.
     totals = snapshot.result.filters[name].log_evidence
     gains = np.diff(np.where(np.isfinite(totals), totals, np.nan), prepend=0.0)
-    return np.where(gains == 0, np.nan, gains)
+    return np.append(np.nan, np.where(gains == 0, np.nan, gains))
 
 
-def _length(decades: float) -> str:
-    return metres(10**decades) if 10**decades > LEAST else "<1 cm"
+def _length(length: float) -> str:
+    return metres(length) if length > LEAST else "<1 cm"
+
+
+def _error_now(snapshot: "DisplaySnapshot") -> str:
+    frame = snapshot.frame
+    variances = np.linalg.eigvalsh(snapshot.displays[snapshot.focus].cov[:2, :2])
+    claim = f"claims {_length(3 * math.sqrt(max(variances[-1], 0)))}"
+    if frame.truth is None:
+        return claim
+    error = snapshot.plane.world.difference(frame.filters[snapshot.focus].estimate, frame.truth)
+    return f"{_length(math.hypot(*error[:2]))}, {claim}"
+
+
+def _entropy_now(snapshot: "DisplaySnapshot") -> str:
+    entropy = snapshot.frame.filters[snapshot.focus].entropy
+    return f"{rounded(entropy + snapshot.entropy_offset(snapshot.focus))} nats"
+
+
+def _gain_now(snapshot: "DisplaySnapshot") -> str:
+    """That of the last step with a reading."""
+    gains = _gains(snapshot, snapshot.focus)[: snapshot.frame.step + 1]
+    known = gains[np.isfinite(gains)]
+    return rounded(known[-1]) if len(known) and not snapshot.predicting else ""
 
 
 CHARTS = (
@@ -53,7 +76,7 @@ CHARTS = (
         "Error",
         0.38,
         lambda snapshot, name: _decades(snapshot.result.filters[name].error),
-        _length,
+        _error_now,
         lambda decades: metres(10**decades),
         lambda result: _decades(result.bound),
     ),
@@ -61,9 +84,9 @@ CHARTS = (
         "Entropy",
         0.3,
         lambda snapshot, name: snapshot.entropy(name),
-        lambda nats: f"{rounded(nats)} nats",
+        _entropy_now,
     ),
-    Chart("Log evidence", 0.32, _gains, rounded),
+    Chart("Log evidence", 0.32, _gains, _gain_now),
 )
 
 
@@ -102,13 +125,16 @@ def draw(ui: Context, rect: FRect) -> None:
     for chart, axis, plot in placed:
         _heading(ui, chart, FRect(plot.left - axis, rect.top + 2, plot.width + axis, 26))
         now = min(plot.left + snapshot.frame.time / snapshot.span * plot.width, plot.right - 1)
+        if len(snapshot.judged.time) < len(snapshot.result.time):  # Dim what is yet to come.
+            future = FRect(now, plot.top - 1, plot.right - now, plot.height + 2)
+            ui.canvas.fill(future, theme.STAGE, 0.6)
         ui.canvas.rule((now, plot.top), (now, plot.bottom), theme.FAINT)
 
 
 def _chart(ui: Context, chart: Chart, axis: float, plot: FRect) -> None:
     results = ui.snapshot.result.filters
     names = sorted(results, key=lambda name: name == ui.snapshot.focus)
-    xs = plot.left + ui.snapshot.result.time / ui.snapshot.span * plot.width
+    xs = plot.left + np.append(0, ui.snapshot.result.time) / ui.snapshot.span * plot.width
     values = {name: chart.values(ui.snapshot, name) for name in names}
     band = chart.bound(results[ui.snapshot.focus]) if chart.bound else np.empty(0)
     curves = {name: _thinned(xs, each) for name, each in values.items()}
@@ -137,15 +163,8 @@ def _chart(ui: Context, chart: Chart, axis: float, plot: FRect) -> None:
 
 def _heading(ui: Context, chart: Chart, rect: FRect) -> None:
     y = rect.centery
-    step = ui.snapshot.frame.step - ui.snapshot.predicting
-    result = ui.snapshot.result.filters[ui.snapshot.focus]
     room = rect.width - ui.canvas.text(chart.title, (rect.left, y), theme.STRONG) - 6
-    values = chart.values(ui.snapshot, ui.snapshot.focus)[:step]
-    known = np.flatnonzero(np.isfinite(values))
-    text = chart.words(values[known[-1]]) if len(known) else ""
-    if chart.bound and len(values):
-        claim = f"claims {chart.words(chart.bound(result)[:step][-1])}"
-        text = ", ".join(filter(None, [text, claim]))
+    text = chart.now(ui.snapshot)
     ui.canvas.text(text, (rect.right, y), theme.SMALL, theme.SOFT, align=1, max_width=room)
 
 

@@ -1,5 +1,7 @@
 """A corridor, above bar charts of the prior, prediction, likelihood and posterior."""
 
+import math
+
 import numpy as np
 from pygame import FRect
 
@@ -11,7 +13,7 @@ from bayesfilter_sim.viewer.panels import steps
 from bayesfilter_sim.viewer.panels.context import Context
 from bayesfilter_sim.viewer.panels.steps import LIKELIHOOD, POSTERIOR
 from bayesfilter_sim.viewer.playback.formatting import percent, rounded
-from bayesfilter_sim.viewer.playback.heatmaps import Heatmap
+from bayesfilter_sim.viewer.playback.heatmaps import FEW, Heatmap
 
 TITLE = 22
 MEANINGS = (
@@ -44,12 +46,14 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
     assert breakdown is not None
     left, right = camera.place(camera.plane.box)[:, 0].clip(camera.rect.left, camera.rect.right)
     _hall(ui, camera, names, left, right)
-    beliefs = breakdown.heatmaps.prior, breakdown.heatmaps.predicted, breakdown.heatmaps.posterior
-    highest = max(heatmap.peak / heatmap.cell[0] for heatmap in beliefs)
+    prior, predicted, _, posterior = breakdown.heatmaps
+    highest = _axis_top(
+        [prior, predicted] if ui.snapshot.predicting else [prior, predicted, posterior]
+    )
     for index, (row, heatmap) in enumerate(zip(_rows(camera), breakdown.heatmaps, strict=True)):
         title = FRect(camera.rect.left + 14, row.top, camera.rect.width - 28, TITLE)
         steps.draw_title(ui, index, breakdown.words.captions[index], title)
-        if title.width > 480:
+        if title.width > 520:
             canvas.text(MEANINGS[index], (title.left + 76, title.centery), theme.SMALL, theme.FAINT)
         plot = FRect(left, row.top + TITLE, right - left, max(row.height - TITLE - 2, 1))
         canvas.fill(plot, theme.PANEL)
@@ -60,6 +64,9 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
             colour = theme.mix(theme.PANEL, theme.READING, 0.6) if index == LIKELIHOOD else colour
             top = 1.0 if index == LIKELIHOOD else highest * heatmap.cell[0]
             _bars(ui, camera, plot, heatmap, top, colour)
+            if not (index == LIKELIHOOD or heatmap.smooth or heatmap.cells <= FEW):
+                axis = f"axis to {percent(top)}"
+                canvas.text(axis, (title.right - 84, title.centery), theme.SMALL, theme.FAINT, 1)
         if index == POSTERIOR and steps.is_due(ui, index):
             for name in names[:-1]:
                 _outline(ui, camera, plot, name, highest)
@@ -67,6 +74,17 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
         if "truth" in ui.view.layers and breakdown.update.truth is not None and index:
             x = camera.show(breakdown.update.truth)[0]
             canvas.dashes(np.array([(x, plot.top), (x, plot.bottom)]), theme.TRUTH, 3)
+
+
+def _axis_top(beliefs: list[Heatmap]) -> float:
+    """The probability per metre at the top of the charts, which changes as seldom as it can."""
+    density = max(heatmap.peak / heatmap.cell[0] for heatmap in beliefs)
+    cell = 1.0 if beliefs[0].smooth else beliefs[0].cell[0]
+    if beliefs[0].cells <= FEW:
+        return float(1 / cell)
+    peak = density * cell
+    power = 10.0 ** math.floor(math.log10(peak))
+    return float(min(step * power for step in (1, 2, 5, 10) if step * power >= peak - 1e-9) / cell)
 
 
 def _rows(camera: Camera) -> list[FRect]:
@@ -117,9 +135,10 @@ def _hall(ui: Context, camera: Camera, names: list[str], left: float, right: flo
         canvas.box(FRect(x - 11, y - 8, 22, 15), theme.TRUTH, 5)
         canvas.dots(np.array([(x - 4, y - 2), (x + 4, y - 2)]), 2, theme.STAGE)
         canvas.dots(np.array([(x - 6, y + 9), (x + 6, y + 9)]), 3, theme.SOFT)
-    for name in names if "estimate" in layers and not ui.snapshot.predicting else ():
-        x = camera.show(frame.filters[name].estimate)[0]
-        canvas.icon("diamond", (x, hall.bottom - 1), ui.colour(name), 12)
+    for name in names if "estimate" in layers else ():
+        if frame.filters[name].hypotheses:
+            x = camera.show(frame.filters[name].estimate)[0]
+            canvas.icon("diamond", (x, hall.bottom - 1), ui.colour(name), 12)
 
 
 def _bars(
@@ -144,7 +163,7 @@ def _bars(
             value = heatmap.at(camera.under((left + width / 2, 0)))
             inside = height > 15
             at = left + 8, plot.bottom - height + (8 if inside else -8)
-            ink = theme.STAGE if inside and sum(colour) > 330 else theme.INK
+            ink = theme.ink_on(colour) if inside else theme.INK
             label = rounded(value * heatmap.scale) if heatmap.scale else percent(value)
             ui.canvas.text(label, at, theme.LABEL, ink)
 

@@ -30,7 +30,7 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
     layers = ui.view.layers
     top = names[-1]
     display = ui.snapshot.displays[top]
-    heatmap = display.heatmap if "heat" in layers else None
+    heatmap = display.heatmap if ui.has_heat(display.heatmap) else None
     ground = raster.floor_under(heatmap, ui.colour(top))
     layout = ui.snapshot.frame.layout
 
@@ -59,7 +59,7 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
     if "truth" in layers and ui.snapshot.scenario.source.simulated:
         assert ui.snapshot.frame.truth is not None
         _robot(ui, camera, ui.snapshot.frame.truth)
-    if "hypotheses" in layers and not ui.snapshot.predicting:
+    if "hypotheses" in layers:
         _hypotheses(ui, camera, top)
 
 
@@ -98,8 +98,8 @@ def _beams(ui: Context, camera: Camera, marks: "Marks") -> None:
 def _belief(ui: Context, camera: Camera, name: str) -> None:
     colour = ui.colour(name)
     display = ui.snapshot.displays[name]
-    if "particles" in ui.view.layers and display.particles is not None:
-        ui.canvas.dots(camera.show(display.particles), 1, colour, 0.8)
+    if "particles" in ui.view.layers:
+        raster.draw_particles(ui.canvas, camera, display.heatmap, colour)
     if "ellipses" in ui.view.layers and display.ellipse:
         variances, axes = np.linalg.eigh(display.ellipse.cov[:2, :2])
         outline = (CIRCLE * DEVIATIONS * np.sqrt(variances.clip(0))) @ axes.T
@@ -108,7 +108,7 @@ def _belief(ui: Context, camera: Camera, name: str) -> None:
             ui.canvas.line(outline, colour, 1.5)
         else:  # Dashed, since the belief is not Gaussian and the ellipse is only a summary.
             ui.canvas.dashes(outline, colour)
-    placed = ui.snapshot.frame.filters[name].hypotheses and not ui.snapshot.predicting
+    placed = ui.snapshot.frame.filters[name].hypotheses
     if "estimate" in ui.view.layers and (display.ellipse or placed):
         estimate = ui.snapshot.frame.filters[name].estimate
         state = display.ellipse.mean if display.ellipse else estimate

@@ -1,16 +1,17 @@
-"""What covers the rest: help, the scenario picker, messages, and the screen before a first step."""
+"""What covers the rest: help, the scenario picker, and the screen before a first step."""
 
 import math
-from functools import lru_cache, partial
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 from pygame import FRect
 
-from bayesfilter_sim.config import plugins
-from bayesfilter_sim.scenario.catalog import bundled_scenarios, description_of
+from bayesfilter_sim.scenario.catalog import COURSE, bundled_scenarios
 from bayesfilter_sim.viewer.graphics import theme
 from bayesfilter_sim.viewer.graphics.canvas import Canvas
 from bayesfilter_sim.viewer.panels.context import Context
+from bayesfilter_sim.viewer.panels.messages import activity
 from bayesfilter_sim.viewer.playback.player import Player
 from bayesfilter_sim.viewer.playback.sources import ScenarioSource
 
@@ -22,15 +23,17 @@ HELP = {
         ("Drag the robot", "Kidnap it"),
         ("K", "Kidnap it at random"),
         ("Right click", "Drop an obstacle"),
+        ("P", "Paint and erase walls"),
         ("Ctrl+S", "Save it all as a scenario"),
     ],
-    "Time": [
+    "Run": [
         ("Space", "Play or pause"),
         ("N", "Predict, then innovate"),
         ("B", "One step back"),
         ("[ and ]", "Slower, faster"),
         ("R", "Start again"),
         ("O", "Open a scenario"),
+        ("T", "Projector theme"),
         ("Q", "Quit"),
     ],
     "Look": [
@@ -41,29 +44,31 @@ HELP = {
         ("1 to 9", "Layers"),
         ("Tab", "Next filter"),
         ("V", "Side by side"),
+        ("E", "Enlarge the four pictures"),
     ],
 }
 PRIMER = (
     "A Bayes filter keeps a belief: a probability for every place where the robot could be. It"
     " repeats two steps. Predict moves the belief as the wheels say, which blurs it. Innovate"
-    " multiplies it by how well each place explains a reading, which sharpens it. White is the"
-    " truth, which the filter never sees."
+    " multiplies it by how well each place explains a reading, which sharpens it. The filter"
+    " never sees the true robot."
 )
 KEY = (
     "An area in m² holds 95% of a belief. ± is one standard deviation; ellipses and the error"
     " chart's band are three."
 )
-# Seconds that a job may take before the window says that it is busy.
-BUSY_AFTER = 0.4
+# The height of a scenario in the picker.
+LESSON = 64
 
 
 def _dialog(ui: Context, title: str, width: float, height: float) -> FRect:
     """Dim the window and put a card on it. Returns the room under the card's title."""
     canvas = ui.canvas
     canvas.fill(canvas.rect, (5, 7, 10), 0.75)
+    width = min(width, canvas.rect.width - 16)
     card = FRect(0, 0, width, height).move_to(center=canvas.rect.center)
     card.topleft = round(card.left), round(card.top)
-    canvas.card(card)
+    canvas.card(card, theme.PANEL)
     canvas.text(title, (card.left + 24, card.top + 30), theme.TITLE)
     close = FRect(card.right - 44, card.top + 16, theme.CONTROL, theme.CONTROL)
     action = partial(ui.view.toggle_overlay, ui.view.overlay)
@@ -73,7 +78,7 @@ def _dialog(ui: Context, title: str, width: float, height: float) -> FRect:
 
 def draw_help(ui: Context) -> None:
     canvas = ui.canvas
-    room = _dialog(ui, "What you are looking at", 860, 416)
+    room = _dialog(ui, "What you are looking at", 860, 445)
     canvas.paragraph(PRIMER, FRect(room.topleft, (room.width, 56)), theme.LARGE, theme.SOFT)
     canvas.text(KEY, (room.left, room.bottom - 6), theme.SMALL, theme.FAINT, max_width=room.width)
     for column, (title, controls) in enumerate(HELP.items()):
@@ -89,76 +94,36 @@ def draw_help(ui: Context) -> None:
 
 
 def draw_scenarios(ui: Context) -> None:
-    paths = _scenarios(ui.player.first_source.path)
-    columns = max(math.ceil(len(paths) / 7), 3)
-    rows = math.ceil(len(paths) / columns)
-    room = _dialog(ui, "Scenarios", 900, 74 + 68 * rows)
-    for index, path in enumerate(paths):
-        width = (room.width + 16) // columns
-        row, column = divmod(index, columns)
-        rect = FRect(room.left - 8 + column * width, room.top + row * 68, width - 4, 64)
-        action = partial(_choose, ui, path)
-        current = path == ui.player.source.path
-        ui.widgets.button(f"open {path}", rect, action, flat=True, selected=current)
-        if ui.widgets.elements[f"open {path}"].hovered:
-            beside_title = FRect(room.left + 100, room.top - 44, room.width - 140, 40)
-            ui.canvas.paragraph(_description(path), beside_title, theme.BODY, theme.INK)
-        inner = FRect(rect.left + 8, rect.top + 24, rect.width - 16, 36)
-        name_at = inner.left, rect.top + 15
-        ui.widgets.over(ui.canvas.text, path.stem, name_at, theme.STRONG, theme.INK, 0, inner.width)
-        ui.widgets.over(ui.canvas.paragraph, _description(path), inner, theme.SMALL, theme.SOFT)
+    """The bundled scenarios as a course, with a column for each chapter."""
+    canvas = ui.canvas
+    longest = max(map(len, COURSE.values()))
+    room = _dialog(ui, "Scenarios, in the order of a course", 900, 100 + LESSON * longest)
+    paths = bundled_scenarios()
+    width = (room.width + 16) // len(COURSE)
+    numbers = count(1)
+    for column, (chapter, lessons) in enumerate(COURSE.items()):
+        left = room.left + column * width
+        canvas.text(chapter.upper(), (left, room.top + 10), theme.LABEL, theme.FAINT)
+        for row, (name, lesson) in enumerate(lessons.items()):
+            rect = FRect(left - 8, room.top + 26 + row * LESSON, width - 4, LESSON - 4)
+            _choice(ui, paths[name], rect)
+            title = f"{next(numbers)}  {name}"
+            ui.widgets.over(canvas.text, title, (left, rect.top + 14), theme.STRONG)
+            for index, line in enumerate(canvas.wrap(lesson, theme.SMALL, width - 20, 2)):
+                at = left, rect.top + 32 + index * theme.SMALL.leading
+                ui.widgets.over(canvas.text, line, at, theme.SMALL, theme.SOFT, 0, width - 20)
+    if (own := ui.player.first_source.path) not in paths.values():
+        _choice(ui, own, FRect(room.right - 300, room.top - 38, 260, theme.CONTROL), own.name)
 
 
-def _scenarios(origin: Path) -> list[Path]:
-    """The bundled ones, after the user's own file or log."""
-    bundled = list(bundled_scenarios().values())
-    return bundled if origin in bundled else [origin, *bundled]
+def _choice(ui: Context, path: Path, rect: FRect, label: str = "") -> None:
+    def choose() -> None:
+        origin = ui.player.first_source
+        ui.player.open(origin if path == origin.path else ScenarioSource(path))
+        ui.view.overlay = ""
 
-
-def _choose(ui: Context, path: Path) -> None:
-    origin = ui.player.first_source
-    ui.player.open(origin if path == origin.path else ScenarioSource(path))
-    ui.view.overlay = ""
-
-
-@lru_cache(maxsize=64)
-def _description(path: Path) -> str:
-    return description_of(path) if path in bundled_scenarios().values() else str(path)
-
-
-def activity(player: Player) -> str:
-    """What the simulation is busy with, if that is taking long enough to notice."""
-    worker = player.worker
-    if worker.compiled and worker.busy:
-        return f"Compiling kernel {worker.compiled}. This happens only on the first run."
-    if player.opening and (player.snapshot is None or worker.seconds > BUSY_AFTER):
-        return f"Opening {player.opening.path.name}"
-    return "Working" if worker.seconds > BUSY_AFTER else ""
-
-
-def _error_text(error: BaseException) -> str:
-    # A note says in which filter an exception was raised.
-    from_filter = hasattr(error, "__notes__") or plugins.raised_by_plugin(error)
-    bad_input = isinstance(error, ValueError | OSError) and not from_filter
-    return str(error) if bad_input else plugins.in_words(error)
-
-
-def draw_messages(canvas: Canvas, player: Player, stage: FRect) -> None:
-    """An error, which stays until it is mended, and below it a passing notice."""
-    top = stage.top + 34
-    messages = [
-        (player.error and _error_text(player.error), theme.BAD),
-        (activity(player) or player.notice, theme.ACCENT),
-    ]
-    for text, colour in messages:
-        if text:
-            width = min(canvas.width(text) + 2, stage.width - 64)
-            height = len(canvas.wrap(text, theme.BODY, width, 8)) * theme.BODY.leading
-            card = FRect(round(stage.centerx - width / 2) - 14, top, width + 28, height + 16)
-            edge = theme.mix(theme.PANEL, colour, 0.6)
-            canvas.card(card, theme.mix(theme.PANEL, colour, 0.12), edge)
-            canvas.paragraph(text, card.inflate(-27.9, -15), theme.BODY, theme.INK)
-            top = card.bottom + theme.GAP
+    current = path == ui.player.source.path
+    ui.widgets.button(f"open {path}", rect, choose, label, flat=not label, selected=current)
 
 
 def draw_splash(canvas: Canvas, player: Player) -> None:

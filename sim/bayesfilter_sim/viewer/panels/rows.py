@@ -27,7 +27,7 @@ def heading(ui: Context, title: str, remark: str = "") -> Row:
     return Row(32, draw, below=22)
 
 
-def prose(ui: Context, text: str, width: float, colour: Colour = theme.SOFT) -> Iterator[Row]:
+def prose(ui: Context, text: str, width: float, colour: Colour) -> Iterator[Row]:
     def draw(line: str, rect: FRect) -> None:
         ui.canvas.text(line, rect.midleft, theme.SMALL, colour, max_width=rect.width)
 

@@ -49,6 +49,12 @@ def _layers(ui: Context, width: float) -> Iterator[rows.Row]:
     yield rows.heading(ui, "View")
     yield rows.switch(ui, "follow", "Follow the robot", "F", view.follow, view.toggle_follow)
     yield from belief.split_switch(ui)
+    if ui.snapshot.scenario.world.floor:
+        label = "Enlarge the pictures"
+        yield rows.switch(ui, "enlarge", label, "E", view.enlarged, view.toggle_enlarged)
+    yield rows.switch(ui, "charts", "Charts", "C", view.charts, view.toggle_charts)
+    label = "Projector theme"
+    yield rows.switch(ui, "projector", label, "T", view.projector, view.toggle_projector)
 
     def fit(rect: FRect) -> None:
         ui.widgets.button("fit", rect.inflate(0, -10), view.fit, "Show the whole world", hint="0")

@@ -8,13 +8,16 @@ from pygame import FRect
 
 from bayesfilter_sim.viewer.graphics import theme
 from bayesfilter_sim.viewer.graphics.camera import Camera
+from bayesfilter_sim.viewer.graphics.canvas import spaced
 from bayesfilter_sim.viewer.panels import corridor, floor, layout, steps
 from bayesfilter_sim.viewer.panels.context import Context
+from bayesfilter_sim.viewer.playback import walls
 from bayesfilter_sim.viewer.playback.formatting import metres, percent, rounded
 
 # Seconds for which a kidnap is announced.
 ANNOUNCED = 2.5
 HINTS = ["Drag the robot to kidnap it", "click for a goal", "right-click for an obstacle"]
+PAINTING = ["Drag to paint walls", "right-drag to erase", "Shift for a line", "P to finish"]
 
 
 class Pane(NamedTuple):
@@ -63,7 +66,9 @@ def draw_pointer(ui: Context, panes: list[Pane]) -> None:
     pane = next((pane for pane in panes if at and pane.camera.rect.collidepoint(at)), None)
     if at is None or pane is None:
         return
-    if ui.view.carrying:
+    if ui.view.painting:
+        _draw_brush(ui, pane.camera, at)
+    elif ui.view.carrying:
         with ui.canvas.clipped(pane.camera.rect):
             ui.canvas.disc(at, 11, theme.TRUTH, 0.3)
             ui.canvas.ring(at, 11, theme.TRUTH, 2)
@@ -75,6 +80,17 @@ def draw_pointer(ui: Context, panes: list[Pane]) -> None:
         ui.canvas.tip(f"{text}  ·  at {place} m", at)
 
 
+def _draw_brush(ui: Context, camera: Camera, at: tuple[float, float]) -> None:
+    stroke = ui.view.stroke
+    erases = bool(stroke) and ui.view.erasing
+    radius = max(walls.brush_width(camera.plane.world, erases) * camera.zoom / 2, 2)
+    with ui.canvas.clipped(camera.rect):
+        if stroke:
+            dabs = spaced(camera.place(np.array(stroke)), radius / 3)
+            ui.canvas.dots(dabs, radius, theme.FLOOR if erases else theme.WALL)
+        ui.canvas.ring(at, radius, theme.TRUTH)
+
+
 def probe(ui: Context, pane: Pane, at: tuple[float, float]) -> str:
     """The probability under a point of the window, in words; nothing off the free floor."""
     point = pane.camera.under(at)
@@ -84,9 +100,11 @@ def probe(ui: Context, pane: Pane, at: tuple[float, float]) -> str:
     heatmap = display.heatmap
     if ui.snapshot.scenario.world.floor is None and display.breakdown:
         row = corridor.row_at(pane.camera, at[1])
+        if not steps.is_due(ui, row):
+            return ""
         heatmap = display.breakdown.heatmaps[row] or heatmap
         if row == steps.LIKELIHOOD:
-            fit = display.breakdown.heatmaps[row] is not None and not ui.snapshot.predicting
+            fit = display.breakdown.heatmaps[row] is not None
             return f"{percent(heatmap.at(point))} of the best likelihood" if fit else ""
     sides = dict.fromkeys(map(metres, heatmap.cell[: len(ui.snapshot.scenario.world.axes)]))
     return f"{percent(heatmap.at(point), 3)} in this cell of {' by '.join(sides)}"
@@ -104,8 +122,13 @@ def _title(ui: Context, pane: Pane, with_faults: bool) -> None:
     ui.status(name, left, y)
     faults = _faults(ui) if with_faults else []
     room = right - left - sum(canvas.width(fault, theme.LABEL) + 32 for fault in faults)
-    cells = ui.snapshot.scenario.world.floor and not ui.snapshot.displays[name].heatmap.smooth
-    if cells and "heat" in ui.view.layers and room > 150:
+    heatmap = ui.snapshot.displays[name].heatmap
+    if (
+        ui.snapshot.scenario.world.floor
+        and not heatmap.smooth
+        and ui.has_heat(heatmap)
+        and room > 150
+    ):
         left = floor.draw_colour_bar(ui, name, left + 16, y)
     for fault in faults:
         chip = FRect(0, y - 9, canvas.width(fault, theme.LABEL) + 28, 18).move_to(right=right)
@@ -118,7 +141,7 @@ def _title(ui: Context, pane: Pane, with_faults: bool) -> None:
 
 def _faults(ui: Context) -> list[str]:
     now = ui.snapshot.frame.time
-    events = ui.snapshot.result.events
+    events = [*ui.snapshot.result.events, *((now, event) for event in ui.snapshot.frame.events)]
     fresh = [
         e.type for time, e in events if e.began and not e.passing and 0 <= now - time < ANNOUNCED
     ]
@@ -139,7 +162,7 @@ def draw_legend(ui: Context, rect: FRect, camera: Camera) -> None:
     keys += [("estimate", name if names[1:] else "estimate", ui.colour(name)) for name in names]
     keys += [("readings", "readings", theme.READING), ("odometry", "odometry", theme.ODOMETRY)]
     x = rect.left + theme.PAD
-    for layer, label, colour in keys:
+    for layer, label, colour in () if ui.view.painting else keys:
         label = "dead reckoning" if layer == "odometry" and label in names else label
         if layer in ui.view.layers and x + 18 + canvas.width(label, theme.SMALL) < right:
             ends = np.array([(x, y + 0.5), (x + 13, y + 0.5)])
@@ -151,6 +174,7 @@ def draw_legend(ui: Context, rect: FRect, camera: Camera) -> None:
                 canvas.box(FRect(x, y - 1, 13, 3), colour, 1)
             x += 18 + canvas.text(label, (x + 18, y), theme.SMALL, theme.SOFT) + theme.PAD
     hints = HINTS[: 1 + len(world.axes)] if source.simulated else []
+    hints = PAINTING if ui.view.painting else hints
     while hints and canvas.width("  ·  ".join(hints), theme.SMALL) > right - x - 2 * theme.PAD:
         hints = hints[:-1]
     canvas.text("  ·  ".join(hints), ((x + right) / 2, y), theme.SMALL, theme.FAINT, align=0.5)

@@ -1,4 +1,4 @@
-"""The latest update, step by step: four small pictures, and a sentence."""
+"""The latest update, step by step: four pictures, and a sentence."""
 
 from pygame import FRect
 
@@ -33,16 +33,20 @@ def draw(ui: Context, rect: FRect) -> None:
 
     def everything() -> None:
         ui.canvas.fill(rect, theme.PANEL)
-        height = (rect.height - theme.PAD) // len(TITLES)
+        columns = 2 if ui.view.enlarged else 1
+        width = (rect.width - 10) // columns
+        height = (rect.height - theme.PAD) * columns // len(TITLES)
         for index, caption in enumerate(breakdown.words.captions):
-            slot = FRect(rect.left + 10, rect.top + 2 + index * height, rect.width - 20, height)
+            row, column = divmod(index, columns)
+            corner = rect.left + 10 + column * width, rect.top + 2 + row * height
+            slot = FRect(corner, (width - 10, height))
             draw_title(ui, index, caption, FRect(slot.topleft, (slot.width, 28)))
             picture = FRect(slot.left, slot.top + 26, slot.width, slot.height - 26)
             with ui.canvas.clipped(picture):
                 _picture(ui, index, Camera.fitting(ui.snapshot.plane, picture, breakdown.box))
             ui.canvas.frame(picture)
 
-    ui.canvas.cached("steps", (breakdown, ui.snapshot.predicting), rect, everything)
+    ui.canvas.cached("steps", (breakdown, ui.snapshot.predicting, ui.view.layers), rect, everything)
 
 
 def _picture(ui: Context, index: int, camera: Camera) -> None:
@@ -55,7 +59,10 @@ def _picture(ui: Context, index: int, camera: Camera) -> None:
         return
     colour = theme.READING if index == LIKELIHOOD else ui.colour()
     raster.draw_map(ui.canvas, camera, raster.floor_under(heatmap, colour), lettered=False)
-    raster.draw_heat(ui.canvas, camera, heatmap, colour)
+    if heatmap.particles is not None and "particles" in ui.view.layers:
+        raster.draw_particles(ui.canvas, camera, heatmap, colour)
+    else:
+        raster.draw_heat(ui.canvas, camera, heatmap, colour)
     speck = not heatmap.smooth and heatmap.cell.max() * camera.zoom < 2
     if speck and len(heatmap.values) and heatmap.peak * heatmap.cells > 1e3:
         # Seen from afar a sharp peak is a speck, so ring it.

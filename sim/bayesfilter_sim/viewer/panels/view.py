@@ -35,6 +35,15 @@ FURTHEST, NEAREST = 0.5, 1500
 class View:
     layers: frozenset[str] = frozenset(LAYERS)
     side_by_side: bool = False
+    projector: bool = False
+    """Whether the theme is light, with large text."""
+    charts: bool = True
+    enlarged: bool = False
+    """Whether the four pictures take the place of the world."""
+    painting: bool = False
+    stroke: list[tuple[float, float]] = field(default_factory=list)
+    """The points of the map plane through which a wall is being painted or erased."""
+    erasing: bool = False
     tab: str = TABS[0]
     scroll: int = 0
     """How many rows the sidebar is scrolled by."""
@@ -55,6 +64,21 @@ class View:
 
     def toggle_split(self) -> None:
         self.side_by_side = not self.side_by_side
+
+    def toggle_projector(self) -> None:
+        self.projector = not self.projector
+        self.charts = not self.projector  # Large text leaves little room.
+
+    def toggle_charts(self) -> None:
+        self.charts = not self.charts
+
+    def toggle_enlarged(self) -> None:
+        self.enlarged = not self.enlarged
+        self.painting = False
+
+    def toggle_painting(self) -> None:
+        self.painting = not self.painting
+        self.enlarged = False
 
     def toggle_follow(self) -> None:
         self.follow = not self.follow

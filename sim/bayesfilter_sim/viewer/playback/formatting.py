@@ -16,8 +16,15 @@ def rounded(value: float, digits: int = 2) -> str:
     return text.replace("-", "\N{MINUS SIGN}")
 
 
+def fixed(value: float, decimals: int) -> str:
+    """To so many decimals, and with no sign if that makes it zero."""
+    return f"{round(value, decimals) + 0.0:.{decimals}f}".replace("-", "\N{MINUS SIGN}")
+
+
 def percent(share: float, digits: int = 2) -> str:
     """A probability. One that is merely near 1 is never rounded up to it."""
+    if 0 < share < 1e-6:
+        return "<0.0001%"
     if 0.995 <= share < 0.9995:
         return f"{share:.1%}"
     return f"{rounded(100 * share, digits)}%"

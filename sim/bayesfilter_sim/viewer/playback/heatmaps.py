@@ -23,6 +23,9 @@ GAUSSIAN_CELLS = 61
 GAUSSIAN_REACH = 4.0
 # The probability within `Heatmap.credible_area`.
 CREDIBLE = 0.95
+# Beliefs on no more cells than this are described by their best cell, not by their area.
+FEW = 12
+SHOWN_PARTICLES = 4000
 
 
 class MapPlane:
@@ -79,6 +82,8 @@ class Heatmap:
     """Whether the cells are samples of a continuous density, to be drawn interpolated."""
     scale: float = 0.0
     """For a likelihood, its maximum, by which `values` have been divided."""
+    particles: Array | None = None
+    """Rows of a point and its weight over the mean weight, if the belief is made of particles."""
 
     @cached_property
     def uniform(self) -> float:
@@ -125,6 +130,10 @@ def heatmap_of(belief: Any, plane: MapPlane, cell: float) -> Heatmap:
         cell = getattr(belief, "cell", cell)
         sides = np.array([cell, cell if plane.world.floor else 1.0])
     points = plane.of(states)
+    particles = None
+    if hasattr(belief, "effective_size"):
+        particles = np.column_stack([points, weights * len(weights)])
+        particles = particles[:: len(particles) // (SHOWN_PARTICLES + 1) + 1]
     if len(points) and (plane.world.angles or not hasattr(belief, "space")):
         # Sum the weights in each cell. A complex number serves as a sortable (column, row).
         anchor = points[weights.argmax()]
@@ -133,7 +142,8 @@ def heatmap_of(belief: Any, plane: MapPlane, cell: float) -> Heatmap:
         points = anchor + sides * np.column_stack([keys.real, keys.imag])
         weights = np.bincount(where, weights).astype(np.float64)
     cells = max(plane.free_area / sides.prod(), 1.0)
-    return Heatmap(points, weights, sides, cells, getattr(belief, "elsewhere", 0.0))
+    elsewhere = getattr(belief, "elsewhere", 0.0)
+    return Heatmap(points, weights, sides, cells, elsewhere, particles=particles)
 
 
 def headings_of(belief: Any) -> Array:

@@ -8,16 +8,16 @@ import numpy as np
 from bayesfilter.robot.poses import relative
 from bayesfilter_sim.viewer.playback import heatmaps
 from bayesfilter_sim.viewer.playback.formatting import NBSP, metres, percent, rounded
-from bayesfilter_sim.viewer.playback.heatmaps import Heatmap, MapPlane
+from bayesfilter_sim.viewer.playback.heatmaps import FEW, Heatmap, MapPlane
 from bayesfilter_sim.viewer.playback.session import Update
 
 # A belief has jumped if its best cell had less than this share of the predicted peak.
 UNLIKELY = 1e-6
-# Beliefs on no more cells than this are described by their best cell, not by their area.
-FEW = 12
 # A scan does not fit if more than this share of its beams miss.
 MISFIT = 0.6
 PEAK = "peak "
+# A reading of at most this many characters is the caption of its likelihood.
+CAPTION = 15
 
 
 class Narration(NamedTuple):
@@ -39,17 +39,18 @@ def narrate(
     prior, predicted, posterior = maps
     names = list(dict.fromkeys(name for name, _ in update.state.readings))
     sensors = f"{len(names)} sensors" if names[1:] else "".join(names)
+    said = {each.sensor: each.text for each in update.readings}
+    caption = said[sensors] if sensors in said and len(said[sensors]) <= CAPTION else sensors
     moved = f"{_motion(update)} {_effect(prior, predicted, sizes[0], sizes[1])}"
     if update.step == 0:
         where = "everywhere alike" if prior.peak * prior.cells < 1.2 else f"at {sizes[0]}"
         innovate = sentence = f"Nothing has been read yet, and the belief starts {where}."
     elif names:
-        outcome = _outcome(update, readings, predicted, posterior, sizes[2], plane)
-        said = {each.sensor: each.text for each in update.readings}
+        outcome = _outcome(update, readings, predicted, posterior, sizes[1:], plane)
         full = ", ".join(f"{name} ({said[name]})" if name in said else name for name in names)
         brief = full if len(full) < 20 else " and ".join(names) if len(names) < 3 else sensors
-        if len(names) == 1 and names[0] in said.get(names[0], ""):
-            full = f'"{said[names[0]]}"'  # Avoids "door (a door)".
+        if caption != sensors:
+            full = f'"{caption}"'
             brief = f"reading {full}"
         innovate = f"Reading {full} {outcome}."
         sentence = f"{moved}, then {brief} {outcome}."
@@ -61,7 +62,7 @@ def narrate(
     else:
         innovate = "No reading came, so the prediction stands."
         sentence = f"{moved}, and no reading came to narrow it."
-    return Narration((sizes[0], sizes[1], sensors, sizes[2]), f"{moved}.", innovate, sentence)
+    return Narration((sizes[0], sizes[1], caption, sizes[2]), f"{moved}.", innovate, sentence)
 
 
 def _size(belief: Any, heatmap: Heatmap, by_area: bool) -> str:
@@ -96,16 +97,22 @@ def _effect(prior: Heatmap, predicted: Heatmap, before: str, after: str) -> str:
 
 
 def _outcome(
-    update: Update, readings: list[Any], before: Heatmap, after: Heatmap, size: str, plane: MapPlane
+    update: Update,
+    readings: list[Any],
+    before: Heatmap,
+    after: Heatmap,
+    sizes: list[str],
+    plane: MapPlane,
 ) -> str:
-    """What the readings did, as the rest of a sentence."""
+    """What the readings did, as the rest of a sentence. `sizes` describe `before` and `after`."""
+    size = sizes[1]
     state = update.state
     if state.innovations and not any(each.used for each in state.innovations):
         deviations = math.sqrt(max(each.nis for each in state.innovations))
         return f"was {rounded(deviations)} deviations off, so the gate refused it"
-    if readings and hasattr(state.belief, "space") and hasattr(state.predicted, "space"):
-        if state.belief is state.predicted:
-            return "was impossible under this belief, and was left out"
+    if readings and hasattr(state.belief, "space") and state.belief is state.predicted:
+        return "was impossible under this belief, and was left out"
+    if readings and hasattr(state.predicted, "space") and size.startswith(PEAK):
         best = after.best
         likelihood = np.exp(heatmaps.likelihood_of(readings, plane, best[None], state.estimate)[0])
         evidence = np.exp(state.belief.log_evidence - state.predicted.log_evidence)
@@ -123,9 +130,10 @@ def _outcome(
     if before.at(after.best) < UNLIKELY * before.peak and not after.smooth:
         jump = metres(math.dist(before.best, after.best))
         return f"moved the belief {jump}, to a far better fit"
-    if size.startswith(PEAK):
+    if size == sizes[0]:
+        verb = "left it at"
+    elif size.startswith(PEAK):
         verb = "raised it to" if after.peak > before.peak else "lowered it to"
-        verb = "left it at" if percent(after.peak) == percent(before.peak) else verb
-        return f"{verb} {size.removeprefix(PEAK)}"
-    verb = "narrowed it to" if after.credible_area < before.credible_area else "left it at"
-    return f"{verb} {size}"
+    else:
+        verb = "narrowed it to" if after.credible_area < before.credible_area else "widened it to"
+    return f"{verb} {size.removeprefix(PEAK)}"

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from bayesfilter_sim.viewer.playback.file_watcher import FileWatcher
 from bayesfilter_sim.viewer.playback.request import PlaybackRequest
-from bayesfilter_sim.viewer.playback.sources import Source
+from bayesfilter_sim.viewer.playback.sources import ScenarioSource, Source
+from bayesfilter_sim.viewer.playback.walls import Stroke
 from bayesfilter_sim.viewer.playback.worker import Worker
 
 if TYPE_CHECKING:
@@ -122,6 +123,10 @@ class Player:
         """Add a fault or an action, and take the step in which it happens."""
         self._commands.append(partial(self._intervene, entry))
 
+    def paint(self, stroke: Stroke | None) -> None:
+        """Start again with a stroke added to the floor, or with None, the last one taken back."""
+        self._commands.append(partial(self._paint, stroke))
+
     def save(self) -> None:
         self._commands.append(self._save)
 
@@ -205,17 +210,24 @@ class Player:
             self._intervened = True
             self._submit(partial(self.session.go_to, self.request.step))
 
+    def _paint(self, stroke: Stroke | None) -> None:
+        source = self.source
+        if isinstance(source, ScenarioSource) and (stroke or source.strokes):
+            strokes = (*source.strokes, stroke) if stroke else source.strokes[:-1]
+            notice = "The run starts again on the new floor. Ctrl+S saves it, and Ctrl+Z undoes."
+            self._open(source._replace(strokes=strokes), self.request.playing, notice)
+
     def _save(self) -> None:
         assert self.session is not None
         try:
-            path = self.source.save(self.session.run)
+            written = self.source.save(self.session.run)
         except (ValueError, OSError) as error:
             self.notify(f"Nothing was saved: {error}")
         else:
-            self.notify(f"Saved as {path}. The commands watch and test replay it.")
+            self.notify(f"Saved as {written}. The commands watch and test replay it.")
 
     def _open(self, source: Source, playing: bool = True, notice: str = "") -> None:
-        focus = self.request.focus if source == self.source else ""
+        focus = self.request.focus if source.path == self.source.path else ""
         request = PlaybackRequest(playing=playing, focus=focus)
 
         def job() -> "tuple[Session, DisplaySnapshot, list[Path]]":
@@ -230,6 +242,8 @@ class Player:
             self.session, self.snapshot, files = opened
             self.watcher.follow(files)
             self.source = source
+            if source.path == self.first_source.path:
+                self.first_source = source  # Coming back to it keeps its painted walls.
             self.error = None
             self._backlog = 0.0
             self._intervened = False

@@ -55,6 +55,8 @@ class Recent(NamedTuple):
     with_readings: dict[str, Update]
     """Each filter's last update that had a reading."""
     readings: tuple[ReceivedReading, ...]
+    frames: tuple[Frame, ...] = ()
+    """The step before this one, if there was one, and this one."""
 
     def after(self, frame: Frame) -> "Recent":
         updates = dict(self.updates)
@@ -71,7 +73,34 @@ class Recent(NamedTuple):
                     with_readings[name] = update
         estimates = {name: state.estimate for name, state in frame.filters.items()}
         fresh = [ReceivedReading(frame.time, each, estimates) for each in frame.readings]
-        return Recent(updates, with_readings, (*self.readings[-KEPT_READINGS:], *fresh))
+        received = *self.readings[-KEPT_READINGS:], *fresh
+        return Recent(updates, with_readings, received, (*self.frames[-1:], frame))
+
+
+class CachedResult:
+    """A trace's result, which is slow to compute in a long run."""
+
+    def __init__(self) -> None:
+        self.result: Result | None = None
+        self.version = object()
+        """A token that changes whenever `result` does."""
+        self._due = 0.0
+
+    def up_to(self, trace: Trace, steps: int, exact: bool) -> Result:
+        """Unless `exact`, the result may be of fewer steps, to save time."""
+        start = time.perf_counter()
+        result = self.result
+        due = exact or start > self._due
+        if result is None or len(result.time) > steps or (due and len(result.time) < steps):
+            # Thread time, since wall time would include the drawing on the window's thread.
+            before = time.thread_time()
+            result = self.result = trace.up_to(steps)
+            _ = result.verdicts, result.settled, result.diagnoses  # Fill their caches here.
+            self.version = object()
+            # The wait is capped, since the first result is slow only because of its imports.
+            longest = min(0.25 + steps / 2000, 5.0)
+            self._due = start + min((time.thread_time() - before) / RESULT_SHARE, longest)
+        return result
 
 
 class Session:
@@ -86,9 +115,9 @@ class Session:
         self.last_step = limits.STEPS if run.scenario.source.simulated else run.scenario.steps
         self._spacing = 8
         self._needs_restore = False
-        self._result: Result | None = None
-        self._result_due = 0.0
-        self.result_version = object()
+        self.first_entropies = {name: state.entropy for name, state in run.frame.filters.items()}
+        self.furthest = CachedResult()
+        self._rewound = CachedResult()
 
     @property
     def step(self) -> int:
@@ -124,23 +153,19 @@ class Session:
         self.checkpoints = {at: kept for at, kept in self.checkpoints.items() if at <= self.step}
         if self.trace.steps > self.step:
             self.trace.add(self.run.frame)
-        self._result = None
+        self.furthest.result = self._rewound.result = None
 
-    def result(self, exact: bool) -> Result:
-        """The run up to the furthest step reached. Unless `exact`, it may lag, to save time."""
-        start = time.perf_counter()
-        result = self._result
-        due = exact or start > self._result_due
-        if result is None or (due and len(result.time) != self.trace.steps):
-            # Thread time, since wall time would include the drawing on the window's thread.
-            before = time.thread_time()
-            result = self._result = self.trace.result()
-            _ = result.verdicts, result.settled, result.diagnoses  # Fill their caches here.
-            self.result_version = object()
-            # The wait is capped, since the first result is slow only because of its imports.
-            longest = min(0.25 + self.trace.steps / 2000, 5.0)
-            self._result_due = start + min((time.thread_time() - before) / RESULT_SHARE, longest)
-        return result
+    def results(self, predicting: bool, exact: bool) -> tuple[Result, Result]:
+        """The run up to the furthest step reached, and up to this one.
+
+        A step that is only `predicting` is not counted. Unless `exact`, both may lag.
+        """
+        shown = self.step - predicting
+        if self.step == self.trace.steps:
+            result = self.furthest.up_to(self.trace, shown, exact)
+            return result, result
+        furthest = self.furthest.up_to(self.trace, self.trace.steps, exact)
+        return furthest, self._rewound.up_to(self.trace, shown, exact)
 
     def _advance(self) -> None:
         # A step that raises leaves the world ahead of its filters, so `go_to` must then restore.
@@ -169,9 +194,9 @@ def _require_drawable(frame: Frame) -> None:
 
 
 def _bytes(frame: Frame) -> int:
-    """Roughly what a checkpoint holds: a prior, a prediction and a posterior for each filter."""
+    """Roughly what a checkpoint holds: the beliefs of each filter in two steps."""
     total = 1
     for state in frame.filters.values():
         space = getattr(state.belief, "space", None)
-        total += 24 * space.size if space else 96 * len(getattr(state.belief, "weights", ()))
+        total += 40 * space.size if space else 160 * len(getattr(state.belief, "weights", ()))
     return total

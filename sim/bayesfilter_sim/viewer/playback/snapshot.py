@@ -10,19 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesfilter.protocols import Array
+from bayesfilter.robot import Localizer
 from bayesfilter_sim.frames import Frame, Marks
 from bayesfilter_sim.metrics.result import Result
 from bayesfilter_sim.metrics.verdicts import NEVER, Verdict
 from bayesfilter_sim.scenario.loading import Scenario
-from bayesfilter_sim.viewer.playback import heatmaps
+from bayesfilter_sim.viewer.playback import halfway, heatmaps
 from bayesfilter_sim.viewer.playback.breakdown import MeanAndCov, UpdateBreakdown, break_down
 from bayesfilter_sim.viewer.playback.heatmaps import Heatmap, MapPlane
 from bayesfilter_sim.viewer.playback.request import PlaybackRequest
 from bayesfilter_sim.viewer.playback.session import Session
 
-SHOWN_PARTICLES = 4000
-# A particle with less than this fraction of the largest weight is not drawn.
-WEIGHTLESS = 1e-6
 # Seconds for which a slow sensor's reading stays on show while playing, so that it does not blink.
 LINGER = 0.7
 # Seconds over which position fixes fade.
@@ -34,7 +32,8 @@ class FilterDisplay(NamedTuple):
 
     heatmap: Heatmap
     headings: Array | None
-    particles: Array | None
+    cov: Array
+    """Of the whole belief about the estimate. A `Localizer`'s own covers only its best place."""
     ellipse: MeanAndCov | None
     marks: list[Marks]
     """Each sensor's latest reading, as seen from the estimate."""
@@ -48,9 +47,15 @@ class DisplaySnapshot:
     scenario: Scenario
     plane: MapPlane
     frame: Frame
+    """While `predicting`, it is as it stood before its readings."""
     reached: int
     """The furthest step so far."""
     result: Result
+    """The run up to there."""
+    judged: Result
+    """The run up to what is shown."""
+    first_entropies: dict[str, float]
+    """Each filter's entropy at step 0, which a `Result` does not hold."""
     result_version: object
     """A token that changes whenever `result` does, as a cache key for the charts."""
     focus: str
@@ -73,19 +78,23 @@ class DisplaySnapshot:
         return max(self.scenario.duration, self.frame.time, *self.result.time[-1:], 1e-9)
 
     def entropy(self, name: str) -> Array:
-        """A filter's entropy at each step, over the cells of the first grid if the run has one.
+        """A filter's entropy at each step from 0."""
+        entropies = np.append(self.first_entropies[name], self.result.filters[name].entropy)
+        return np.asarray(entropies + self.entropy_offset(name))
+
+    def entropy_offset(self, name: str) -> float:
+        """What makes a filter's entropy one over the cells of the first grid, if there is one.
 
         A density's entropy depends on the unit of length, so comparing filters needs a common cell.
         """
         states = self.frame.filters
-        entropy = self.result.filters[name].entropy
         cells = {key: size for key, each in states.items() if (size := _cell_size(each.belief))}
-        return entropy + math.log(cells.get(name, 1.0) / next(iter(cells.values()), 1.0))
+        return math.log(cells.get(name, 1.0) / next(iter(cells.values()), 1.0))
 
     def is_pending(self, verdict: Verdict) -> bool:
         """Whether later steps could change a verdict. Past the end, only one of "never" can."""
-        beyond = len(self.result.time) - self.scenario.steps
-        if beyond == 0 or (verdict.filter, verdict.key) in self.result.settled:
+        beyond = len(self.judged.time) - self.scenario.steps
+        if beyond == 0 or (verdict.filter, verdict.key) in self.judged.settled:
             return False
         return beyond < 0 or verdict.measured == NEVER
 
@@ -97,13 +106,15 @@ def _cell_size(belief: Any) -> float | None:
 
 
 def take_snapshot(session: Session, request: PlaybackRequest, exact: bool) -> DisplaySnapshot:
-    """The session's current step. `exact` is as for `Session.result`."""
+    """The session's current step. `exact` is as for `Session.results`."""
     frame = session.run.frame
     focus = request.focus if request.focus in frame.filters else next(iter(frame.filters))
     predicting = request.predicting and frame.filters[focus].updated and frame.step > 0
     plane = heatmaps.plane_of(session.run.world)
+    if predicting:
+        frame = halfway.before_readings(session.recent.frames[0], frame, plane.world)
     displays = {
-        name: _filter_display(session, plane, name, name == focus, predicting, request.playing)
+        name: _filter_display(session, frame, name, name == focus, predicting, request.playing)
         for name in frame.filters
     }
     fixes = [
@@ -113,35 +124,40 @@ def take_snapshot(session: Session, request: PlaybackRequest, exact: bool) -> Di
         if observation.values.size <= 2
         for point in observation.marks(estimates[focus]).points
     ]
-    scenario = session.run.scenario
-    result = session.result(exact)
-    reached = session.trace.steps
-    version = session.result_version
+    result, judged = session.results(predicting, exact)
     return DisplaySnapshot(
-        scenario, plane, frame, reached, result, version, focus, predicting, displays, fixes
+        session.run.scenario,
+        plane,
+        frame,
+        session.trace.steps,
+        result,
+        judged,
+        session.first_entropies,
+        session.furthest.version,
+        focus,
+        predicting,
+        displays,
+        fixes,
     )
 
 
 def _filter_display(
-    session: Session, plane: MapPlane, name: str, focused: bool, predicting: bool, playing: bool
+    session: Session, frame: Frame, name: str, focused: bool, predicting: bool, playing: bool
 ) -> FilterDisplay:
-    frame = session.run.frame
+    plane = heatmaps.plane_of(session.run.world)
     recent = session.recent
     state = frame.filters[name]
     spec = frame.settings.filters[name]
     cell = getattr(spec, "cell", 0.1)
-    ellipse: MeanAndCov | None = MeanAndCov(state.estimate, state.cov)
-    belief: Any = state.predicted if predicting else state.belief
-    if belief is None:
-        belief = ellipse
+    cov = state.cov
+    if isinstance(state.memory, Localizer) and state.status != "localized" and focused:
+        cov = halfway.spread_about(state.estimate, state.belief, plane.world)
+    ellipse: MeanAndCov | None = MeanAndCov(state.estimate, cov)
+    belief: Any = ellipse if state.belief is None else state.belief
     if heatmaps.is_gaussian(belief):
         ellipse = MeanAndCov(np.asarray(belief.mean), np.asarray(belief.cov))
-    elif predicting or state.status != "localized":
+    elif state.status != "localized":
         ellipse = None  # One ellipse round several places would mislead.
-    particles = None
-    if hasattr(belief, "effective_size"):
-        particles = belief.states[belief.weights >= WEIGHTLESS * belief.weights.max()]
-        particles = particles[:: len(particles) // (SHOWN_PARTICLES + 1) + 1]
     breakdown = None
     if focused or plane.world.floor is None:
         update = recent.with_readings.get(name)
@@ -161,4 +177,4 @@ def _filter_display(
         if received.observation.sensor in used and frame.time - received.time <= oldest
     }
     marks = [each.observation.marks(each.estimates[name]) for each in latest.values()]
-    return FilterDisplay(heatmap, headings, particles, ellipse, marks, breakdown)
+    return FilterDisplay(heatmap, headings, cov, ellipse, marks, breakdown)

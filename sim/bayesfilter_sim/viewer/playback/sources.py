@@ -1,8 +1,11 @@
 """Where a run comes from: a scenario file or a log. The simulator loads only when one opens."""
 
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from bayesfilter_sim.viewer.playback.walls import Stroke, painted
 
 if TYPE_CHECKING:
     from bayesfilter.robot import Localizer
@@ -12,32 +15,42 @@ if TYPE_CHECKING:
 class ScenarioSource(NamedTuple):
     path: Path
     seed: int | None = None
+    strokes: tuple[Stroke, ...] = ()
+    """The walls painted since the file was opened."""
 
     def open(self) -> "Run":
         from bayesfilter_sim.engine.runner import Run
+        from bayesfilter_sim.scenario.loading import load_scenario
 
-        return Run(self.path, self.seed)
+        return Run(painted(load_scenario(self.path), self.strokes), self.seed)
 
     def files(self, run: "Run") -> list[Path]:
         """The files to reload on."""
         return run.scenario.inputs
 
-    def save(self, run: "Run") -> Path:
-        """Write a scenario that replays the run, in the current folder and under a new name."""
-        scenario, stem = run.as_scenario(), self.path.stem.partition("-saved")[0]
+    def save(self, run: "Run") -> str:
+        """Write a scenario that replays the run, in the current folder and under a new name.
+
+        Returns what was written, in words.
+        """
+        from bayesfilter_sim.scenario.packing import extras_of, pack
+
+        scenario = run.as_scenario()
+        stem = self.path.stem.partition("-saved")[0]
         for number in count(1):
             path = Path(f"{stem}-saved-{number}.toml")
-            try:
-                path.touch(exist_ok=False)
-            except FileExistsError:
-                continue
-            break
+            with suppress(FileExistsError):
+                if not extras_of(path).exists():
+                    path.touch(exist_ok=False)
+                    break
         try:
-            scenario.save(path)
+            pack(scenario, path, painted=bool(self.strokes))
         except BaseException:
             path.unlink()
             raise
-        return path
+        return (
+            f"{path}, with the folder {extras_of(path)}" if extras_of(path).exists() else str(path)
+        )
 
 
 class LogSource(NamedTuple):
@@ -57,7 +70,7 @@ class LogSource(NamedTuple):
     def files(self, run: "Run") -> list[Path]:
         return []
 
-    def save(self, run: "Run") -> Path:
+    def save(self, run: "Run") -> str:
         raise ValueError("for that, watch a scenario that names this log as world.log.")
 
 
