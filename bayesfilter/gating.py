@@ -184,7 +184,7 @@ def _distance(belief: Any, mean: Array, reading: Any) -> tuple[bytes, float]:
     seen = ~np.isnan(residual)
     stds = np.linalg.norm(np.hstack([spread, noise]), axis=1)[seen]
     stds[stds == 0] = 1.0
-    shift = np.linalg.lstsq(spread[seen] / stds[:, None], residual[seen] / stds)[0]
+    shift = np.linalg.lstsq(spread[seen] / stds[:, None], residual[seen] / stds, rcond=None)[0]
     length = math.hypot(*shift)
     return spread[seen].any(axis=0).tobytes(), length * length
 

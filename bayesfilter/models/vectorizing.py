@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesfilter._compat import has_handlers
 from bayesfilter.protocols import Array
 
 NUMBERS = (float, int, np.generic)
@@ -135,7 +136,7 @@ class Traced:
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
         module = str(frame.f_globals.get("__name__"))
-        if not frame.f_code.co_exceptiontable or module.startswith(("numpy.", "importlib.")):
+        if not has_handlers(frame.f_code) or module.startswith(("numpy.", "importlib.")):
             return None
         self.has_handlers = True
         frame.f_trace_lines = False

@@ -156,7 +156,11 @@ def _particle_offsets(belief: Particles, probability: float) -> Array:
     for axis, _, period in belief.loops:
         offsets[:, axis] = wrap(offsets[:, axis], period)
     tails = [(1 - probability) / 2, (1 + probability) / 2]
-    return np.asarray(np.quantile(offsets, tails, 0, method="inverted_cdf", weights=belief.weights))
+    # np.quantile takes weights only from numpy 2.
+    order = np.argsort(offsets, axis=0)
+    cumulative = np.cumsum(belief.weights[order], axis=0)
+    ranks = np.array([np.argmax(cumulative >= tail * cumulative[-1], axis=0) for tail in tails])
+    return np.take_along_axis(np.take_along_axis(offsets, order, 0), ranks, 0)
 
 
 def _shown(components: Any, names: Sequence[str] | None, size: int) -> tuple[int, ...]:
