@@ -12,17 +12,14 @@ from bayesfilter.protocols import Array
 from bayesfilter.robot.logs.bag_files import CLOUD, ECHOES, LASERS, Bag
 from bayesfilter.robot.logs.bag_odometry import BASES
 from bayesfilter.robot.logs.bag_robot import Robot
-from bayesfilter.robot.logs.headers import frame_name, leaf, stamp_of, topic_name
-from bayesfilter.robot.logs.limits import CLOCK_STEP, check_angles
+from bayesfilter.robot.logs.headers import check_scan, frame_name, leaf, stamp_of, topic_name
+from bayesfilter.robot.logs.limits import CLOCK_STEP, MAX_SCAN_SECONDS, MAX_TILT_DEGREES
 from bayesfilter.robot.logs.options import BagOptions
 from bayesfilter.robot.logs.scans import LaserGeometry
 from bayesfilter.robot.logs.slices import cloud_points, level_slice, scan_points
 from bayesfilter.robot.logs.transforms import Transform
-from bayesfilter.robot.models.laser import MAX_BEAMS
 
-MAX_TILT_DEGREES = 20
-# `time_increment` is ignored if it makes a scan last longer than either of these.
-MAX_SCAN_SECONDS = 1.0
+# `time_increment` is ignored if it makes a scan last longer than this many periods.
 MAX_SCAN_PERIODS = 2.0
 # A laser's frame, period and clock are judged by this many of its first scans.
 FIRST_SCANS = 20
@@ -133,12 +130,7 @@ class LaserTopic:
         start, step = message.angle_min, message.angle_increment
         low, high = message.range_min, message.range_max
         beams = len(message.ranges)
-        if beams > MAX_BEAMS:
-            raise ValueError(f"has {beams:,} beams; the limit is {MAX_BEAMS:,}")
-        if beams:
-            check_angles(start, step, beams)
-            if not 0 <= low < high:
-                raise ValueError(f"has range_min {low:g} and range_max {high:g}")
+        check_scan(message)
         if self._kind == ECHOES:
             ranges = np.array(
                 [_last_echo(beam.echoes.tolist(), low, high) for beam in message.ranges]

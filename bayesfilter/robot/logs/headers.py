@@ -1,10 +1,14 @@
-"""The frames, stamps and poses in ROS messages, whether they come from a bag or from rclpy."""
+"""The frames, stamps, poses and maps in ROS messages, whether from a bag or from rclpy."""
 
 import math
 from typing import Any
 
-from bayesfilter.robot.logs.limits import MAX_COORDINATE
+import numpy as np
+
+from bayesfilter.robot.logs.limits import MAX_COORDINATE, check_angles
 from bayesfilter.robot.logs.transforms import Transform
+from bayesfilter.robot.maps.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
+from bayesfilter.robot.models.laser import MAX_BEAMS
 
 
 def topic_name(name: str) -> str:
@@ -35,3 +39,30 @@ def transform_of(position: Any, rotation: Any) -> Transform | None:
         return None
     quaternion = rotation.x / norm, rotation.y / norm, rotation.z / norm, rotation.w / norm
     return Transform(position.x, position.y, position.z, *quaternion)
+
+
+def map_of(message: Any) -> OccupancyMap:
+    """The map in a nav_msgs/OccupancyGrid. A malformed one raises ValueError."""
+    info = message.info
+    if len(message.data) != info.width * info.height:
+        raise ValueError(f"it has {len(message.data):,} cells for {info.width} x {info.height}")
+    corner = info.origin.position
+    # Some publishers leave the orientation at all zeros, and mean no turn.
+    origin = transform_of(corner, info.origin.orientation)
+    cells = np.asarray(message.data).reshape(info.height, info.width)
+    cells = np.where((cells >= FREE) & (cells <= OCCUPIED), cells, np.int8(UNKNOWN))
+    # The resolution is sent as a float32, and 0.05 should stay 0.05.
+    resolution = float(str(np.float32(info.resolution)))
+    return OccupancyMap(cells, resolution, origin.flat() if origin else (corner.x, corner.y, 0.0))
+
+
+def check_scan(message: Any) -> None:
+    """Raise ValueError for a sensor_msgs/LaserScan whose size, angles or limits make no sense."""
+    beams = len(message.ranges)
+    if beams > MAX_BEAMS:
+        raise ValueError(f"has {beams:,} beams; the limit is {MAX_BEAMS:,}")
+    if beams:
+        check_angles(message.angle_min, message.angle_increment, beams)
+        low, high = message.range_min, message.range_max
+        if not 0 <= low < high:
+            raise ValueError(f"has range_min {low:g} and range_max {high:g}")

@@ -6,6 +6,10 @@ import math
 MAX_COORDINATE = 1e9
 # No message is this many seconds late. Stamps that are further apart come from different clocks.
 CLOCK_STEP = 10.0
+# A planar laser that is tilted further sees the floor or the ceiling.
+MAX_TILT_DEGREES = 20
+# `time_increment` is ignored if it makes a scan last longer.
+MAX_SCAN_SECONDS = 1.0
 
 
 def check_angles(start: float, step: float, beams: int) -> None:
