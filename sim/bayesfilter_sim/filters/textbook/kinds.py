@@ -23,7 +23,7 @@ from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World
 
 # The range in which the largest of a student's weights must lie for them to be drawn.
-DRAWN_WEIGHTS = 1e-200, 1e200
+DRAWN_WEIGHTS = 1e-140, 1e140
 
 
 class TextbookKalmanSpec(TextbookSpec):

@@ -123,9 +123,11 @@ def _pose(ui: Context, headings: Array, rect: FRect) -> None:
     for index, (name, value, std) in enumerate(values):
         y = centre[1] + (index - 1) * 19
         decimals = 2 if std < 9.95 else 0
-        text = f"{fixed(value, decimals)} ± {fixed(std, decimals)}"
+        parts = [fixed(value, decimals), fixed(std, decimals)]
         if name == "heading":
-            text = f"{fixed(math.degrees(value), 0)} ± {rounded(round(math.degrees(std), 1))}°"
+            parts = [fixed(math.degrees(value), 0), rounded(round(math.degrees(std), 1))]
+        text = " ± ".join(parts[:1] if ui.snapshot.poses_only else parts)
+        text += "°" if name == "heading" else ""
         ui.canvas.text(name, (rect.left + 2 * ROSE + 14, y), theme.SMALL, theme.FAINT)
         ui.canvas.text(text, (rect.right, y), theme.BODY, align=1)
 

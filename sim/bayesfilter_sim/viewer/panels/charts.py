@@ -52,7 +52,8 @@ def _length(length: float) -> str:
 def _error_now(snapshot: "DisplaySnapshot") -> str:
     frame = snapshot.frame
     variances = np.linalg.eigvalsh(snapshot.displays[snapshot.focus].cov[:2, :2])
-    claim = f"claims {_length(3 * math.sqrt(max(variances[-1], 0)))}"
+    bound = "no bound" if snapshot.poses_only else _length(3 * math.sqrt(max(variances[-1], 0)))
+    claim = f"claims {bound}"
     if frame.truth is None:
         return claim
     error = snapshot.plane.world.difference(frame.filters[snapshot.focus].estimate, frame.truth)

@@ -11,7 +11,7 @@ from bayesfilter_sim.viewer.graphics.camera import Camera
 from bayesfilter_sim.viewer.graphics.theme import Colour
 from bayesfilter_sim.viewer.panels import steps
 from bayesfilter_sim.viewer.panels.context import Context
-from bayesfilter_sim.viewer.panels.steps import LIKELIHOOD, POSTERIOR
+from bayesfilter_sim.viewer.panels.steps import LIKELIHOOD, POSTERIOR, PREDICTED, PRIOR
 from bayesfilter_sim.viewer.playback.formatting import percent, rounded
 from bayesfilter_sim.viewer.playback.heatmaps import FEW, Heatmap
 
@@ -42,13 +42,15 @@ def row_at(camera: Camera, y: float) -> int:
 
 def draw(ui: Context, camera: Camera, names: list[str]) -> None:
     canvas = ui.canvas
-    breakdown = ui.snapshot.displays[names[-1]].breakdown
+    displays = ui.snapshot.displays
+    breakdown = displays[names[-1]].breakdown
     assert breakdown is not None
     left, right = camera.place(camera.plane.box)[:, 0].clip(camera.rect.left, camera.rect.right)
     _hall(ui, camera, names, left, right)
-    prior, predicted, _, posterior = breakdown.heatmaps
+    stages = {name: each.heatmaps for name in names if (each := displays[name].breakdown)}
+    beliefs = [index for index in (PRIOR, PREDICTED, POSTERIOR) if steps.is_due(ui, index)]
     highest = _axis_top(
-        [prior, predicted] if ui.snapshot.predicting else [prior, predicted, posterior]
+        [heatmap for name in names[::-1] for index in beliefs if (heatmap := stages[name][index])]
     )
     for index, (row, heatmap) in enumerate(zip(_rows(camera), breakdown.heatmaps, strict=True)):
         title = FRect(camera.rect.left + 14, row.top, camera.rect.width - 28, TITLE)
@@ -67,9 +69,9 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
             if not (index == LIKELIHOOD or heatmap.smooth or heatmap.cells <= FEW):
                 axis = f"axis to {percent(top)}"
                 canvas.text(axis, (title.right - 84, title.centery), theme.SMALL, theme.FAINT, 1)
-        if index == POSTERIOR and steps.is_due(ui, index):
-            for name in names[:-1]:
-                _outline(ui, camera, plot, name, highest)
+        for name in names[:-1] if index in beliefs else ():
+            if other := stages[name][index]:
+                _outline(ui, camera, plot, other, highest, ui.colour(name))
         canvas.rule(plot.bottomleft, plot.bottomright, theme.HOVERED)
         if "truth" in ui.view.layers and breakdown.update.truth is not None and index:
             x = camera.show(breakdown.update.truth)[0]
@@ -168,10 +170,11 @@ def _bars(
             ui.canvas.text(label, at, theme.LABEL, ink)
 
 
-def _outline(ui: Context, camera: Camera, plot: FRect, name: str, highest: float) -> None:
-    heatmap = ui.snapshot.displays[name].heatmap
+def _outline(
+    ui: Context, camera: Camera, plot: FRect, heatmap: Heatmap, highest: float, colour: Colour
+) -> None:
     order = np.argsort(heatmap.points[:, 0])[:: len(heatmap.values) // 1000 + 1]
     heights = (heatmap.values[order] / heatmap.cell[0] / highest).clip(0, 1) * (plot.height - 2)
     curve = np.column_stack([camera.place(heatmap.points[order])[:, 0], plot.bottom - heights])
     with ui.canvas.clipped(plot):
-        ui.canvas.line(curve, ui.colour(name), 2)
+        ui.canvas.line(curve, colour, 2)

@@ -97,6 +97,8 @@ def probe(ui: Context, pane: Pane, at: tuple[float, float]) -> str:
     display = ui.snapshot.displays[pane.names[-1]]
     if not ui.snapshot.plane.is_free(point[None])[0]:
         return ""
+    if ui.snapshot.poses_only:
+        return ""
     heatmap = display.heatmap
     if ui.snapshot.scenario.world.floor is None and display.breakdown:
         row = corridor.row_at(pane.camera, at[1])

@@ -52,9 +52,10 @@ def draw(ui: Context, rect: FRect) -> None:
 def _picture(ui: Context, index: int, camera: Camera) -> None:
     breakdown = ui.snapshot.breakdown
     heatmap = breakdown.heatmaps[index]
-    if heatmap is None or not is_due(ui, index):
+    if heatmap is None or ui.snapshot.poses_only or not is_due(ui, index):
         ui.canvas.fill(camera.rect, theme.STAGE)
         text = "no reading" if is_due(ui, index) else "step again to see it"
+        text = "not in a file of poses" if ui.snapshot.poses_only else text
         ui.canvas.text(text, camera.rect.center, theme.SMALL, theme.FAINT, align=0.5)
         return
     colour = theme.READING if index == LIKELIHOOD else ui.colour()

@@ -33,6 +33,10 @@ def narrate(
     update: Update, beliefs: list[Any], maps: list[Heatmap], readings: list[Any], plane: MapPlane
 ) -> Narration:
     """`beliefs` are the prior, the prediction and the posterior, and `maps` their heat maps."""
+    if update.poses_only:
+        moved = f"{_motion(update)}, by the odometry."
+        given = "The pose comes from a file." if update.state.hypotheses else "There is no pose."
+        return Narration(("", "", "", ""), moved, given, f"{moved} {given}")
     sharp = all(each.credible_area <= FEW * each.cell.prod() for each in maps)
     by_area = plane.world.floor is not None and not sharp
     sizes = [_size(belief, each, by_area) for belief, each in zip(beliefs, maps, strict=True)]
@@ -112,7 +116,9 @@ def _outcome(
         return f"was {rounded(deviations)} deviations off, so the gate refused it"
     if readings and hasattr(state.belief, "space") and state.belief is state.predicted:
         return "was impossible under this belief, and was left out"
-    if readings and hasattr(state.predicted, "space") and size.startswith(PEAK):
+    # Bayes' theorem need not hold of a student's solution that differs from the textbook.
+    bayesian = not any(each.difference for each in state.comparisons.values())
+    if bayesian and readings and hasattr(state.predicted, "space") and size.startswith(PEAK):
         best = after.best
         likelihood = np.exp(heatmaps.likelihood_of(readings, plane, best[None], state.estimate)[0])
         evidence = np.exp(state.belief.log_evidence - state.predicted.log_evidence)
@@ -127,7 +133,7 @@ def _outcome(
         return f"did not fit: from the estimate, {missed:.0%} of the beams miss the map's walls"
     if state.status == "lost":
         return "fitted badly, so the filter is lost"
-    if before.at(after.best) < UNLIKELY * before.peak and not after.smooth:
+    if bayesian and before.at(after.best) < UNLIKELY * before.peak and not after.smooth:
         jump = metres(math.dist(before.best, after.best))
         return f"moved the belief {jump}, to a far better fit"
     if size == sizes[0]:

@@ -38,6 +38,8 @@ class Update:
     truth: Array | None
     odometry: tuple[Pose, Pose]
     """The odometry poses at the update before, and at this one."""
+    poses_only: bool
+    """Whether the filter is a file of poses, which has no beliefs and no covariance to show."""
 
 
 class ReceivedReading(NamedTuple):
@@ -65,9 +67,18 @@ class Recent(NamedTuple):
             if state.updated or name not in updates:
                 since = updates[name].odometry[1] if name in updates else frame.odometry
                 odometry = since, frame.odometry
-                used = frame.settings.filters[name].uses(frame.settings)
+                spec = frame.settings.filters[name]
+                used = spec.uses(frame.settings)
                 readings = tuple(each for each in frame.readings if each.sensor in used)
-                update = Update(frame.step, frame.time, state, readings, frame.truth, odometry)
+                update = Update(
+                    frame.step,
+                    frame.time,
+                    state,
+                    readings,
+                    frame.truth,
+                    odometry,
+                    not spec.runs_here,
+                )
                 updates[name] = update
                 if state.readings:
                     with_readings[name] = update

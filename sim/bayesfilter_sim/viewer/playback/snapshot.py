@@ -73,6 +73,11 @@ class DisplaySnapshot:
         return breakdown
 
     @property
+    def poses_only(self) -> bool:
+        """Whether the filter in front is a file of poses."""
+        return self.breakdown.update.poses_only
+
+    @property
     def span(self) -> float:
         """The seconds on the time axis."""
         return max(self.scenario.duration, self.frame.time, *self.result.time[-1:], 1e-9)
