@@ -104,14 +104,16 @@ def test_expectations_are_in_words(watch):
 def test_the_default_belief_narrows_slowly_blurs_sharpens_and_is_kidnapped(watch):
     screen = watch("rooms")
     areas = {}
+    blurs = []
     for step in range(2, 42, 3):
         screen.go_to(step)
         prior, predicted, _, posterior = screen.snapshot.breakdown.heatmaps
-        assert prior.credible_area < predicted.credible_area
+        blurs.append(predicted.credible_area / prior.credible_area)
         areas[screen.frame.time] = predicted.credible_area, posterior.credible_area
         assert screen.frame.time > 10 or screen.frame.filters["grid"].status != "localized"
     assert np.mean([after < before for before, after in areas.values()]) > 0.8
-    assert areas[1][1] > 40 > areas[4][1] > areas[10][1] > areas[19][1]
+    assert areas[1][1] > areas[4][1] > areas[10][1] > areas[19][1]
+    assert np.median(blurs) > 1.3
     screen.go_to(43)
     assert "kidnap" in screen.text()
 

@@ -4,9 +4,11 @@ import math
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 import bayesfilter as bf
 from bayesfilter.protocols import Array
+from bayesfilter.robot import OccupancyMap
 from bayesfilter.spaces import Space
 from bayesfilter_sim.config import limits
 from bayesfilter_sim.world.terrain import World
@@ -39,12 +41,17 @@ def space_of(world: World, cell: float) -> Space:
     counts = shape_of(world, cell)
     low = world.bounds[0]
     xs, ys = (low[axis] + cell * (np.arange(counts[axis]) + 0.5) for axis in (0, 1))
-    pixels = np.rint(world.floor.to_cell(xs, ys[:, None])).astype(np.intp)
-    free = np.pad(world.floor.free, 1)
-    free = free.take(np.ravel_multi_index(tuple(pixels + 1), free.shape, mode="clip"))
+    free = are_free(world.floor, xs, ys[:, None])
     if not free.any():
         raise ValueError("is so large that no cell has its centre on the floor; lower it")
     return bf.Floor(free, cell, low)
+
+
+def are_free(floor: OccupancyMap, xs: Array, ys: Array) -> NDArray[np.bool_]:
+    """Whether each position is on free floor."""
+    pixels = np.rint(floor.to_cell(xs, ys)).astype(np.intp)
+    free = np.pad(floor.free, 1)
+    return np.asarray(free.take(np.ravel_multi_index(tuple(pixels + 1), free.shape, mode="clip")))
 
 
 @lru_cache(maxsize=8)

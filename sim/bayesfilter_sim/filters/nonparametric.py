@@ -101,7 +101,12 @@ class GridSpec(NonparametricSpec):
     def initial(self, setup: Setup) -> Any:
         cells_of = cells.space_of if self.walls == "stop" else cells.box_of
         space = cells_of(setup.world, self.cell)
-        return bf.Grid.from_belief(setup.prior, space) if setup.prior else bf.Grid.uniform(space)
+        if setup.prior:
+            return bf.Grid.from_belief(setup.prior, space)
+        if self.walls == "stop" or setup.world.floor is None:
+            return bf.Grid.uniform(space)
+        free = cells.are_free(setup.world.floor, *space.states.T).reshape(space.shape)
+        return bf.Grid(space, free / free.sum())
 
     def predict(self, belief: Any, inputs: Inputs) -> Any:
         moved = belief.predict(inputs.move) if any(inputs.motion) else belief
