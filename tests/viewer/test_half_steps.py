@@ -5,7 +5,9 @@ import re
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from bayesfilter_sim.cli import application
 from bayesfilter_sim.metrics.expectations import Expect
 from bayesfilter_sim.viewer.graphics import theme
 from viewer.screen import ROOM, scenario_file
@@ -124,3 +126,12 @@ def test_particles_are_dots_that_can_be_told_apart(watch):
     screen = watch("swarm")
     blue = screen.pixels(screen.camera.rect)[..., 2] > 170
     assert label(blue)[1] > 1000
+
+
+def test_a_students_mistake_counts_from_its_step_on(watch):
+    CliRunner().invoke(application(), ["new", "hw.toml", "--exercise", "histogram"])
+    screen = watch("hw.toml", step=3)
+    screen.press("n")
+    assert screen.text().count("not at step 1") == 2
+    screen.go_to(0)
+    assert "not at step" not in screen.text()

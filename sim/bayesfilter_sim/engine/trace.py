@@ -221,7 +221,14 @@ class Trace:
         self._settings = [entry for entry in self._settings if entry[0] <= steps]
         self.steps = steps
         self._entropies = {}
-        self._comparisons = {}
+        self._comparisons = {
+            name: {
+                half: each if each.step <= steps else Comparison(steps, "")
+                for half, each in comparisons.items()
+            }
+            for name, comparisons in self._comparisons.items()
+            if steps
+        }
 
 
 def run_scenario(scenario: str | Path | Scenario, seed: int | None = None) -> Result:

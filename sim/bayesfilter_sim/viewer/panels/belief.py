@@ -31,8 +31,8 @@ MEASURES = {
     "lost": "Time spent lost",
     "falsely_localized": "Time spent sure but wrong",
     "places": "Likely places at the end",
-    "nees": "Actual ÷ claimed error (NEES)",
-    "nis": "Actual ÷ claimed surprise (NIS)",
+    "nees": "Honest about its error (NEES)",
+    "nis": "Honest about readings (NIS)",
     "log_evidence": "Log probability of the readings",
     "beats": "Beats another filter",
     "predict_matches": "Your predict is right",
@@ -169,6 +169,8 @@ def _verdict(ui: Context, verdict: Verdict, width: float) -> Row:
     room = width - 20
     beside = room - canvas.width(verdict.expected, theme.SMALL) - 8
     measured = verdict.measured
+    if verdict.key.endswith("_matches") and verdict.held is False:
+        measured = f"not at step {verdict.value:.0f}"  # The filter's problems say how it differs.
     if ui.snapshot.is_pending(verdict):
         icon, colour = "ring", theme.SOFT
         measured, more = _so_far(verdict)
