@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from bayesfilter_sim.cli import application
+from bayesfilter_sim.cli.commands import application
 from bayesfilter_sim.metrics.expectations import Expect
 from bayesfilter_sim.viewer.graphics import theme
 from viewer.screen import ROOM, scenario_file
