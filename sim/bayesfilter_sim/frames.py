@@ -111,7 +111,7 @@ class Comparison(NamedTuple):
     """A student's `predict` or `innovate` against the textbook's, up to their first difference."""
 
     step: int
-    """The last step at which they were compared."""
+    """That of the difference, or 0 while they match."""
     difference: str
     """In words, with the step and the half-step. Empty while they match."""
 

@@ -26,6 +26,7 @@ def test_saving_a_solution_shows_its_belief_beside_the_reference(watch, monkeypa
     command("new", "hw.toml", "--exercise", "histogram")
     screen = watch(Path("hw.toml"), step=3)
     assert "predict is not written yet" in screen.text() and "evidence 0" not in screen.text()
+    assert "0 of 2 met" in screen.text()
     assert screen.snapshot.displays["student"].heatmap.peak == pytest.approx(0.01)
     reference = [screen.count(theme.FILTERS[1], row) > 200 for row in corridor._rows(screen.camera)]
     assert reference == [True, True, False, True]
@@ -39,6 +40,15 @@ def test_saving_a_solution_shows_its_belief_beside_the_reference(watch, monkeypa
     student, reference = (each.heatmap for each in screen.snapshot.displays.values())
     assert student.values == pytest.approx(reference.values) and student.peak > 0.05
     assert "÷ evidence" in screen.text() and "not written" not in screen.text()
+
+
+def test_going_back_shows_the_verdicts_of_that_step(watch):
+    command("new", "hw.toml", "--exercise", "histogram")
+    save(RIGHT["histogram"].replace("probabilities @ transition", "transition @ probabilities"))
+    screen = watch(Path("hw.toml"), step=5)
+    for step, held in [(5, [False, True]), (1, [True, True]), (2, [False, True])]:
+        screen.go_to(step)
+        assert [verdict.held for verdict in screen.snapshot.judged.verdicts] == held
 
 
 @pytest.mark.parametrize(
@@ -71,3 +81,4 @@ def test_a_file_of_poses_is_shown_with_no_uncertainty(watch):
     assert "There is no pose" in screen.text()
     screen.go_to(9)
     assert "The pose comes from a file" in screen.text() and "±" not in screen.text()
+    assert "nats" not in screen.text()

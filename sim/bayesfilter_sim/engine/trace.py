@@ -41,7 +41,8 @@ class Trace:
         self._settings: list[tuple[int, SettingsView]] = []
         self._problems: dict[str, dict[str, int]] = {name: {} for name in self._filters}
         self._entropies: dict[str, float] = {}
-        self._comparisons: dict[str, Mapping[str, Comparison]] = {}
+        # Each change in a filter's comparisons: its step, the filter and the new ones.
+        self._comparisons: list[tuple[int, str, Mapping[str, Comparison]]] = []
 
     def add(self, frame: Frame) -> None:
         """Record the next frame. An earlier one replaces its step and drops all that followed."""
@@ -94,11 +95,15 @@ class Trace:
             self._entropies[name] = state.entropy
         self._put(("estimate", name), state.estimate)
         self._put(("cov", name), state.cov.ravel())
-        self._comparisons[name] = state.comparisons
+        if state.comparisons and state.comparisons != self._comparisons_of(name):
+            self._comparisons.append((self.steps + 1, name, state.comparisons))
         numbers = STATUSES.index(state.status), self._entropies[name], state.log_evidence
         self._put(("numbers", name), (*numbers, *self._places(state, truth)))
         for problem in state.problems:
             self._problems[name].setdefault(problem, self.steps)
+
+    def _comparisons_of(self, name: str) -> Mapping[str, Comparison]:
+        return next((each for _, owner, each in self._comparisons[::-1] if owner == name), {})
 
     def _add_innovations(self, name: str, frame: Frame) -> None:
         for innovation, outlier in gating.judged(frame, name):
@@ -146,7 +151,7 @@ class Trace:
             tuple(self._sensor_fits(name)) if fitted else (),
             self._odometry_fit(name) if fitted else list,
             tuple(self._problems[name]),
-            self._comparisons.get(name, {}),
+            self._comparisons_of(name),
             spec.expect,
         )
 
@@ -221,14 +226,7 @@ class Trace:
         self._settings = [entry for entry in self._settings if entry[0] <= steps]
         self.steps = steps
         self._entropies = {}
-        self._comparisons = {
-            name: {
-                half: each if each.step <= steps else Comparison(steps, "")
-                for half, each in comparisons.items()
-            }
-            for name, comparisons in self._comparisons.items()
-            if steps
-        }
+        self._comparisons = [entry for entry in self._comparisons if entry[0] <= steps]
 
 
 def run_scenario(scenario: str | Path | Scenario, seed: int | None = None) -> Result:

@@ -245,7 +245,7 @@ def matches(half_step: str) -> Measure:
         if half_step not in subject.filter.comparisons:
             return Outcome(expected)
         step, difference = subject.filter.comparisons[half_step]
-        return Outcome(expected, difference or "the same", step, not difference)
+        return Outcome(expected, difference or "the same", step or None, not difference)
 
     return measure
 

@@ -93,7 +93,8 @@ class TextbookSpec(FilterSpec):
         for _, reading in inputs.readings:
             with suppress(ImpossibleReading):  # Every filter leaves such a reading out.
                 progress = self._half_step("innovate", progress, reading, world)
-        differing = sorted(each for each in progress.comparisons.values() if each.difference)
+        differing = [each for each in progress.comparisons.values() if each.difference]
+        differing.sort(key=lambda each: each.step)
         return self.summary(progress.student, world)._replace(
             prior=previous.belief,
             predicted=predicted,
@@ -111,7 +112,6 @@ class TextbookSpec(FilterSpec):
         comparison = progress.comparisons.get(name, Comparison(0, ""))
         given: Arrays = {}
         if not comparison.difference:
-            comparison = Comparison(progress.step, "")
             try:
                 given = self._call(name, progress.textbook, model)
                 for key, array in given.items():

@@ -61,6 +61,8 @@ def _error_now(snapshot: "DisplaySnapshot") -> str:
 
 
 def _entropy_now(snapshot: "DisplaySnapshot") -> str:
+    if snapshot.poses_only:
+        return ""
     entropy = snapshot.frame.filters[snapshot.focus].entropy
     return f"{rounded(entropy + snapshot.entropy_offset(snapshot.focus))} nats"
 
