@@ -16,6 +16,8 @@ from bayesfilter_sim.viewer.playback.formatting import percent, rounded
 from bayesfilter_sim.viewer.playback.heatmaps import FEW, Heatmap
 
 TITLE = 22
+# The top of the axis is one of these times a power of ten.
+AXIS_TOPS = 1, 1.5, 2, 3, 5, 7, 10
 MEANINGS = (
     "what it believed before",
     "the prior, shifted and blurred by the motion",
@@ -86,7 +88,7 @@ def _axis_top(beliefs: list[Heatmap]) -> float:
         return float(1 / cell)
     peak = density * cell
     power = 10.0 ** math.floor(math.log10(peak))
-    return float(min(step * power for step in (1, 2, 5, 10) if step * power >= peak - 1e-9) / cell)
+    return float(min(step * power for step in AXIS_TOPS if step * power >= peak - 1e-9) / cell)
 
 
 def _rows(camera: Camera) -> list[FRect]:
