@@ -24,7 +24,7 @@ from bayesfilter.robot import (
 from bayesfilter_sim import cli, run_scenario
 from bayesfilter_sim.engine.log_run import run_of_log
 from bayesfilter_sim.localizing.statistics import ReplayStatistics
-from bayesfilter_sim.replay import Step, is_stamped, lasers_on, replay
+from bayesfilter_sim.replay import Step, is_stamped, lasers_on, replay, without_jumps
 from logs.writers import CONTAINERS, Recording, flaser
 
 # Boxes of (left, bottom, right, top) in metres: four walls and some furniture.
@@ -232,6 +232,17 @@ def test_a_scenario_takes_two_lasers_and_the_bags_own_map(run, tmp_path):
     assert trace.estimate[-60:] == pytest.approx(TRUTH[30:].repeat(2, axis=0), abs=0.08)
 
 
+def test_the_motion_in_a_gap_of_the_odometry_is_not_given_twice(run, tmp_path, updates):
+    done = run(log=recording(tmp_path, [*range(15, 30), *range(45, 60)]).save())
+    assert done.code == 0 and "fall in a gap of the odometry odom:base_link" in done.err
+    poses = [pose for pose, _ in updates]
+    assert poses[:5] + poses[30:45] == [None] * 20
+    assert poses[5] == (0, 0, 0) and poses[45] == pytest.approx(poses[29])
+    for first, last in (15, 29), (45, 59):
+        driven = math.dist(TRUTH[first, :2], TRUTH[last, :2])
+        assert math.dist(poses[first][:2], poses[last][:2]) == pytest.approx(driven)
+
+
 def test_a_3d_lidar_is_localized(run, tmp_path):
     bag = Recording(tmp_path, "mcap")
     bag.static("base_link", "laser", (0.2, 0, 0), z=0.4)
@@ -314,7 +325,7 @@ def test_the_window_gives_the_localizer_exactly_what_the_command_does(
     monkeypatch.setattr(Localizer, "update", spy)
     floor = read_map("map.yaml")
     localizer = Localizer(floor, tuple(TRUTH[0]), cell=0.15)
-    scans = read_log(log, warn=lambda _: None, **options)
+    scans = without_jumps(read_log(log, warn=lambda _: None, **options))
     list(replay(scans, copy.copy(localizer), lasers_on(floor), is_stamped(log)))
     streamed = calls.copy()
     calls.clear()

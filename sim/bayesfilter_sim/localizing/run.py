@@ -18,7 +18,7 @@ from bayesfilter.robot.logs.tum import Trajectory
 from bayesfilter_sim.localizing.outputs import CSV, TUM
 from bayesfilter_sim.localizing.statistics import ReplayStatistics
 from bayesfilter_sim.metrics.trajectory import SAME_TIME, Errors, compare
-from bayesfilter_sim.replay import KEPT_LASERS, Step, is_stamped, lasers_on, replay
+from bayesfilter_sim.replay import KEPT_LASERS, Step, is_stamped, lasers_on, replay, without_jumps
 
 # Up to this share of the scans can fit another building's map by chance.
 CHANCE_SHARE = 0.2
@@ -55,7 +55,7 @@ def localize(
     stats = ReplayStatistics(keep_path=reference is not None or "--plot" in job.outputs)
     with ExitStack() as stack:
         scratch = {name: stack.enter_context(replacing(path)) for name, path in job.outputs.items()}
-        batches = _batches(scans, floor, localizer, stats, is_stamped(job.log))
+        batches = _batches(without_jumps(scans), floor, localizer, stats, is_stamped(job.log))
         _write_poses(job, scratch, _warning_of_wrong_map(batches, job, stats, localizer))
         _check_map(job, stats, localizer)
         job.warnings += stats.problems

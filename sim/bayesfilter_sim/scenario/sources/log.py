@@ -17,7 +17,7 @@ from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.files import FileContent, Files
 from bayesfilter_sim.config.section import within
 from bayesfilter_sim.metrics.trajectory import paired
-from bayesfilter_sim.replay import is_stamped
+from bayesfilter_sim.replay import is_stamped, without_jumps
 from bayesfilter_sim.world.spec import WorldSpec, naming_keys
 
 # The least time between two steps, in seconds.
@@ -35,7 +35,7 @@ class Log(NamedTuple):
     times: Array
     """Of each scan, in seconds from the first. They always rise."""
     odometry: list[Pose]
-    """Of each scan. One that has none keeps the pose before it, or at the start takes the first."""
+    """Of each scan. One that has none keeps the pose before it."""
     truths: dict[int, Pose]
     """The reference poses, by step."""
 
@@ -61,7 +61,8 @@ def load_log(world: WorldSpec, files: Files) -> Log:
 
 @lru_cache(maxsize=2)
 def _with_reference(log: FileContent, reference: FileContent | None) -> Log:
-    scans, stamped = log.content
+    logged, stamped = log.content
+    scans = list(without_jumps(logged))
     stamps = np.array([scan.stamp for scan in scans])
     # Stamps can run backwards, but the order of the file is the true one.
     ticks = TICK * np.arange(len(scans))
@@ -69,8 +70,7 @@ def _with_reference(log: FileContent, reference: FileContent | None) -> Log:
     set_back = np.cumsum(np.where(intervals < -CLOCK_STEP, intervals, 0.0)) if stamped else 0.0
     times = np.maximum.accumulate(stamps - stamps[0] - set_back - ticks) + ticks
     poses = [scan.odometry for scan in scans]
-    first = next(filter(None, poses), STILL)
-    odometry = list(accumulate(poses, lambda held, pose: pose or held, initial=first))[1:]
+    odometry = list(accumulate(poses, lambda held, pose: pose or held, initial=STILL))[1:]
     truths = _truths(reference.content, stamps) if reference else {}
     return Log(scans, stamped, times, odometry, truths)
 
