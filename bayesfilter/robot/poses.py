@@ -25,11 +25,15 @@ def compose(base: Pose, step: Pose) -> Pose:
     x, y, heading = base
     ahead, left, turn = step
     cos, sin = math.cos(heading), math.sin(heading)
-    return x + cos * ahead - sin * left, y + sin * ahead + cos * left, wrap(heading + turn)
+    heading += turn
+    if not -3.14 < heading < 3.14:  # the call would take most of this function's time
+        heading = wrap(heading)
+    return x + cos * ahead - sin * left, y + sin * ahead + cos * left, heading
 
 
 def relative(base: Pose, pose: Pose) -> Pose:
     """`pose` in the frame of `base`: the inverse of `compose`."""
     dx, dy = pose[0] - base[0], pose[1] - base[1]
     cos, sin = math.cos(base[2]), math.sin(base[2])
-    return cos * dx + sin * dy, cos * dy - sin * dx, wrap(pose[2] - base[2])
+    turn = pose[2] - base[2]
+    return cos * dx + sin * dy, cos * dy - sin * dx, turn if -3.14 < turn < 3.14 else wrap(turn)

@@ -81,13 +81,17 @@ def test_discs_block_beams():
     assert laser.ranges((2, 3.5, 0), [[4, 3.5, 0.25]]) == pytest.approx([1.75, 1.5], abs=1e-6)
 
 
-def test_misses_tell_clutter_from_walls_crossed():
+def test_the_share_of_hits_off_the_walls():
     laser, pose = lidar(FLOOR), np.array([[3.2, 1.5, 0.0]])
     ranges = laser.ranges(pose[0])
-    assert laser(ranges).misses(pose).max() < 0.1
-    short, through = laser(0.5 * ranges).misses(pose)[0]
-    assert short > 0.8 and through == 0
-    assert Laser(FLOOR, -2.0, 0.01)(np.full(90, 3.5)).misses(pose)[0] == pytest.approx([0, 1])
+    assert laser(ranges).share_off_walls(pose[0]) < 0.1
+    assert laser(0.5 * ranges).share_off_walls(pose[0]) > 0.8
+
+
+def test_a_float32_range_at_the_maximum_is_no_return():
+    for longest in (3.3, 3.7):  # float32 rounds one down and the other up
+        scan = Laser(FLOOR, 0.0, 0.1, range_max=longest)(np.float32([longest, 3.29, longest]))
+        assert (len(scan.points), scan.no_returns) == (1, 2)
 
 
 def test_the_tiled_distance_transform_equals_the_whole_one(monkeypatch):

@@ -8,8 +8,6 @@ import pytest
 
 from bayesfilter_sim import run_scenario
 
-pytestmark = pytest.mark.xfail(strict=False, reason="the localizer does not yet cope with all")
-
 FOLDER = Path(__file__).parents[1] / "conditions"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.toml"))
 

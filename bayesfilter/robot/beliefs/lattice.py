@@ -17,7 +17,8 @@ from bayesfilter.robot.maps.distance_field import BORDER, FAR, field_of
 from bayesfilter.robot.maps.occupancy import OccupancyMap, require_map
 from bayesfilter.robot.maps.region import Region
 from bayesfilter.robot.models import likelihood_field as likelihood
-from bayesfilter.robot.models.laser import REACH, Scan
+from bayesfilter.robot.models.laser import Scan
+from bayesfilter.robot.models.likelihood_field import REACH
 from bayesfilter.robot.poses import Pose
 
 MAX_POSITIONS = 50_000_000
@@ -89,6 +90,18 @@ class Lattice:
         """The cells' poses (N, 3) in the world."""
         return cells.centres(keys, offset, self.floor.origin, self.cell, self.headings)
 
+    def indices(self, poses: Array) -> sweep.Whole:
+        """The rows and the columns, as (2, N), of the cells that hold poses (N, 3)."""
+        pixels = np.array(self.floor.to_cell(poses[:, 0], poses[:, 1])) + 0.5
+        limit = cells.BIAS // 2
+        indices = np.floor(pixels * (self.floor.resolution / self.cell)).clip(-limit, limit)
+        return np.asarray(indices, np.int64)
+
+    def keys(self, poses: Array) -> Keys:
+        """The cells that hold poses (N, 3)."""
+        turns = np.rint((poses[:, 2] - self.floor.origin[2]) / self.sides[2]) % self.headings
+        return _keys(turns, *self.indices(poses))
+
     @cached_property
     def everywhere(self) -> Area:
         """Every cell that holds some free floor."""
@@ -116,9 +129,9 @@ class Lattice:
         )
         return self.states(_keys(headings[(turns * len(headings)).astype(int)], rows, columns))
 
-    def spread_over(self, area: Area) -> Array:
+    def spread_over(self, area: Area, count: int = 127) -> Array:
         """A few poses that stand for an area, turned evenly by the golden ratio."""
-        steps = np.arange(127) + 0.5
+        steps = np.arange(count) + 0.5
         return self.draw(area, steps / len(steps), steps * 0.6180339887 % 1)
 
     @cached_property
@@ -180,6 +193,7 @@ class Lattice:
             offset,
             int(WITHIN / unit),
             MOST_FROM_SCAN,
+            0,
         )
         best = int(np.flatnonzero(counts)[-1])
         likelihoods = np.exp((np.arange(best + 1) - best) * unit)

@@ -1,6 +1,7 @@
 """Monte Carlo localization that recovers by sweeping the pose grid for fresh particles."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from typing_extensions import Self
@@ -19,8 +20,19 @@ from bayesfilter.robot.models.odometry import OdometryStep
 BINS = (0.2, 0.2, math.radians(6))
 FEWEST = 600
 MOST = 20_000
-# The least share of the particles to give a move's wide component: a handful would not cover it.
-FEWEST_WIDE = 0.15
+
+
+class Sampling(NamedTuple):
+    """At most `most` particles, and as few as KLD sampling allows."""
+
+    most: int | None
+    seed: int
+
+    def draw(self, belief: Any) -> Particles:
+        """Particles from any belief over (x, y, heading)."""
+        most = MOST if self.most is None else self.most
+        adapt = KLD(BINS, minimum=min(FEWEST, most), maximum=most)
+        return Particles.from_belief(belief, most, self.seed, adapt)
 
 
 class MonteCarlo(PoseBelief):
@@ -34,17 +46,10 @@ class MonteCarlo(PoseBelief):
     @classmethod
     def from_grid(cls, grid: PoseGrid, most: int | None, seed: int) -> Self:
         """At most `most` particles, and as few as KLD sampling allows."""
-        most = MOST if most is None else most
-        adapt = KLD(BINS, minimum=min(FEWEST, most), maximum=most)
-        particles = Particles.from_belief(grid, most, seed, adapt)
-        return cls(particles, grid._rest, grid.log_evidence)
+        return cls(Sampling(most, seed).draw(grid), grid._rest, grid.log_evidence)
 
     def predict(self, move: OdometryStep, /) -> Self:
         roles.require_move(self, move, "mixture")
-        if len(move.mixture) > 1 and move.mixture[1, 0] < FEWEST_WIDE:
-            mixture = move.mixture.copy()
-            mixture[:, 0] = 1 - FEWEST_WIDE, FEWEST_WIDE
-            move = OdometryStep(move.step, mixture)
         rest = self._rest.moved(move.step, 0.0)
         return type(self)(self.particles.predict(move), rest, self._log_evidence)
 
@@ -60,17 +65,6 @@ class MonteCarlo(PoseBelief):
             particles = _mixed(particles, states, found.weights, fresh / (fresh + kept))
         return type(self)(particles, rest, self._log_evidence + evidence)
 
-    def anywhere(self) -> PoseGrid:
-        return PoseGrid.over(self.lattice, None)
-
-    def joined(self, found: PoseGrid, share: float) -> Self:
-        particles = _mixed(self.particles, found.states, found.weights, share)
-        return type(self)(particles, self._rest, self._log_evidence)
-
-    def reweighted(self, log_factors: Array) -> Self:
-        particles = self.particles.innovate(_Factors(log_factors))
-        return type(self)(particles, self._rest, self._log_evidence)
-
     @property
     def states(self) -> Array:
         return np.array(self.particles.states)
@@ -83,15 +77,3 @@ class MonteCarlo(PoseBelief):
 def _mixed(particles: Particles, states: Array, weights: Array, share: float) -> Particles:
     with np.errstate(divide="ignore"):
         return particles.mixed(states, share, np.log(weights))
-
-
-class _Factors:
-    """A ready log-likelihood for each particle."""
-
-    allows_smoothing = False
-
-    def __init__(self, log_factors: Array) -> None:
-        self.log_factors = log_factors
-
-    def log_likelihood(self, states: Array, /) -> Array:
-        return self.log_factors

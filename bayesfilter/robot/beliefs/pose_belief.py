@@ -1,14 +1,13 @@
 """What the pose grid and the particle cloud share: some weighted poses, and everywhere else."""
 
-import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 from typing_extensions import Self
 
 from bayesfilter._checks import arguments, roles
-from bayesfilter._math.angles import wrapped
+from bayesfilter._math.angles import circular_mean, wrapped
 from bayesfilter._notebook import Drawable
 from bayesfilter.protocols import Array, Reading
 from bayesfilter.robot.beliefs.lattice import Lattice
@@ -16,9 +15,6 @@ from bayesfilter.robot.beliefs.unlisted import Elsewhere
 from bayesfilter.robot.maps.occupancy import OccupancyMap
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import OdometryStep
-
-if TYPE_CHECKING:
-    from bayesfilter.robot.beliefs.pose_grid import PoseGrid
 
 MAX_SAMPLES = 10_000_000
 
@@ -45,18 +41,6 @@ class PoseBelief(Drawable, ABC):
 
     @abstractmethod
     def _weighed(self, reading: Reading) -> Self: ...
-
-    @abstractmethod
-    def reweighted(self, log_factors: Array) -> Self:
-        """With the tracked probability shared out anew, by a factor for each of `states`."""
-
-    @abstractmethod
-    def anywhere(self) -> "PoseGrid":
-        """A uniform grid from which to search for poses that can be `joined` to this belief."""
-
-    @abstractmethod
-    def joined(self, found: "PoseGrid", share: float) -> Self:
-        """With `share` of the tracked probability given to the cells of `found`."""
 
     @property
     @abstractmethod
@@ -116,7 +100,7 @@ class PoseBelief(Drawable, ABC):
         states = np.concatenate([self.states, probes])
         weights = np.append(self.weights, np.full(len(probes), self.elsewhere / len(probes)))
         mean = weights @ states
-        mean[2] = math.atan2(weights @ np.sin(states[:, 2]), weights @ np.cos(states[:, 2]))
+        mean[2] = circular_mean(states[:, 2], weights)
         errors = wrapped(states - mean, self.angles)
         return mean, (errors.T * weights) @ errors
 
@@ -126,6 +110,6 @@ def usable(belief: PoseBelief, reading: Reading) -> Reading:
     if not isinstance(reading, Scan):
         roles.require_reading(belief, reading, "log_likelihood")
         return cast(Reading, roles.with_angles(reading, belief.angles))
-    if not belief.floor.matches(reading.laser.floor):
+    if not belief.floor.matches(reading.laser.mapped_floor):
         raise ValueError("reading comes from a Laser on another map than this belief's")
     return reading

@@ -69,20 +69,31 @@ class PoseGrid(PoseBelief):
         cls, belief: Any, floor: OccupancyMap, cell: float = 0.1, headings: int = 120
     ) -> Self:
         """The Gaussian with the `mean` and `cov` of a belief over (x, y, heading)."""
+        return cls.near(belief, Lattice(floor, cell, headings))
+
+    @classmethod
+    def near(cls, belief: Any, lattice: Lattice) -> Self:
+        """`from_belief`, on a lattice that is already prepared."""
         from bayesfilter.models.linear import ComponentSensor
 
         if np.shape(getattr(belief, "mean", ())) != (3,) or not hasattr(belief, "cov"):
             raise ValueError(f"belief must be over (x, y, heading), but is {belief!r}")
-        lattice = Lattice(floor, cell, headings)
         # A Gaussian narrower than a cell would fall between the centres.
         rounding = lattice.rounding.diagonal()
         cov = belief.cov + np.diag(np.maximum(rounding - belief.cov.diagonal(), 1e-3 * rounding))
-        reach = 5 * np.sqrt(cov.diagonal())
-        region = Region(*zip(belief.mean - reach, belief.mean + reach, strict=True))
+        region = Region.around(belief.mean, cov, 5.0)
         density = ComponentSensor((0, 1, 2), cov, angles=(2,))(belief.mean)
         result = cls.over(lattice, region).innovate(density)
         result._log_evidence = belief.log_evidence
         return result
+
+    @classmethod
+    def from_samples(
+        cls, poses: Array, weights: Array, rest: Elsewhere, log_evidence: float
+    ) -> Self:
+        """The histogram of weighted poses (N, 3), beside the probability in `rest`."""
+        keys, shares = _merged(rest.lattice.keys(poses), weights, NO_KEYS, np.empty(0))
+        return cls(keys, shares, CENTRED, rest, log_evidence)
 
     def predict(self, move: OdometryStep, /) -> Self:
         """Shift each heading's cells along that heading and blur, one axis at a time."""
@@ -114,29 +125,11 @@ class PoseGrid(PoseBelief):
             keys, shares = _merged(keys, kept * shares, found.keys, found.weights)
         return type(self)(keys, shares, self._offset, rest, self._log_evidence + evidence)
 
-    def followed(self, reading: Reading) -> Self:
-        """`innovate`, given that the robot is in one of the tracked cells."""
-        keys, shares, evidence = self._listed(reading)
-        rest = Elsewhere(self.lattice, 0.0)
-        return type(self)(keys, shares, self._offset, rest, self._log_evidence + evidence)
-
     def _listed(self, reading: Reading) -> tuple[Keys, Array, float]:
         if not len(self._keys):
             return self._keys, self._shares, -math.inf
         scores = self.lattice.score(reading, self._keys, self._offset)
         return cells.weigh(self._keys, self._shares, scores, NEGLIGIBLE)
-
-    def anywhere(self) -> "PoseGrid":
-        return PoseGrid(NO_KEYS, np.empty(0), self._offset, Elsewhere(self.lattice, 1.0), 0.0)
-
-    def joined(self, found: "PoseGrid", share: float) -> Self:
-        ours, theirs = (1 - share) * self._shares, share * found._shares
-        keys, shares = _merged(self._keys, ours, found._keys, theirs)
-        return type(self)(keys, shares, found._offset, self._rest, self._log_evidence)
-
-    def reweighted(self, log_factors: Array) -> Self:
-        keys, shares, _ = cells.weigh(self._keys, self._shares, log_factors, NEGLIGIBLE)
-        return type(self)(keys, shares, self._offset, self._rest, self._log_evidence)
 
     @property
     def states(self) -> Array:

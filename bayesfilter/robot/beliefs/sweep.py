@@ -104,11 +104,13 @@ def sweep(
     offset: Pose,
     within: int,
     most: int,
+    lowest: int,
 ) -> tuple[Keys, Whole, Whole]:
     """Score every allowed cell in `spans` (row, first column, length) at the headings in `turns`.
 
     Returns the keys and scores of at most `most` of the best, all `within` of the very best, and
-    how many cells had each score (complete from best - within up).
+    how many cells had each score (complete from best - within up). Scores below `lowest` are
+    ignored.
     """
     flat, (layers, height, width) = image.reshape(-1), image.shape
     offsets, row_scores = np.empty((len(beams) + 3) // 4 * 4, np.int64), np.empty(width, np.uint16)
@@ -122,11 +124,12 @@ def sweep(
         aim(offsets, (layers, height, width), pad, beams, bands, angle, offset)
         for span in range(len(spans)):
             row, first, length = spans[span, 0], spans[span, 1], spans[span, 2]
-            if score_row(row_scores, flat, row * width + first, offsets, length) < best - within:
+            least = max(best - within, lowest)
+            if score_row(row_scores, flat, row * width + first, offsets, length) < least:
                 continue
             for i in range(length):
                 score = int(np.int64(row_scores[i]))
-                if score >= best - within and allowed[row, first + i]:
+                if score >= least and allowed[row, first + i]:
                     best = max(best, score)
                     counts[score] += 1
                     if score >= bar:

@@ -4,7 +4,14 @@ from typing import NamedTuple
 
 from bayesfilter._compat import StrEnum
 from bayesfilter.protocols import Array
-from bayesfilter.robot.poses import Pose
+from bayesfilter.robot.localization import algebra
+from bayesfilter.robot.poses import Pose, compose
+
+# "Localized" needs a standard deviation this small, in metres and radians.
+TIGHT = (0.25, 0.13)
+# Places below this probability are not reported, nor more than this many.
+WORTH_NAMING = 1e-3
+MOST_NAMED = 50
 
 
 class Status(StrEnum):
@@ -32,4 +39,28 @@ class Estimate(NamedTuple):
     cov: Array
     status: Status
     hypotheses: tuple[Hypothesis, ...]
-    """The most probable first. What their weights leave of 1 is spread over everywhere else."""
+    """The reported place, then the others by probability. What their weights leave of 1 is
+    spread over everywhere else, on the map and off it."""
+
+
+def carried(
+    pose: Pose,
+    cov: Array,
+    status: Status,
+    hypotheses: tuple[Hypothesis, ...],
+    step: Pose,
+    step_cov: Array,
+    extra: Pose,
+) -> Estimate:
+    """An estimate after a step, with `extra` added to the variances of x, y and heading."""
+    cov = cov.copy()
+    position_variance, heading_variance = algebra.carry(cov, pose[2], step, step_cov, extra)
+    if status is Status.LOCALIZED and (
+        position_variance > TIGHT[0] ** 2 or heading_variance > TIGHT[1] ** 2
+    ):
+        status = Status.AMBIGUOUS
+    pose = compose(pose, step)
+    if len(hypotheses) == 1:
+        return Estimate(pose, cov, status, (Hypothesis(pose, hypotheses[0].weight),))
+    moved = tuple([Hypothesis(compose(place, step), weight) for place, weight in hypotheses])
+    return Estimate(pose, cov, status, moved)

@@ -1,7 +1,9 @@
 """`Localizer`: odometry and readings in; a pose, its covariance and a status out."""
 
 import copy
+import math
 import threading
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -10,26 +12,21 @@ from bayesfilter._checks import arguments
 from bayesfilter.beliefs.particles import Particles
 from bayesfilter.beliefs.resampling import MAX_PARTICLES
 from bayesfilter.protocols import Reading
-from bayesfilter.robot.beliefs.monte_carlo import MonteCarlo
+from bayesfilter.robot.beliefs.monte_carlo import MonteCarlo, Sampling
 from bayesfilter.robot.beliefs.pose_belief import PoseBelief, usable
 from bayesfilter.robot.beliefs.pose_grid import PoseGrid
+from bayesfilter.robot.localization import diagnostics, reliability, rendering
 from bayesfilter.robot.localization.estimate import Estimate
-from bayesfilter.robot.localization.track import Track
-from bayesfilter.robot.localization.views import NEW_VIEW, PARKED, Views, apart, sort_out
+from bayesfilter.robot.localization.laser_filter import LaserFilter
+from bayesfilter.robot.localization.plain_filter import PlainFilter
+from bayesfilter.robot.localization.prepared_map import PreparedMap
+from bayesfilter.robot.localization.start import Start
+from bayesfilter.robot.localization.tracker import Tracker
 from bayesfilter.robot.maps.occupancy import OccupancyMap
 from bayesfilter.robot.maps.region import Region
 from bayesfilter.robot.models.laser import Laser, Scan
 from bayesfilter.robot.models.odometry import Odometry
-from bayesfilter.robot.poses import STILL, as_pose
-
-# With nothing sensed, the belief is still moved after this much motion, to follow bends.
-UNSEEN = 2 * NEW_VIEW
-# Between filter steps, the pose is fitted to a scan after this much motion, and once more when
-# the robot has come to rest, moving less than RESTING from one update to the next.
-FOLLOW = 0.09
-RESTING = 0.001
-# The standard deviations of an initial pose that comes without any.
-INITIAL_STD = np.array([0.25, 0.25, 0.2])
+from bayesfilter.robot.poses import STILL, Pose, as_pose
 
 
 class Localizer:
@@ -38,9 +35,13 @@ class Localizer:
     `initial` is optional: a pose (x, y, heading), a `Gaussian` over the pose, or a `Region`.
     `odometry` says how far to trust the wheels, and may be replaced between updates. `cell` (m)
     and `headings` size the grid. With ``filter="particles"``, `particles` is the most to use.
+    `relocalize` says where a lost robot is looked for: "anywhere", in a `Region`, or only
+    "on request".
 
     Updates from several threads take turns. ``copy.copy`` gives a cheap, independent snapshot.
     """
+
+    _state: PlainFilter | LaserFilter
 
     def __init__(
         self,
@@ -52,45 +53,99 @@ class Localizer:
         headings: int = 120,
         particles: int | None = None,
         seed: int = 0,
+        *,
+        relocalize: Literal["anywhere", "on request"] | Region = "anywhere",
     ) -> None:
         if filter not in ("grid", "particles"):
             raise ValueError(f"filter must be 'grid' or 'particles', but is {filter!r}")
         if not (odometry is None or isinstance(odometry, Odometry)):
             raise ValueError(f"odometry must be an Odometry model, but is {odometry!r}")
+        if not isinstance(relocalize, Region) and relocalize not in ("anywhere", "on request"):
+            raise ValueError(
+                f"relocalize must be 'anywhere', 'on request' or a Region, but is {relocalize!r}"
+            )
         if particles is not None:
             particles = arguments.count("particles", particles, 1, MAX_PARTICLES // 2)
-        self.floor = floor
         self.odometry = odometry or Odometry()
-        grid = _prior(floor, initial, cell, headings)
-        belief = grid if filter == "grid" else MonteCarlo.from_grid(grid, particles, seed)
-        self._track = Track.starting(belief)
-        self._estimate = self._track.estimate(STILL, self.odometry)
-        self._views: Views = {}
-        self._here = STILL
+        self._sampling = Sampling(particles, seed) if filter == "particles" else None
+        self._allowed = relocalize if isinstance(relocalize, Region) else relocalize == "anywhere"
+        self._wheels: Pose | None = None
         self._lock = threading.Lock()
+        self._restart(PreparedMap(floor, cell, headings), initial)
 
     def update(self, odometry: Any, *readings: Reading, stamp: float | None = None) -> Estimate:
         """Take the odometry pose (x, y, heading) and whatever was sensed there.
 
+        `odometry` is None for a robot that has none, and (0, 0, heading) for one with only a gyro.
+        `stamp` is the time in seconds, from which a laser's clock offset is learnt.
+
         Call it for every scan: it decides by itself which ones are new evidence. A call that
         raises changes nothing.
         """
-        here = STILL if odometry is None else as_pose("odometry", odometry)
-        checked = [usable(self._track.belief, reading) for reading in readings]
-        scans = [each for each in checked if isinstance(each, Scan) and len(each.points)]
-        others = [each for each in checked if not isinstance(each, Scan)]
+        wheels = (self._wheels or STILL) if odometry is None else as_pose("odometry", odometry)
+        if not (stamp is None or (type(stamp) is float and math.isfinite(stamp))):
+            stamp = arguments.number("stamp", stamp)
+        scans: list[Scan] = []
+        others: list[Reading] = []
+        for reading in readings:
+            if not isinstance(reading, Scan):
+                others.append(usable(self._start.grid, reading))
+            elif len(reading.ranges):
+                scans.append(reading)
         with self._lock:
-            track, model = self._track, self.odometry
-            views, fresh, shoved = sort_out(self._views, scans, here)
-            if fresh or others or track.odometry is None or apart(track.odometry, here) > UNSEEN:
-                track = track.filtered(here, model, fresh, others, shoved)
-            if scans:
-                resting = apart(self._here, here) < RESTING
-                track = track.matched(here, model, scans, PARKED if resting else FOLLOW)
-            estimate = track.estimate(here, model)
-            self._track, self._views, self._estimate = track, views, estimate
-            self._here = here
+            state = self._state
+            if isinstance(state, LaserFilter):
+                state = state.copy()
+            elif any(len(scan.points) or scan.no_returns for scan in scans):
+                state = self._laser_filter(state, wheels)
+            if isinstance(state, LaserFilter):
+                estimate = state.update(wheels, stamp, self.odometry, scans, others)
+            else:
+                state = state.updated(wheels, self.odometry, others)
+                estimate = state.estimate(wheels, self.odometry)
+            self._state, self._estimate, self._wheels = state, estimate, wheels
             return estimate
+
+    def reset(self, initial: Any = None) -> None:
+        """Forget where the robot is, and start again from `initial` as the constructor does.
+
+        A pose is the robot's at the last `update`. What has been learnt of its sensors is kept.
+        """
+        with self._lock:
+            self._restart(self._map, initial, self._state)
+
+    def set_map(self, floor: OccupancyMap, initial: Any = None) -> None:
+        """Change to another map, and `reset`. To keep the pose, pass `estimate.pose`.
+
+        Updates from other threads go on with the old map while the new one is prepared.
+        """
+        prepared = PreparedMap(floor, self._map.lattice.cell, self._map.lattice.headings)
+        prepared.prepare()
+        with self._lock:
+            self._restart(prepared, initial, self._state)
+
+    def relocalize(self, region: Region | None = None) -> None:
+        """Doubt the present pose as after a kidnap, and search the whole map or a region."""
+        if not (region is None or isinstance(region, Region)):
+            raise ValueError(f"region must be a Region, but is {region!r}")
+        with self._lock:
+            if isinstance(self._state, PlainFilter):
+                self._restart(self._map, region)
+                return
+            Start.of(region, self._map)  # refuses a region with no free floor
+            state = self._state.copy()
+            state.tracker = state.tracker.copy()
+            state.tracker.request_search(region or True)
+            state.odometry = state.odometry.copy()
+            state.odometry.recount()
+            state.summarize()
+            self._state = state
+            self._estimate = state.estimate(self._wheels or STILL, self.odometry)
+
+    @property
+    def floor(self) -> OccupancyMap:
+        """The map."""
+        return self._map.floor
 
     @property
     def estimate(self) -> Estimate:
@@ -100,43 +155,47 @@ class Localizer:
     @property
     def belief(self) -> PoseGrid | Particles:
         """The belief after the last filter step."""
-        return _public(self._track.belief)
+        state = self._state
+        return (
+            _public(state.belief) if isinstance(state, PlainFilter) else self._shown(state).belief
+        )
 
     @property
     def predicted(self) -> PoseGrid | Particles:
         """The same, just before that step's readings."""
-        return _public(self._track.predicted)
+        state = self._state
+        if isinstance(state, PlainFilter):
+            return _public(state.predicted)
+        return self._shown(state).predicted
+
+    @property
+    def log_evidence(self) -> float:
+        """How well the readings so far fit, in nats. For scans, against fitting by chance."""
+        state = self._state
+        return (state.belief if isinstance(state, PlainFilter) else state.tracker).log_evidence
 
     @property
     def problems(self) -> tuple[str, ...]:
         """What seems wrong with the robot's sensors, as sentences."""
-        return ()
+        state = self._state
+        if isinstance(state, PlainFilter):
+            return ()
+        return diagnostics.sentences(state.odometry, state.mountings)
 
     @property
     def updates(self) -> int:
         """How many filter steps have run."""
-        return self._track.updates
+        return self._state.updates
 
     @property
     def scans_fitted(self) -> int:
         """How many of them had a scan that fitted the map."""
-        return self._track.scans_fitted
+        return self._state.scans_fitted if isinstance(self._state, LaserFilter) else 0
 
     def warm_up(self) -> None:
         """Prepare the map and load or compile the kernels now, not in the first updates."""
-        from bayesfilter.models.sensors import PositionFix
-
-        lattice = self._track.belief.lattice
-        x, y, _ = pose = lattice.probes[0].tolist()
-        grid = PoseGrid.over(lattice, Region((x, x), (y, y)))
-        spare = copy.copy(self)
-        is_cloud = isinstance(self._track.belief, MonteCarlo)
-        spare._track = Track.starting(MonteCarlo.from_grid(grid, 100, 0) if is_cloud else grid)
-        spare._views = {}
-        scan = Laser(self.floor, 0.0, 1.0)(np.full(6, 0.5))
-        for shift in (0.0, 2 * FOLLOW, 2 * NEW_VIEW):
-            spare.update((x + shift, y, pose[2]), scan)
-        spare.update((x + shift, y, pose[2]), PositionFix(1.0)((x, y)))
+        self._map.prepare()
+        _rehearse(self._sampling)
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
@@ -145,15 +204,83 @@ class Localizer:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
 
+    def _restart(self, prepared: PreparedMap, initial: Any, earlier: object = None) -> None:
+        """Start from `initial`, keeping what an `earlier` state has learnt of the lasers."""
+        start = Start.of(initial, prepared)
+        self._map, self._start = prepared, start
+        self._view: _View | None = None
+        belief: PoseBelief = start.grid
+        if self._sampling:
+            belief = MonteCarlo.from_grid(start.grid, *self._sampling)
+        plain = PlainFilter.starting(belief, start.gaussian)._replace(wheels=self._wheels)
+        self._state = plain
+        self._estimate = plain.summary
+        if isinstance(earlier, LaserFilter):
+            self._state = self._laser_filter(plain, self._wheels or STILL)
+            self._state.odometry = earlier.odometry.restarted()
 
-def _prior(floor: OccupancyMap, initial: Any, cell: float, headings: int) -> PoseGrid:
-    if initial is None or isinstance(initial, Region):
-        return PoseGrid.uniform(floor, initial, cell, headings)
-    if not hasattr(initial, "cov"):
-        from bayesfilter.beliefs.gaussian import Gaussian
+    def _laser_filter(self, plain: PlainFilter, wheels: Pose) -> LaserFilter:
+        """The filter that takes over at the first scan, from what is known by then."""
+        guess = plain.estimate(wheels, self.odometry)
+        tracker = Tracker(self._map, reliability.fitted(), self._allowed)
+        start = self._start
+        if plain.informed:
+            start = start.around(plain.belief.mean, plain.belief.cov + guess.cov)
+        elif start.gaussian:
+            start = start.around(np.array(guess.pose), guess.cov)
+        if start.gaussian:
+            tracker.start_at(*start.gaussian)
+        else:
+            tracker.requested = start.region or self._allowed or True
+        state = LaserFilter(tracker, self._sampling, guess)
+        state.updates = plain.updates
+        state.odometry.wheels = wheels
+        return state
 
-        initial = Gaussian(as_pose("initial", initial), INITIAL_STD**2)
-    return PoseGrid.from_belief(initial, floor, cell, headings)
+    def _shown(self, state: LaserFilter) -> "_View":
+        view = self._view
+        if view is None or view.tracker is not state.tracker:
+            view = self._view = _View(state)
+        return view
+
+
+class _View:
+    """A laser filter's beliefs, each drawn when it is first asked for."""
+
+    def __init__(self, state: LaserFilter) -> None:
+        self.tracker = state.tracker
+        self.state = state
+
+    @cached_property
+    def belief(self) -> PoseGrid | Particles:
+        return self._drawn(self.tracker.places, self.state.cloud)
+
+    @cached_property
+    def predicted(self) -> PoseGrid | Particles:
+        return self._drawn(self.tracker.predicted, self.state.predicted_cloud)
+
+    def _drawn(self, places: Any, cloud: Particles | None) -> PoseGrid | Particles:
+        tracker, lattice = self.tracker, self.tracker.map.lattice
+        if self.state.sampling:
+            return rendering.as_particles(places, tracker.unlisted, lattice, cloud)
+        return rendering.as_grid(places, tracker.unlisted, lattice, tracker.log_evidence)
+
+
+def _rehearse(sampling: Sampling | None) -> None:
+    """Run every kernel that an update can, on a small room."""
+    from bayesfilter.models.sensors import PositionFix
+
+    floor = OccupancyMap(np.pad(np.zeros((24, 32)), 1, constant_values=100), 0.1)
+    kind: Any = "particles" if sampling else "grid"
+    laser = Laser(floor, 0.0, math.tau / 90, beams=90)
+    localizer = Localizer(floor, filter=kind, headings=24, particles=100)
+    plain = copy.copy(localizer)
+    poses = [(0.8 + 0.1 * k, 1.0, 0.0) for k in range(6)] + [(2.7, 2.0, 2.0)]
+    for k, pose in enumerate(poses):
+        localizer.update((0.1 * k, 0.0, 0.0), laser(laser.ranges(pose)))
+    localizer.update((0.7, 0.0, 0.0), laser(np.linspace(1.0, 3.0, 90)))
+    for k in range(2):
+        plain.update((0.1 * k, 0.0, 0.0), PositionFix(0.2)((1.0, 1.0)))
 
 
 def _public(belief: PoseBelief) -> PoseGrid | Particles:

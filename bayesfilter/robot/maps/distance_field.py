@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import kernel
-from bayesfilter.robot.maps.occupancy import OccupancyMap
+from bayesfilter.robot.maps.occupancy import UNKNOWN, OccupancyMap
 
 # Distances saturate here, in metres. That lets a large map be transformed a tile at a time.
 FAR = 2.0
@@ -53,6 +53,11 @@ def field_of(floor: OccupancyMap) -> Field:
         distance[[0, -1]] = distance[:, [0, -1]] = FAR
         _fields[floor] = Field(distance, walls, frame)
     return _fields[floor]
+
+
+def known_of(floor: OccupancyMap) -> NDArray[np.bool_]:
+    """Which pixels of the map's field are free or wall, as opposed to unknown."""
+    return np.pad(floor.occupancy != UNKNOWN, BORDER)
 
 
 def distance_to(targets: NDArray[np.bool_], resolution: float) -> NDArray[np.float32]:

@@ -7,14 +7,8 @@ from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import kernel
 from bayesfilter.protocols import Array
-from bayesfilter.robot.maps.distance_field import BORDER, Frame, distance_at, in_pixels
-from bayesfilter.robot.models.likelihood_field import MISS, STEP
+from bayesfilter.robot.maps.distance_field import BORDER, Frame, in_pixels
 from bayesfilter.robot.poses import Pose
-
-# A ray is held to pass through a wall only if rays this far to each side do too, in radians, and
-# the wall is this much nearer than the beam's end, in metres. Grazed corners are not evidence.
-GRAZE = 0.025
-DEPTH = 0.35
 
 
 @kernel()
@@ -86,46 +80,3 @@ def cast_fan(
                 if near <= min(ranges[b], limit):
                     ranges[b] = near
     return ranges
-
-
-@kernel()
-def sort_misses(
-    distance: NDArray[np.float32],
-    walls: NDArray[np.bool_],
-    frame: Frame,
-    table: Array,
-    poses: Array,
-    mount: Pose,
-    points: Array,
-    bands: NDArray[np.int64],
-) -> Array:
-    """For each pose, the shares of beams that miss by ending short, and by crossing a wall.
-
-    A beam misses by degrees, as in `table`. One that ends on a wall is a hit whatever it crossed,
-    because maps have glass in them.
-    """
-    shares = np.zeros((len(poses), 2))
-    scale = 1 / frame[4]
-    for p in range(len(poses)):
-        x, y, cos, sin = in_pixels(frame, poses[p, 0], poses[p, 1], poses[p, 2])
-        start = (
-            x + (cos * mount[0] - sin * mount[1]) * scale,
-            y + (sin * mount[0] + cos * mount[1]) * scale,
-        )
-        for b in range(len(points)):
-            u, v = points[b, 0] - mount[0], points[b, 1] - mount[1]
-            dx, dy = cos * u - sin * v, sin * u + cos * v
-            gap = distance_at(distance, start[0] + dx * scale, start[1] + dy * scale)
-            miss, through = table[bands[b], int(gap / STEP)] / MISS, 0
-            if miss > 0.6:
-                length, through = math.sqrt(u * u + v * v), 1
-                for swing in (0.0, GRAZE, -GRAZE):
-                    direction = ((dx - swing * dy) / length, (dy + swing * dx) / length)
-                    if (
-                        cast(distance, walls, frame[4], start, direction, length - DEPTH)
-                        == math.inf
-                    ):
-                        through = 0
-                        break
-            shares[p, through] += miss / len(points)
-    return shares

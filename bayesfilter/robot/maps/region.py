@@ -30,6 +30,23 @@ class Region:
                 raise ValueError(f"{name} must be (low, high), but is ({low:g}, {high:g})")
             object.__setattr__(self, name, (low, high))
 
+    @classmethod
+    def around(cls, mean: Array, cov: Array, stds: float) -> "Region":
+        """Within this many standard deviations of a Gaussian over (x, y, heading)."""
+        reach = stds * np.sqrt(cov.diagonal())
+        return cls(*zip(mean - reach, mean + reach, strict=True))
+
+    @property
+    def arc(self) -> float:
+        """The angle that its headings span."""
+        first, last = self.heading
+        return last - first if last >= first else (last - first) % math.tau
+
+    @property
+    def volume(self) -> float:
+        """In square metres times radians."""
+        return (self.x[1] - self.x[0]) * (self.y[1] - self.y[0]) * min(self.arc, math.tau)
+
     def covers(self, states: Array, slack: float) -> NDArray[np.bool_]:
         """Which of states (N, 3) lie within `slack` metres of the region."""
         low, high = np.transpose([self.x, self.y])
@@ -38,9 +55,8 @@ class Region:
 
     def faces(self, headings: Array, slack: float) -> NDArray[np.bool_]:
         """Which headings lie within `slack` radians of the region's."""
-        first, last = self.heading
-        arc = last - first if last >= first else (last - first) % math.tau
-        return np.abs(wrap(headings - first - arc / 2)) <= arc / 2 + slack
+        half = self.arc / 2
+        return np.abs(wrap(headings - self.heading[0] - half)) <= half + slack
 
     def grown(self, step: Pose) -> "Region":
         """Where a robot in this region can be after a step."""

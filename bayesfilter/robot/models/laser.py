@@ -1,36 +1,37 @@
 """The laser model, and the readings that it makes."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments
 from bayesfilter.protocols import Array
 from bayesfilter.robot.maps import rays
 from bayesfilter.robot.maps.distance_field import FARTHEST, field_of
 from bayesfilter.robot.maps.occupancy import OccupancyMap, require_map
-from bayesfilter.robot.models import likelihood_field as likelihood
+from bayesfilter.robot.models.beams import NO_RETURN, NO_SWEEP, Optics, beam_ends
+from bayesfilter.robot.models.likelihood_field import MISS, Beams, LikelihoodField
 from bayesfilter.robot.poses import as_pose, compose
 
-# Longer beams, in metres, are left to the match below the cell.
-REACH = 40.0
 MAX_BEAMS = 100_000
 NO_DISCS = np.empty((0, 3))
+# Drivers send float32, in which `range_max` is off by up to this share of itself.
+FLOAT32_ROUNDING = 2e-7
 
 
 class Laser:
-    """A planar laser on a map. Call it with one scan's ranges.
+    """A planar laser. Call it with one scan's ranges.
 
-    Beam k points `angle_min + k * angle_increment` counter-clockwise from the laser's +x, as in
-    sensor_msgs/LaserScan. `mount` is the laser's pose (x, y, yaw) on the robot, and `std` the
-    noise of a range in metres. `beams` is needed only to simulate scans.
+    Beam k points `angle_min + k * angle_increment` counter-clockwise from the laser's +x, and is
+    taken `k * time_increment` seconds after the first, as in sensor_msgs/LaserScan. `mount` is the
+    laser's pose (x, y, yaw) on the robot, and `std` the noise of a range in metres. `beams` is
+    needed only to simulate scans. `floor` may be None for scans that only a `Localizer` reads.
     """
 
     def __init__(
         self,
-        floor: OccupancyMap,
+        floor: OccupancyMap | None,
         angle_min: float,
         angle_increment: float,
         range_min: float = 0.0,
@@ -42,7 +43,8 @@ class Laser:
         std: float = 0.03,
         beams: int | None = None,
     ) -> None:
-        require_map(floor)
+        if floor is not None:
+            require_map(floor)
         self.floor = floor
         self.angle_min = arguments.number("angle_min", angle_min, -2 * math.tau, 2 * math.tau)
         self.angle_increment = arguments.number(
@@ -57,11 +59,22 @@ class Laser:
         self.mount = as_pose("mount", mount)
         self.upside_down = bool(upside_down)
         self.time_increment = arguments.number("time_increment", time_increment, -1, 1)
-        self.seat = repr((self.mount, self.upside_down))
-        """What tells one of a robot's lasers from another. A string keeps its hash."""
         self.std = arguments.number("std", std, 0)
         self.beams = None if beams is None else arguments.count("beams", beams, 1, MAX_BEAMS)
-        self.table = likelihood.beam_table(self.std)
+        place = ", ".join(f"{each:g}" for each in self.mount)
+        self.name = f"the {'upside-down ' * self.upside_down}laser at ({place})"
+        """What tells one of a robot's lasers from another."""
+        side = -1 if self.upside_down else 1
+        self.optics: Optics = (
+            self.mount[0],
+            self.mount[1],
+            self.mount[2] + side * self.angle_min,
+            side * self.angle_increment,
+            self.range_min * (1 - FLOAT32_ROUNDING),
+            min(self.range_max * (1 - FLOAT32_ROUNDING), FARTHEST),
+            min(self.range_max * (1 + FLOAT32_ROUNDING), FARTHEST),
+            self.std,
+        )
         self._directions = np.empty((0, 2))
 
     def __call__(self, ranges: ArrayLike) -> "Scan":
@@ -72,8 +85,15 @@ class Laser:
             raise ValueError(f"ranges must list {wanted} beams, but has shape {ranges.shape}")
         return Scan(self, ranges)
 
+    @property
+    def mapped_floor(self) -> OccupancyMap:
+        """`floor`, for the uses that cannot do without one."""
+        if self.floor is None:
+            raise ValueError("floor must be given to Laser, unless only a Localizer reads it")
+        return self.floor
+
     def directions(self, beams: int) -> Array:
-        """Unit vectors (beams, 2) along the beams, in the mount's frame as seen from above."""
+        """Unit vectors (beams, 2) along the beams, in the robot's frame."""
         directions = self._directions
         if len(directions) != beams:
             if abs(self.angle_increment) * (beams - 1) > 1.5 * math.tau:
@@ -81,9 +101,9 @@ class Laser:
                     f"angle_increment is {self.angle_increment:g} rad, so {beams} beams would go"
                     " round more than once; is it in degrees?"
                 )
-            angles = self.angle_min + self.angle_increment * np.arange(beams)
-            left = -np.sin(angles) if self.upside_down else np.sin(angles)
-            directions = self._directions = np.column_stack([np.cos(angles), left])
+            first, increment = self.optics[2:4]
+            angles = first + increment * np.arange(beams)
+            directions = self._directions = np.column_stack([np.cos(angles), np.sin(angles)])
         return directions
 
     def ranges(self, pose: ArrayLike, discs: ArrayLike | None = None) -> Array:
@@ -93,10 +113,11 @@ class Laser:
         """
         if self.beams is None:
             raise ValueError("beams must be given to Laser before it can simulate a scan")
-        sensor = compose(as_pose("pose", pose), self.mount)
+        sensor = compose(as_pose("pose", pose), (self.mount[0], self.mount[1], 0.0))
         discs = NO_DISCS if discs is None else arguments.floats("discs", discs).reshape(-1, 3)
         directions = self.directions(self.beams)
-        return rays.cast_fan(*field_of(self.floor), sensor, directions, self.range_max, discs)
+        field = field_of(self.mapped_floor)
+        return rays.cast_fan(*field, sensor, directions, self.range_max, discs)
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """A noisy scan from each of states (N, 3), as (N, beams)."""
@@ -104,19 +125,14 @@ class Laser:
         return ranges + arguments.generator(rng).normal(0.0, self.std, ranges.shape)
 
 
-class Beams(NamedTuple):
-    """The beams that stand for a scan in its likelihood."""
-
-    points: Array
-    bands: NDArray[np.int64]
-    weight: float
-    """What each beam's log-likelihood is multiplied by."""
-
-
 class Scan:
-    """One scan: a reading for `PoseGrid`, `Particles` or a `Grid` over (x, y, heading)."""
+    """One scan's ranges and the laser that took them.
 
-    __slots__ = ("_beams", "laser", "points", "ranges")
+    On the laser's map it is a reading for `PoseGrid`, `Particles` or a `Grid` over
+    (x, y, heading).
+    """
+
+    __slots__ = ("_beams", "directions", "laser", "ranges")
 
     state_angles = (2,)
     allows_smoothing = False
@@ -124,30 +140,28 @@ class Scan:
     def __init__(self, laser: Laser, ranges: Array) -> None:
         self.laser = laser
         self.ranges = ranges
-        directions = laser.directions(len(ranges))
-        self.points = likelihood.hit_points(
-            ranges, directions, laser.mount, laser.range_min, laser.range_max
-        )
-        """Where the beams that hit something end, (hits, 2) in the robot's frame."""
+        self.directions = laser.directions(len(ranges))
         self._beams: Beams | None = None
 
     @property
+    def points(self) -> Array:
+        """Where the beams that hit something end, (hits, 2) in the robot's frame."""
+        ends = self._ends()
+        return ends[ends[:, 2] > 0, :2]
+
+    @property
     def no_returns(self) -> int:
-        """How many beams met nothing. They carry no weight: glass and dark cloth look the same."""
-        return int(
-            np.count_nonzero(np.isposinf(self.ranges) | (self.ranges == self.laser.range_max))
-        )
+        """How many beams met nothing."""
+        return int(np.count_nonzero(self._ends()[:, 2] == NO_RETURN))
 
     @property
     def beams(self) -> Beams:
+        """The beams that the likelihood field weighs."""
         if self._beams is None:
             # Counter-clockwise always, so that the order of the ranges makes no difference.
             clockwise = (self.laser.angle_increment < 0) != self.laser.upside_down
-            ordered = self.points[::-1].copy() if clockwise else self.points
-            points, bands = likelihood.thin(ordered, REACH)
-            self._beams = Beams(
-                points, bands, min(0.7, likelihood.INDEPENDENT / max(len(bands), 1))
-            )
+            points = self.points[::-1] if clockwise else self.points
+            self._beams = Beams.among(np.ascontiguousarray(points))
         return self._beams
 
     @property
@@ -162,32 +176,21 @@ class Scan:
         ends: Array = self.points @ np.array([[cos, sin], [-sin, cos]]) + (x, y)
         return ends
 
+    def share_off_walls(self, pose: ArrayLike) -> float:
+        """The share of the hits that end on no wall of the map, if the robot is at `pose`."""
+        if not self.strength:
+            return 0.0
+        return float(
+            self.log_likelihood(np.array([as_pose("pose", pose)]))[0] / (MISS * self.strength)
+        )
+
+    def on(self, floor: OccupancyMap) -> LikelihoodField:
+        """The scan as a reading on any map."""
+        return LikelihoodField(floor, self.beams, self.laser.std)
+
     def log_likelihood(self, states: Array, /) -> Array:
         """The tempered log-likelihood of poses (N, 3): 0 where every beam ends on a wall."""
-        states = arguments.states(states)
-        if states.shape[1:] != (3,):
-            raise ValueError(f"a scan weighs states (x, y, heading), but got shape {states.shape}")
-        distance, _, frame = field_of(self.laser.floor)
-        points, bands, weight = self.beams
-        poses = np.ascontiguousarray(states, dtype=np.float64)
-        if not np.abs(poses).max(initial=0.0) < FARTHEST:
-            raise ValueError(f"states must be finite and below {FARTHEST:g}")
-        return weight * likelihood.score_poses(
-            distance, frame, self.laser.table, poses, points, bands
-        )
+        return self.on(self.laser.mapped_floor).log_likelihood(states)
 
-    def misses(self, poses: Array) -> Array:
-        """For poses (N, 3), the shares (N, 2) of beams that end short and that cross a wall."""
-        points, bands, _ = self.beams
-        laser = self.laser
-        return rays.sort_misses(
-            *field_of(laser.floor), laser.table, poses, laser.mount, points, bands
-        )
-
-    def tempered(self, factor: float) -> "Scan":
-        """The same scan with its log-likelihood multiplied by `factor`."""
-        if factor == 1:
-            return self
-        scan = Scan(self.laser, self.ranges)
-        scan._beams = self.beams._replace(weight=factor * self.beams.weight)
-        return scan
+    def _ends(self) -> Array:
+        return beam_ends(self.ranges, self.directions, self.laser.optics, NO_SWEEP)

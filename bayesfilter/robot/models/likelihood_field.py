@@ -7,14 +7,16 @@ are weighted to count as at most `INDEPENDENT` independent ones.
 
 import math
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesfilter._checks import arguments
 from bayesfilter._kernels.compiling import kernel
 from bayesfilter.protocols import Array
-from bayesfilter.robot.maps.distance_field import FAR, FARTHEST, Frame, in_pixels
-from bayesfilter.robot.poses import Pose
+from bayesfilter.robot.maps.distance_field import FAR, FARTHEST, Frame, field_of, in_pixels
+from bayesfilter.robot.maps.occupancy import OccupancyMap
 
 STRAY = 0.08
 MISS = math.log(STRAY)
@@ -28,6 +30,53 @@ BANDS = (0.0, 4.0, 9.0)
 SWING = 0.025
 # The log-likelihood is tabulated in steps of this many metres.
 STEP = 0.005
+# Longer beams, in metres, are left out.
+REACH = 40.0
+# No beam counts as more than this share of an independent one.
+MOST_WEIGHT = 0.7
+
+
+class Beams(NamedTuple):
+    """The beams that stand for a scan in its likelihood."""
+
+    points: Array
+    bands: NDArray[np.int64]
+    weight: float
+    """What each beam's log-likelihood is multiplied by."""
+
+    @classmethod
+    def among(cls, points: Array) -> "Beams":
+        """Chosen from a scan's hits (N, 2), which run counter-clockwise."""
+        kept, bands = thin(points, REACH)
+        return cls(kept, bands, min(MOST_WEIGHT, INDEPENDENT / max(len(bands), 1)))
+
+
+class LikelihoodField(NamedTuple):
+    """A scan's beams bound to a map: a reading over (x, y, heading)."""
+
+    floor: OccupancyMap
+    beams: Beams
+    std: float
+
+    @property
+    def state_angles(self) -> tuple[int, ...]:
+        return (2,)
+
+    @property
+    def allows_smoothing(self) -> bool:
+        return False
+
+    def log_likelihood(self, states: Array, /) -> Array:
+        """The tempered log-likelihood of poses (N, 3): 0 where every beam ends on a wall."""
+        states = arguments.states(states)
+        if states.shape[1:] != (3,):
+            raise ValueError(f"a scan weighs states (x, y, heading), but got shape {states.shape}")
+        poses = np.ascontiguousarray(states, dtype=np.float64)
+        if not np.abs(poses).max(initial=0.0) < FARTHEST:
+            raise ValueError(f"states must be finite and below {FARTHEST:g}")
+        distance, _, frame = field_of(self.floor)
+        points, bands, weight = self.beams
+        return weight * score_poses(distance, frame, beam_table(self.std), poses, points, bands)
 
 
 def band_stds(std: float, cell: float = 0.0, angle: float = 0.0) -> Array:
@@ -46,21 +95,6 @@ def beam_table(std: float, cell: float = 0.0, angle: float = 0.0) -> Array:
     hit = np.exp(-0.5 * (distances / band_stds(std, cell, angle)[:, None]) ** 2)
     table: Array = np.log(STRAY + (1 - STRAY) * hit)
     return table
-
-
-@kernel()
-def hit_points(ranges: Array, directions: Array, mount: Pose, low: float, high: float) -> Array:
-    """The ends of the beams that hit something, in the robot's frame."""
-    points = np.empty((len(ranges), 2))
-    cos, sin, count = math.cos(mount[2]), math.sin(mount[2]), 0
-    for b in range(len(ranges)):
-        # Drivers send 0 for a failed beam, and the maximum itself for no return.
-        if 0 < ranges[b] < FARTHEST and low <= ranges[b] < high:
-            u, v = ranges[b] * directions[b, 0], ranges[b] * directions[b, 1]
-            points[count, 0] = mount[0] + cos * u - sin * v
-            points[count, 1] = mount[1] + sin * u + cos * v
-            count += 1
-    return points[:count]
 
 
 @kernel()

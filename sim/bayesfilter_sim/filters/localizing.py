@@ -80,7 +80,7 @@ def _frame(
         cov,
         status,
         tuple([Peak(np.array(place), weight) for place, weight in hypotheses]),
-        belief.log_evidence,
+        localizer.log_evidence,
         prior,
         localizer.predicted,
         belief,

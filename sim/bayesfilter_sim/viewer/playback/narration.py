@@ -127,8 +127,8 @@ def _outcome(
             f" likelihood{NBSP}{rounded(likelihood)} ÷ evidence{NBSP}{rounded(evidence)}"
             f" ={NBSP}{percent(after.peak)}"
         )
-    scans = [each for each in readings if hasattr(each, "misses") and len(each.points)]
-    missed = max((scan.misses(state.estimate[None]).sum() for scan in scans), default=0.0)
+    scans = [each for each in readings if hasattr(each, "share_off_walls")]
+    missed = max((scan.share_off_walls(state.estimate) for scan in scans), default=0.0)
     if missed > MISFIT:
         return f"did not fit: from the estimate, {missed:.0%} of the beams miss the map's walls"
     if state.status == "lost":

@@ -1,0 +1,218 @@
+"""Localization with a laser: scan odometry in front, and the filter over places behind it."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from typing_extensions import Self
+
+from bayesfilter.beliefs.gaussian import Gaussian
+from bayesfilter.beliefs.particles import Particles
+from bayesfilter.protocols import Array, Reading
+from bayesfilter.robot.beliefs.monte_carlo import Sampling
+from bayesfilter.robot.localization import diagnostics, other_readings
+from bayesfilter.robot.localization.estimate import (
+    MOST_NAMED,
+    WORTH_NAMING,
+    Estimate,
+    Hypothesis,
+    Status,
+    carried,
+)
+from bayesfilter.robot.localization.hypotheses import DRIFT, LASER_SLOTS, SAME_PLACE
+from bayesfilter.robot.localization.scan_odometry import ScanOdometry
+from bayesfilter.robot.localization.tracker import SURE, Tracker
+from bayesfilter.robot.localization.update_gate import Keyframe, separation
+from bayesfilter.robot.models.laser import Scan
+from bayesfilter.robot.models.likelihood_field import Beams, LikelihoodField
+from bayesfilter.robot.models.odometry import Odometry, OdometryStep
+from bayesfilter.robot.poses import STILL, Pose, compose, relative
+
+# The error that no match can remove, since the map's walls are not quite where the real ones are.
+# Its variance is that of rounding to pixels, plus a multiple of the recent squared corrections
+# that the map made to scan odometry. Both are given for position and for heading.
+PIXEL_ERROR = (0.15, 0.03)
+CORRECTION_ERROR = (1.7, 2.0)
+CORRECTION_RATE = 0.05
+# While one place is sure, its odds are at their limit, and counting a wall again adds nothing to
+# them. So after this many keyframes all is counted anew, to keep the map's condition up to date.
+RECOUNT_EVERY = 6
+# After this many scans that were not worth matching, one is matched in case the wheels stall.
+MOST_SKIPPED = 4
+
+
+class LaserFilter:
+    """Its methods change it, and `copy` is cheap."""
+
+    def __init__(self, tracker: Tracker, sampling: Sampling | None, guess: Estimate) -> None:
+        self.odometry = ScanOdometry()
+        self.tracker = tracker
+        self.sampling = sampling
+        self.cloud: Particles | None = None
+        """With `sampling`, Monte Carlo localization of the reported place."""
+        self.predicted_cloud: Particles | None = None
+        self.summary = guess._replace(status=Status.LOST)
+        """The estimate as of the last keyframe."""
+        self.corrections = (0.0, 0.0)
+        self.corrections_seen = 0
+        self.map_error = STILL
+        self.mountings: Mapping[str, str] = {}
+        self.fitting_lasers: frozenset[str] = frozenset()
+        self.updates = self.scans_fitted = self.unchallenged = self.skipped = 0
+
+    def copy(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__.copy()
+        return twin
+
+    def update(
+        self,
+        wheels: Pose,
+        stamp: float | None,
+        model: Odometry,
+        scans: list[Scan],
+        others: list[Reading],
+    ) -> Estimate:
+        """Take one update's odometry and readings."""
+        before = self.tracker
+        self.odometry = odometry = self.odometry.copy()
+        odometry.note_time(wheels, stamp, scans[0] if scans else None)
+        coasting = bool(others) or not scans
+        for scan in scans:
+            if self.skipped < MOST_SKIPPED and odometry.may_skip(wheels, scan):
+                self.skipped += 1
+                continue
+            self.skipped = 0
+            if keyframe := odometry.observe(wheels, scan, model):
+                self._filter(keyframe)
+            coasting |= odometry.step_cov is None
+        if coasting and (keyframe := odometry.coast(wheels, model, at_once=bool(others))):
+            self._filter(keyframe, others)
+        if self.tracker.search:
+            self.tracker = self.tracker.copy()
+            self.tracker.advance_search()
+        if self.tracker is not before:
+            self.updates += self.tracker.predicted is not before.predicted
+            self.summarize()
+        return self.estimate(wheels, model)
+
+    def estimate(self, wheels: Pose, model: Odometry) -> Estimate:
+        """What to report, carried on from the last keyframe to the odometry pose `wheels`."""
+        odometry = self.odometry
+        pose, cov, status, hypotheses = self.summary
+        now = odometry.pose
+        if wheels != odometry.wheels:
+            now = compose(now, odometry.since(wheels))
+        if odometry.step_cov is None and odometry.frozen:
+            status = Status.LOST
+        elif odometry.postponed and odometry.may_be_broken and status is Status.LOCALIZED:
+            status = Status.AMBIGUOUS
+        step = relative(odometry.keyframe_pose, now)
+        step_cov = odometry.pending_cov(model)
+        return carried(pose, cov, status, hypotheses, step, step_cov, self.map_error)
+
+    def summarize(self) -> None:
+        """Bring `summary` up to date with the tracker."""
+        tracker = self.tracker
+        if not tracker.weights:
+            return
+        named = [
+            Hypothesis(tuple(pose), weight)
+            for pose, weight in zip(tracker.places.poses.tolist(), tracker.weights, strict=True)
+        ]
+        if len(named) > 1:
+            named[1:] = [each for each in named[1:MOST_NAMED] if each.weight >= WORTH_NAMING]
+        status = tracker.status
+        if status is Status.LOCALIZED and self._may_be_mounted_wrongly():
+            status = Status.AMBIGUOUS
+        self.summary = Estimate(named[0].pose, tracker.cov, status, tuple(named))
+        resolution = tracker.map.floor.resolution
+        position, heading = (
+            (PIXEL_ERROR[k] * resolution) ** 2 + CORRECTION_ERROR[k] * self.corrections[k]
+            for k in range(2)
+        )
+        timing = self.odometry.timing_error() if self.odometry.primary else STILL
+        self.map_error = position + timing[0], position + timing[1], heading + timing[2]
+
+    def _may_be_mounted_wrongly(self) -> bool:
+        """Whether the laser's pose may be right, and the robot's still wrong."""
+        if len(self.mountings) == len(self.odometry.lasers):
+            return True
+        return diagnostics.may_face_backwards(self.odometry) and not self.tracker.as_given
+
+    def _filter(self, keyframe: Keyframe, others: list[Reading] | None = None) -> None:
+        """One step of the Bayes filter."""
+        self.tracker = tracker = self.tracker.copy()
+        step = relative(tracker.keyframe_pose, keyframe.pose)
+        tracker.predict(keyframe)
+        if self.sampling and tracker.weights:
+            self._follow_cloud(self.sampling, step, keyframe)
+        if keyframe.scan is not None:
+            tracker.innovate(keyframe)
+            if tracker.weights:
+                self._assess(keyframe, keyframe.scan)
+        elif others:
+            reading = other_readings.Together(others)
+            anywhere = tracker.map.lattice.probes
+            tracker.places = other_readings.weighed(tracker.places, reading, anywhere)
+            tracker.settle()
+        elif tracker.weights:
+            tracker.cov = tracker.places.covs[0]
+
+    def _follow_cloud(self, sampling: Sampling, step: Pose, keyframe: Keyframe) -> None:
+        """Move and weigh the particles, and start the reported place's match from their mean."""
+        places = self.tracker.places
+        cloud = self.cloud
+        if cloud is not None:
+            drift = separation(STILL, step) * np.array([DRIFT[0], DRIFT[0], DRIFT[1]])
+            stds = np.sqrt(keyframe.step_cov.diagonal() + drift)
+            cloud = cloud.predict(OdometryStep(step, np.array([(1.0, *stds)])))
+        if cloud is None or _apart(cloud.mean, places.poses[0]) > SAME_PLACE[0]:
+            cloud = sampling.draw(Gaussian(places.poses[0], places.covs[0], angles=(2,)))
+        self.cloud = self.predicted_cloud = cloud
+        if keyframe.scan and len(keyframe.points) and self.tracker.silent < 0.5:
+            beams = Beams.among(keyframe.points)
+            reading = LikelihoodField(self.tracker.map.floor, beams, keyframe.scan.laser.std)
+            self.cloud = cloud.innovate(reading)
+            poses = np.concatenate([[self.cloud.mean], places.poses[1:]])
+            self.tracker.places = places._replace(poses=poses)
+
+    def _assess(self, keyframe: Keyframe, scan: Scan) -> None:
+        """Note how a keyframe's scan fitted the reported place."""
+        tracker, name = self.tracker, scan.laser.name
+        places, predicted = tracker.places, tracker.predicted
+        fit = places.fits[0, keyframe.laser % LASER_SLOTS]
+        if tracker.status is self.summary.status is Status.LOCALIZED:
+            x, y, heading = (places.poses[0] - predicted.poses[0]).tolist()
+            squares = (x * x + y * y) / 2, math.remainder(heading, math.tau) ** 2
+            if squares[0] < SAME_PLACE[0] ** 2 and squares[1] < SAME_PLACE[1] ** 2:
+                self.corrections_seen += 1
+                rate = max(CORRECTION_RATE, 1 / (self.corrections_seen + 1))
+                old = self.corrections
+                self.corrections = (
+                    old[0] + rate * (squares[0] - old[0]),
+                    old[1] + rate * (squares[1] - old[1]),
+                )
+        self.odometry.recounts_freely = sure = tracker.certainty >= SURE
+        self.unchallenged = self.unchallenged + 1 if sure else 0
+        if self.unchallenged == RECOUNT_EVERY:
+            self.unchallenged = 0
+            self.odometry.forget_counted()
+        self.scans_fitted += tracker.status is not Status.LOST
+        if name in self.fitting_lasers:
+            return
+        if (
+            fit > diagnostics.MISFITS
+            and tracker.status is Status.LOCALIZED
+            and self.odometry.has_advanced
+        ):
+            self.fitting_lasers |= {name}
+            self.mountings = {key: each for key, each in self.mountings.items() if key != name}
+        elif 0 <= fit < diagnostics.MISFITS and tracker.anchored:
+            at = predicted.poses[0], predicted.covs[0]
+            if fault := diagnostics.mounting_fault(keyframe, tracker.map.chart, *at):
+                self.mountings = {**self.mountings, name: fault}
+
+
+def _apart(a: Array, b: Array) -> float:
+    return separation(tuple(a.tolist()), tuple(b.tolist()))

@@ -1,0 +1,139 @@
+"""Matching a scan to the map: robust Gauss-Newton steps on the interpolated distance field."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter._math.angles import wrap
+from bayesfilter.protocols import Array
+from bayesfilter.robot.localization.algebra import discount, invert, widest
+from bayesfilter.robot.maps.distance_field import FARTHEST, Frame, in_pixels
+
+# All of a scan's beams together count as this many independent ones.
+INDEPENDENT = 100.0
+# With fewer than this share of them near walls, some of those are there by accident, and the scan
+# counts for much less.
+CLEAN = 0.85
+STEPS = 10
+# A step shorter than this many metres is the last.
+SETTLED = 0.003
+# The first step listens to beams at least this far from a wall, in metres; later ones to nearer.
+CAPTURE = 0.15
+# The field is zero at a wall pixel's centre, while a beam stops about this many pixels before it.
+DEEPER = 0.2
+# The roughness of mapped walls puts this share of a match's information along them.
+ROUGHNESS = 0.04
+
+
+@kernel(fastmath=False)
+def in_pixel_units(points: Array, resolution: float) -> NDArray[np.float32]:
+    """A scan's points (N, 2) as `match` takes them: two rows, and eight more of scratch space."""
+    work = np.empty((10, len(points)), np.float32)
+    for b in range(len(points)):
+        u, v = points[b, 0] / resolution, points[b, 1] / resolution
+        deeper = 1 + DEEPER / math.sqrt(u * u + v * v + 1e-6)
+        work[0, b], work[1, b] = u * deeper, v * deeper
+    return work
+
+
+@kernel(fastmath=False)
+def match(
+    distance: NDArray[np.float32],
+    frame: Frame,
+    work: NDArray[np.float32],
+    std: float,
+    trust: float,
+    pose: Array,
+    cov: Array,
+) -> None:
+    """The iterated Kalman update, in place, of N(pose, cov) by "these points lie on walls".
+
+    The points' information is multiplied by `trust`.
+    """
+    count = work.shape[1]
+    if not count or not abs(pose[0] - frame[0]) + abs(pose[1] - frame[1]) < FARTHEST * frame[4]:
+        return
+    std = math.hypot(std, 0.6 * frame[4])
+    precision = trust * min(1.0, INDEPENDENT / count) / std**2
+    scale = max(CAPTURE, 3 * std, min(1.5 * math.sqrt(widest(cov)), 1.0))
+    matrices = np.zeros((3, 3, 3))
+    information, posterior, vectors = matrices[0], matrices[1], matrices[2]
+    offset, gradient = vectors[0], vectors[1]
+    invert(cov)
+    for _ in range(STEPS):
+        at = in_pixels(frame, pose[0] + offset[0], pose[1] + offset[1], pose[2] + offset[2])
+        hxx, hxy, hxt, hyy, hyt, htt, gx, gy, gt, near = _sums(distance, frame, work, at, scale)
+        weight = precision * min(near / count / CLEAN, 1.0) ** 6
+        hessian = ((hxx, hxy, hxt), (hxy, hyy, hyt), (hxt, hyt, htt))
+        for j in range(3):
+            gradient[j] = weight * (gx, gy, gt)[j]
+            for k in range(3):
+                information[j, k] = weight * hessian[j][k]
+                posterior[j, k] = cov[j, k] + information[j, k]
+                gradient[j] += cov[j, k] * offset[k]
+        invert(posterior)
+        change = 0.0
+        for j in range(3):
+            correction = 0.0
+            for k in range(3):
+                correction += posterior[j, k] * gradient[k]
+            offset[j] -= correction
+            change += abs(correction) * (1 if j < 2 else 3)
+        if scale <= 3 * std and change < SETTLED:
+            break
+        scale = max(0.6 * scale, 3 * std)
+    discount(information, ROUGHNESS * (information[0, 0] + information[1, 1]))
+    for j in range(3):
+        pose[j] += offset[j]
+        for k in range(3):
+            cov[j, k] += information[j, k]
+    pose[2] = wrap(pose[2])
+    invert(cov)
+
+
+@kernel(fastmath=True)
+def _sums(
+    distance: NDArray[np.float32],
+    frame: Frame,
+    work: NDArray[np.float32],
+    pose: tuple[float, float, float, float],
+    scale: float,
+) -> tuple[Any, ...]:
+    """The upper triangle of J'WJ, then J'Wd and the sum of W, for distances d with Jacobian J.
+
+    Rows 0 and 1 of `work` hold the points in pixels, and the rest are scratch. The look-ups have a
+    loop to themselves so that the arithmetic before and after them vectorizes.
+    """
+    f32, n, (rows, columns) = np.float32, work.shape[1], distance.shape
+    x, y, cos, sin = f32(pose[0] - 0.5), f32(pose[1] - 0.5), f32(pose[2]), f32(pose[3])
+    zero, one, last_row, last_column = f32(0), f32(1), f32(rows - 2), f32(columns - 2)
+    for b in range(n):
+        u, v = cos * work[0, b] - sin * work[1, b], sin * work[0, b] + cos * work[1, b]
+        work[2, b], work[3, b] = u, v
+        work[4, b] = min(max(x + u, zero), last_column)
+        work[5, b] = min(max(y + v, zero), last_row)
+    for b in range(n):
+        i, j, step = np.uint32(work[5, b]), np.uint32(work[4, b]), np.uint32(1)
+        work[6, b], work[7, b] = distance[i, j], distance[i, j + step]
+        work[8, b], work[9, b] = distance[i + step, j], distance[i + step, j + step]
+    c, s, per_metre = f32(frame[2] / frame[4]), f32(frame[3] / frame[4]), f32(1 / scale)
+    hxx = hxy = hxt = hyy = hyt = htt = gx = gy = gt = near = zero
+    for b in range(n):
+        right, up = work[4, b] - np.floor(work[4, b]), work[5, b] - np.floor(work[5, b])
+        along_low, along_high = work[7, b] - work[6, b], work[9, b] - work[8, b]
+        low = work[6, b] + right * along_low
+        by_row = work[8, b] + right * along_high - low
+        by_column = along_low + up * (along_high - along_low)
+        gap = low + up * by_row
+        jx, jy = c * by_column - s * by_row, s * by_column + c * by_row
+        jt = by_row * work[2, b] - by_column * work[3, b]
+        root = one / (one + gap * gap * per_metre * per_metre)
+        # Geman-McClure. A slope above 1 is the cliff at the field's edge, which is no wall.
+        w = root * root if jx * jx + jy * jy < f32(4) else zero
+        hxx, hxy, hxt = hxx + w * jx * jx, hxy + w * jx * jy, hxt + w * jx * jt
+        hyy, hyt, htt = hyy + w * jy * jy, hyt + w * jy * jt, htt + w * jt * jt
+        gx, gy, gt, near = gx + w * jx * gap, gy + w * jy * gap, gt + w * jt * gap, near + w
+    return hxx, hxy, hxt, hyy, hyt, htt, gx, gy, gt, near
