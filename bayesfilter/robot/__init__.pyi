@@ -9,6 +9,8 @@ from .logs.scans import LaserGeometry as LaserGeometry
 from .logs.scans import LoggedScan as LoggedScan
 from .logs.tum import Trajectory as Trajectory
 from .logs.tum import read_tum as read_tum
+from .mapping.occupancy_grid import OccupancyGrid as OccupancyGrid
+from .mapping.occupancy_grid import PosedScan as PosedScan
 from .maps.files import read_map as read_map
 from .maps.files import write_map as write_map
 from .maps.occupancy import OccupancyMap as OccupancyMap

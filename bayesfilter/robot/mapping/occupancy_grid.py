@@ -1,0 +1,213 @@
+"""Mapping with known poses: a binary Bayes filter in every cell."""
+
+import copy
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit, logit
+from typing_extensions import Self
+
+from bayesfilter._checks import arguments, roles
+from bayesfilter._kernels.compiling import kernel
+from bayesfilter.protocols import Array
+from bayesfilter.robot.maps.occupancy import (
+    FREE,
+    MAX_PIXELS,
+    OCCUPIED,
+    UNKNOWN,
+    OccupancyMap,
+    require_map,
+)
+from bayesfilter.robot.models.laser import Scan
+from bayesfilter.robot.poses import as_pose
+
+# A beam says nothing of this many cells before its end, where range noise may have put the wall.
+MARGIN = 1.0
+
+
+class PosedScan:
+    """A scan and the robot's pose when it was taken: a reading for `OccupancyGrid`.
+
+    `points` (hits, 2) replaces `scan.points`, for a scan that has been corrected for motion.
+    """
+
+    def __init__(self, scan: Scan, pose: ArrayLike, points: Array | None = None) -> None:
+        if not isinstance(scan, Scan):
+            raise ValueError(f"scan must come from laser(ranges), but is {type(scan).__name__}")
+        x, y, heading = as_pose("pose", pose)
+        cos, sin = math.cos(heading), math.sin(heading)
+        local = np.vstack([scan.laser.mount[:2], scan.points if points is None else points])
+        self.rays: Array = local @ np.array([[cos, sin], [-sin, cos]]) + (x, y)
+        """(1 + hits, 2) in the world: the laser, and then the end of each beam that hit."""
+
+
+class OccupancyGrid:
+    """The probability that each cell of a floor is occupied. It grows to hold what is seen.
+
+    A scan adds logit(`hit`) to the log-odds of each cell in which a beam ends, and logit(`miss`) to
+    those of every other cell that a beam crosses (Probabilistic Robotics, table 9.1). The prior
+    is 0.5. Beams with no return are left out, since glass and dark walls give none.
+    """
+
+    def __init__(self, resolution: float = 0.05, *, hit: float = 0.7, miss: float = 0.43) -> None:
+        self._hit = arguments.number("hit", hit, 0.5, 1 - 1e-9)
+        self._miss = arguments.number("miss", miss, 1e-9, 0.5)
+        # Cells stay on this map's lattice, whose first cell is at `_offset` in `_log_odds`.
+        self._lattice = OccupancyMap([[UNKNOWN]], resolution)
+        self._offset = np.zeros(2, np.int64)
+        self._log_odds = np.zeros((0, 0), np.float32)
+        self._log_evidence_if_free = 0.0
+        self._log_prior_of_free = 0.0
+
+    @classmethod
+    def from_map(cls, floor: OccupancyMap, certainty: float = 0.95, **model: float) -> Self:
+        """Start from a map whose walls and free cells are each right with that probability."""
+        require_map(floor)
+        odds = np.float32(logit(arguments.number("certainty", certainty, 0.5, 1 - 1e-9)))
+        grid = cls(floor.resolution, **model)
+        grid._lattice = OccupancyMap([[UNKNOWN]], floor.resolution, floor.origin)
+        grid._log_odds = odds * floor.walls - odds * floor.free
+        grid._log_prior_of_free = grid._log_probability_of_free()
+        return grid
+
+    def predict(self, move: Any, /) -> Self:
+        """Always raises: the floor is fixed."""
+        raise ValueError("move cannot be used: OccupancyGrid is static; give each scan its pose")
+
+    def innovate(self, reading: PosedScan, /) -> Self:
+        """Bayes' theorem in each cell that the scan saw."""
+        return self.innovate_all([reading])
+
+    def innovate_all(self, readings: Iterable[PosedScan], /) -> Self:
+        """The same as `innovate` with each reading, but the grid is copied only once."""
+        fans = []
+        for reading in readings:
+            if isinstance(reading, Scan):
+                raise ValueError("reading needs a pose, as in innovate(PosedScan(scan, pose))")
+            roles.require_reading(self, reading, "rays")
+            fans.append(np.column_stack(self._lattice.to_cell(*reading.rays.T)) + 0.5)
+        if not fans:
+            return self
+        low = np.floor(np.min([fan.min(axis=0) for fan in fans], axis=0))
+        high = np.floor(np.max([fan.max(axis=0) for fan in fans], axis=0)) + 1
+        grid = self._grown(low, high)
+        last_seen = np.zeros(grid._log_odds.shape, np.int32)
+        steps = float(logit(self._hit)), float(logit(self._miss))
+        for number, fan in enumerate(fans, 1):
+            hits, misses = _add_scan(grid._log_odds, last_seen, number, fan, grid._offset, *steps)
+            grid._log_evidence_if_free += hits * math.log(2 - 2 * self._hit)
+            grid._log_evidence_if_free += misses * math.log(2 - 2 * self._miss)
+        return grid
+
+    def to_map(self) -> OccupancyMap:
+        """The most probable map, with the cells of `log_odds`. Those at 0.5 are unknown."""
+        if not self._log_odds.size:
+            return self._lattice
+        cells = np.full(self._log_odds.shape, UNKNOWN, np.int8)
+        cells[self._log_odds > 0] = OCCUPIED
+        cells[self._log_odds < 0] = FREE
+        x, y = self._lattice.to_world(*(-self._offset - 0.5))
+        return OccupancyMap(cells, self._lattice.resolution, (x, y, self._lattice.origin[2]))
+
+    @property
+    def log_odds(self) -> NDArray[np.float32]:
+        """log(p / (1 - p)) as [row, column], with row 0 at the bottom."""
+        view = self._log_odds.view()
+        view.flags.writeable = False
+        return view
+
+    @property
+    def probabilities(self) -> NDArray[np.float32]:
+        """The probability p that each cell is occupied."""
+        result: NDArray[np.float32] = expit(self._log_odds)
+        return result
+
+    @property
+    def log_evidence(self) -> float:
+        """log p(the scans so far), less what it would be if each were of an unknown floor."""
+        # Bayes' theorem for the map with every cell free: p(z) = p(z | m) p(m) / p(m | z).
+        prior_over_posterior = self._log_prior_of_free - self._log_probability_of_free()
+        return self._log_evidence_if_free + prior_over_posterior
+
+    def __repr__(self) -> str:
+        rows, columns = self._log_odds.shape
+        return f"OccupancyGrid({columns} x {rows} cells of {self._lattice.resolution:g} m)"
+
+    def _log_probability_of_free(self) -> float:
+        """That every cell is free, relative to the same on an unknown floor."""
+        seen = self._log_odds[self._log_odds != 0].astype(float)
+        return float(np.sum(math.log(2) - np.logaddexp(0, seen)))
+
+    def _grown(self, low: Array, high: Array) -> Self:
+        """A copy that also holds the lattice's (row, column) from `low` up to `high`."""
+        old = self._log_odds
+        if old.size:
+            low = np.minimum(low, -self._offset)
+            high = np.maximum(high, old.shape - self._offset)
+        rows, columns = (high - low).tolist()
+        if not rows * columns <= MAX_PIXELS:
+            side = self._lattice.resolution
+            raise ValueError(
+                f"the scans span {columns * side:,.0f} x {rows * side:,.0f} m, which is over"
+                f" {MAX_PIXELS:,} cells of {side:g} m; use a coarser resolution"
+            )
+        grid = copy.copy(self)
+        grid._offset = -low.astype(np.int64)
+        grid._log_odds = np.zeros((int(rows), int(columns)), np.float32)
+        row, column = grid._offset - self._offset
+        grid._log_odds[row : row + old.shape[0], column : column + old.shape[1]] = old
+        return grid
+
+
+@kernel()
+def _add_scan(
+    log_odds: NDArray[np.float32],
+    last_seen: NDArray[np.int32],
+    number: int,
+    fan: Array,
+    offset: NDArray[np.int64],
+    hit: float,
+    miss: float,
+) -> tuple[int, int]:
+    """Update each cell that scan `number` saw, once. Returns how many were hit and missed.
+
+    `fan` holds the laser and then the beams' ends, as (row, column). Cell k spans k to k + 1.
+    """
+    hits = misses = 0
+    for b in range(1, len(fan)):
+        i = math.floor(fan[b, 0]) + offset[0]
+        j = math.floor(fan[b, 1]) + offset[1]
+        if last_seen[i, j] != number:
+            last_seen[i, j] = number
+            log_odds[i, j] += hit
+            hits += 1
+    row, column = fan[0, 0], fan[0, 1]
+    for b in range(1, len(fan)):
+        # Amanatides and Woo's traversal. Distances along the beam are shares of its length.
+        up, right = fan[b, 0] - row, fan[b, 1] - column
+        end = 1 - MARGIN / math.hypot(up, right)
+        i, j = math.floor(row), math.floor(column)
+        next_row = (i + (up > 0) - row) / up if up else math.inf
+        next_column = (j + (right > 0) - column) / right if right else math.inf
+        per_row = abs(1 / up)
+        per_column = abs(1 / right)
+        i += offset[0]
+        j += offset[1]
+        entered = 0.0
+        while entered < end:
+            if last_seen[i, j] != number:
+                last_seen[i, j] = number
+                log_odds[i, j] += miss
+                misses += 1
+            if next_row < next_column:
+                entered = next_row
+                next_row += per_row
+                i += 1 if up > 0 else -1
+            else:
+                entered = next_column
+                next_column += per_column
+                j += 1 if right > 0 else -1
+    return hits, misses
