@@ -243,6 +243,12 @@ def test_the_motion_in_a_gap_of_the_odometry_is_not_given_twice(run, tmp_path, u
         assert math.dist(poses[first][:2], poses[last][:2]) == pytest.approx(driven)
 
 
+def test_the_robot_is_followed_through_a_gap_of_the_odometry(run, tmp_path):
+    log = recording(tmp_path, [*range(25), *range(50, 60)]).save()
+    assert run("--initial", *TRUTH[0], log=log).code == 0
+    assert poses_in() == pytest.approx(TRUTH, abs=0.15)
+
+
 def test_a_3d_lidar_is_localized(run, tmp_path):
     bag = Recording(tmp_path, "mcap")
     bag.static("base_link", "laser", (0.2, 0, 0), z=0.4)
