@@ -1,0 +1,10 @@
+# Builds the interfaces in the folder PACKAGE, which ROS has and its wheels lack.
+cmake_minimum_required(VERSION 3.20)
+project(${PACKAGE} C CXX)
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(geometry_msgs REQUIRED)
+find_package(std_msgs REQUIRED)
+file(GLOB interfaces RELATIVE ${CMAKE_SOURCE_DIR} msg/*.msg srv/*.srv)
+rosidl_generate_interfaces(${PACKAGE} ${interfaces} DEPENDENCIES geometry_msgs std_msgs)
+ament_package()

@@ -1,0 +1,85 @@
+"""``python -m bayesfilter.ros --ros-args ...`` runs the node."""
+
+import logging
+import os
+import signal
+import sys
+import time
+from collections import OrderedDict
+from typing import Any
+
+log = logging.getLogger("bayesfilter.ros")
+
+# A warning or an error is logged at most once in this many seconds.
+REPEAT_AFTER = 10.0
+
+
+class _ToRos(logging.Handler):
+    """Passes Python's log to a ROS logger."""
+
+    def __init__(self, logger: Any) -> None:
+        super().__init__()
+        self.logger = logger
+        self._logged_at: OrderedDict[str, float] = OrderedDict()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno < logging.WARNING:
+            self.logger.info(self.format(record))
+            return
+        now = time.monotonic()
+        while self._logged_at and now - next(iter(self._logged_at.values())) > REPEAT_AFTER:
+            self._logged_at.popitem(last=False)
+        if record.msg not in self._logged_at:
+            self._logged_at[record.msg] = now
+            # rclpy allows each line of source only one severity.
+            if record.levelno == logging.WARNING:
+                self.logger.warning(self.format(record))
+            else:
+                self.logger.error(self.format(record))
+
+
+def main() -> None:
+    """Spin the node until it is interrupted or terminated."""
+    # The matrices are tiny, and idle BLAS threads spin. This must come before numpy is imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        import rclpy
+        from rclpy.executors import SingleThreadedExecutor
+        from rclpy.signals import SignalHandlerOptions
+
+        from bayesfilter.ros.node import Amcl
+    except ModuleNotFoundError as error:
+        sys.exit(
+            f"{error}. The node needs ROS 2 with Nav2's messages: source its setup.bash, and use"
+            " an environment that was made from the system's Python with --system-site-packages."
+        )
+
+    # rclpy's own handlers end the context at once, and the bond could then not be broken.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    handler = _ToRos(rclpy.logging.get_logger("amcl"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    node = Amcl()
+    handler.logger = node.get_logger()
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    try:
+        if node.core.settings.autostart_node:
+            node.trigger_configure()
+            node.trigger_activate()
+        while True:
+            try:
+                executor.spin_once()
+            except Exception:
+                log.exception("Going on after an error")
+    except KeyboardInterrupt:
+        node.on_deactivate(None)
+        node.destroy_node()
+        rclpy.shutdown()
+    # A normal exit would wait for a compile or a search to end.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,293 @@
+"""What the node does with each message, with no ROS in it.
+
+The caller's thread only sorts messages and sends transforms. The filter has a thread of its own,
+and so has the preparation of maps, so that neither a search nor a compile stalls the transform.
+"""
+
+import copy
+import logging
+import math
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from bayesfilter.robot.localization.estimate import Status
+from bayesfilter.robot.localization.localizer import Localizer
+from bayesfilter.robot.logs.headers import frame_name, stamp_of
+from bayesfilter.robot.logs.transform_buffer import NoTransform
+from bayesfilter.robot.maps.occupancy import OccupancyMap
+from bayesfilter.robot.poses import Pose
+from bayesfilter.ros.estimator import Estimator, Report
+from bayesfilter.ros.inputs import InitialPose, initial_pose_of, map_of
+from bayesfilter.ros.saved_pose import load_pose, save_pose
+from bayesfilter.ros.scan_queue import ReadyScan, ScanQueue
+from bayesfilter.ros.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# Seconds that a scan's transform waits for the filter. After that it repeats the last correction.
+PATIENCE = 0.015
+# The filter skips scans while it is this many behind.
+MAX_BACKLOG = 20
+# With no scan filtered for this many seconds, the status is "lost".
+STALE_AFTER = 3.0
+
+
+class Health(NamedTuple):
+    """The status, a sentence on it, and the report that it comes from, if any."""
+
+    status: Status
+    summary: str
+    report: Report | None = None
+
+
+class Outputs(Protocol):
+    """Where results go. Any thread may call these."""
+
+    def send_transform(self, stamp: Any, correction: Pose, settings: Settings) -> None:
+        """Send the odometry frame's pose in the map, for the scan with this stamp."""
+
+    def send_report(self, report: Report, settings: Settings) -> None:
+        """Send the pose and the hypotheses."""
+
+    def send_health(self, health: Health) -> None:
+        """Send the status."""
+
+
+class Core:
+    """Call it from one thread. A bad message is logged and dropped.
+
+    `now` gives the time in seconds. `pose_file` is the default for `saved_pose_filepath`. With
+    `patience` None, each transform waits for the filter, however long that takes.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        outputs: Outputs,
+        now: Callable[[], float],
+        pose_file: Path,
+        patience: float | None = PATIENCE,
+    ) -> None:
+        self.settings = settings
+        self.scans = ScanQueue()
+        self._outputs = outputs
+        self._now = now
+        self._default_pose_file = pose_file
+        self._patience = patience
+        self._estimator = Estimator()
+        self._filtering = ThreadPoolExecutor(1, "filter")
+        self._background = ThreadPoolExecutor(1, "background")
+        self._backlog: deque[Future[Report | None]] = deque()
+        self._active = False
+        self._received_map: OccupancyMap | None = None
+        self._settled_map: OccupancyMap | None = None
+        """The last map that was received, once it has been prepared or refused."""
+        self._sent_status: Status | None = None
+        self._filtered_at = -math.inf
+        self._saved_at = -math.inf
+
+    def set_settings(self, settings: Settings) -> None:
+        """Change the settings at any time."""
+        old = self.settings
+        self.settings = settings
+        if (old.odom_frame_id, old.base_frame_id) != (
+            settings.odom_frame_id,
+            settings.base_frame_id,
+        ):
+            self._filter(self._estimator.forget_odometry)
+        if old.relocalize != settings.relocalize and self._received_map:
+            self._load(copy.copy(self._received_map), anew=True)
+
+    def activate(self) -> None:
+        """Start to answer scans, from the settings' pose if no other is known."""
+        settings = self.settings
+        pose = None
+        if settings.set_initial_pose:
+            pose = settings.initial_pose_x, settings.initial_pose_y, settings.initial_pose_yaw
+        elif settings.initialize_at_saved_pose:
+            try:
+                pose = load_pose(self._pose_file)
+            except (OSError, ValueError) as error:
+                log.warning("Searching the map, for want of a saved pose: %s", error)
+        if pose:
+            self._filter(self._estimator.suggest_pose, InitialPose(pose))
+        self._active = True
+
+    def deactivate(self) -> None:
+        """Fall silent."""
+        self._active = False
+        self.scans.waiting.clear()
+
+    def clean_up(self) -> None:
+        """Forget the map and the transforms. The pose is kept unless the settings say otherwise."""
+        self.scans = ScanQueue()
+        self._received_map = None
+        self._filter(self._estimator.set_localizer, None)
+        if self.settings.always_reset_initial_pose:
+            self._filter(self._estimator.forget)
+
+    def on_map(self, message: Any) -> None:
+        """Take a nav_msgs/OccupancyGrid. The old map serves until this one is prepared."""
+        if self.settings.first_map_only and self._received_map:
+            return
+        try:
+            floor = map_of(message)
+        except ValueError as error:
+            log.error("Refused a map: %s", error)
+            return
+        frame = frame_name(message.header.frame_id)
+        if frame != self.settings.global_frame_id:
+            log.warning("The map's frame %r is not global_frame_id, but is taken to be", frame)
+        if not (self._received_map and floor.matches(self._received_map)):
+            self._load(floor)
+
+    def on_transforms(self, message: Any, static: bool = False) -> None:
+        """Take a tf2_msgs/TFMessage."""
+        if skipped := self.scans.transforms.add_message(message, static=static):
+            log.warning("Skipped %d invalid transforms", skipped)
+        self._answer_scans(self._now())
+
+    def on_scan(self, message: Any) -> None:
+        """Take a sensor_msgs/LaserScan."""
+        if self._active:
+            now = self._now()
+            self.scans.waiting.append((now, message))
+            self._answer_scans(now)
+
+    def on_initial_pose(self, message: Any) -> None:
+        """Take a geometry_msgs/PoseWithCovarianceStamped. It is kept until it can be used."""
+        try:
+            initial = initial_pose_of(message, self.settings.global_frame_id)
+        except ValueError as error:
+            log.warning("Refused an initial pose: %s", error)
+            return
+        # A stamp that the odometry does not reach, such as zero, is taken to mean now.
+        for seconds in stamp_of(message), None:
+            with suppress(NoTransform):
+                initial = initial._replace(odometry=self.scans.odometry_at(seconds, self.settings))
+                break
+        self._filter(self._estimator.set_pose, initial)
+
+    def search(self) -> None:
+        """Forget the pose, and search the whole map."""
+        self._filter(self._estimator.search)
+
+    def request_update(self) -> None:
+        """Send the pose after the next scan, even if the robot has not moved."""
+        self._filter(self._estimator.request_news)
+
+    def tick(self) -> None:
+        """Call this about once a second, whether or not messages come."""
+        if not self._active:
+            return
+        now = self._now()
+        self._answer_scans(now)
+        health = self._send_health()
+        rate = self.settings.save_pose_rate
+        is_due = rate > 0 and abs(now - self._saved_at) >= 1 / rate
+        if self.settings.initialize_at_saved_pose and is_due and health.status is Status.LOCALIZED:
+            assert health.report
+            self._saved_at = now
+            self._background.submit(_logged, save_pose, self._pose_file, health.report.pose)
+
+    def health(self) -> Health:
+        """How far to trust the transform now, and why."""
+        report = self._estimator.report
+        if self._estimator.localizer is None:
+            if self._received_map and self._received_map is not self._settled_map:
+                return Health(Status.LOST, "preparing the map, and compiling if this is a first run")
+            return Health(Status.LOST, f"waiting for a map on {self.settings.map_topic}")
+        if report is None or abs(self._now() - self._filtered_at) > STALE_AFTER:
+            if self._backlog and not self._backlog[-1].done():
+                return Health(Status.LOST, "searching the map")
+            return Health(Status.LOST, f"waiting for {self.settings.scan_topic} and its odometry")
+        return Health(report.estimate.status, str(report.estimate.status), report)
+
+    def wait_until_idle(self) -> None:
+        """Block until all that has been received is dealt with."""
+        self._background.submit(int).result()
+        self._filtering.submit(int).result()
+
+    @property
+    def _pose_file(self) -> Path:
+        return Path(self.settings.saved_pose_filepath or self._default_pose_file).expanduser()
+
+    def _filter(self, work: Callable[..., Any], *arguments: Any) -> "Future[Any]":
+        return self._filtering.submit(_logged, work, *arguments)
+
+    def _load(self, floor: OccupancyMap, anew: bool = False) -> None:
+        self._received_map = floor
+        self._background.submit(_logged, self._prepare, floor, anew)
+
+    def _prepare(self, floor: OccupancyMap, anew: bool) -> None:
+        if floor is not self._received_map:
+            return
+        prepared = None
+        try:
+            localizer = copy.copy(self._estimator.localizer)
+            if localizer and not anew:
+                localizer.set_map(floor)  # keeps what has been learnt of the sensors
+            else:
+                localizer = Localizer(floor, relocalize=self.settings.relocalize)
+                localizer.warm_up()
+            prepared = localizer
+        except ValueError as error:
+            log.error("Refused a map: %s", error)
+        finally:
+            self._filter(self._settle, floor, prepared)
+
+    def _settle(self, floor: OccupancyMap, localizer: Localizer | None) -> None:
+        self._settled_map = floor
+        if localizer and floor is self._received_map:
+            self._estimator.set_localizer(localizer)
+            log.info("Using %r", floor)
+
+    def _answer_scans(self, now: float) -> None:
+        for scan in self.scans.ready(now, self.settings):
+            while self._backlog and self._backlog[0].done():
+                self._backlog.popleft()
+            update = None
+            if len(self._backlog) < MAX_BACKLOG:
+                update = self._filter(self._update, scan)
+                self._backlog.append(update)
+                if len(self._backlog) == 1:
+                    wait([update], self._patience)
+            correction = self._estimator.correction
+            if correction and self.settings.tf_broadcast:
+                self._outputs.send_transform(scan.stamp, correction, self.settings)
+            if update:
+                update.add_done_callback(self._report)
+
+    def _update(self, scan: ReadyScan) -> Report | None:
+        map_is_due = self._received_map is not self._settled_map
+        report = self._estimator.update(scan, self.settings, map_is_due)
+        self._filtered_at = self._now()
+        return report
+
+    def _report(self, update: "Future[Report | None]") -> None:
+        report = update.result()
+        if report and report.is_news and self._active:
+            self._outputs.send_report(report, self.settings)
+            if report.estimate.status is not self._sent_status:
+                self._send_health()
+
+    def _send_health(self) -> Health:
+        health = self.health()
+        self._sent_status = health.status
+        self._outputs.send_health(health)
+        return health
+
+
+def _logged(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Run work in a thread that nobody may be waiting for."""
+    try:
+        return work(*arguments)
+    except OSError as error:
+        log.error("%s", error)
+    except Exception:
+        log.exception("Going on after an error")
+    return None
