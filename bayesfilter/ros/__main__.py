@@ -74,6 +74,8 @@ def main() -> None:
             except Exception:
                 log.exception("Going on after an error")
     except KeyboardInterrupt:
+        # Ctrl-C on `ros2 launch` arrives twice.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         node.on_deactivate(None)
         node.destroy_node()
         rclpy.shutdown()

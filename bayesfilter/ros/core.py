@@ -199,7 +199,9 @@ class Core:
         report = self._estimator.report
         if self._estimator.localizer is None:
             if self._received_map and self._received_map is not self._settled_map:
-                return Health(Status.LOST, "preparing the map, and compiling if this is a first run")
+                return Health(
+                    Status.LOST, "preparing the map, and compiling if this is a first run"
+                )
             return Health(Status.LOST, f"waiting for a map on {self.settings.map_topic}")
         if report is None or abs(self._now() - self._filtered_at) > STALE_AFTER:
             if self._backlog and not self._backlog[-1].done():
