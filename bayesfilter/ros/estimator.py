@@ -29,7 +29,7 @@ class Report(NamedTuple):
     cov: Array
     problems: tuple[str, ...]
     is_news: bool
-    """False if the filter took no step, as when the robot is parked."""
+    """False if the robot is parked, and the filter took no step."""
 
 
 class Estimator:
@@ -102,6 +102,7 @@ class Estimator:
             self._news_wanted
             or localizer.updates != steps
             or self.report is None
+            or self.report.scan.odometry != scan.odometry
             or self.report.estimate.status is not estimate.status
         )
         self._news_wanted = False

@@ -8,9 +8,8 @@ import numpy as np
 
 import bayesfilter as bf
 from bayesfilter.robot import Localizer, OccupancyMap
-from bayesfilter_sim.engine.runner import Runner
-from bayesfilter_sim.scenario.catalog import bundled
-from bayesfilter_sim.scenario.loading import load_scenario
+from bayesfilter_sim.engine.runner import Run
+from bayesfilter_sim.scenario.catalog import bundled_scenarios
 
 
 def _localizer() -> None:
@@ -40,12 +39,12 @@ def _other_beliefs() -> None:
     beliefs.append(bf.Particles.from_belief(prior, 100, seed=0))
     for belief in beliefs:
         for reading in readings:
-            belief = belief.predict(drive([0.1, 0.1], 1.0)).innovate(reading)
+            belief = belief.predict(drive(0.1, 0.1, dt=1.0)).innovate(reading)
 
 
 def _scenarios() -> None:
-    for path in bundled():
-        list(islice(Runner(load_scenario(path)), 10))
+    for path in bundled_scenarios().values():
+        list(islice(Run(path), 10))
 
 
 # The localizer comes first, as a robot needs nothing else.

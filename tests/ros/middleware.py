@@ -180,13 +180,15 @@ def test_the_stand_in_for_nav2s_package_takes_poses_maps_and_searches(monkeypatc
         driver.drive([(8.0, 2.0, 0.0)])
         driver.assert_at((8.0, 2.0, 0.0), tolerance=10)
 
-        peer.send("map", messages.grid(draw(TWINS, origin=(0.15, 0, 0))))
+        shifted = draw(TWINS, origin=(0.15, 0, 0))
+        driver.laser = lidar(shifted, mount=MOUNT)
+        peer.send("map", messages.grid(shifted))
         peer.until_ready()
-        driver.drive([(8.0, 2.0, 0.0)])
+        driver.drive([(8.15, 2.0, 0.0)])
         driver.assert_at((8.15, 2.0, 0.0), tolerance=10)
 
         peer.call(Empty, "reinitialize_global_localization")
-        driver.drive([(8.0, 2.0, 0.0)])
+        driver.drive([(8.15, 2.0, 0.0)])
         peer.until(lambda: peer.heard["amcl/status"][-1].data == "ambiguous")
         driver.assert_at((8.15, 2.0, 0.0), tolerance=10)
 

@@ -67,7 +67,7 @@ def filled(message, source):
 
 
 class Peer:
-    """Sends a robot's topics, and keeps in `heard` what comes back."""
+    """Sends a robot's topics, and keeps what comes back in `heard`, and when in `sent_at`."""
 
     def __init__(self, namespace, process, hears):
         self.process = process
@@ -75,7 +75,7 @@ class Peer:
         self.executor = SingleThreadedExecutor()
         self.executor.add_node(self.node)
         self.heard = defaultdict(list)
-        self.heard_at = defaultdict(list)
+        self.sent_at = defaultdict(list)
         self.publishers = {
             topic: self.node.create_publisher(kind, topic, qos)
             for topic, (kind, qos) in SENDS.items()
@@ -89,13 +89,13 @@ class Peer:
         ]
 
     def _keeper(self, topic):
-        def keep(message):
+        def keep(message, delivery):
             if topic == "tf":
                 if message.transforms[0].header.frame_id != "map":
                     return
                 message = message.transforms[0]
             self.heard[topic].append(message)
-            self.heard_at[topic].append(time.perf_counter())
+            self.sent_at[topic].append(delivery["source_timestamp"] / 1e9)
 
         return keep
 
@@ -118,7 +118,7 @@ class Peer:
         return future.result()
 
     def change(self, label):
-        """Whether a lifecycle transition succeeded. As Nav2's manager does, it is asked by number."""
+        """Ask for a transition by its number, as Nav2's manager does. Gives its success."""
         transition = Transition(id=getattr(Transition, f"TRANSITION_{label.upper()}"))
         return self.call(ChangeState, "amcl/change_state", transition=transition).success
 
