@@ -16,12 +16,12 @@ from typing import Any, NamedTuple, Protocol
 
 from bayesfilter.robot.localization.estimate import Status
 from bayesfilter.robot.localization.localizer import Localizer
-from bayesfilter.robot.logs.headers import frame_name, stamp_of
+from bayesfilter.robot.logs.headers import frame_name, map_of, stamp_of
 from bayesfilter.robot.logs.transform_buffer import NoTransform
 from bayesfilter.robot.maps.occupancy import OccupancyMap
 from bayesfilter.robot.poses import Pose
 from bayesfilter.ros.estimator import Estimator, Report
-from bayesfilter.ros.inputs import InitialPose, initial_pose_of, map_of
+from bayesfilter.ros.initial_pose import InitialPose, initial_pose_of
 from bayesfilter.ros.saved_pose import load_pose, save_pose
 from bayesfilter.ros.scan_queue import ReadyScan, ScanQueue
 from bayesfilter.ros.settings import Settings

@@ -12,7 +12,7 @@ from bayesfilter.robot.localization.estimate import Estimate, Status
 from bayesfilter.robot.localization.localizer import Localizer
 from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
-from bayesfilter.ros.inputs import InitialPose
+from bayesfilter.ros.initial_pose import InitialPose
 from bayesfilter.ros.scan_queue import ReadyScan
 from bayesfilter.ros.settings import DRIVES, Settings
 

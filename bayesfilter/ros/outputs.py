@@ -18,7 +18,7 @@ from bayesfilter.robot.logs.transforms import Transform
 from bayesfilter.robot.poses import Pose
 from bayesfilter.ros.core import Health
 from bayesfilter.ros.estimator import Report
-from bayesfilter.ros.inputs import PLANAR
+from bayesfilter.ros.initial_pose import PLANAR
 from bayesfilter.ros.settings import Settings
 
 log = logging.getLogger(__name__)

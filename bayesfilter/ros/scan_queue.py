@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesfilter.robot.logs.headers import frame_name, stamp_of
-from bayesfilter.robot.logs.limits import check_angles
+from bayesfilter.robot.logs.headers import check_scan, frame_name, stamp_of
+from bayesfilter.robot.logs.limits import MAX_SCAN_SECONDS, MAX_TILT_DEGREES
 from bayesfilter.robot.logs.scans import LaserGeometry
 from bayesfilter.robot.logs.transform_buffer import NoTransform, NoTransformYet, TransformBuffer
 from bayesfilter.robot.models.laser import Laser, Scan
@@ -25,7 +25,6 @@ MAX_LASERS = 64
 # A mount that moves by less, in metres and radians, is the same. One that is reached through the
 # odometry frame jitters, and the localizer tells lasers apart by their mounts.
 SAME_MOUNT = 0.02
-MAX_TILT_DEGREES = 20
 
 
 class ReadyScan(NamedTuple):
@@ -88,12 +87,10 @@ class ScanQueue:
 
         beams = len(message.ranges)
         if not beams:
-            raise ValueError("it has no ranges")
-        check_angles(message.angle_min, message.angle_increment, beams)
-        if not 0 <= message.range_min < message.range_max:
-            raise ValueError(f"has range_min {message.range_min} and range_max {message.range_max}")
+            raise ValueError("has no ranges")
+        check_scan(message)
         farthest = settings.laser_max_range if settings.laser_max_range > 0 else math.inf
-        plausible = abs(message.time_increment) * beams <= 1.0
+        plausible = abs(message.time_increment) * beams <= MAX_SCAN_SECONDS
         geometry = LaserGeometry(
             message.angle_min,
             message.angle_increment,

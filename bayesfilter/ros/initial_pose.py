@@ -1,4 +1,4 @@
-"""Maps and initial poses from their messages. A malformed one raises ValueError."""
+"""Initial poses, and their messages."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,6 @@ import numpy as np
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot.logs.headers import frame_name, transform_of
-from bayesfilter.robot.maps.occupancy import UNKNOWN, OccupancyMap
 from bayesfilter.robot.poses import Pose
 
 # Where x, y and heading are in a message's 6 x 6 covariance.
@@ -21,22 +20,8 @@ class InitialPose(NamedTuple):
     odometry: Pose | None = None
 
 
-def map_of(message: Any) -> OccupancyMap:
-    """The map in a nav_msgs/OccupancyGrid."""
-    info = message.info
-    cells = np.asarray(message.data, dtype=np.int8)
-    if cells.size != info.width * info.height:
-        raise ValueError(f"it is {info.width} x {info.height}, but has {cells.size} cells")
-    origin = transform_of(info.origin.position, info.origin.orientation)
-    if origin is None:
-        raise ValueError("its origin is no valid pose")
-    # As in AMCL, values outside the message's definition are unknown.
-    cells = np.where((cells < 0) | (cells > 100), UNKNOWN, cells)
-    return OccupancyMap(cells.reshape(info.height, info.width), info.resolution, origin.flat())
-
-
 def initial_pose_of(message: Any, global_frame: str) -> InitialPose:
-    """The pose in a geometry_msgs/PoseWithCovarianceStamped."""
+    """The pose in a geometry_msgs/PoseWithCovarianceStamped. A bad one raises ValueError."""
     frame = frame_name(message.header.frame_id)
     if frame != global_frame:
         raise ValueError(f"it is in the frame {frame!r}, and must be in {global_frame!r}")
