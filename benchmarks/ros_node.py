@@ -177,7 +177,7 @@ def bags(speed: float) -> None:
                 topics = [c.topic for c in reader.connections if c.msgtype.endswith("/LaserScan")]
             localizer = Localizer(floor)
             offline = {}
-            for scan in read_log(path, scan_topics=topics, base_frame=base):
+            for scan in read_log(path, scan_topics=topics):
                 reading = Laser(None, *scan.geometry)(scan.ranges)
                 offline[scan.stamp] = localizer.update(scan.odometry, reading, stamp=scan.stamp)
         stamps = np.array(list(offline))
