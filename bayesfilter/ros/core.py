@@ -118,7 +118,8 @@ class Core:
         self._active = True
 
     def deactivate(self) -> None:
-        """Fall silent."""
+        """Fall silent, after withdrawing the status, which late subscribers would still get."""
+        self._outputs.send_health(Health(Status.LOST, "inactive"))
         self._active = False
         self.scans.waiting.clear()
 
@@ -132,7 +133,8 @@ class Core:
 
     def on_map(self, message: Any) -> None:
         """Take a nav_msgs/OccupancyGrid. The old map serves until this one is prepared."""
-        if self.settings.first_map_only and self._received_map:
+        has_map = self._map_is_due or (self._received_map and self._estimator.localizer)
+        if self.settings.first_map_only and has_map:
             return
         try:
             floor = map_of(message)
@@ -198,7 +200,7 @@ class Core:
         """How far to trust the transform now, and why."""
         report = self._estimator.report
         if self._estimator.localizer is None:
-            if self._received_map and self._received_map is not self._settled_map:
+            if self._map_is_due:
                 return Health(
                     Status.LOST, "preparing the map, and compiling if this is a first run"
                 )
@@ -213,6 +215,10 @@ class Core:
         """Block until all that has been received is dealt with."""
         self._background.submit(int).result()
         self._filtering.submit(int).result()
+
+    @property
+    def _map_is_due(self) -> bool:
+        return self._received_map not in (None, self._settled_map)
 
     @property
     def _pose_file(self) -> Path:
@@ -265,8 +271,7 @@ class Core:
                 update.add_done_callback(self._report)
 
     def _update(self, scan: ReadyScan) -> Report | None:
-        map_is_due = self._received_map is not self._settled_map
-        report = self._estimator.update(scan, self.settings, map_is_due)
+        report = self._estimator.update(scan, self.settings, self._map_is_due)
         self._filtered_at = self._now()
         return report
 

@@ -73,9 +73,7 @@ class Amcl(LifecycleNode):
         self._serve(Empty, "request_nomotion_update", lambda _: self.core.request_update())
         self.create_timer(1.0, self._on_timer, clock=Clock(clock_type=ClockType.STEADY_TIME))
         backward = JumpThreshold(min_forward=None, min_backward=Duration(seconds=-0.1))
-        self._jumps = self.get_clock().create_jump_callback(
-            backward, post_callback=lambda _: self.core.scans.clear()
-        )
+        self._jumps = self.get_clock().create_jump_callback(backward, post_callback=self._on_jump)
         for service in self.services:
             if service.srv_type is ChangeState:
                 service.callback = partial(_change_state, service.callback)
@@ -146,6 +144,10 @@ class Amcl(LifecycleNode):
     def _on_pose(self, message: PoseWithCovarianceStamped) -> None:
         self._read_transforms()
         self.core.on_initial_pose(message)
+
+    def _on_jump(self, _: object) -> None:
+        self._read_transforms()
+        self.core.scans.clear()
 
     def _on_timer(self) -> None:
         self._read_transforms()
