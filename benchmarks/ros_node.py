@@ -97,7 +97,7 @@ def play(floor: OccupancyMap, events: Iterable[Event], base: str, speed: float) 
             message = filled(SENDS[topic][0](), source)
             first = when if first is None else first
             due = start + (when - first) / speed
-            peer.executor.spin_once(0)
+            peer.catch_up()
             while (left := due - time.perf_counter()) > 0:
                 peer.executor.spin_once(left)
             now = time.time()  # the clock of the middleware's time stamps
@@ -113,6 +113,8 @@ def play(floor: OccupancyMap, events: Iterable[Event], base: str, speed: float) 
         cpu = (sum(node.cpu_times()[:2]) - cpu_at_start) / (end - start)
         peer.until(lambda: time.perf_counter() > end + 1)
 
+    if not peer.heard["tf"]:
+        return SimpleNamespace(text="never localized", memory=memory, poses=[])
     answers = np.array([messages.seconds(link.header.stamp) - AHEAD for link in peer.heard["tf"]])
     odometry_stamps, odometry_sent = np.array(odometry).T
     # The last scans of a recording may have no odometry after them.
@@ -186,7 +188,7 @@ def bags(speed: float) -> None:
             stamp = stamps[np.argmin(abs(stamps - messages.seconds(message.header.stamp)))]
             at = message.pose.pose.position
             distances.append(math.dist((at.x, at.y), offline[stamp].pose[:2]))
-        median, most = 100 * np.percentile(distances, [50, 100])
+        median, most = 100 * np.percentile(distances or [math.nan], [50, 100])
         print(f"{name}: {result.text}; {median:.1f} cm from the file's poses, at most {most:.1f}")
 
 

@@ -81,6 +81,7 @@ class Peer:
             for topic, (kind, qos) in SENDS.items()
         }
         self._clients = {}
+        self._received = 0
         self._subscriptions = [
             self.node.create_subscription(
                 HEARS[topic][0], topic, self._keeper(topic), HEARS[topic][1]
@@ -90,6 +91,7 @@ class Peer:
 
     def _keeper(self, topic):
         def keep(message, delivery):
+            self._received += 1
             if topic == "tf":
                 if message.transforms[0].header.frame_id != "map":
                     return
@@ -101,6 +103,14 @@ class Peer:
 
     def send(self, topic, source):
         self.publishers[topic].publish(filled(SENDS[topic][0](), source))
+
+    def catch_up(self):
+        """Take all that has come, which on /tf includes what this peer sent."""
+        before = None
+        while before != self._received:
+            before = self._received
+            self.executor.spin_once(0)
+            self.executor.spin_once(0)  # The first may only finish the last wait's work.
 
     def until(self, condition):
         deadline = time.monotonic() + GIVE_UP
