@@ -18,7 +18,8 @@ FOREIGN = {
     "toarray",
     "tzinfo",
 }
-NAMED_TUPLE = {"_asdict", "_fields", "_make", "_replace"}
+# Public names of named tuples and of `os`, despite their underscores.
+DOCUMENTED = {"_asdict", "_exit", "_fields", "_make", "_replace"}
 
 
 def nodes_of(source):
@@ -45,7 +46,7 @@ def trespasses(nodes):
     members = [node for node in nodes if isinstance(node, ast.Attribute)]
     own = {node.attr for node in members if ast.unparse(node.value) in ("self", "cls", "super()")}
     private = {node.attr for node in members if node.attr[0] == "_" and node.attr[-2:] != "__"}
-    return private - own - defined(nodes) - NAMED_TUPLE
+    return private - own - defined(nodes) - DOCUMENTED
 
 
 def offences(check):

@@ -87,3 +87,27 @@ def test_the_cache_sees_every_import_that_python_does():
         files = [file for path in paths for file in (path.with_suffix(".py"), path / "__init__.py")]
         ours = {file for file in files if file.is_file() and file.is_relative_to(root)}
         assert ours <= cache.reachable(source)
+
+
+LEFT_OUT = """
+import gc, importlib, pkgutil, numba, bayesfilter, bayesfilter_sim.world
+from bayesfilter_sim.cli.commands.compile import command
+
+command()
+for package in bayesfilter, bayesfilter_sim.world:
+    for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
+        if not module.name.startswith("bayesfilter.ros."):
+            importlib.import_module(module.name)
+kernels = [each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
+ours = [each for each in kernels if each.__module__.startswith("bayesfilter")]
+# A kernel that only others call is cached inside them.
+called = {name for each in ours for name in each.py_func.__code__.co_names}
+entries = [each for each in ours if not each.targetoptions.get("no_cpython_wrapper")]
+assert len(entries) > 50
+print([each.__name__ for each in entries if not each.signatures and each.__name__ not in called])
+"""
+
+
+def test_the_compile_command_leaves_out_no_kernel():
+    printed = subprocess.check_output([sys.executable, "-c", LEFT_OUT], text=True)
+    assert printed.splitlines()[-1] == "[]"

@@ -21,6 +21,8 @@ def _localizer() -> None:
 def _kalman_filters() -> None:
     prior = bf.Gaussian([0, 0], np.eye(2))
     motion = bf.LinearMotion(np.eye(2), np.eye(2))
+    prior.predict(bf.LinearMotion(np.eye(2), np.eye(2), control=np.eye(2))([1.0, 1.0]))
+    prior.innovate(bf.Sensor(np.sin, np.eye(2))([0.0, 0.0]))
     tracks = np.ones((20, 3, 1))
     with_gaps = np.where(np.eye(20, 3)[..., None], np.nan, tracks)
     for noise in 1.0, 0.0:
@@ -35,11 +37,37 @@ def _other_beliefs() -> None:
     prior = bf.Gaussian([1, 1, 0], np.eye(3) / 10, angles=[2])
     drive = bf.Unicycle(0.1, 0.1)
     readings = [bf.PositionFix(0.5)([1, 1]), bf.RangeBearing([[3, 3]], 0.5, 0.5)([[2.8, 0.8]])]
-    beliefs: list[Any] = [prior, bf.Unscented.from_belief(prior)]
+    beliefs: list[Any] = [prior, bf.Unscented(prior.mean, prior.cov, angles=[2])]
     beliefs.append(bf.Particles.from_belief(prior, 100, seed=0))
     for belief in beliefs:
         for reading in readings:
             belief = belief.predict(drive(0.1, 0.1, dt=1.0)).innovate(reading)
+
+
+def _grids() -> None:
+    for size in 1, 2:
+        space = bf.Box([-5] * size, [5] * size, cells=[201] * size)
+        prior = bf.Grid.from_belief(bf.Gaussian(np.zeros(size), np.eye(size)), space)
+        shift = bf.Shift({-1: 0.1, 0: 0.8, 1: 0.1})
+        motion = bf.LinearMotion(0.9 * np.eye(size), np.eye(size) / 10)
+        walk = bf.LinearMotion(np.eye(size), np.eye(size) / 100)
+        # Sharp sensors leave probabilities too small for a float, which are stored otherwise.
+        for noise in 1.0, 1e-2, 1e-3:
+            reading = bf.LinearSensor(np.eye(size), noise * np.eye(size))(np.zeros(size))
+            belief = prior
+            for move in walk(), shift(np.full(size, 0.3)), shift(np.ones(size)), motion():
+                belief = belief.innovate(reading).predict(move)
+                _ = belief.cov, belief.mode, belief.log_evidence
+
+
+def _hidden_markov_models() -> None:
+    prior = bf.Grid.uniform(bf.Labels(["rain", "sun"]))
+    weather = bf.Transition([[0.7, 0.3], [0.3, 0.7]])
+    for error in 0.1, 1e-305:
+        sensor = bf.TableSensor([[1 - error, error], [error, 1 - error]])
+        prior.predict(weather()).innovate(sensor(0))
+        for run in bf.filter_sequence, bf.smooth_sequence, bf.most_likely_path:
+            run(prior, weather, sensor, [0, 1, 0])
 
 
 def _scenarios() -> None:
@@ -52,5 +80,7 @@ REHEARSALS: list[tuple[str, Callable[[], None]]] = [
     ("the localizer", _localizer),
     ("Kalman filters", _kalman_filters),
     ("nonlinear models and particles", _other_beliefs),
+    ("grids", _grids),
+    ("hidden Markov models", _hidden_markov_models),
     ("the simulator", _scenarios),
 ]

@@ -40,6 +40,12 @@ PARAMETERS = """
 """
 
 
+@pytest.fixture(autouse=True)
+def checked_fields(monkeypatch):
+    """Make the node check the type of each field that it sets, as Humble always does."""
+    monkeypatch.setenv("ROS_PYTHON_CHECK_FIELDS", "1")
+
+
 class Driver:
     """Sends one scan at a time, and waits until the filter has used it."""
 
