@@ -42,6 +42,7 @@ BAGS = {
     "field/plan2.zip": ("plan2.yaml", "base_footprint"),
     "field/plan3.zip": ("plan3.yaml", "base_footprint"),
 }
+BASES = ("base_link", "base_footprint")
 AUTOSTART = ("-p", "autostart_node:=true")
 # The default transform_tolerance.
 AHEAD = 1.0
@@ -82,9 +83,11 @@ def recorded(reader: AnyReader) -> Iterator[Event]:
             yield nanoseconds / 1e9, connection.topic[1:], SimpleNamespace(transforms=links)
 
 
-def play(floor: OccupancyMap, events: Iterable[Event], base: str, speed: float) -> SimpleNamespace:
+def play(
+    floor: OccupancyMap, events: Iterable[Event], speed: float, *parameters: str
+) -> SimpleNamespace:
     """Send the events on time, and measure from the first scan that gets a transform."""
-    arguments = *AUTOSTART, "-p", f"base_frame_id:={base}"
+    arguments = *AUTOSTART, *(word for each in parameters for word in ("-p", each))
     with running(*arguments, hears=("tf", "amcl_pose", "/diagnostics")) as peer:
         peer.send("map", messages.grid(floor))
         peer.until_ready()
@@ -107,7 +110,8 @@ def play(floor: OccupancyMap, events: Iterable[Event], base: str, speed: float) 
                 if len(scans) % 100 == 0:
                     memory.append(node.memory_info().rss / 1e6)
             elif topic == "tf":
-                links = [link for link in message.transforms if link.child_frame_id == base]
+                links = [link for link in message.transforms if link.header.frame_id == "odom"]
+                links = [link for link in links if link.child_frame_id in BASES]
                 odometry += [(messages.seconds(link.header.stamp), now) for link in links]
         end = time.perf_counter()
         cpu = (sum(node.cpu_times()[:2]) - cpu_at_start) / (end - start)
@@ -137,13 +141,13 @@ def play(floor: OccupancyMap, events: Iterable[Event], base: str, speed: float) 
 def live(speed: float) -> None:
     """Two minutes, with odometry at 50 Hz."""
     floor = draw(FLAT)
-    print(play(floor, simulated(floor, 1200, 5), "base_footprint", speed).text)
+    print(play(floor, simulated(floor, 1200, 5), speed).text)
 
 
 def hour(speed: float) -> None:
     """An hour's worth of scans."""
     floor = draw(FLAT)
-    result = play(floor, simulated(floor, 36_000, 1), "base_footprint", speed)
+    result = play(floor, simulated(floor, 36_000, 1), speed)
     print(result.text)
     print("MB after each tenth:", np.round(result.memory[35::36], 1))
 
@@ -175,8 +179,14 @@ def bags(speed: float) -> None:
                 shutil.unpack_archive(path, folder)
                 path = next(Path(folder).iterdir())
             with AnyReader([path], default_typestore=get_typestore(Stores.LATEST)) as reader:
-                result = play(floor, list(recorded(reader)), base, speed)
+                events = list(recorded(reader))
                 topics = [c.topic for c in reader.connections if c.msgtype.endswith("/LaserScan")]
+            result = play(floor, events, speed, f"base_frame_id:={base}")
+            if not result.poses:
+                print(f"{name}: never localized, so again with follow_ambiguous")
+                result = play(
+                    floor, events, speed, f"base_frame_id:={base}", "follow_ambiguous:=true"
+                )
             localizer = Localizer(floor)
             offline = {}
             for scan in read_log(path, scan_topics=topics):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import bayesfilter as bf
-from bayesfilter.robot import Localizer, OccupancyMap
+from bayesfilter.robot import Laser, Localizer, OccupancyMap, PoseGrid
 from bayesfilter_sim.engine.runner import Run
 from bayesfilter_sim.scenario.catalog import bundled_scenarios
 
@@ -16,6 +16,16 @@ def _localizer() -> None:
     room = OccupancyMap(np.pad(np.zeros((24, 32)), 1, constant_values=100), 0.1)
     Localizer(room).warm_up()
     Localizer(room, filter="particles").warm_up()
+    laser = Laser(room, 0.0, np.pi / 45, beams=90)
+    localizer = Localizer(room, initial=(1.0, 1.0, 0.0))
+    rng = np.random.default_rng(0)
+    # The robot is parked, then creeps, and is then carried off.
+    for ahead in 0.0, 0.0, 0.0, 0.04, 0.08, 0.12:
+        ranges = laser.sample(np.array([[1.0 + ahead, 1.0, 0.0]]), rng)[0]
+        localizer.update((ahead, 0.0, 0.0), laser(ranges))
+    scan = laser(laser.ranges((2.7, 2.0, 2.0)))
+    localizer.update((0.16, 0.0, 0.0), scan)
+    PoseGrid.uniform(room).innovate(scan).innovate(scan)
 
 
 def _kalman_filters() -> None:
