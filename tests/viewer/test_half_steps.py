@@ -135,3 +135,26 @@ def test_a_students_mistake_counts_from_its_step_on(watch):
     assert screen.text().count("not at step 1") == 2
     screen.go_to(0)
     assert "not at step" not in screen.text()
+
+
+def test_a_localizers_prediction_is_as_sure_as_its_predicted_belief(watch):
+    screen = watch("kidnap", step=100)
+    seen = set()
+    while screen.frame.step < 123:
+        screen.press("n")
+        state = screen.frame.filters["grid"]
+        if screen.snapshot.predicting and state.status == "localized":
+            assert state.belief.elsewhere < 0.1
+            assert state.cov[0, 0] < 0.3**2
+        if screen.snapshot.predicting:
+            seen.add(str(state.status))
+            assert sum(weight for _, weight in state.hypotheses) <= 1.001 - state.belief.elsewhere
+    assert seen >= {"localized", "ambiguous"}
+
+
+def test_a_belief_that_a_search_has_changed_is_not_said_to_wait(watch):
+    screen = watch("office")
+    while not screen.frame.filters["grid"].hypotheses:
+        screen.press("n")
+    assert "barely moved" not in screen.text()
+    assert screen.snapshot.breakdown.heatmaps.posterior.credible_area < 50

@@ -6,7 +6,7 @@ import pytest
 
 from bayesfilter.robot import OccupancyMap, write_map
 from bayesfilter_sim import bundled_scenarios
-from bayesfilter_sim.viewer.graphics import raster, theme
+from bayesfilter_sim.viewer.graphics import theme
 from bayesfilter_sim.viewer.panels.view import TABS
 from viewer.screen import ROOM, scenario_file
 
@@ -98,12 +98,13 @@ def test_the_projector_theme_is_light_and_large(watch):
 
 def test_the_four_pictures_enlarge(watch):
     screen = watch("rooms", step=5)
-    likelihood = raster.shade(theme.READING, 0.7)
-    small = screen.count(likelihood, screen.window.layout.steps)
+    wall = theme.mix(theme.FLOOR, theme.WALL, 0.45)
+    small = screen.count(wall, screen.window.layout.steps)
     screen.click(screen.window.layout.steps.center)
-    assert screen.count(likelihood, screen.window.layout.steps) > 5 * small > 0
+    assert screen.count(wall, screen.window.layout.steps) > 5 * small > 0
     screen.press("escape")
-    assert screen.count(likelihood, screen.window.layout.steps) == small
+    screen.post(pygame.WINDOWLEAVE)  # The tooltip would cover some of the pictures.
+    assert screen.count(wall, screen.window.layout.steps) == small
     assert screen.frame.step == 5
 
 
@@ -122,13 +123,17 @@ def test_messages_do_not_cover_the_map(watch):
 def test_a_kidnap_is_explained(watch):
     screen = watch("kidnap", step=119)
     assert "far better fit" not in screen.text() and "of the beams miss" not in screen.text()
+    screen.press("n")
+    assert "Allowing for a kidnap spread the belief" in screen.text()
+    screen.press("n")
+    assert "of the beams miss" in screen.text()
     screen.go_to(122)
-    assert "moved the belief 12 m, to a far better fit" in " ".join(screen.text().split())
+    assert screen.frame.filters["grid"].status == "localized"
 
 
 def test_a_scan_that_fits_nowhere_is_explained(watch):
     garbled = 'extends = "office"\nsensors.lidar.noise.outliers = 0.95\n'
-    assert "of the beams miss" in watch(scenario_file(garbled), step=20).text()
+    assert "singled out no place" in watch(scenario_file(garbled), step=20).text()
 
 
 def test_the_heat_map_is_readable_from_even_to_peaked(watch):

@@ -59,6 +59,10 @@ def step(previous: FilterFrame, inputs: Inputs) -> FilterFrame:
     readings = [reading for _, reading in inputs.readings]
     localizer.update(_for_localizer(inputs.odometry, inputs.source), *readings, stamp=inputs.stamp)
     updated = localizer.updates > previous.memory.updates
+    if not updated and localizer.belief is not previous.belief:
+        # A search that an earlier scan began has changed the belief, with no predict.
+        searched = _frame(localizer, previous.belief, inputs.readings, updated=True)
+        return searched._replace(predicted=previous.belief)
     prior = previous.belief if updated else previous.prior
     return _frame(localizer, prior, inputs.readings, updated)
 

@@ -154,12 +154,13 @@ def _tally(ui: Context, shown: list[Verdict]) -> str:
     return f"{sum(verdict.passed for verdict in shown)} of {len(shown)} met" if shown else ""
 
 
-def _so_far(verdict: Verdict) -> tuple[str, str]:
+def _so_far(verdict: Verdict, predicting: bool) -> tuple[str, str]:
     """What is known of a pending verdict, and what to add if there is room."""
     if verdict.held is None or verdict.measured == NEVER:
         return "not yet", ""
     at_the_end = verdict.key in ("final_error", "status")
-    return verdict.measured.removeprefix("ends "), " now" if at_the_end else " so far"
+    when = " before" if predicting else " now"  # Verdicts are of whole steps.
+    return verdict.measured.removeprefix("ends "), when if at_the_end else " so far"
 
 
 def _verdict(ui: Context, verdict: Verdict, width: float) -> Row:
@@ -173,7 +174,7 @@ def _verdict(ui: Context, verdict: Verdict, width: float) -> Row:
         measured = f"not at step {verdict.value:.0f}"  # The filter's problems say how it differs.
     if ui.snapshot.is_pending(verdict):
         icon, colour = "ring", theme.SOFT
-        measured, more = _so_far(verdict)
+        measured, more = _so_far(verdict, ui.snapshot.predicting)
         measured += more if canvas.width(measured + more, theme.SMALL) < beside else ""
     below = 0 if canvas.width(measured, theme.SMALL) < beside else 15
 

@@ -13,7 +13,6 @@ from bayesfilter_sim.viewer.panels.context import Context
 from bayesfilter_sim.viewer.playback.formatting import metres, rounded
 
 if TYPE_CHECKING:
-    from bayesfilter_sim.metrics.result import FilterResult
     from bayesfilter_sim.viewer.playback.snapshot import DisplaySnapshot
 
 # Errors below this many metres are drawn as this.
@@ -31,11 +30,20 @@ class Chart(NamedTuple):
     now: Callable[["DisplaySnapshot"], str]
     """The front filter's value in the half-step shown, in words."""
     tick: Callable[[float], str] = rounded
-    bound: Callable[["FilterResult"], Array] | None = None
+    bound: Callable[["DisplaySnapshot"], Array] | None = None
 
 
 def _decades(lengths: Array) -> Array:
     return np.append(np.nan, np.log10(np.maximum(lengths, LEAST)))
+
+
+def _bounds(snapshot: "DisplaySnapshot") -> Array:
+    """A `Localizer`'s covariance is of its best place, and so bounds nothing until that is sure."""
+    result = snapshot.result.filters[snapshot.focus]
+    if not snapshot.displays[snapshot.focus].from_localizer:
+        return _decades(result.bound)
+    anywhere = math.dist(*snapshot.plane.box)
+    return _decades(np.where(result.status == "localized", result.bound, anywhere))
 
 
 def _gains(snapshot: "DisplaySnapshot", name: str) -> Array:
@@ -81,7 +89,7 @@ CHARTS = (
         lambda snapshot, name: _decades(snapshot.result.filters[name].error),
         _error_now,
         lambda decades: metres(10**decades),
-        lambda result: _decades(result.bound),
+        _bounds,
     ),
     Chart(
         "Entropy",
@@ -139,7 +147,7 @@ def _chart(ui: Context, chart: Chart, axis: float, plot: FRect) -> None:
     names = sorted(results, key=lambda name: name == ui.snapshot.focus)
     xs = plot.left + np.append(0, ui.snapshot.result.time) / ui.snapshot.span * plot.width
     values = {name: chart.values(ui.snapshot, name) for name in names}
-    band = chart.bound(results[ui.snapshot.focus]) if chart.bound else np.empty(0)
+    band = chart.bound(ui.snapshot) if chart.bound else np.empty(0)
     curves = {name: _thinned(xs, each) for name, each in values.items()}
     edge = _thinned(xs[: len(band)], band)
     low, high = _limits(np.concatenate([*curves.values(), edge])[:, 1], whole=bool(chart.bound))

@@ -63,7 +63,8 @@ class MeanAndCov:
 
 
 def _zoom_box(beliefs: list[Heatmap], plane: MapPlane) -> Array:
-    if plane.world.floor is None or any(f.uniform > VISIBLE * f.peak for f in beliefs):
+    widespread = any(f.uniform > VISIBLE * f.peak or f.elsewhere > 0.5 for f in beliefs)
+    if plane.world.floor is None or widespread:
         return plane.box
     points = np.concatenate([f.points[f.values >= VISIBLE * f.peak] for f in beliefs])
     low, high = points.min(axis=0), points.max(axis=0)

@@ -6,9 +6,14 @@ import numpy as np
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Localizer, Status
-from bayesfilter.robot.poses import compose, relative
+from bayesfilter.robot.poses import Pose, compose, relative
 from bayesfilter_sim.frames import FilterFrame, Frame, Peak
 from bayesfilter_sim.world.terrain import World
+
+# A pose within this many metres and radians together of a place is counted as part of it.
+SAME_PLACE = 1.0
+# A prediction stays localized while its place holds more than this probability.
+SURE = 0.9
 
 
 def before_readings(previous: Frame, frame: Frame, world: World) -> Frame:
@@ -25,21 +30,36 @@ def _predicted(name: str, previous: Frame, frame: Frame, world: World) -> Filter
     if state.predicted is None:  # A plug-in that keeps no prediction.
         return before
     if isinstance(state.memory, Localizer):
-        # Motion moves each place, and leaves its probability and the status as they were.
-        motion = relative(previous.odometry, frame.odometry)
-
-        def moved(pose: Array) -> Array:
-            return np.array(compose(tuple(pose), motion))
-
-        estimate = moved(before.estimate)
-        places = tuple(Peak(moved(place), weight) for place, weight in before.hypotheses)
-        cov = spread_about(estimate, state.predicted, world)
-        return before._replace(
-            estimate=estimate, cov=cov, hypotheses=places, belief=state.predicted
+        return _of_localizer(
+            before, state.predicted, relative(previous.odometry, frame.odometry), world
         )
     summary: FilterFrame = frame.settings.filters[name].summary(state.predicted, world)
     status = Status.LOST if before.status == Status.LOST else summary.status
     return summary._replace(status=status, belief=state.predicted, problems=before.problems)
+
+
+def _of_localizer(before: FilterFrame, belief: Any, motion: Pose, world: World) -> FilterFrame:
+    """The places of the step before, moved, each with the part of `belief` that is nearest it."""
+    estimate = np.array(compose(tuple(before.estimate), motion))
+    moved = np.array([compose(tuple(place), motion) for place, _ in before.hypotheses])
+    places = []
+    cov = spread_about(estimate, belief, world)
+    status = before.status
+    if len(moved) and len(belief.weights):
+        offsets = world.difference(belief.states[:, None], moved)
+        distances = np.linalg.norm(offsets, axis=2)
+        near = belief.weights * (distances.min(axis=1) < SAME_PLACE)
+        nearest = distances.argmin(axis=1)
+        weights = np.bincount(nearest, near, len(moved))
+        places = [Peak(*each) for each in zip(moved, weights.tolist(), strict=True) if each[1]]
+        if status == Status.LOCALIZED and weights[0] > SURE:
+            own = near * (nearest == 0) / weights[0]
+            cov = (offsets[:, 0].T * own) @ offsets[:, 0]
+        elif status == Status.LOCALIZED:
+            status = Status.AMBIGUOUS
+    return before._replace(
+        estimate=estimate, cov=cov, status=status, hypotheses=tuple(places), belief=belief
+    )
 
 
 def spread_about(estimate: Array, belief: Any, world: World) -> Array:

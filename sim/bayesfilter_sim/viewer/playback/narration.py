@@ -46,6 +46,8 @@ def narrate(
     said = {each.sensor: each.text for each in update.readings}
     caption = said[sensors] if sensors in said and len(said[sensors]) <= CAPTION else sensors
     moved = f"{_motion(update)} {_effect(prior, predicted, sizes[0], sizes[1])}"
+    if predicted.elsewhere - prior.elsewhere > 0.5:
+        moved = f"Allowing for a kidnap spread the belief from {sizes[0]} to {sizes[1]}"
     if update.step == 0:
         where = "everywhere alike" if prior.peak * prior.cells < 1.2 else f"at {sizes[0]}"
         innovate = sentence = f"Nothing has been read yet, and the belief starts {where}."
@@ -127,6 +129,8 @@ def _outcome(
             f" likelihood{NBSP}{rounded(likelihood)} ÷ evidence{NBSP}{rounded(evidence)}"
             f" ={NBSP}{percent(after.peak)}"
         )
+    if not state.hypotheses and after.elsewhere > 0.5:
+        return "has singled out no place yet"
     scans = [each for each in readings if hasattr(each, "share_off_walls")]
     missed = max((scan.share_off_walls(state.estimate) for scan in scans), default=0.0)
     if missed > MISFIT:

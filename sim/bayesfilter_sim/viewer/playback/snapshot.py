@@ -34,6 +34,7 @@ class FilterDisplay(NamedTuple):
     headings: Array | None
     cov: Array
     """Of the whole belief about the estimate. A `Localizer`'s own covers only its best place."""
+    from_localizer: bool
     ellipse: MeanAndCov | None
     marks: list[Marks]
     """Each sensor's latest reading, as seen from the estimate."""
@@ -155,7 +156,8 @@ def _filter_display(
     spec = frame.settings.filters[name]
     cell = getattr(spec, "cell", 0.1)
     cov = state.cov
-    if isinstance(state.memory, Localizer) and state.status != "localized" and focused:
+    from_localizer = isinstance(state.memory, Localizer)
+    if from_localizer and state.status != "localized" and focused:
         cov = halfway.spread_about(state.estimate, state.belief, plane.world)
     ellipse: MeanAndCov | None = MeanAndCov(state.estimate, cov)
     belief: Any = ellipse if state.belief is None else state.belief
@@ -174,7 +176,9 @@ def _filter_display(
     else:
         heatmap = heatmaps.heatmap_of(belief, plane, cell)
     headings = heatmaps.headings_of(belief) if plane.world.angles and focused else None
-    used = [] if predicting else spec.uses(frame.settings)
+    # A reading is drawn from the estimate, which a filter that knows of no place does not have.
+    placeless = state.status == "lost" and not state.hypotheses
+    used = [] if predicting or placeless else spec.uses(frame.settings)
     oldest = LINGER if playing else 0.0
     latest = {
         received.observation.sensor: received
@@ -182,4 +186,4 @@ def _filter_display(
         if received.observation.sensor in used and frame.time - received.time <= oldest
     }
     marks = [each.observation.marks(each.estimates[name]) for each in latest.values()]
-    return FilterDisplay(heatmap, headings, cov, ellipse, marks, breakdown)
+    return FilterDisplay(heatmap, headings, cov, from_localizer, ellipse, marks, breakdown)
