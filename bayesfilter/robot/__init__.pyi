@@ -9,6 +9,7 @@ from .logs.scans import LaserGeometry as LaserGeometry
 from .logs.scans import LoggedScan as LoggedScan
 from .logs.tum import Trajectory as Trajectory
 from .logs.tum import read_tum as read_tum
+from .mapping.mapper import Mapper as Mapper
 from .mapping.occupancy_grid import OccupancyGrid as OccupancyGrid
 from .mapping.occupancy_grid import PosedScan as PosedScan
 from .maps.files import read_map as read_map

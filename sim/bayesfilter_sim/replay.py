@@ -28,7 +28,7 @@ class Step(NamedTuple):
     estimate: Estimate
 
 
-def lasers_on(floor: OccupancyMap) -> Lasers:
+def lasers_on(floor: OccupancyMap | None) -> Lasers:
     """The laser model for any geometry, built once. Keywords go to `Laser`."""
     return lru_cache(KEPT_LASERS)(lambda geometry, **options: Laser(floor, *geometry, **options))
 

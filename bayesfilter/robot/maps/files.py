@@ -2,7 +2,9 @@
 
 import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any, TypeVar
 
@@ -72,21 +74,32 @@ def write_map(path: str | os.PathLike[str], floor: OccupancyMap) -> None:
     A map at `path` is replaced, but a PNG that is not that map's raises `FileExistsError`.
     """
     require_map(floor)
-    path = Path(path)
+    with writing_map(Path(path)) as write:
+        write(floor)
+
+
+@contextmanager
+def writing_map(path: Path) -> Iterator[Callable[[OccupancyMap], None]]:
+    """`write_map` for a map that takes long to make: a bad `path` is refused on entering."""
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise ValueError(f"path must end in .yaml, but is {str(path)!r}")
+    image = path.with_suffix(".png")
+    if image.exists() and not _is_image_of(path, image):
+        cause = f"is not the image of {path.name}; remove it, or give the map another name"
+        raise FileExistsError(errno.EEXIST, cause, str(image))
+    with replacing(path) as new_yaml, replacing(image) as new_image:
+        yield partial(_save, new_yaml, new_image, image.name)
+
+
+def _save(path: Path, image: Path, image_name: str, floor: OccupancyMap) -> None:
     pixels = floor.occupancy[::-1].view(np.uint8)
     trinary = np.isin(floor.occupancy, list(GREYS)).all()
     if trinary:
         table = np.zeros(256, dtype=np.uint8)
         table[list(GREYS)] = list(GREYS.values())
         pixels = table[pixels]
-    image = path.with_suffix(".png")
-    if image.exists() and not _is_image_of(path, image):
-        cause = f"is not the image of {path.name}; remove it, or give the map another name"
-        raise FileExistsError(errno.EEXIST, cause, str(image))
     keys = {
-        "image": image.name,
+        "image": image_name,
         "mode": "trinary" if trinary else "raw",
         "resolution": floor.resolution,
         "origin": list(floor.origin),
@@ -95,9 +108,8 @@ def write_map(path: str | os.PathLike[str], floor: OccupancyMap) -> None:
         "free_thresh": 0.196,
     }
     text = yaml.safe_dump(keys, sort_keys=False, default_flow_style=None, allow_unicode=True)
-    with replacing(path) as new_yaml, replacing(image) as new_image:
-        Image.fromarray(pixels).save(new_image)
-        new_yaml.write_text(text, encoding="utf-8")
+    Image.fromarray(pixels).save(image)
+    path.write_text(text, encoding="utf-8")
 
 
 def _is_image_of(path: Path, image: Path) -> bool:

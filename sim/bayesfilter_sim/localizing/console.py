@@ -13,7 +13,7 @@ REDRAW_S = 0.1
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[float], None]]:
+def progress_bar(label: str = "Localizing") -> Iterator[Callable[[float], None]]:
     """Give a function that takes the share done. It draws only on a terminal."""
     if not sys.stderr.isatty():
         yield lambda share: None
@@ -23,7 +23,7 @@ def progress_bar() -> Iterator[Callable[[float], None]]:
 
     # With no thread of its own, drawing is never counted as the filter's time.
     with Progress(console=Console(stderr=True), auto_refresh=False, transient=True) as bar:
-        task = bar.add_task("Localizing", total=1.0)
+        task = bar.add_task(label, total=1.0)
         bar.refresh()
         due = time.monotonic() + REDRAW_S
 

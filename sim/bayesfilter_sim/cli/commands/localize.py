@@ -5,11 +5,21 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from bayesfilter._compat import StrEnum
+from bayesfilter_sim.cli.log_options import (
+    BaseFrame,
+    Drive,
+    Logs,
+    Mount,
+    Odom,
+    ScanTopics,
+    Triple,
+    UpsideDown,
+    file_option,
+)
 
-Triple = tuple[float, float, float] | None
 Limits = tuple[float, float, float, float] | None
 
 
@@ -18,27 +28,13 @@ class Filter(StrEnum):
     PARTICLES = "particles"
 
 
-class Drive(StrEnum):
-    DIFFERENTIAL = "differential"
-    OMNI = "omni"
-
-
 class Relocalize(StrEnum):
     ANYWHERE = "anywhere"
     NEVER = "never"
 
 
-def _file(name: str, text: str) -> Any:
-    return Option(name, metavar="FILE", help=text)
-
-
 def _filter(text: str, *names: str, metavar: str | None = None) -> Any:
     return Option(*names, metavar=metavar, help=text, rich_help_panel="Filter")
-
-
-def _bag(name: str, metavar: str | None, text: str) -> Any:
-    panel = "Bags, only where a bag leaves a choice"
-    return Option(name, metavar=metavar, help=text, rich_help_panel=panel)
 
 
 def _search_options(relocalize: Relocalize, within: Limits) -> dict[str, Any]:
@@ -56,22 +52,20 @@ def _search_options(relocalize: Relocalize, within: Limits) -> dict[str, Any]:
 
 
 def command(
-    logs: Annotated[
-        list[Path],
-        Argument(
-            metavar="LOG...",
-            help="A CARMEN log (plain, .gz, .bz2), or a ROS bag: its file, folder, zip or parts.",
-        ),
-    ],
-    out: Annotated[Path, _file("--out", "A pose for each scan: TUM, or CSV if named .csv.")],
+    logs: Logs,
+    out: Annotated[Path, file_option("--out", "A pose for each scan: TUM, or CSV if named .csv.")],
     map_file: Annotated[
-        Path | None, _file("--map", "The ROS map's YAML file. Default: a bag's own /map.")
+        Path | None, file_option("--map", "The ROS map's YAML file. Default: a bag's own /map.")
     ] = None,
-    json: Annotated[Path | None, _file("--json", "The summary, as JSON.")] = None,
-    csv: Annotated[Path | None, _file("--csv", "Pose, covariance and status, as CSV.")] = None,
-    plot: Annotated[Path | None, _file("--plot", "The path on the map: PNG, SVG or PDF.")] = None,
+    json: Annotated[Path | None, file_option("--json", "The summary, as JSON.")] = None,
+    csv: Annotated[
+        Path | None, file_option("--csv", "Pose, covariance and status, as CSV.")
+    ] = None,
+    plot: Annotated[
+        Path | None, file_option("--plot", "The path on the map: PNG, SVG or PDF.")
+    ] = None,
     reference: Annotated[
-        Path | None, _file("--reference", "A TUM trajectory to measure errors against.")
+        Path | None, file_option("--reference", "A TUM trajectory to measure errors against.")
     ] = None,
     watch: Annotated[bool, Option("--watch", help="Then replay the log in a window.")] = False,
     kind: Annotated[Filter, _filter("The kind of belief.", "--filter")] = Filter.GRID,
@@ -87,26 +81,11 @@ def command(
     cell: Annotated[float, _filter("The grid's cell size, in m.", metavar="M")] = 0.1,
     drive: Annotated[Drive, _filter("Whether it can move sideways.")] = Drive.DIFFERENTIAL,
     seed: Annotated[int, _filter("For the particle filter.", metavar="N")] = 0,
-    scan_topics: Annotated[
-        list[str] | None, _bag("--scan-topic", "TOPIC", "The laser. Repeat it to use several.")
-    ] = None,
-    odom: Annotated[
-        str | None,
-        _bag(
-            "--odom",
-            "SOURCE",
-            "An odometry or IMU topic, PARENT:CHILD in /tf, none (no wheels) or scans.",
-        ),
-    ] = None,
-    base_frame: Annotated[
-        str | None, _bag("--base-frame", "FRAME", "The frame whose pose is written.")
-    ] = None,
-    mount: Annotated[
-        Triple, _bag("--mount", "X Y HEADING", "The laser's pose on the base, instead of /tf.")
-    ] = None,
-    upside_down: Annotated[
-        bool, _bag("--upside-down", None, "The laser at --mount is upside down.")
-    ] = False,
+    scan_topics: ScanTopics = None,
+    odom: Odom = None,
+    base_frame: BaseFrame = None,
+    mount: Mount = None,
+    upside_down: UpsideDown = False,
 ) -> None:
     """Find where a robot was, from its recorded laser scans, any odometry, and a map."""
     if watch:
