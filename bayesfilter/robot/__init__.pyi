@@ -18,3 +18,4 @@ from .maps.occupancy import OccupancyMap as OccupancyMap
 from .maps.region import Region as Region
 from .models.laser import Laser as Laser
 from .models.odometry import Odometry as Odometry
+from .smoothing import Smoother as Smoother

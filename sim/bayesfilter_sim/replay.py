@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bayesfilter.protocols import Reading
-from bayesfilter.robot import Estimate, Laser, Localizer, LoggedScan, OccupancyMap
+from bayesfilter.robot import Estimate, Laser, Localizer, LoggedScan, OccupancyMap, Smoother
 from bayesfilter.robot.logs.bag_names import bag_at
 from bayesfilter.robot.poses import STILL, compose, relative
 
@@ -62,7 +62,10 @@ def without_jumps(scans: Iterable[LoggedScan]) -> Iterator[LoggedScan]:
 
 
 def replay(
-    scans: Iterable[LoggedScan], localizer: Localizer, lasers: Lasers, stamped: bool = False
+    scans: Iterable[LoggedScan],
+    localizer: Localizer | Smoother,
+    lasers: Lasers,
+    stamped: bool = False,
 ) -> Iterator[Step]:
     """One step for each scan. The localizer is updated only as steps are asked for."""
     update = localizer.update

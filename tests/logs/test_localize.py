@@ -557,3 +557,21 @@ def test_messages_about_a_bag_name_the_flags(run, tmp_path):
     done = run(*front, "--json", "summary.json", log=path)
     assert "give --odom PARENT:CHILD." in done.err
     assert "give --odom PARENT:CHILD." in (tmp_path / "summary.json").read_text(encoding="utf-8")
+
+
+def test_smooth_revises_every_output(run, tmp_path):
+    def summary(*flags):
+        assert run("--json", "a.json", *flags, out="a.csv").code == 0
+        return json.loads((tmp_path / "a.json").read_text(encoding="utf-8"))
+
+    # The laser starts late.
+    lines = (tmp_path / "run.clf").read_text(encoding="utf-8").splitlines(keepends=True)
+    for k in range(5):
+        lines[k] = flaser(STAMPS[k], np.zeros(180), ODOMETRY[k], (0.2, 0, 0))
+    (tmp_path / "run.clf").write_text("".join(lines), encoding="utf-8")
+    filtered = summary()
+    smoothed = summary("--smooth")
+    assert filtered["status"]["localized"] < len(TRUTH) == smoothed["status"]["localized"]
+    rows = list(csv.DictReader((tmp_path / "a.csv").read_text(encoding="utf-8").splitlines()))
+    assert {row["status"] for row in rows} == {"localized"}
+    assert [float(row["x"]) for row in rows] == pytest.approx(TRUTH[:, 0], abs=0.05)

@@ -192,6 +192,11 @@ class Localizer:
         """How many of them had a scan that fitted the map."""
         return self._state.scans_fitted if isinstance(self._state, LaserFilter) else 0
 
+    @property
+    def laser_filter(self) -> LaserFilter | None:
+        """The filter's inner state, for `Smoother` to read. None before the first scan."""
+        return self._state if isinstance(self._state, LaserFilter) else None
+
     def warm_up(self) -> None:
         """Prepare the map and load or compile the kernels now, not in the first updates."""
         self._map.prepare()

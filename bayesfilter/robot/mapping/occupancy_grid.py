@@ -58,7 +58,7 @@ class OccupancyGrid:
         # Cells stay on this map's lattice, whose first cell is at `_offset` in `_log_odds`.
         self._lattice = OccupancyMap([[UNKNOWN]], resolution)
         self._offset = np.zeros(2, np.int64)
-        self._log_odds = np.zeros((0, 0), np.float32)
+        self._log_odds: NDArray[np.float32] = np.zeros((0, 0), np.float32)
         self._log_evidence_if_free = 0.0
         self._log_prior_of_free = 0.0
 
@@ -69,7 +69,7 @@ class OccupancyGrid:
         odds = np.float32(logit(arguments.number("certainty", certainty, 0.5, 1 - 1e-9)))
         grid = cls(floor.resolution, **model)
         grid._lattice = OccupancyMap([[UNKNOWN]], floor.resolution, floor.origin)
-        grid._log_odds = odds * floor.walls - odds * floor.free
+        grid._log_odds = np.asarray(odds * floor.walls - odds * floor.free, np.float32)
         grid._log_prior_of_free = grid._log_probability_of_free()
         return grid
 
@@ -109,7 +109,7 @@ class OccupancyGrid:
         cells = np.full(self._log_odds.shape, UNKNOWN, np.int8)
         cells[self._log_odds > 0] = OCCUPIED
         cells[self._log_odds < 0] = FREE
-        x, y = self._lattice.to_world(*(-self._offset - 0.5))
+        x, y = map(float, self._lattice.to_world(*(-self._offset - 0.5)))
         return OccupancyMap(cells, self._lattice.resolution, (x, y, self._lattice.origin[2]))
 
     @property

@@ -13,7 +13,7 @@ from typing import Any
 
 from bayesfilter.errors import BadFile
 from bayesfilter.output import blaming, replacing
-from bayesfilter.robot import Localizer, LoggedScan, OccupancyMap, Status, read_tum
+from bayesfilter.robot import Localizer, LoggedScan, OccupancyMap, Smoother, Status, read_tum
 from bayesfilter.robot.logs.tum import Trajectory
 from bayesfilter_sim.localizing.outputs import CSV, TUM
 from bayesfilter_sim.localizing.statistics import ReplayStatistics
@@ -40,6 +40,7 @@ class Job:
     reference: Path | None
     outputs: dict[str, Path]
     warnings: list[str] = field(default_factory=list)
+    smooth: bool = False
 
     @property
     def map_name(self) -> str:
@@ -55,10 +56,7 @@ def localize(
     stats = ReplayStatistics(keep_path=reference is not None or "--plot" in job.outputs)
     with ExitStack() as stack:
         scratch = {name: stack.enter_context(replacing(path)) for name, path in job.outputs.items()}
-        batches = _batches(without_jumps(scans), floor, localizer, stats, is_stamped(job.log))
-        _write_poses(job, scratch, _warning_of_wrong_map(batches, job, stats, localizer))
-        _check_map(job, stats, localizer)
-        job.warnings += stats.problems
+        _write_poses(job, scratch, follow(job, scans, floor, localizer, stats))
         summary = {
             "scans": stats.counts.total(),
             "updates": localizer.updates,
@@ -86,10 +84,41 @@ def localize(
     return summary
 
 
+def follow(
+    job: Job,
+    scans: Iterator[LoggedScan],
+    floor: OccupancyMap,
+    localizer: Localizer,
+    stats: ReplayStatistics,
+) -> Iterator[list[Step]]:
+    """Every scan's step, in batches that `stats` counts. Raises `BadFile` for a wrong map."""
+    smoother = Smoother(localizer) if job.smooth else None
+    filtered = ReplayStatistics(keep_path=False) if smoother else stats
+    batches = _batches(
+        without_jumps(scans), floor, localizer, smoother, filtered, is_stamped(job.log)
+    )
+    held: list[Step] = []
+    for steps in _warning_of_wrong_map(batches, job, filtered, localizer):
+        if smoother:
+            held += steps
+        else:
+            yield steps
+    _check_map(job, filtered, localizer)
+    job.warnings += filtered.problems
+    if smoother:
+        start = time.process_time()
+        estimates = smoother.estimates()
+        stats.filter_cpu_s = filtered.filter_cpu_s + time.process_time() - start
+        held = [step._replace(estimate=each) for step, each in zip(held, estimates, strict=True)]
+        stats.add(held)
+        yield held
+
+
 def _batches(
     scans: Iterator[LoggedScan],
     floor: OccupancyMap,
     localizer: Localizer,
+    smoother: Smoother | None,
     stats: ReplayStatistics,
     stamped: bool,
 ) -> Iterator[list[Step]]:
@@ -102,7 +131,7 @@ def _batches(
             lasers(geometry)
         start = time.process_time()
         steps: list[Step] = []
-        stream = replay(batch, localizer, lasers, stamped)
+        stream = replay(batch, smoother or localizer, lasers, stamped)
         while len(steps) < len(batch):
             steps += islice(stream, ASK_EVERY)
             stats.note(localizer.problems)

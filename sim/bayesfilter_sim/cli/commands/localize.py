@@ -68,6 +68,9 @@ def command(
         Path | None, file_option("--reference", "A TUM trajectory to measure errors against.")
     ] = None,
     watch: Annotated[bool, Option("--watch", help="Then replay the log in a window.")] = False,
+    smooth: Annotated[
+        bool, Option("--smooth", help="Revise each pose by the scans that came after it.")
+    ] = False,
     kind: Annotated[Filter, _filter("The kind of belief.", "--filter")] = Filter.GRID,
     initial: Annotated[
         Triple, _filter("The first pose, if known, in m and rad.", metavar="X Y HEADING")
@@ -102,7 +105,8 @@ def command(
     search = _search_options(relocalize, relocalize_within)
     files = {"--out": out, "--json": json, "--csv": csv, "--plot": plot}
     log, *other_parts = logs
-    job = Job(log, map_file, reference, {name: path for name, path in files.items() if path})
+    outputs = {name: path for name, path in files.items() if path}
+    job = Job(log, map_file, reference, outputs, smooth=smooth)
     log_options: dict[str, Any] = {
         "scan_topics": scan_topics or (),
         "odom": odom,

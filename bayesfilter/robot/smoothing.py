@@ -1,0 +1,296 @@
+"""The best trajectory in hindsight: a second filter runs backwards, and the two are fused.
+
+Where the two follow different places, the robot was either not found yet or carried off in between.
+The scans' evidence then decides how far back the later place holds.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesfilter._math.angles import wrapped
+from bayesfilter.protocols import Array, Reading
+from bayesfilter.robot.localization.estimate import Estimate, Hypothesis, Status, carried
+from bayesfilter.robot.localization.hypotheses import SAME_PLACE, Hypotheses, within
+from bayesfilter.robot.localization.localizer import Localizer
+from bayesfilter.robot.localization.reliability import SILENT
+from bayesfilter.robot.localization.scan_matching import in_pixel_units, match
+from bayesfilter.robot.localization.scan_odometry import NO_POINTS, NO_PROBES
+from bayesfilter.robot.localization.tracker import LEAST_KIDNAP, STILL_FITS, SURE, Tracker
+from bayesfilter.robot.localization.update_gate import NEW_VIEW, Keyframe, hits_to_match, separation
+from bayesfilter.robot.models.beams import Sweep, beam_ends
+from bayesfilter.robot.models.laser import Scan
+from bayesfilter.robot.poses import STILL, Pose, as_pose, compose, relative
+
+# Two poses are one place within this squared Mahalanobis distance: 99.9% for three components.
+GATE = 16.3
+# The backward filter gives up a place that has fallen this many nats behind a kidnap.
+HOPELESS = 20.0
+# It starts from the forward filter's pose with this covariance, so that no scan counts twice.
+RESTART_COV = np.diag([0.2, 0.2, 0.1]) ** 2
+
+
+@dataclass
+class _Node:
+    """A keyframe, and what the forward filter made of it."""
+
+    keyframe: Keyframe
+    evidence: float
+    """What its scan added to the filter's log evidence."""
+    map_error: Pose
+    """The variances that the map's own errors add to x, y and heading."""
+    place: Hypotheses
+    """The reported place, or none."""
+    status: Status
+    weight: float
+
+    def agrees_with(self, other: Hypotheses) -> bool:
+        if not len(self.place.poses):
+            return False
+        error = wrapped(other.poses - self.place.poses, (2,))[0]
+        distance = error @ np.linalg.solve(self.place.covs[0] + other.covs[0], error)
+        return bool(distance < GATE or within(other.poses, self.place.poses[0], SAME_PLACE)[0])
+
+
+@dataclass
+class _Smoothed:
+    """A keyframe in hindsight."""
+
+    estimate: Estimate
+    continues: bool
+    """Whether the robot drove from here to the next keyframe's smoothed pose."""
+
+
+class _Dispute:
+    """Keyframes, from number `first` back, at which the two filters follow different places."""
+
+    def __init__(self, first: int) -> None:
+        self.first = first
+        self.places: list[Hypotheses] = []
+        """The backward filter's."""
+        self.cuts: list[float] = []
+        """The log-weights of a kidnap that leaves 0, 1, 2... of them right."""
+        self.lead = 0.0
+        """The log-weight of all of them being right."""
+
+    def cross(self, kidnap: float) -> None:
+        """Go back over a step in which the robot was carried off with this probability."""
+        self.cuts.append(self.lead + math.log(kidnap))
+        self.lead += math.log1p(-kidnap)
+
+    def settle(self, witness: _Node, smoothed: dict[int, _Smoothed]) -> int:
+        """Take the places that are probably right. Returns the number of the keyframe before."""
+        k = self.first
+        if not self.places:
+            return k
+        chances = 1 - softmax([*self.cuts, self.lead]).cumsum()
+        for place, chance in zip(self.places, chances.tolist(), strict=False):
+            if chance <= 0.5:
+                break
+            status = _status(place, witness, Status.LOST) if chance >= SURE else Status.AMBIGUOUS
+            weight = chance * witness.weight
+            estimate = _estimate(place.poses[0], place.covs[0], status, weight, witness)
+            smoothed[k] = _Smoothed(estimate, True)
+            k -= 1
+        return k
+
+
+class _Update(NamedTuple):
+    """One update of the forward filter."""
+
+    estimate: Estimate
+    node: int = -1
+    """The number of its last keyframe."""
+    step: Pose = STILL
+    """From that keyframe."""
+    broken: bool = False
+    """Whether its scan looked like the first after a kidnap."""
+    view: tuple[Scan, Sweep, Pose] | None = None
+    """The latest matched scan, the motion during it, and its pose in this update's frame."""
+
+
+class Smoother:
+    """Runs a `Localizer` that reads a laser, and keeps what it takes to revise every estimate.
+
+    Memory grows with the distance driven. After `reset` or `set_map`, make a new one.
+    """
+
+    def __init__(self, localizer: Localizer) -> None:
+        self.localizer = localizer
+        self._nodes: list[_Node] = []
+        self._tracker: Tracker | None = None
+        self._updates: list[_Update] = []
+        self._first_wheels: list[Pose | None] = []
+        """The odometry of each update up to the first keyframe."""
+
+    def update(self, odometry: Any, *readings: Reading, stamp: float | None = None) -> Estimate:
+        """`Localizer.update`, and what that returns."""
+        estimate = self.localizer.update(odometry, *readings, stamp=stamp)
+        state = self.localizer.laser_filter
+        if not self._nodes:
+            self._first_wheels.append(None if odometry is None else as_pose("odometry", odometry))
+        if state is None or not (state.tracker.window or self._nodes):
+            self._updates.append(_Update(estimate))
+            return estimate
+        tracker, earlier = state.tracker, self._tracker
+        step = relative(state.summary.pose, estimate.pose)
+        if tracker is not earlier:
+            reported = tracker.places.take(slice(1)), state.summary.status, sum(tracker.weights[:1])
+            if earlier is None or tracker.predicted is not earlier.predicted:
+                evidence = tracker.log_evidence - (earlier.log_evidence if earlier else 0.0)
+                map_error = tuple((estimate.cov - state.summary.cov).diagonal().clip(0).tolist())
+                self._nodes.append(_Node(self._keyframe(tracker), evidence, map_error, *reported))
+            else:  # A search goes on between keyframes.
+                node = self._nodes[-1]
+                node.place, node.status, node.weight = reported
+            self._tracker = tracker
+        view = None
+        laser = state.odometry.lasers.get(state.odometry.primary)
+        if laser and laser.last_scan and not (state.odometry.postponed or laser.frozen):
+            offset = relative(compose(tracker.keyframe_pose, step), laser.last_pose)
+            if separation(STILL, offset) < NEW_VIEW:
+                view = laser.last_scan, laser.last_sweep, offset
+        broken = state.odometry.may_be_broken
+        self._updates.append(_Update(estimate, len(self._nodes) - 1, step, broken, view))
+        return estimate
+
+    def estimates(self) -> list[Estimate]:
+        """One for each update so far, given all of them.
+
+        It is the filter's own where no place becomes more probable than not, then or later.
+        """
+        smoothed: dict[int, _Smoothed] = {}
+        last = len(self._nodes) - 1
+        while last >= 0:
+            node = self._nodes[last]
+            found = node.weight > 0.5 and node.status is not Status.LOST
+            last = self._smooth_back_from(last, smoothed) if found else last - 1
+        estimates = [self._matched(self._between(smoothed, each), each) for each in self._updates]
+        if 0 in smoothed and (first := self._first_wheels[-1]):
+            for k, wheels in enumerate(self._first_wheels[:-1]):
+                if wheels:
+                    step = relative(first, wheels)
+                    estimates[k] = carried(*smoothed[0].estimate, step, self._step_cov(step), STILL)
+        return estimates
+
+    def _step_cov(self, step: Pose) -> Array:
+        """Of a step by odometry alone."""
+        return np.diag(np.square(self.localizer.odometry.std(step)))
+
+    def _keyframe(self, tracker: Tracker) -> Keyframe:
+        """The one that the tracker has just taken. It keeps only those with a scan."""
+        earlier = self._tracker
+        if not earlier or (tracker.window and tracker.window is not earlier.window):
+            return tracker.window[-1].keyframe
+        cov = self._step_cov(relative(earlier.keyframe_pose, tracker.keyframe_pose))
+        return Keyframe(tracker.keyframe_pose, cov, 0.0, NO_POINTS, NO_PROBES, None, 0)
+
+    def _smooth_back_from(self, last: int, smoothed: dict[int, _Smoothed]) -> int:
+        """Smooth back to the start or a kidnap. Returns the number of the keyframe before that."""
+        nodes = self._nodes
+        predicted = nodes[last].place._replace(covs=RESTART_COV[None])
+        # The later keyframe at which the forward filter vouches for this place.
+        witness = nodes[last]
+        dispute = _Dispute(last)
+        for k in range(last, -1, -1):
+            node = nodes[k]
+            agrees = node.agrees_with(predicted)
+            if dispute.places or not agrees:
+                dispute.cross(max(nodes[k + 1].keyframe.kidnap, LEAST_KIDNAP))
+            posterior = self._innovated(predicted, node.keyframe)
+            if agrees:
+                if (before := dispute.settle(witness, smoothed)) > k:
+                    return before
+                dispute = _Dispute(k - 1)
+                sure = node.status is Status.LOCALIZED
+                witness = node if sure else witness
+                status = node.status if sure else _status(posterior, witness, node.status)
+                weight = max(node.weight, witness.weight)
+                estimate = _estimate(*_fused(node.place, predicted), status, weight, witness)
+                smoothed[k] = _Smoothed(estimate, k < last)
+            else:
+                dispute.places.append(posterior)
+                dispute.lead += posterior.log_odds[0] - predicted.log_odds[0] - node.evidence
+                if dispute.lead < max(dispute.cuts) - HOPELESS:
+                    break
+            if k:
+                predicted = _stepped_back(posterior, node.keyframe, nodes[k - 1].keyframe)
+        return dispute.settle(witness, smoothed)
+
+    def _innovated(self, place: Hypotheses, keyframe: Keyframe) -> Hypotheses:
+        assert self._tracker is not None
+        if keyframe.scan is None:
+            return place
+        return place.innovate(keyframe, self._tracker.map.chart, self._tracker.model)
+
+    def _matched(self, estimate: Estimate, update: _Update) -> Estimate:
+        """An estimate refined by its own scan, which the filter matches only at keyframes."""
+        if update.view is None or estimate.status is not Status.LOCALIZED:
+            return estimate
+        assert self._tracker is not None
+        scan, sweep, offset = update.view
+        points, _ = hits_to_match(beam_ends(scan.ranges, scan.directions, scan.laser.optics, sweep))
+        distance, _, _, frame = self._tracker.map.chart
+        matched = np.array(compose(estimate.pose, offset))
+        work = in_pixel_units(points, frame[4])
+        match(distance, frame, work, scan.laser.std, 1.0, matched, estimate.cov.copy())
+        pose = compose(tuple(matched.tolist()), relative(offset, STILL))
+        best, *others = estimate.hypotheses
+        return estimate._replace(pose=pose, hypotheses=(best._replace(pose=pose), *others))
+
+    def _between(self, smoothed: dict[int, _Smoothed], update: _Update) -> Estimate:
+        """An update's estimate, from the keyframes on either side of it."""
+        filtered, k, step, broken, _ = update
+        before, after = smoothed.get(k), smoothed.get(k + 1)
+        joined = before is not None and before.continues
+        if after is None or k < 0 or not (joined or broken):
+            if before is None:
+                return filtered
+            # With nothing after it, only the filter knows how far to trust the step.
+            pose = compose(before.estimate.pose, step)
+            if separation(pose, filtered.pose) < SAME_PLACE[0]:
+                return filtered._replace(pose=pose)
+            return carried(*before.estimate, step, np.zeros((3, 3)), STILL)
+        following = self._nodes[k + 1].keyframe
+        back = relative(following.pose, compose(self._nodes[k].keyframe.pose, step))
+        if before is None or not joined:
+            return carried(*after.estimate, back, following.step_cov, STILL)
+        gone = separation(STILL, step)
+        share = gone / max(gone + separation(STILL, back), 1e-9)
+        gap = relative(compose(before.estimate.pose, step), compose(after.estimate.pose, back))
+        nearer, step = (before, step) if share < 0.5 else (after, back)
+        pull = share if share < 0.5 else share - 1
+        step = compose(step, (pull * gap[0], pull * gap[1], pull * gap[2]))
+        return carried(*nearer.estimate, step, share * (1 - share) * following.step_cov, STILL)
+
+
+def _stepped_back(place: Hypotheses, keyframe: Keyframe, earlier: Keyframe) -> Hypotheses:
+    """A place at `keyframe`, moved to the keyframe before it."""
+    x, y, turn = relative(keyframe.pose, earlier.pose)
+    cos, sin = math.cos(turn), math.sin(turn)
+    jacobian = np.array([[-cos, sin, y], [-sin, -cos, -x], [0.0, 0.0, -1.0]])
+    return place.predict((x, y, turn), jacobian @ keyframe.step_cov @ jacobian.T)
+
+
+def _fused(forward: Hypotheses, backward: Hypotheses) -> tuple[Array, Array]:
+    """The mean and covariance of the product of two Gaussians."""
+    cov = forward.covs[0]
+    gain = np.linalg.solve(cov + backward.covs[0], cov).T
+    mean = forward.poses[0] + gain @ wrapped(backward.poses - forward.poses, (2,))[0]
+    return wrapped(mean[None], (2,))[0], cov - gain @ cov
+
+
+def _status(place: Hypotheses, witness: _Node, otherwise: Status) -> Status:
+    """The witness's status while the backward filter's scans fit the map."""
+    laser = place.fits[0].argmax()
+    fits = place.fits[0, laser] >= STILL_FITS and place.states[0, laser, SILENT] < 0.5
+    return witness.status if fits else otherwise
+
+
+def _estimate(mean: Array, cov: Array, status: Status, weight: float, witness: _Node) -> Estimate:
+    x, y, heading = mean.tolist()
+    pose = x, y, heading
+    return Estimate(pose, cov + np.diag(witness.map_error), status, (Hypothesis(pose, weight),))
