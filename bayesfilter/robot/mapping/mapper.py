@@ -97,6 +97,12 @@ class Mapper:
         poses = [compose(bases[node], (x, y, turn)) for node, x, y, turn in self._steps]
         return np.array(poses).reshape(-1, 3)
 
+    @property
+    def keyframes(self) -> list[int]:
+        """For each node of the pose graph, the number of the update that made it."""
+        nodes = [step[0] for step in self._steps]
+        return list(np.searchsorted(nodes, np.arange(len(self.closer.tracked))).tolist())
+
     def posed_scans(self) -> list[PosedScan]:
         """The scans to draw a map from, corrected for motion, at the poses now believed."""
         poses = self.poses

@@ -9,10 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesfilter.output import blaming, replacing
-from bayesfilter.robot import LoggedScan, Mapper, OccupancyGrid, OccupancyMap, Trajectory
+from bayesfilter.robot import Localizer, LoggedScan, Mapper, OccupancyGrid, OccupancyMap, Trajectory
 from bayesfilter.robot.logs.tum import tum_line
-from bayesfilter.robot.maps.files import writing_map
+from bayesfilter.robot.mapping.refresh import Refreshed, anchor, refreshed
+from bayesfilter.robot.maps.files import image_of, read_map, writing_map
+from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.localizing.outputs import check_outputs, files_of
+from bayesfilter_sim.mapping.refresh import describe, draw_changes, localized_steps
 from bayesfilter_sim.replay import is_stamped, lasers_on, without_jumps
 
 
@@ -24,6 +27,10 @@ class Job(NamedTuple):
     poses: Path | None
     plot: Path | None
     resolution: float
+    old: Path | None = None
+    """The map to bring up to date."""
+    initial: Pose | None = None
+    """The robot's first pose on that map."""
 
 
 def build_map(job: Job, scans: Iterator[LoggedScan]) -> str:
@@ -33,19 +40,28 @@ def build_map(job: Job, scans: Iterator[LoggedScan]) -> str:
     named = {"--poses": job.poses, "--plot": job.plot}
     others = {option: path for option, path in named.items() if path}
     outputs = {"--out": job.out, "the map's image": job.out.with_suffix(".png"), **others}
-    check_outputs(outputs, [file for log in job.logs for file in files_of(log)])
+    inputs = [file for log in job.logs for file in files_of(log)]
+    check_outputs(outputs, [*inputs, job.old, image_of(job.old)] if job.old else inputs)
     grid = OccupancyGrid(job.resolution)
     with ExitStack() as stack:
         write_map = stack.enter_context(writing_map(job.out))
         scratch = {path: stack.enter_context(replacing(path)) for path in others.values()}
+        if job.old:
+            old = read_map(job.old)
+            steps = localized_steps(job.logs[0], job.old, Localizer(old, job.initial), scans)
+            scans = (step.scan for step in steps)
         mapper, path = follow(scans, is_stamped(job.logs[0]))
-        floor = grid.innovate_all(mapper.posed_scans()).to_map()
+        if job.old:
+            anchor(mapper, [step.estimate for step in steps])
+            path = path._replace(poses=mapper.poses)
+        changes = refreshed(old, mapper.posed_scans()) if job.old else None
+        floor = changes.floor if changes else grid.innovate_all(mapper.posed_scans()).to_map()
         if job.poses:
             lines = map(tum_line, path.stamps.tolist(), path.poses.tolist())
             with blaming(job.poses):
                 scratch[job.poses].write_text("".join(lines), encoding="utf-8", newline="\n")
         if job.plot:
-            picture = _picture(job.logs[0].name, floor, path, job.plot.suffix[1:])
+            picture = _picture(job.logs[0].name, floor, path, job.plot.suffix[1:], changes)
             with blaming(job.plot):
                 scratch[job.plot].write_bytes(picture)
         write_map(floor)
@@ -54,7 +70,7 @@ def build_map(job: Job, scans: Iterator[LoggedScan]) -> str:
         f"scans  {len(path.stamps):,}, with {len(mapper.closer.tracked):,} keyframes\n"
         f"loops  {mapper.closer.loops:,} closed\n"
         f"map    {width:.1f} x {height:.1f} m, in {job.out}"
-    )
+    ) + (f"\n{describe(changes)}" if changes else "")
 
 
 def follow(scans: Iterator[LoggedScan], stamped: bool) -> tuple[Mapper, Trajectory]:
@@ -70,7 +86,9 @@ def follow(scans: Iterator[LoggedScan], stamped: bool) -> tuple[Mapper, Trajecto
     return mapper, Trajectory(np.array(stamps), mapper.poses)
 
 
-def _picture(title: str, floor: OccupancyMap, path: Trajectory, kind: str) -> bytes:
+def _picture(
+    title: str, floor: OccupancyMap, path: Trajectory, kind: str, changes: Refreshed | None
+) -> bytes:
     from matplotlib.figure import Figure
 
     from bayesfilter import plot
@@ -86,7 +104,9 @@ def _picture(title: str, floor: OccupancyMap, path: Trajectory, kind: str) -> by
         ax.plot(*path.poses[:, :2].T, color=PALETTE[0], linewidth=0.7, label="path")
         ax.plot(*path.poses[0, :2], "o", color="black", mfc="white", ms=7, label="start")
         ax.plot(*path.poses[-1, :2], "s", color="black", ms=6, label="end")
+        if changes:
+            draw_changes(ax, changes)
         ax.set_title(shortened(title, 80))
-        figure.legend(loc="outside lower center", ncols=3, frameon=False)
+        figure.legend(loc="outside lower center", ncols=6, frameon=False)
         figure.savefig(picture, format=kind)
     return picture.getvalue()

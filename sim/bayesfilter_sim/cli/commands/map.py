@@ -24,9 +24,17 @@ def command(
     plot: Annotated[
         Path | None, file_option("--plot", "The path on the map: PNG, SVG or PDF.")
     ] = None,
+    old: Annotated[
+        Path | None, file_option("--from", "An old map's YAML file, to bring up to date.")
+    ] = None,
+    initial: Annotated[
+        tuple[float, float, float] | None,
+        Option(metavar="X Y HEADING", help="The first pose on the old map, in m and rad."),
+    ] = None,
     resolution: Annotated[
-        float, Option(metavar="M", min=0.005, max=1.0, help="The side of a pixel, in m.")
-    ] = 0.05,
+        float | None,
+        Option(metavar="M", min=0.005, max=1.0, help="The side of a pixel, in m. Default: 0.05."),
+    ] = None,
     scan_topics: ScanTopics = None,
     odom: Odom = None,
     base_frame: BaseFrame = None,
@@ -38,6 +46,11 @@ def command(
     from bayesfilter_sim.localizing.console import progress_bar
     from bayesfilter_sim.localizing.flags import with_flags
     from bayesfilter_sim.mapping.run import Job, build_map
+
+    if old and resolution:
+        raise ValueError("--from keeps the old map's resolution, so leave out --resolution")
+    if initial and not old:
+        raise ValueError("--initial needs --from: a new map has its origin at the first pose")
 
     def warn(message: str) -> None:
         print(f"warning: {with_flags(message)}", file=sys.stderr)
@@ -54,7 +67,8 @@ def command(
                 progress=progress,
                 warn=warn,
             )
-            summary = build_map(Job(logs, out, poses, plot, resolution), scans)
+            job = Job(logs, out, poses, plot, resolution or 0.05, old, initial)
+            summary = build_map(job, scans)
     except ValueError as error:
         raise ValueError(with_flags(str(error))) from error
     print(summary)
