@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import Array
-from bayesfilter.robot import Status
+from bayesfilter.robot import OccupancyMap, Status
 from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.world.layout import Layout
 from bayesfilter_sim.world.settings import SettingsView
@@ -116,6 +116,14 @@ class Comparison(NamedTuple):
     """In words, with the step and the half-step. Empty while they match."""
 
 
+class OwnMap(NamedTuple):
+    """What a filter that was given no map has built, in the world's frame."""
+
+    floor: OccupancyMap
+    loops: int
+    """How many loops it has closed."""
+
+
 class FilterFrame(NamedTuple):
     """One filter after one step. Beliefs are the library's: `Grid`, `PoseGrid`, `Gaussian`..."""
 
@@ -146,6 +154,8 @@ class FilterFrame(NamedTuple):
     """For a student's solution, under "predict" and "innovate"."""
     spreads: tuple[float, ...] = ()
     """The widest standard deviation of each of `hypotheses` in metres, if the filter gives it."""
+    own_map: OwnMap | None = None
+    """The window draws this in place of the true map."""
 
     @property
     def entropy(self) -> float:

@@ -9,6 +9,8 @@ from bayesfilter_sim import Run, Trace, bundled_scenarios, load_scenario, run_sc
 from bayesfilter_sim.scenario.catalog import DEFAULT, bundled_folder
 
 NAMES = list(bundled_scenarios())
+# A mapper has a pose graph in place of the two verbs; test_mapper.py breaks that.
+WITH_VERBS = [name for name in NAMES if name != "mapping"]
 
 
 def test_the_catalog():
@@ -29,8 +31,8 @@ def test_each_passes_and_explains_itself(name):
 @pytest.mark.parametrize(
     ("name", "verb"),
     # In "bayes" nothing moves, so there is nothing to predict.
-    [(name, "innovate") for name in NAMES]
-    + [(name, "predict") for name in NAMES if name != "bayes"],
+    [(name, "innovate") for name in WITH_VERBS]
+    + [(name, "predict") for name in WITH_VERBS if name != "bayes"],
 )
 def test_each_fails_when_a_verb_does_nothing(name, verb, monkeypatch):
     for belief in (bf.Grid, bf.Gaussian, bf.Unscented, bf.Particles, PoseGrid):

@@ -241,3 +241,14 @@ def test_every_kind_of_belief_in_a_corridor(watch):
         screen.press("tab")
     screen.press("v")
     assert len(screen.window.panes) == 3
+
+
+def test_a_mapper_shows_its_own_map_and_not_the_true_one(watch):
+    screen = watch("mapping", step=5)
+    screen.view.layers = frozenset()
+    screen.press("0")
+    assert screen.pixels()[screen.at(6.0, 8.0)] == pytest.approx(theme.FLOOR, abs=3)
+    assert screen.pixels()[screen.at(5.0, 2.3)] == pytest.approx(theme.STAGE, abs=3)
+    screen.go_to(150)
+    assert screen.pixels()[screen.at(5.0, 2.3)] == pytest.approx(theme.FLOOR, abs=3)
+    assert "Loops closed: 0" in screen.text()

@@ -52,7 +52,8 @@ def anchor(mapper: Mapper, estimates: Sequence[Estimate]) -> None:
         for each in graph.constraints
     ]
     for node in anchors.tolist():
-        graph.anchor(node, on_old[node].pose, np.linalg.inv(on_old[node].cov), robust=True)
+        information = np.asarray(np.linalg.inv(on_old[node].cov), float)
+        graph.anchor(node, on_old[node].pose, information, robust=True)
     mapper.optimize()
 
 

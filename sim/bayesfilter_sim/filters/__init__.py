@@ -3,6 +3,7 @@
 from bayesfilter_sim.config.registry import Registry
 from bayesfilter_sim.filters.base import FilterSpec
 from bayesfilter_sim.filters.gaussian import ExtendedSpec, KalmanSpec, UnscentedSpec
+from bayesfilter_sim.filters.mapping import MapperSpec
 from bayesfilter_sim.filters.nonparametric import GridSpec, ParticlesSpec
 from bayesfilter_sim.filters.textbook.kinds import (
     TextbookHistogramSpec,
@@ -22,5 +23,6 @@ FILTERS = Registry(
     textbook_histogram=TextbookHistogramSpec,
     textbook_kalman=TextbookKalmanSpec,
     textbook_particles=TextbookParticlesSpec,
+    mapper=MapperSpec,
     trajectory=TrajectorySpec,
 )

@@ -59,7 +59,7 @@ def draw_changes(ax: "Axes", changes: Refreshed) -> None:
     high = np.concatenate(points).max(axis=0) + MARGIN
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     # A cell's side in points, if the view filled the figure. So squares overlap, and leave no gaps.
-    side = 72 * floor.resolution * min(ax.figure.bbox.size / ax.figure.dpi / (high - low))
+    side = 72 * floor.resolution * min(ax.figure.bbox.size / (ax.figure.dpi * (high - low)))
     for (label, _, colour), cells in zip(kinds, points[-3:], strict=True):
         ax.plot(*cells.T, "s", color=colour, ms=side + 0.5, mew=0, rasterized=True, zorder=1)
         ax.plot([], [], "s", color=colour, mew=0, label=label)

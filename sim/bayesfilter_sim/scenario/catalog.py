@@ -31,6 +31,7 @@ COURSE = {
         "sonar": "Cheap sensors leave more places possible",
         "twin-rooms": "In identical rooms, the right belief keeps both",
         "long-corridor": "A scan can fix one direction and not the other",
+        "mapping": "With no map, the robot builds one and closes a loop",
     },
     "When things go wrong": {
         "outliers": "A gate refuses readings that are implausible",

@@ -12,11 +12,13 @@ from PIL.Image import Resampling
 from pygame import FRect, Rect
 
 from bayesfilter.protocols import Array
+from bayesfilter.robot import OccupancyMap
+from bayesfilter_sim.frames import OwnMap
 from bayesfilter_sim.viewer.graphics import theme
 from bayesfilter_sim.viewer.graphics.camera import Camera
 from bayesfilter_sim.viewer.graphics.canvas import Canvas
 from bayesfilter_sim.viewer.graphics.theme import Colour
-from bayesfilter_sim.viewer.playback.heatmaps import Heatmap, MapPlane
+from bayesfilter_sim.viewer.playback.heatmaps import Heatmap
 
 # Brightness is (value / peak) ** GAMMA, so that a thousandth of the peak still shows.
 GAMMA = 0.35
@@ -71,24 +73,29 @@ def floor_under(heatmap: Heatmap | None, colour: Colour) -> Colour:
     return shade(colour, round(brightness(heatmap, heatmap.uniform), 2)) if heatmap else theme.FLOOR
 
 
-def draw_map(canvas: Canvas, camera: Camera, ground: Colour, lettered: bool = True) -> None:
+def draw_map(
+    canvas: Canvas, camera: Camera, ground: Colour, own: OwnMap | None, lettered: bool = True
+) -> None:
+    """The world's map, or a filter's `own`."""
     plane = camera.plane
-    floor = camera.plane.world.floor
+    floor = own.floor if own else plane.world.floor
     assert floor is not None
+    tiled = plane.world.tiles is not None and own is None
     canvas.fill(camera.rect, theme.STAGE)
     pixels = floor.resolution * camera.zoom * canvas.scale
     level = max(math.floor(-math.log2(pixels)), 0)
     method = Resampling.HAMMING if pixels < 4 else Resampling.NEAREST
     cell = np.full(2, floor.resolution * 2**level)
-    if found := _in_pixels(canvas, camera, _greys(plane, level), plane.corner, cell, method):
+    corner = plane.of(np.array(floor.origin[:2]))
+    if found := _in_pixels(canvas, camera, _greys(floor, level), corner, cell, method):
         # Thick walls are toned down, or they would outshine the belief.
-        thin = 0 if plane.world.tiles else np.interp(floor.resolution * camera.zoom, (2, 5), (1, 0))
+        thin = 0 if tiled else np.interp(floor.resolution * camera.zoom, (2, 5), (1, 0))
         stops = theme.STAGE, ground, theme.mix(theme.FLOOR, theme.WALL, 0.45 + 0.45 * thin)
         palette = [np.interp(range(256), (0, FREE, 255), each) for each in zip(*stops, strict=True)]
         image = pygame.image.frombuffer(found[0].data, found[1].size, "P")
         image.set_palette(np.rint(palette).T.astype(int).tolist())
         canvas.surface.blit(image, found[1])
-    if plane.world.tiles is not None:
+    if tiled:
         _draw_tiles(canvas, camera, ground, lettered)
 
 
@@ -150,10 +157,8 @@ def _in_pixels(
 
 
 @lru_cache(maxsize=12)
-def _greys(plane: MapPlane, level: int) -> Image.Image:
+def _greys(floor: OccupancyMap, level: int) -> Image.Image:
     """The map with unknown black and walls white, max-pooled `level` times so no wall is lost."""
-    floor = plane.world.floor
-    assert floor is not None
     greys = np.where(floor.walls, np.uint8(255), floor.free * np.uint8(FREE))
     for _ in range(level):
         greys = np.pad(greys, [(0, side % 2) for side in greys.shape])

@@ -33,12 +33,18 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
     heatmap = display.heatmap if ui.has_heat(display.heatmap) else None
     ground = raster.floor_under(heatmap, ui.colour(top))
     layout = ui.snapshot.frame.layout
+    own = ui.snapshot.frame.filters[top].own_map
 
     def draw_building() -> None:
-        raster.draw_map(ui.canvas, camera, ground)
-        alterations.draw(ui.canvas, camera, layout)
+        raster.draw_map(ui.canvas, camera, ground, own)
+        if own is None:
+            alterations.draw(ui.canvas, camera, layout)
+            return
+        text = f"The robot's own map. Loops closed: {own.loops}"
+        at = camera.rect.left + 14, camera.rect.bottom - 10
+        ui.canvas.text(text, at, theme.SMALL, theme.GOOD if own.loops else theme.SOFT)
 
-    key = camera.plane, camera.centre, camera.zoom, ground, layout
+    key = camera.plane, camera.centre, camera.zoom, ground, layout, own
     ui.canvas.cached(("map", top), key, camera.rect, draw_building)
     scenery.draw_zones(ui, camera)
     marks = display.marks if "readings" in layers else []

@@ -59,7 +59,8 @@ def _picture(ui: Context, index: int, camera: Camera) -> None:
         ui.canvas.text(text, camera.rect.center, theme.SMALL, theme.FAINT, align=0.5)
         return
     colour = theme.READING if index == LIKELIHOOD else ui.colour()
-    raster.draw_map(ui.canvas, camera, raster.floor_under(heatmap, colour), lettered=False)
+    own = breakdown.update.state.own_map
+    raster.draw_map(ui.canvas, camera, raster.floor_under(heatmap, colour), own, lettered=False)
     if heatmap.particles is not None and "particles" in ui.view.layers:
         raster.draw_particles(ui.canvas, camera, heatmap, colour)
     else:

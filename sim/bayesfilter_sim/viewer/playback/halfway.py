@@ -35,7 +35,9 @@ def _predicted(name: str, previous: Frame, frame: Frame, world: World) -> Filter
         )
     summary: FilterFrame = frame.settings.filters[name].summary(state.predicted, world)
     status = Status.LOST if before.status == Status.LOST else summary.status
-    return summary._replace(status=status, belief=state.predicted, problems=before.problems)
+    return summary._replace(
+        status=status, belief=state.predicted, problems=before.problems, own_map=before.own_map
+    )
 
 
 def _of_localizer(before: FilterFrame, belief: Any, motion: Pose, world: World) -> FilterFrame:
