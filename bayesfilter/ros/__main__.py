@@ -42,6 +42,8 @@ def main() -> None:
     """Spin the node until it is interrupted or terminated."""
     # The matrices are tiny, and idle BLAS threads spin. This must come before numpy is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A busy filter then holds up a transform for 1 ms at a time, where Python's default is 5.
+    sys.setswitchinterval(0.001)
     try:
         import rclpy
         from rclpy.executors import SingleThreadedExecutor

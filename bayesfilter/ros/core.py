@@ -29,7 +29,7 @@ from bayesfilter.ros.settings import Settings
 log = logging.getLogger(__name__)
 
 # Seconds that a scan's transform waits for the filter. After that it repeats the last correction.
-PATIENCE = 0.015
+PATIENCE = 0.003
 # The filter skips scans while it is this many behind.
 MAX_BACKLOG = 20
 # With no scan filtered for this many seconds, the status is "lost".
