@@ -7,25 +7,36 @@ from typing import Any
 import numpy as np
 
 import bayesfilter as bf
-from bayesfilter.robot import Laser, Localizer, OccupancyMap, PoseGrid
+from bayesfilter.robot import Laser, Localizer, Mapper, OccupancyMap, PoseGrid
+from bayesfilter.robot.mapping.loops import best_offset
 from bayesfilter_sim.engine.runner import Run
 from bayesfilter_sim.scenario.catalog import bundled_scenarios
 
+ROOM = OccupancyMap(np.pad(np.zeros((24, 32)), 1, constant_values=100), 0.1)
+LASER = Laser(ROOM, 0.0, np.pi / 45, beams=90)
+
 
 def _localizer() -> None:
-    room = OccupancyMap(np.pad(np.zeros((24, 32)), 1, constant_values=100), 0.1)
-    Localizer(room).warm_up()
-    Localizer(room, filter="particles").warm_up()
-    laser = Laser(room, 0.0, np.pi / 45, beams=90)
-    localizer = Localizer(room, initial=(1.0, 1.0, 0.0))
+    Localizer(ROOM).warm_up()
+    Localizer(ROOM, filter="particles").warm_up()
+    localizer = Localizer(ROOM, initial=(1.0, 1.0, 0.0))
     rng = np.random.default_rng(0)
     # The robot is parked, then creeps, and is then carried off.
     for ahead in 0.0, 0.0, 0.0, 0.04, 0.08, 0.12:
-        ranges = laser.sample(np.array([[1.0 + ahead, 1.0, 0.0]]), rng)[0]
-        localizer.update((ahead, 0.0, 0.0), laser(ranges))
-    scan = laser(laser.ranges((2.7, 2.0, 2.0)))
+        ranges = LASER.sample(np.array([[1.0 + ahead, 1.0, 0.0]]), rng)[0]
+        localizer.update((ahead, 0.0, 0.0), LASER(ranges))
+    scan = LASER(LASER.ranges((2.7, 2.0, 2.0)))
     localizer.update((0.16, 0.0, 0.0), scan)
-    PoseGrid.uniform(room).innovate(scan).innovate(scan)
+    PoseGrid.uniform(ROOM).innovate(scan).innovate(scan)
+
+
+def _mapper() -> None:
+    mapper = Mapper()
+    for ahead in np.linspace(0, 2, 11):
+        mapper.update((ahead, 0.0, 0.0), LASER(LASER.ranges((0.6 + ahead, 1.0, 0.0))))
+    mapper.to_map()
+    # Only a long loop sets off this search.
+    best_offset(np.ones((1, 4)), np.ones((1, 4)), 1.0, 0.1)
 
 
 def _kalman_filters() -> None:
@@ -88,6 +99,7 @@ def _scenarios() -> None:
 # The localizer comes first, as a robot needs nothing else.
 REHEARSALS: list[tuple[str, Callable[[], None]]] = [
     ("the localizer", _localizer),
+    ("the mapper", _mapper),
     ("Kalman filters", _kalman_filters),
     ("nonlinear models and particles", _other_beliefs),
     ("grids", _grids),
