@@ -23,7 +23,7 @@ from bayesfilter.robot.poses import Pose
 
 # Maps are a little out of shape, and scan odometry drifts. These variances of position and heading
 # are added for each metre driven, and the second for each radian turned too.
-DRIFT = (0.001, 0.0002)
+DRIFT = (0.002, 0.0003)
 # Places within this many metres and radians of each other are one.
 SAME_PLACE = (0.35, 0.15)
 # With more places than this, each is matched to only this many of a scan's points.

@@ -31,11 +31,15 @@ Fan = tuple[float, float, float, float, float]
 # A match uses this many beams, which count as at most INDEPENDENT independent ones.
 SAMPLES = 64
 INDEPENDENT = 24.0
+# Added to a laser's own noise, in metres, as surfaces are not quite flat.
+ROUGHNESS = 0.012
 # A surface's direction is taken between points about this far to each side, in metres.
 BASELINE = 0.16
 # Two scans agree on a point that is within this many metres, plus this share of its range.
 TOLERANCE = 0.1
 TOLERANCE_PER_METRE = 0.02
+# Nearer points, in metres, may be on the robot itself, and would vote for standing still.
+OWN_BODY = 0.45
 # Empty space in both scans counts as this much of a point on which they agree.
 EMPTY_AGREES = 0.25
 # The scale of the robust weights, in metres: for a good first guess, and for a poor one.
@@ -46,7 +50,7 @@ GOOD_OVERLAP, BETTER = 0.85, 0.1
 # A match is loose if it leaves the position this uncertain, in metres.
 LOOSE = 0.05
 # The wheels have slipped if the squared Mahalanobis distance to the scans' step is above this.
-SLIP_GATE = 16.0
+SLIP_GATE = 22.0
 # The standard deviations of a step that owes nothing to the wheels, in metres and radians.
 UNKNOWN_STEP = (0.25, 0.25, 0.3)
 
@@ -168,7 +172,7 @@ def _linearize(
         x, y, length = points[4, p], points[5, p], points[3, p]
         hit = length > 0
         verdict, b = compare(reference, fan, (x, y), (points[6, p], points[7, p]), hit)
-        if verdict == UNSEEN:
+        if verdict == UNSEEN or 0 < length < OWN_BODY:
             continue
         share = EMPTY_AGREES if verdict == BOTH_EMPTY else 1.0
         if verdict == DISAGREES and 0 < reference[b, 2] < min(length, FULL_WEIGHT):
@@ -301,7 +305,8 @@ def register(
     """The step from the reference's pose to this scan's, whose covariance goes into `cov`.
 
     The wheels report `expected`. `stds` are those of its position, its heading, and the turn in
-    `sweep`. `guesses` holds two more steps, end to end, that are tried if that one does not fit.
+    `sweep`. `guesses` holds two more steps, end to end, that are tried if that one does not fit:
+    the last scan's carried on at the same speed, and the last scan's itself.
 
     Returns the step, the further turn during the sweep, the share of points on which the scans
     agree, the weight of the matched points, and whether the wheels slipped.
@@ -313,7 +318,7 @@ def register(
         1 / (UNKNOWN_STEP[1] ** 2 + stds[0] ** 2),
         1 / (UNKNOWN_STEP[2] ** 2 + stds[1] ** 2),
         1 / (stds[2] ** 2 + 1e-12),
-        1 / (optics[7] ** 2 + 0.03**2),
+        1 / (optics[7] ** 2 + ROUGHNESS**2),
     )
     states, work = np.zeros((2, 4)), np.empty((2, 2, 4, 5))
     best, trial = 0, 0
@@ -330,6 +335,8 @@ def register(
         found, weight = _descend(reference, fan, points, state, precisions, scale, work[trial])
         # A guess must also match many points: scans that look at nothing in common always agree.
         margin = 0.03 if attempt < 2 else BETTER / (2 if is_loose else 1)
+        if attempt and _is_a_leap(state, expected, guesses):
+            margin = 2.5 * BETTER
         if found > overlap + margin and weight > support:
             overlap, support = found, weight
             best, trial = trial, 1 - trial
@@ -344,6 +351,15 @@ def register(
     state = states[best]
     slipped = _fuse(state, work[best], expected, stds, overlap, cov)
     return (state[0], state[1], state[2]), state[3], overlap, support, slipped
+
+
+@helper(fastmath=REORDER)
+def _is_a_leap(state: Array, expected: Pose, guesses: tuple[float, ...]) -> bool:
+    """Whether a step is far from both the wheels' and what the robot's last speed would give."""
+    speed = math.hypot(guesses[0] - guesses[3], guesses[1] - guesses[4])
+    from_wheels = math.hypot(state[0] - expected[0], state[1] - expected[1])
+    from_coasting = math.hypot(state[0] - guesses[0], state[1] - guesses[1])
+    return min(from_wheels, from_coasting) > TOLERANCE + 1.5 * speed
 
 
 @helper(fastmath=REORDER)

@@ -1,6 +1,5 @@
 """Localization with a laser: scan odometry in front, and the filter over places behind it."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -20,6 +19,7 @@ from bayesfilter.robot.localization.estimate import (
     carried,
 )
 from bayesfilter.robot.localization.hypotheses import DRIFT, LASER_SLOTS, SAME_PLACE
+from bayesfilter.robot.localization.map_error import MapError
 from bayesfilter.robot.localization.scan_odometry import ScanOdometry
 from bayesfilter.robot.localization.tracker import SURE, Tracker
 from bayesfilter.robot.localization.update_gate import Keyframe, separation
@@ -28,12 +28,6 @@ from bayesfilter.robot.models.likelihood_field import Beams, LikelihoodField
 from bayesfilter.robot.models.odometry import Odometry, OdometryStep
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
 
-# The error that no match can remove, since the map's walls are not quite where the real ones are.
-# Its variance is that of rounding to pixels, plus a multiple of the recent squared corrections
-# that the map made to scan odometry. Both are given for position and for heading.
-PIXEL_ERROR = (0.15, 0.03)
-CORRECTION_ERROR = (1.7, 2.0)
-CORRECTION_RATE = 0.05
 # While one place is sure, its odds are at their limit, and counting a wall again adds nothing to
 # them. So after this many keyframes all is counted anew, to keep the map's condition up to date.
 RECOUNT_EVERY = 6
@@ -53,9 +47,8 @@ class LaserFilter:
         self.predicted_cloud: Particles | None = None
         self.summary = guess._replace(status=Status.LOST)
         """The estimate as of the last keyframe."""
-        self.corrections = (0.0, 0.0)
-        self.corrections_seen = 0
-        self.map_error = STILL
+        self.map_error = MapError()
+        self.extra_variances = STILL
         self.mountings: Mapping[str, str] = {}
         self.fitting_lasers: frozenset[str] = frozenset()
         self.updates = self.scans_fitted = self.unchallenged = self.skipped = 0
@@ -85,7 +78,7 @@ class LaserFilter:
             self.skipped = 0
             if keyframe := odometry.observe(wheels, scan, model):
                 self._filter(keyframe)
-            coasting |= odometry.step_cov is None
+            coasting |= odometry.is_coasting
         if coasting and (keyframe := odometry.coast(wheels, model, at_once=bool(others))):
             self._filter(keyframe, others)
         if self.tracker.search:
@@ -103,13 +96,13 @@ class LaserFilter:
         now = odometry.pose
         if wheels != odometry.wheels:
             now = compose(now, odometry.since(wheels))
-        if odometry.step_cov is None and odometry.frozen:
+        if odometry.frozen:
             status = Status.LOST
         elif odometry.postponed and odometry.may_be_broken and status is Status.LOCALIZED:
             status = Status.AMBIGUOUS
         step = relative(odometry.keyframe_pose, now)
         step_cov = odometry.pending_cov(model)
-        return carried(pose, cov, status, hypotheses, step, step_cov, self.map_error)
+        return carried(pose, cov, status, hypotheses, step, step_cov, self.extra_variances)
 
     def summarize(self) -> None:
         """Bring `summary` up to date with the tracker."""
@@ -126,13 +119,9 @@ class LaserFilter:
         if status is Status.LOCALIZED and self._may_be_mounted_wrongly():
             status = Status.AMBIGUOUS
         self.summary = Estimate(named[0].pose, tracker.cov, status, tuple(named))
-        resolution = tracker.map.floor.resolution
-        position, heading = (
-            (PIXEL_ERROR[k] * resolution) ** 2 + CORRECTION_ERROR[k] * self.corrections[k]
-            for k in range(2)
-        )
+        position, heading = self.map_error.variances(tracker.map.floor.resolution)
         timing = self.odometry.timing_error() if self.odometry.primary else STILL
-        self.map_error = position + timing[0], position + timing[1], heading + timing[2]
+        self.extra_variances = position + timing[0], position + timing[1], heading + timing[2]
 
     def _may_be_mounted_wrongly(self) -> bool:
         """Whether the laser's pose may be right, and the robot's still wrong."""
@@ -150,7 +139,7 @@ class LaserFilter:
         if keyframe.scan is not None:
             tracker.innovate(keyframe)
             if tracker.weights:
-                self._assess(keyframe, keyframe.scan)
+                self._assess(keyframe, keyframe.scan, step)
         elif others:
             reading = other_readings.Together(others)
             anywhere = tracker.map.lattice.probes
@@ -177,22 +166,16 @@ class LaserFilter:
             poses = np.concatenate([[self.cloud.mean], places.poses[1:]])
             self.tracker.places = places._replace(poses=poses)
 
-    def _assess(self, keyframe: Keyframe, scan: Scan) -> None:
+    def _assess(self, keyframe: Keyframe, scan: Scan, step: Pose) -> None:
         """Note how a keyframe's scan fitted the reported place."""
         tracker, name = self.tracker, scan.laser.name
         places, predicted = tracker.places, tracker.predicted
         fit = places.fits[0, keyframe.laser % LASER_SLOTS]
         if tracker.status is self.summary.status is Status.LOCALIZED:
-            x, y, heading = (places.poses[0] - predicted.poses[0]).tolist()
-            squares = (x * x + y * y) / 2, math.remainder(heading, math.tau) ** 2
-            if squares[0] < SAME_PLACE[0] ** 2 and squares[1] < SAME_PLACE[1] ** 2:
-                self.corrections_seen += 1
-                rate = max(CORRECTION_RATE, 1 / (self.corrections_seen + 1))
-                old = self.corrections
-                self.corrections = (
-                    old[0] + rate * (squares[0] - old[0]),
-                    old[1] + rate * (squares[1] - old[1]),
-                )
+            correction = relative(
+                tuple(predicted.poses[0].tolist()), tuple(places.poses[0].tolist())
+            )
+            self.map_error = self.map_error.updated(correction, step)
         self.odometry.recounts_freely = sure = tracker.certainty >= SURE
         self.unchallenged = self.unchallenged + 1 if sure else 0
         if self.unchallenged == RECOUNT_EVERY:

@@ -1,6 +1,5 @@
 """`Localizer`: odometry and readings in; a pose, its covariance and a status out."""
 
-import copy
 import math
 import threading
 from functools import cached_property
@@ -278,12 +277,13 @@ def _rehearse(sampling: Sampling | None) -> None:
     floor = OccupancyMap(np.pad(np.zeros((24, 32)), 1, constant_values=100), 0.1)
     kind: Any = "particles" if sampling else "grid"
     laser = Laser(floor, 0.0, math.tau / 90, beams=90)
-    localizer = Localizer(floor, filter=kind, headings=24, particles=100)
-    plain = copy.copy(localizer)
-    poses = [(0.8 + 0.1 * k, 1.0, 0.0) for k in range(6)] + [(2.7, 2.0, 2.0)]
-    for k, pose in enumerate(poses):
-        localizer.update((0.1 * k, 0.0, 0.0), laser(laser.ranges(pose)))
-    localizer.update((0.7, 0.0, 0.0), laser(np.linspace(1.0, 3.0, 90)))
+    localizer = Localizer(floor, (0.8, 1.0, 0.0), filter=kind, headings=24, particles=100)
+    plain = Localizer(floor, filter=kind, headings=24, particles=100)
+    # A drive, a scan that breaks the view, and a pose fix.
+    for k in range(14):
+        localizer.update((0.04 * k, 0.0, 0.0), laser(laser.ranges((0.8 + 0.04 * k, 1.0, 0.0))))
+    localizer.update((0.6, 0.0, 0.0), laser(np.linspace(3.0, 9.0, 90)))
+    localizer.update((0.7, 0.0, 0.0), PositionFix(0.2)((1.0, 1.0)))
     for k in range(2):
         plain.update((0.1 * k, 0.0, 0.0), PositionFix(0.2)((1.0, 1.0)))
 

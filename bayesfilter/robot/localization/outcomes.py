@@ -75,16 +75,22 @@ def share_on_walls(
     points: Array,
     std: float,
 ) -> float:
-    """The share of points (N, 2) that lie close to a wall or just inside one."""
+    """The share of points (N, 2) that lie close to a wall or just inside one.
+
+    Those within 2 m count for less, as so many beams land on anything that is near.
+    """
     x, y, cos, sin = in_pixels(frame, pose[0], pose[1], pose[2])
     tolerance = TOLERANCES[CLOSE] + std + 0.6 * frame[4]
-    count = 0
+    on_walls = total = 0.0
     for p in range(len(points)):
         u, v = points[p, 0] / frame[4], points[p, 1] / frame[4]
         column, row = x + cos * u - sin * v, y + sin * u + cos * v
         gap = distance_at(distance, column, row)
-        count += gap <= tolerance or (gap <= DEPTH and walls[np.uint32(row), np.uint32(column)])
-    return count / max(len(points), 1)
+        weight = min(math.sqrt(u * u + v * v) * frame[4], 2.0)
+        total += weight
+        if gap <= tolerance or (gap <= DEPTH and walls[np.uint32(row), np.uint32(column)]):
+            on_walls += weight
+    return on_walls / max(total, 1e-9)
 
 
 @kernel(fastmath=False)

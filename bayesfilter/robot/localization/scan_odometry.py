@@ -60,6 +60,7 @@ TELLING, SIGN_RATE = 0.1, 0.25
 TURN_RATE_STD = 0.7
 MOST_LASERS = 16
 
+NO_ERROR = np.zeros((3, 3))
 NO_SURFACES = np.empty((0, 7))
 NO_POINTS = np.empty((0, 2))
 NO_PROBES = np.empty((0, 4))
@@ -128,8 +129,10 @@ class ScanOdometry:
         self.reckoned = STILL
         """The pose by dead reckoning, put right only where the wheels slip."""
         self.keyframe_pose = STILL
-        self.step_cov: Array | None = None
-        """Of the motion since the last keyframe, if the last scan was matched."""
+        self.measured_pose = STILL
+        """The pose at the last match or keyframe."""
+        self.measured_cov = NO_ERROR
+        """Of the motion from the last keyframe to there."""
         self.velocity = STILL
         """The step from the last matched scan but one to the last."""
         self.matched_pose = STILL
@@ -166,9 +169,17 @@ class ScanOdometry:
         return self.postponed and self.overlap < CHECK_BELOW
 
     @property
+    def is_coasting(self) -> bool:
+        """Whether the wheels have moved the pose since the last match or keyframe."""
+        return self.pose != self.measured_pose
+
+    @property
     def frozen(self) -> bool:
         """Whether every laser is."""
-        return bool(self.lasers) and all(laser.frozen for laser in self.lasers.values())
+        for laser in self.lasers.values():
+            if not laser.frozen:
+                return False
+        return bool(self.lasers)
 
     def timing_error(self) -> Pose:
         """The variances of x, y and heading that the primary laser's uncertain clock causes."""
@@ -310,7 +321,7 @@ class ScanOdometry:
         twin = self.copy()
         twin.recount()
         twin.pose = twin.reckoned = twin.keyframe_pose = twin.matched_pose = STILL
-        twin.step_cov = None
+        twin.measured_pose, twin.measured_cov = STILL, NO_ERROR
         return twin
 
     def recount(self) -> None:
@@ -325,7 +336,6 @@ class ScanOdometry:
     def _advance(self, step: Pose) -> None:
         self.pose = compose(self.pose, step)
         self.reckoned = compose(self.reckoned, step)
-        self.step_cov = None
 
     def _signed(self, step: Pose) -> Pose:
         """An odometry step with its signs put right."""
@@ -435,7 +445,8 @@ class ScanOdometry:
         """Move the pose to where the primary laser's match puts it."""
         self.support = match.support
         self.pose = compose(reference.pose, match.step)
-        self.step_cov = match.cov
+        self.measured_pose = self.pose
+        self.measured_cov = match.cov
         if match.overlap > 0.5:
             self.velocity = relative(self.matched_pose, self.pose)
         self.matched_pose = self.pose
@@ -451,10 +462,19 @@ class ScanOdometry:
         """How far dead reckoning may be off over a step, in position and in heading."""
         along, across, heading = model.std(step)
         # Turning on the spot shifts a robot a little too.
-        position = math.sqrt(max(along, across) ** 2 + 0.001 * abs(step[2]) + self.slip_variance)
+        position = math.sqrt(max(along, across) ** 2 + 0.0003 * abs(step[2]) + self.slip_variance)
         if self.stalled:
             return math.hypot(position, 0.03, 0.4 * math.hypot(step[0], step[1])), heading + 0.1
         return position, heading
+
+    def _note_sighting(self, laser: LaserState, scan: Scan, sweep: Sweep, step: Pose | None) -> None:
+        """Keep a keyframe's heading for its laser's clock. `step` is from the last, if known."""
+        if step is None:
+            laser.clock = laser.clock.interrupted()
+        else:
+            laser.heading += step[2]
+        heading = laser.heading + sweep[2] / 2 + sweep[3]
+        laser.clock = laser.clock.expecting(Sighting(self.history.latest, _seconds(scan), heading))
 
     def _learn_clock(self, laser: LaserState) -> None:
         """Update a laser's clock offset. The wheels move with it, without moving the pose."""
@@ -483,19 +503,20 @@ class ScanOdometry:
     def _take_step(self, model: Odometry) -> Array:
         """The covariance of the motion since the last keyframe, which the pose now becomes."""
         cov = self.pending_cov(model)
-        self.keyframe_pose = self.pose
-        self.step_cov = None
+        self.keyframe_pose = self.measured_pose = self.pose
+        self.measured_cov = NO_ERROR
         self.slip_variance = 0.0
         return cov
 
     def pending_cov(self, model: Odometry) -> Array:
         """The covariance of the motion since the last keyframe, in that one's frame."""
-        if self.step_cov is not None:
-            return self.step_cov
-        position, heading = self._wheel_stds(relative(self.keyframe_pose, self.pose), model)
-        cov = np.zeros((3, 3))
-        cov[0, 0] = cov[1, 1] = position**2
-        cov[2, 2] = heading**2
+        if not self.is_coasting:
+            return self.measured_cov
+        position, heading = self._wheel_stds(relative(self.measured_pose, self.pose), model)
+        cov = self.measured_cov.copy()
+        cov[0, 0] += position**2
+        cov[1, 1] += position**2
+        cov[2, 2] += heading**2
         return cov
 
     def _keyframe(
@@ -517,6 +538,8 @@ class ScanOdometry:
             return None
         laser.reach = max(laser.reach, longest, 1.0)
         fan = _fan(scan, sweep, laser.reach)
+        if self.timed:
+            self._note_sighting(laser, scan, sweep, step if kidnap < MOST_KIDNAP - 0.05 else None)
         if kidnap >= RECOUNT_FROM or (kidnap and self.recounts_freely):
             laser.counted, step = NOTHING_COUNTED, None
         laser.counted = laser.counted.copy()
@@ -528,14 +551,6 @@ class ScanOdometry:
             probes = new_probes(ends, earlier_fan, self.pose, laser.counted, earlier.surfaces, step)
         if not self.primary:
             self.primary, self.matched_pose = scan.laser.name, self.pose
-        if step is None:
-            laser.clock = laser.clock.interrupted()
-        if self.timed:
-            laser.heading += step[2] if step else 0.0
-            heading = laser.heading + sweep[2] / 2 + sweep[3]
-            laser.clock = laser.clock.expecting(
-                Sighting(self.history.latest, _seconds(scan), heading)
-            )
         laser.reference = Reference(
             scan,
             icp.surfaces(ends, optics),

@@ -183,6 +183,8 @@ class Tracker:
         if len(before):
             prior = self._total()
             self.places = self.places.innovate(keyframe, self.map.chart, self.model)
+            if self.confirmed and keyframe.age == 0:
+                self._untemper(float(before[0]))
             self.log_evidence += _log_add(self._total(), 0.0) - _log_add(prior, 0.0)
             if self.silent <= SILENT_FROM:
                 self.silence = 0
@@ -245,10 +247,19 @@ class Tracker:
             self.certainty = float(weights.sum())
             self.cov = covs[0] + (errors.T * weights) @ errors / self.certainty
 
+    def _untemper(self, before: float) -> None:
+        """Give the old place the full worth of the first view after a possible kidnap.
+
+        Tempering guards against the best of many look-alikes. This place was named beforehand.
+        """
+        log_odds = self.places.log_odds.copy()
+        log_odds[0] += max(log_odds[0] - before, 0.0) * (1 / self.model.weight(0) - 1)
+        self.places = self.places._replace(log_odds=log_odds)
+
     def _is_unmoved(self) -> bool:
         """Whether the scan after a break fits the old place so well that no search is needed."""
-        sure = self.places.log_odds[0] > math.log(SURE / (1 - SURE))
-        return bool(self.confirmed and sure and self.fit > FITS_WELL)
+        likely = self.places.log_odds[0] > math.log(SWITCH_ODDS)
+        return bool(self.confirmed and likely and self.fit > FITS_WELL)
 
     def _is_off_the_map(self) -> bool:
         """Whether the reported place is in unknown space, where silence is only to be expected."""
@@ -267,7 +278,7 @@ class Tracker:
         """Allow for a kidnap of this probability. What was seen before says nothing of where to."""
         excess = self._total() - math.log(max(1 / kidnap - 1, LEAST_KIDNAP))
         poses, covs, states, log_odds, fits = self.places
-        if kidnap >= RECOUNT_FROM:
+        if kidnap >= RECOUNT_FROM or (kidnap > LEAST_KIDNAP and self.certainty >= SURE):
             self.age = 0
             fits = np.full_like(fits, -1.0)
             states = (states + self.model.initial) / 2
