@@ -12,7 +12,6 @@ from typing import NamedTuple
 from bayesfilter.protocols import Reading
 from bayesfilter.robot import Estimate, Laser, Localizer, LoggedScan, OccupancyMap, Smoother
 from bayesfilter.robot.logs.bag_names import bag_at
-from bayesfilter.robot.poses import STILL, compose, relative
 
 # Some drivers change their angles a little with every scan.
 KEPT_LASERS = 256
@@ -39,26 +38,6 @@ def is_stamped(log: Path) -> bool:
     It is in a bag. In a CARMEN log it is not, and stamps can run backwards.
     """
     return bag_at(log) is not None
-
-
-def without_jumps(scans: Iterable[LoggedScan]) -> Iterator[LoggedScan]:
-    """The scans, with odometry that goes on after each gap from the pose at which it stopped.
-
-    The localizer has followed the motion in the gap by the scans, and would count it again.
-    """
-    held = STILL
-    in_gap = False
-    resumed = None  # The logged pose and the held one, at the end of the last gap.
-    for scan in scans:
-        if scan.odometry is not None:
-            if in_gap:
-                resumed = scan.odometry, held
-            held = scan.odometry
-            if resumed:
-                held = compose(resumed[1], relative(resumed[0], held))
-                scan = scan._replace(odometry=held)
-        in_gap = scan.odometry is None
-        yield scan
 
 
 def replay(

@@ -24,7 +24,7 @@ from bayesfilter.robot import (
 from bayesfilter_sim import cli, run_scenario
 from bayesfilter_sim.engine.log_run import run_of_log
 from bayesfilter_sim.localizing.statistics import ReplayStatistics
-from bayesfilter_sim.replay import Step, is_stamped, lasers_on, replay, without_jumps
+from bayesfilter_sim.replay import Step, is_stamped, lasers_on, replay
 from logs.writers import CONTAINERS, Recording, flaser
 
 # Boxes of (left, bottom, right, top) in metres: four walls and some furniture.
@@ -331,7 +331,7 @@ def test_the_window_gives_the_localizer_exactly_what_the_command_does(
     monkeypatch.setattr(Localizer, "update", spy)
     floor = read_map("map.yaml")
     localizer = Localizer(floor, tuple(TRUTH[0]), cell=0.15)
-    scans = without_jumps(read_log(log, warn=lambda _: None, **options))
+    scans = read_log(log, warn=lambda _: None, **options)
     list(replay(scans, copy.copy(localizer), lasers_on(floor), is_stamped(log)))
     streamed = calls.copy()
     calls.clear()

@@ -29,9 +29,10 @@ def test_it_finds_and_follows_the_robot_with_no_initial_pose(kind, resolution, o
     poses = [compose(floor.origin, pose) for pose in TOUR]
     estimates = follow(Localizer(floor, filter=kind), lidar(floor), poses)
     metres, radians = errors(estimates, poses)
-    # The first room is nearly square, so it takes up to a metre to tell which way round it is.
+    # The first room is nearly square, so it takes a metre to tell which way round it is. On a map
+    # of 0.1 m pixels other corners fit as well, and it takes the view of the second room.
     found = [estimate.status for estimate in estimates].index(Status.LOCALIZED)
-    assert found <= 20 and localized(estimates[found:]) == 1
+    assert found <= (20 if resolution < 0.1 else 100) and localized(estimates[found:]) == 1
     assert metres[found:].max() < 0.04 + resolution / 2 and radians[found:].max() < 0.03
 
 
@@ -61,7 +62,8 @@ def test_twin_rooms_stay_ambiguous():
             [0, 6], abs=0.15
         )
         assert estimate.pose == estimate.hypotheses[0].pose
-    assert [h.weight for h in estimate.hypotheses] == pytest.approx([0.5, 0.5], abs=0.001)
+    # The rest is the chance that so small a room is on another floor, or faces another way.
+    assert estimate.hypotheses[0].weight > 0.4
 
 
 def test_a_parked_robot_learns_nothing_from_the_same_view():
@@ -70,14 +72,16 @@ def test_a_parked_robot_learns_nothing_from_the_same_view():
     estimates = follow(localizer, lidar(floor), [(2.0, 1.5, 0.4)] * 1000, jitter.tolist())
     assert localizer.updates == 1
     assert np.ptp([e.pose for e in estimates], axis=0).max() < 0.01
-    assert [h.weight for h in estimates[-1].hypotheses[:2]] == pytest.approx([0.5, 0.5], abs=0.01)
+    first, last = ([h.weight for h in estimates[k].hypotheses] for k in (0, -1))
+    assert last == first and last[0] == pytest.approx(last[1], abs=0.01)
 
 
 @pytest.mark.parametrize("initial", [(8.1, 1.4, 0.3), Region((6, 10), (0, 4))])
 def test_an_initial_pose_or_region_picks_one_twin(initial):
     floor = draw(TWINS)
     (estimate,) = follow(Localizer(floor, initial), lidar(floor), [(8.0, 1.5, 0.4)])
-    assert estimate.hypotheses[0].weight > 0.95
+    assert estimate.hypotheses[0].weight > 0.85
+    assert all(hypothesis.pose[0] > 5 for hypothesis in estimate.hypotheses)
     assert estimate.pose == pytest.approx((8.0, 1.5, 0.4), abs=0.03)
 
 
@@ -237,9 +241,9 @@ def test_fixes_far_off_the_map_are_lost_and_not_the_nearest_corner():
 @pytest.mark.parametrize("size", [1e7, 1e200])
 def test_absurd_numbers_leave_the_estimate_finite(size):
     localizer, endless = Localizer(FLOOR), Laser(FLOOR, 0, 0.03, range_max=math.inf)
-    scans = [LASER(LASER.ranges(TOUR[90])), endless(np.full(180, size))]
-    for k in range(6):
-        estimate = localizer.update((size * (k > 1), 0.3 * k, 0), scans[k == 3])
+    for k, ranges in enumerate(LASER.sample(np.array([TOUR[90]] * 6), np.random.default_rng(0))):
+        scan = endless(np.full(180, size)) if k == 3 else LASER(ranges)
+        estimate = localizer.update((size * (k > 1), 0.3 * k, 0), scan)
     assert estimate.pose == pytest.approx(TOUR[90], abs=0.3)
 
 

@@ -5,12 +5,12 @@ import pytest
 
 from bayesfilter.robot import Localizer, Status, read_log, read_map, read_tum
 from bayesfilter.robot.poses import compose, relative
-from bayesfilter_sim.replay import lasers_on, replay
+from bayesfilter_sim.replay import is_stamped, lasers_on, replay
 
 
 def steps(log, floor):
     floor = read_map(floor)
-    return list(replay(read_log(log), Localizer(floor), lasers_on(floor)))
+    return list(replay(read_log(log), Localizer(floor), lasers_on(floor), is_stamped(log)))
 
 
 @pytest.mark.parametrize(("name", "rmse"), [("intel", 0.035), ("csail", 0.030), ("fr079", 0.045)])
@@ -24,7 +24,10 @@ def test_real_logs(data, name, rmse):
     off = np.array([e.pose for e in estimates]) - poses
     off[:, 2] = (off[:, 2] + np.pi) % (2 * np.pi) - np.pi
     assert np.sqrt(np.mean(off[:, 0] ** 2 + off[:, 1] ** 2)) <= rmse
-    assert np.mean([e.status is Status.LOCALIZED for e in run.values()]) >= 0.98
+    # Each robot starts by standing still, and one view need not be enough to be sure.
+    localized = [e.status is Status.LOCALIZED for e in run.values()]
+    assert localized.index(True) < 200
+    assert np.mean(localized[localized.index(True) :]) >= 0.98
     # A consistent covariance gives a median of 2.37.
     nees = [d @ np.linalg.solve(e.cov, d) for d, e in zip(off, estimates, strict=True)]
     assert 2.37 / 3 < np.median(nees) < 2.37 * 1.5

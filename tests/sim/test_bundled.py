@@ -5,6 +5,7 @@ import pytest
 
 import bayesfilter as bf
 from bayesfilter.robot import PoseGrid
+from bayesfilter.robot.localization.hypotheses import Hypotheses
 from bayesfilter_sim import Run, Trace, bundled_scenarios, load_scenario, run_scenario
 from bayesfilter_sim.scenario.catalog import DEFAULT, bundled_folder
 
@@ -35,7 +36,7 @@ def test_each_passes_and_explains_itself(name):
     + [(name, "predict") for name in WITH_VERBS if name != "bayes"],
 )
 def test_each_fails_when_a_verb_does_nothing(name, verb, monkeypatch):
-    for belief in (bf.Grid, bf.Gaussian, bf.Unscented, bf.Particles, PoseGrid):
+    for belief in (bf.Grid, bf.Gaussian, bf.Unscented, bf.Particles, PoseGrid, Hypotheses):
         monkeypatch.setattr(belief, verb, lambda self, *_, **__: self)
     run = Run(name)
     trace = Trace(run)

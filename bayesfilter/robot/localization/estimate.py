@@ -62,5 +62,6 @@ def carried(
     pose = compose(pose, step)
     if len(hypotheses) == 1:
         return Estimate(pose, cov, status, (Hypothesis(pose, hypotheses[0].weight),))
-    moved = tuple([Hypothesis(compose(place, step), weight) for place, weight in hypotheses])
-    return Estimate(pose, cov, status, moved)
+    moved = [Hypothesis(compose(place, step), weight) for place, weight in hypotheses]
+    moved[:1] = [first._replace(pose=pose) for first in moved[:1]]
+    return Estimate(pose, cov, status, tuple(moved))

@@ -40,6 +40,10 @@ TOLERANCE = 0.1
 TOLERANCE_PER_METRE = 0.02
 # Nearer points, in metres, may be on the robot itself, and would vote for standing still.
 OWN_BODY = 0.45
+# For each point that has moved, this many that seem to match are on the same moving things.
+MOVING = 0.3
+# The variance of direction, in square radians, from which a surface is short.
+SHORT_SURFACE = 0.03
 # Empty space in both scans counts as this much of a point on which they agree.
 EMPTY_AGREES = 0.25
 # The scale of the robust weights, in metres: for a good first guess, and for a poor one.
@@ -154,7 +158,13 @@ def compare(
 
 @helper(fastmath=REORDER)
 def _linearize(
-    reference: Array, fan: Fan, points: Array, state: Array, scale: float, equations: Array
+    reference: Array,
+    fan: Fan,
+    points: Array,
+    state: Array,
+    scale: float,
+    caution: float,
+    equations: Array,
 ) -> tuple[float, float]:
     """Fill `equations` with [J'WJ | J'Wr] at `state`. Returns the overlap, and the sum of W."""
     cos, sin = math.cos(state[2]), math.sin(state[2])
@@ -186,6 +196,8 @@ def _linearize(
         residual = nx * x + ny * y - reference[b, 5]
         # The square root of a Geman-McClure weight, which is less for long beams.
         root = 1 / ((1 + (residual / scale) ** 2) * (1 + (length / 17) ** 2))
+        # Short surfaces, whose direction is uncertain, are often legs and bodies.
+        root /= 1 + caution * reference[b, 6] / SHORT_SURFACE
         lever = root * (ny * (x - state[0]) - nx * (y - state[1]))
         points[8, rows] = root * nx
         points[9, rows] = root * ny
@@ -203,7 +215,7 @@ def _linearize(
             equations[j, k] = total
             if k < 4:
                 equations[k, j] = total
-    discount(equations, spurious + 0.3)
+    discount(equations, spurious + 0.3 + caution * (spurious / 2 + MOVING * (compared - agreeing)))
     return agreeing / compared, support
 
 
@@ -215,6 +227,7 @@ def _descend(
     state: Array,
     precisions: tuple[float, float, float, float, float],
     scale: float,
+    caution: float,
     work: Array,
 ) -> tuple[float, float]:
     """Gauss-Newton steps from `state`, which is also the mean of a wide prior.
@@ -226,7 +239,7 @@ def _descend(
     equations, posterior = work[0], work[1, :, :4]
     overlap = support = 0.0
     for _ in range(10):
-        overlap, support = _linearize(reference, fan, points, state, scale, equations)
+        overlap, support = _linearize(reference, fan, points, state, scale, caution, equations)
         precision = precisions[4] * min(1.0, INDEPENDENT / (support + 1e-9))
         for j in range(4):
             for k in range(5):
@@ -286,7 +299,7 @@ def overlap_after(reference: Array, fan: Fan, ends: Array, step: Pose) -> float:
     points = _sample(ends, spread_beams(ends, SAMPLES, 1.0), fan)
     state = np.zeros(4)
     state[0], state[1], state[2] = step
-    return _linearize(reference, fan, points, state, NARROW, np.empty((4, 5)))[0]
+    return _linearize(reference, fan, points, state, NARROW, 0.0, np.empty((4, 5)))[0]
 
 
 @kernel(fastmath=REORDER)
@@ -300,6 +313,7 @@ def register(
     expected: Pose,
     stds: tuple[float, float, float],
     guesses: tuple[float, ...],
+    caution: float,
     cov: Array,
 ) -> tuple[Pose, float, float, float, bool]:
     """The step from the reference's pose to this scan's, whose covariance goes into `cov`.
@@ -307,6 +321,7 @@ def register(
     The wheels report `expected`. `stds` are those of its position, its heading, and the turn in
     `sweep`. `guesses` holds two more steps, end to end, that are tried if that one does not fit:
     the last scan's carried on at the same speed, and the last scan's itself.
+    `caution`, from 0 to 1, says how much is asked of the scans before they overrule the wheels.
 
     Returns the step, the further turn during the sweep, the share of points on which the scans
     agree, the weight of the matched points, and whether the wheels slipped.
@@ -332,7 +347,9 @@ def register(
         state[2] += RESTARTS[attempt][1]
         state[3] = RESTARTS[attempt][2] * stds[2]
         scale = WIDE if attempt else NARROW
-        found, weight = _descend(reference, fan, points, state, precisions, scale, work[trial])
+        found, weight = _descend(
+            reference, fan, points, state, precisions, scale, caution, work[trial]
+        )
         # A guess must also match many points: scans that look at nothing in common always agree.
         margin = 0.03 if attempt < 2 else BETTER / (2 if is_loose else 1)
         if attempt and _is_a_leap(state, expected, guesses):

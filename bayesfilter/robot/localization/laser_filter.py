@@ -18,11 +18,13 @@ from bayesfilter.robot.localization.estimate import (
     Status,
     carried,
 )
-from bayesfilter.robot.localization.hypotheses import DRIFT, LASER_SLOTS, SAME_PLACE
-from bayesfilter.robot.localization.map_error import MapError
+from bayesfilter.robot.localization.hypotheses import DRIFT, FITS, LASER_SLOTS, SAME_PLACE
+from bayesfilter.robot.localization.map_error import RETIMED, MapError
+from bayesfilter.robot.localization.scan_matching import polished
 from bayesfilter.robot.localization.scan_odometry import ScanOdometry
-from bayesfilter.robot.localization.tracker import SURE, Tracker
-from bayesfilter.robot.localization.update_gate import Keyframe, separation
+from bayesfilter.robot.localization.tracker import FITS_WELL, LIKELY_KIDNAP, SURE, Tracker
+from bayesfilter.robot.localization.update_gate import Keyframe, hits_to_match, separation
+from bayesfilter.robot.models.beams import beam_ends
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.likelihood_field import Beams, LikelihoodField
 from bayesfilter.robot.models.odometry import Odometry, OdometryStep
@@ -33,6 +35,10 @@ from bayesfilter.robot.poses import STILL, Pose, compose, relative
 RECOUNT_EVERY = 6
 # After this many scans that were not worth matching, one is matched in case the wheels stall.
 MOST_SKIPPED = 4
+# Between keyframes, the reported pose is matched to the map again after this much motion.
+POLISH_EVERY = 0.12
+# With this share of the points on no wall, the robot is taken to be in a crowd.
+CROWDED = 0.22
 
 
 class LaserFilter:
@@ -47,6 +53,7 @@ class LaserFilter:
         self.predicted_cloud: Particles | None = None
         self.summary = guess._replace(status=Status.LOST)
         """The estimate as of the last keyframe."""
+        self.polished_at = STILL
         self.map_error = MapError()
         self.extra_variances = STILL
         self.mountings: Mapping[str, str] = {}
@@ -78,6 +85,8 @@ class LaserFilter:
             self.skipped = 0
             if keyframe := odometry.observe(wheels, scan, model):
                 self._filter(keyframe)
+            elif separation(self.polished_at, odometry.pose) > POLISH_EVERY:
+                self._polish(scan)
             coasting |= odometry.is_coasting
         if coasting and (keyframe := odometry.coast(wheels, model, at_once=bool(others))):
             self._filter(keyframe, others)
@@ -132,6 +141,7 @@ class LaserFilter:
     def _filter(self, keyframe: Keyframe, others: list[Reading] | None = None) -> None:
         """One step of the Bayes filter."""
         self.tracker = tracker = self.tracker.copy()
+        self.polished_at = keyframe.pose
         step = relative(tracker.keyframe_pose, keyframe.pose)
         tracker.predict(keyframe)
         if self.sampling and tracker.weights:
@@ -147,6 +157,22 @@ class LaserFilter:
             tracker.settle()
         elif tracker.weights:
             tracker.cov = tracker.places.covs[0]
+
+    def _polish(self, scan: Scan) -> None:
+        """Match a scan between keyframes to the map, for the reported pose alone."""
+        odometry, summary = self.odometry, self.summary
+        is_matched = scan.laser.name == odometry.primary and not odometry.is_coasting
+        if not is_matched or summary.status is not Status.LOCALIZED or self.tracker.fit < FITS_WELL:
+            return
+        self.polished_at = odometry.pose
+        sweep = odometry.lasers[odometry.primary].last_sweep
+        points, _ = hits_to_match(beam_ends(scan.ranges, scan.directions, scan.laser.optics, sweep))
+        step = relative(odometry.keyframe_pose, odometry.pose)
+        chart = self.tracker.map.chart
+        pose = polished(
+            chart.distance, chart.frame, points, scan.laser.std, compose(summary.pose, step)
+        )
+        self.summary = Estimate(compose(pose, relative(step, STILL)), *summary[1:])
 
     def _follow_cloud(self, sampling: Sampling, step: Pose, keyframe: Keyframe) -> None:
         """Move and weigh the particles, and start the reported place's match from their mean."""
@@ -171,17 +197,23 @@ class LaserFilter:
         tracker, name = self.tracker, scan.laser.name
         places, predicted = tracker.places, tracker.predicted
         fit = places.fits[0, keyframe.laser % LASER_SLOTS]
+        offset = self.odometry.lasers[self.odometry.primary].clock.mean
+        if abs(offset - self.map_error.clock_offset) > RETIMED:
+            self.map_error = MapError(clock_offset=offset)
         if tracker.status is self.summary.status is Status.LOCALIZED:
             correction = relative(
                 tuple(predicted.poses[0].tolist()), tuple(places.poses[0].tolist())
             )
             self.map_error = self.map_error.updated(correction, step)
+        self.odometry.clutter = min(max(1 - tracker.fit, 0.0) / CROWDED, 1.0) ** 2
         self.odometry.recounts_freely = sure = tracker.certainty >= SURE
         self.unchallenged = self.unchallenged + 1 if sure else 0
         if self.unchallenged == RECOUNT_EVERY:
             self.unchallenged = 0
             self.odometry.forget_counted()
-        self.scans_fitted += tracker.status is not Status.LOST
+        self.scans_fitted += (
+            tracker.status is not Status.LOST and fit >= FITS and keyframe.kidnap < LIKELY_KIDNAP
+        )
         if name in self.fitting_lasers:
             return
         if (

@@ -2,7 +2,6 @@
 
 import math
 import threading
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -14,18 +13,19 @@ from bayesfilter.protocols import Reading
 from bayesfilter.robot.beliefs.monte_carlo import MonteCarlo, Sampling
 from bayesfilter.robot.beliefs.pose_belief import PoseBelief, usable
 from bayesfilter.robot.beliefs.pose_grid import PoseGrid
-from bayesfilter.robot.localization import diagnostics, reliability, rendering
+from bayesfilter.robot.localization import diagnostics, reliability
 from bayesfilter.robot.localization.estimate import Estimate
 from bayesfilter.robot.localization.laser_filter import LaserFilter
 from bayesfilter.robot.localization.plain_filter import PlainFilter
 from bayesfilter.robot.localization.prepared_map import PreparedMap
+from bayesfilter.robot.localization.rendering import BeliefViews
 from bayesfilter.robot.localization.start import Start
 from bayesfilter.robot.localization.tracker import Tracker
 from bayesfilter.robot.maps.occupancy import OccupancyMap
 from bayesfilter.robot.maps.region import Region
 from bayesfilter.robot.models.laser import Laser, Scan
 from bayesfilter.robot.models.odometry import Odometry
-from bayesfilter.robot.poses import STILL, Pose, as_pose
+from bayesfilter.robot.poses import STILL, Pose, as_pose, compose, relative
 
 
 class Localizer:
@@ -69,19 +69,21 @@ class Localizer:
         self._sampling = Sampling(particles, seed) if filter == "particles" else None
         self._allowed = relocalize if isinstance(relocalize, Region) else relocalize == "anywhere"
         self._wheels: Pose | None = None
+        self._odometry_frame: Pose | None = None
+        self._in_gap = False
         self._lock = threading.Lock()
         self._restart(PreparedMap(floor, cell, headings), initial)
 
     def update(self, odometry: Any, *readings: Reading, stamp: float | None = None) -> Estimate:
         """Take the odometry pose (x, y, heading) and whatever was sensed there.
 
-        `odometry` is None for a robot that has none, and (0, 0, heading) for one with only a gyro.
+        `odometry` is None while the robot has none, and (0, 0, heading) if it has only a gyro.
         `stamp` is the time in seconds, from which a laser's clock offset is learnt.
 
         Call it for every scan: it decides by itself which ones are new evidence. A call that
         raises changes nothing.
         """
-        wheels = (self._wheels or STILL) if odometry is None else as_pose("odometry", odometry)
+        reported = None if odometry is None else as_pose("odometry", odometry)
         if not (stamp is None or (type(stamp) is float and math.isfinite(stamp))):
             stamp = arguments.number("stamp", stamp)
         scans: list[Scan] = []
@@ -92,7 +94,14 @@ class Localizer:
             elif len(reading.ranges):
                 scans.append(reading)
         with self._lock:
-            state = self._state
+            state, frame = self._state, self._odometry_frame
+            if reported is None:
+                wheels = self._wheels or STILL
+            else:
+                # After a gap the odometry goes on from where it stopped. The scans covered the gap.
+                if self._in_gap:
+                    frame = compose(self._wheels or STILL, relative(reported, STILL))
+                wheels = reported if frame is None else compose(frame, reported)
             if isinstance(state, LaserFilter):
                 state = state.copy()
             elif any(len(scan.points) or scan.no_returns for scan in scans):
@@ -103,6 +112,7 @@ class Localizer:
                 state = state.updated(wheels, self.odometry, others)
                 estimate = state.estimate(wheels, self.odometry)
             self._state, self._estimate, self._wheels = state, estimate, wheels
+            self._odometry_frame, self._in_gap = frame, reported is None
             return estimate
 
     def reset(self, initial: Any = None) -> None:
@@ -212,7 +222,7 @@ class Localizer:
         """Start from `initial`, keeping what an `earlier` state has learnt of the lasers."""
         start = Start.of(initial, prepared)
         self._map, self._start = prepared, start
-        self._view: _View | None = None
+        self._view: BeliefViews | None = None
         belief: PoseBelief = start.grid
         if self._sampling:
             belief = MonteCarlo.from_grid(start.grid, *self._sampling)
@@ -241,33 +251,11 @@ class Localizer:
         state.odometry.wheels = wheels
         return state
 
-    def _shown(self, state: LaserFilter) -> "_View":
+    def _shown(self, state: LaserFilter) -> BeliefViews:
         view = self._view
         if view is None or view.tracker is not state.tracker:
-            view = self._view = _View(state)
+            view = self._view = BeliefViews(state)
         return view
-
-
-class _View:
-    """A laser filter's beliefs, each drawn when it is first asked for."""
-
-    def __init__(self, state: LaserFilter) -> None:
-        self.tracker = state.tracker
-        self.state = state
-
-    @cached_property
-    def belief(self) -> PoseGrid | Particles:
-        return self._drawn(self.tracker.places, self.state.cloud)
-
-    @cached_property
-    def predicted(self) -> PoseGrid | Particles:
-        return self._drawn(self.tracker.predicted, self.state.predicted_cloud)
-
-    def _drawn(self, places: Any, cloud: Particles | None) -> PoseGrid | Particles:
-        tracker, lattice = self.tracker, self.tracker.map.lattice
-        if self.state.sampling:
-            return rendering.as_particles(places, tracker.unlisted, lattice, cloud)
-        return rendering.as_grid(places, tracker.unlisted, lattice, tracker.log_evidence)
 
 
 def _rehearse(sampling: Sampling | None) -> None:

@@ -5,7 +5,6 @@ It shows in how far the map has to correct scan odometry, which is good over one
 
 from typing import NamedTuple
 
-from bayesfilter.robot.localization.hypotheses import SAME_PLACE
 from bayesfilter.robot.poses import Pose
 
 # A perfect map makes corrections of this many metres and radians for each metre of its resolution.
@@ -13,9 +12,15 @@ from bayesfilter.robot.poses import Pose
 ROUNDING = (0.12, 0.035)
 # The error's variance is this many times what the squared corrections exceed that by. Much of the
 # error is the same from one step to the next, and so needs no correction.
-GAIN = (6.5, 5.0)
+GAIN = (9.0, 5.0)
 # The running mean follows at this rate, once it has enough corrections.
 RATE = 0.03
+# Larger corrections, in metres and radians, are of scan odometry's blunders, and count as these.
+LARGEST = (0.03, 0.02)
+# Once a laser's clock offset has changed by this many seconds, earlier corrections were its doing.
+RETIMED = 0.05
+# The first corrections are still of the starting pose.
+SETTLING = 3
 # In a step that turns more radians than this, corrections come from the laser's timing too.
 STRAIGHT = 0.2
 
@@ -26,17 +31,23 @@ class MapError(NamedTuple):
     position: float = 0.0
     heading: float = 0.0
     count: int = 0
+    clock_offset: float = 0.0
+    """What the laser's was taken to be when they began."""
 
     def updated(self, correction: Pose, step: Pose) -> "MapError":
         """After a step, at the end of which the map made a correction."""
-        position = (correction[0] ** 2 + correction[1] ** 2) / 2
-        if abs(step[2]) > STRAIGHT or position > SAME_PLACE[0] ** 2 / 2:
+        position = min((correction[0] ** 2 + correction[1] ** 2) / 2, LARGEST[0] ** 2)
+        heading = min(correction[2] ** 2, LARGEST[1] ** 2)
+        if abs(step[2]) > STRAIGHT:
             return self
-        rate = max(RATE, 1 / (self.count + 6))
+        if self.count < SETTLING:
+            return self._replace(count=self.count + 1)
+        rate = max(RATE, 1 / (self.count + 3))
         return MapError(
             self.position + rate * (position - self.position),
-            self.heading + rate * (correction[2] ** 2 - self.heading),
+            self.heading + rate * (heading - self.heading),
             self.count + 1,
+            self.clock_offset,
         )
 
     def variances(self, resolution: float) -> tuple[float, float]:

@@ -1,5 +1,7 @@
 """A tracker's places as the kinds of belief that users know."""
 
+from functools import cached_property
+
 import numpy as np
 
 from bayesfilter._math.angles import wrapped
@@ -9,10 +11,37 @@ from bayesfilter.robot.beliefs.lattice import Lattice
 from bayesfilter.robot.beliefs.pose_grid import PoseGrid
 from bayesfilter.robot.beliefs.unlisted import Elsewhere
 from bayesfilter.robot.localization.hypotheses import Hypotheses
+from bayesfilter.robot.localization.laser_filter import LaserFilter
 from bayesfilter.robot.localization.other_readings import SAMPLES, sample_offsets
 
 # The rest of the floor is shown by this many particles, if it holds this much probability.
 SCATTERED, WORTH_SCATTERING = 2000, 1e-3
+
+
+class BeliefViews:
+    """A laser filter's beliefs, each drawn when it is first asked for."""
+
+    def __init__(self, state: LaserFilter) -> None:
+        self.tracker = state.tracker
+        self.state = state
+
+    @cached_property
+    def belief(self) -> PoseGrid | Particles:
+        return self._drawn(self.tracker.places, self.tracker.unlisted, self.state.cloud)
+
+    @cached_property
+    def predicted(self) -> PoseGrid | Particles:
+        return self._drawn(
+            self.tracker.predicted, self.tracker.predicted_unlisted, self.state.predicted_cloud
+        )
+
+    def _drawn(
+        self, places: Hypotheses, unlisted: float, cloud: Particles | None
+    ) -> PoseGrid | Particles:
+        tracker, lattice = self.tracker, self.tracker.map.lattice
+        if self.state.sampling:
+            return as_particles(places, unlisted, lattice, cloud)
+        return as_grid(places, unlisted, lattice, tracker.log_evidence)
 
 
 def as_grid(places: Hypotheses, unlisted: float, lattice: Lattice, log_evidence: float) -> PoseGrid:

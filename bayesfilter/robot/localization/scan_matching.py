@@ -11,6 +11,7 @@ from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.algebra import discount, invert, widest
 from bayesfilter.robot.maps.distance_field import FARTHEST, Frame, in_pixels
+from bayesfilter.robot.poses import Pose
 
 # All of a scan's beams together count as this many independent ones.
 INDEPENDENT = 100.0
@@ -26,6 +27,8 @@ CAPTURE = 0.15
 DEEPER = 0.2
 # The roughness of mapped walls puts this share of a match's information along them.
 ROUGHNESS = 0.04
+# In metres and radians.
+POLISH_STD = 0.03
 
 
 @kernel(fastmath=False)
@@ -62,6 +65,9 @@ def match(
     matrices = np.zeros((3, 3, 3))
     information, posterior, vectors = matrices[0], matrices[1], matrices[2]
     offset, gradient = vectors[0], vectors[1]
+    if widest(cov) > CAPTURE**2 * 4:
+        _start_at_the_best(distance, frame, work, pose, cov, offset)
+        scale = 2 * CAPTURE
     invert(cov)
     for _ in range(STEPS):
         at = in_pixels(frame, pose[0] + offset[0], pose[1] + offset[1], pose[2] + offset[2])
@@ -92,6 +98,42 @@ def match(
             cov[j, k] += information[j, k]
     pose[2] = wrap(pose[2])
     invert(cov)
+
+
+@kernel(fastmath=False)
+def _start_at_the_best(
+    distance: NDArray[np.float32],
+    frame: Frame,
+    work: NDArray[np.float32],
+    pose: Array,
+    cov: Array,
+    offset: Array,
+) -> None:
+    """Set `offset` to the best of some trial poses along the least certain direction of a place.
+
+    In a wide place, as after a bare corridor, the wall nearest to a point may be the wrong one.
+    """
+    angle = math.atan2(2 * cov[0, 1], cov[0, 0] - cov[1, 1]) / 2
+    std, best = math.sqrt(widest(cov)), -math.inf
+    for k in range(-12, 13):
+        x, y = k / 4 * std * math.cos(angle), k / 4 * std * math.sin(angle)
+        at = in_pixels(frame, pose[0] + x, pose[1] + y, pose[2])
+        on_walls = _sums(distance, frame, work, at, 2 * CAPTURE)[9]
+        score = on_walls * min(1.0, INDEPENDENT / work.shape[1]) - (k / 4) ** 2 / 2
+        if score > best:
+            best, offset[0], offset[1] = score, x, y
+
+
+@kernel(fastmath=False)
+def polished(
+    distance: NDArray[np.float32], frame: Frame, points: Array, std: float, pose: Pose
+) -> Pose:
+    """A pose that is already good to a few centimetres, matched to the map."""
+    mean, cov = np.empty(3), np.zeros((3, 3))
+    for j in range(3):
+        mean[j], cov[j, j] = pose[j], POLISH_STD**2
+    match(distance, frame, in_pixel_units(points, frame[4]), std, 1.0, mean, cov)
+    return mean[0], mean[1], mean[2]
 
 
 @kernel(fastmath=True)

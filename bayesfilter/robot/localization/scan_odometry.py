@@ -5,20 +5,25 @@ for odometry that a robot lacks, and tells a kidnap, when the view breaks, from 
 """
 
 import math
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 from typing_extensions import Self
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization import icp
-from bayesfilter.robot.localization.timing import ClockOffset, OdometryHistory, Sighting
+from bayesfilter.robot.localization.laser_state import (
+    LaserState,
+    Match,
+    Reference,
+    duration,
+    fan_of,
+)
+from bayesfilter.robot.localization.timing import OdometryHistory
 from bayesfilter.robot.localization.update_gate import (
     NEW_VIEW,
     NOTHING_COUNTED,
     Keyframe,
-    Squares,
     hits_to_match,
     new_probes,
     separation,
@@ -37,7 +42,7 @@ CHECK_BELOW = 0.82
 # The log-odds of a kidnap fall by STEEPNESS for each unit of overlap, and are 0 at EVEN_OVERLAP.
 EVEN_OVERLAP, STEEPNESS = 0.66, 32.0
 # A view also breaks when someone steps in front of the laser, so a kidnap is never certain.
-MOST_KIDNAP = 0.8
+MOST_KIDNAP = 0.35
 # The probability of a kidnap between keyframes that cannot be compared.
 UNWATCHED_KIDNAP = 1e-3
 # From this probability of a kidnap on, all that is in view is counted anew.
@@ -54,6 +59,9 @@ LONGEST_STEP = 1e4
 AT_REST = 0.002
 # While the wheels stall, a speed that the scans cannot see is kept at this rate for each scan.
 MOMENTUM = 0.97
+# Wheels that slip at this share of matches get no benefit of the doubt. The share is a running
+# mean of this rate.
+UNRELIABLE, SLIP_MEMORY = 0.03, 0.003
 # Steps of at least this size, in metres or radians, teach the odometry's signs, at this rate.
 TELLING, SIGN_RATE = 0.1, 0.25
 # The standard deviation of the rate of turn during a sweep, about the odometry's, in rad/s.
@@ -64,56 +72,6 @@ NO_ERROR = np.zeros((3, 3))
 NO_SURFACES = np.empty((0, 7))
 NO_POINTS = np.empty((0, 2))
 NO_PROBES = np.empty((0, 4))
-
-
-class Match(NamedTuple):
-    """A scan's match with its laser's last keyframe."""
-
-    step: Pose
-    cov: Array
-    sweep: Sweep
-    """The motion from its first beam to its last."""
-    overlap: float
-    support: float
-    """About how many of its points were matched."""
-    slip: float | None
-    """If the wheels slipped, by how many metres."""
-
-
-@dataclass
-class Reference:
-    """A laser's last keyframe, to which its scans are matched."""
-
-    scan: Scan
-    surfaces: Array
-    fan: icp.Fan
-    pose: Pose
-    reckoned: Pose
-    wheels: Pose
-    time: float
-    """When its first beam was taken, by the odometry's clock."""
-    settled: bool
-    """Whether the odometry of its whole sweep was known when `surfaces` were made."""
-
-
-@dataclass
-class LaserState:
-    """What is known of one laser."""
-
-    number: int
-    reference: Reference | None = None
-    clock: ClockOffset = field(default_factory=ClockOffset)
-    counted: Squares = field(default_factory=lambda: NOTHING_COUNTED)
-    heading: float = 0.0
-    """At its last keyframe, by this laser's matches alone."""
-    reach: float = 0.0
-    """The longest range that it has returned."""
-    last_scan: Scan | None = None
-    last_pose: Pose = STILL
-    last_sweep: Sweep = NO_SWEEP
-    changed_at: Pose = STILL
-    """The odometry when its ranges last changed."""
-    frozen: bool = False
 
 
 class ScanOdometry:
@@ -138,6 +96,12 @@ class ScanOdometry:
         self.matched_pose = STILL
         self.stalled = False
         """Whether the scans show motion that the wheels do not report."""
+        self.clutter = 0.0
+        """From 0 to 1, how likely it is that people are about. Its owner keeps it up to date."""
+        self.slip_rate = 0.0
+        """The share of recent matches at which the wheels slipped."""
+        self.has_heading = False
+        """Whether the odometry goes on turning during a stall, as with a gyro."""
         self.slip_variance = 0.0
         """What slips since the last keyframe have added to the variance of position."""
         self.travel_sign = self.turn_sign = 1.0
@@ -240,7 +204,7 @@ class ScanOdometry:
         name = scan.laser.name
         laser = self._own_state(name)
         previous = laser.last_scan
-        if previous and self._is_stale(laser, previous, scan, wheels):
+        if previous and laser.is_stale(previous, scan, wheels):
             self.move(wheels)
             return None
         laser.last_scan = scan
@@ -266,13 +230,13 @@ class ScanOdometry:
             self._bridge_stall(reported)
         sweep_is_known = self._knows_sweep(scan, time)
         sweep_std = (
-            0.0 if sweep_is_known and not self.stalled else TURN_RATE_STD * abs(_seconds(scan))
+            0.0 if sweep_is_known and not self.stalled else TURN_RATE_STD * abs(duration(scan))
         )
         match = self._match(reference, scan, sweep, sweep_std, model)
         continuity = match.overlap
         if continuity < CHECK_BELOW and previous and previous is not reference.scan:
             pose = compose(reference.pose, match.step)
-            continuity = max(continuity, self._overlap(laser, previous, scan, match.sweep, pose))
+            continuity = max(continuity, laser.overlap(previous, scan, match.sweep, pose))
         self.overlap = continuity
         # A jolt during the sweep bends a scan in a way that the odometry cannot tell of yet.
         bent = continuity < CHECK_BELOW or match.slip is not None
@@ -356,29 +320,9 @@ class ScanOdometry:
         lasers[name] = state
         return state
 
-    def _overlap(
-        self, laser: LaserState, previous: Scan, scan: Scan, sweep: Sweep, pose: Pose
-    ) -> float:
-        """The share of a scan's points on which it agrees with the laser's previous scan."""
-        optics = previous.laser.optics
-        earlier = beam_ends(previous.ranges, previous.directions, optics, laser.last_sweep)
-        return icp.overlap_after(
-            icp.surfaces(earlier, optics),
-            _fan(previous, laser.last_sweep, laser.reach),
-            beam_ends(scan.ranges, scan.directions, scan.laser.optics, sweep),
-            relative(laser.last_pose, pose),
-        )
-
-    def _is_stale(self, laser: LaserState, previous: Scan, scan: Scan, wheels: Pose) -> bool:
-        """Whether a scan repeats the last to the bit. Only an empty view does that in earnest."""
-        if scan.ranges.tobytes() != previous.ranges.tobytes() or not len(scan.points):
-            return False
-        laser.frozen = laser.frozen or separation(laser.changed_at, wheels) > NEW_VIEW / 2
-        return True
-
     def _sweep(self, scan: Scan, time: float) -> Sweep:
         """How far the robot moves between a scan's first beam and its last."""
-        seconds = _seconds(scan)
+        seconds = duration(scan)
         if not seconds or len(self.history.samples) < 2:
             return NO_SWEEP
         ahead, left, turn = self._signed(self.history.motion(time, seconds))
@@ -398,12 +342,12 @@ class ScanOdometry:
         return replace(
             reference,
             surfaces=icp.surfaces(ends, scan.laser.optics),
-            fan=_fan(scan, sweep, reference.fan[4]),
+            fan=fan_of(scan, sweep, reference.fan[4]),
             settled=self._knows_sweep(scan, reference.time),
         )
 
     def _knows_sweep(self, scan: Scan, time: float) -> bool:
-        seconds = _seconds(scan)
+        seconds = duration(scan)
         return self.stalled or not seconds or time + 0.9 * seconds <= self.history.latest
 
     def _bridge_stall(self, reported: Pose) -> None:
@@ -411,7 +355,8 @@ class ScanOdometry:
         ahead, left, turn = self.velocity
         speed = math.hypot(ahead, left)
         wheels_roll = math.hypot(reported[0], reported[1]) > max(0.5 * speed, AT_REST)
-        turns_on_the_spot = reported[2] != 0 and speed < 2 * AT_REST
+        turns_on_the_spot = reported[2] != 0 and speed < 2 * AT_REST + 0.1 * abs(turn)
+        self.has_heading = reported[2] != 0
         if wheels_roll or turns_on_the_spot:
             self.stalled = False
         else:
@@ -435,6 +380,7 @@ class ScanOdometry:
             expected,
             (position_std, heading_std, sweep_std),
             compose(last, self.velocity) + last,
+            0.0 if self.stalled else self.clutter * max(1 - self.slip_rate / UNRELIABLE, 0.0),
             cov,
         )
         sweep = sweep[0], sweep[1], sweep[2] + further_turn, sweep[3]
@@ -444,6 +390,7 @@ class ScanOdometry:
     def _follow(self, reference: Reference, match: Match, reported: Pose) -> None:
         """Move the pose to where the primary laser's match puts it."""
         self.support = match.support
+        self.slip_rate += SLIP_MEMORY * ((match.slip is not None) - self.slip_rate)
         self.pose = compose(reference.pose, match.step)
         self.measured_pose = self.pose
         self.measured_cov = match.cov
@@ -464,17 +411,9 @@ class ScanOdometry:
         # Turning on the spot shifts a robot a little too.
         position = math.sqrt(max(along, across) ** 2 + 0.0003 * abs(step[2]) + self.slip_variance)
         if self.stalled:
-            return math.hypot(position, 0.03, 0.4 * math.hypot(step[0], step[1])), heading + 0.1
+            position = math.hypot(position, 0.03, 0.4 * math.hypot(step[0], step[1]))
+            heading += 0.0 if self.has_heading else 0.1
         return position, heading
-
-    def _note_sighting(self, laser: LaserState, scan: Scan, sweep: Sweep, step: Pose | None) -> None:
-        """Keep a keyframe's heading for its laser's clock. `step` is from the last, if known."""
-        if step is None:
-            laser.clock = laser.clock.interrupted()
-        else:
-            laser.heading += step[2]
-        heading = laser.heading + sweep[2] / 2 + sweep[3]
-        laser.clock = laser.clock.expecting(Sighting(self.history.latest, _seconds(scan), heading))
 
     def _learn_clock(self, laser: LaserState) -> None:
         """Update a laser's clock offset. The wheels move with it, without moving the pose."""
@@ -537,9 +476,10 @@ class ScanOdometry:
         if longest < COVERED and not scan.no_returns:
             return None
         laser.reach = max(laser.reach, longest, 1.0)
-        fan = _fan(scan, sweep, laser.reach)
+        fan = fan_of(scan, sweep, laser.reach)
         if self.timed:
-            self._note_sighting(laser, scan, sweep, step if kidnap < MOST_KIDNAP - 0.05 else None)
+            unbroken = kidnap < 0.95 * MOST_KIDNAP
+            laser.note_sighting(scan, sweep, step if unbroken else None, self.history.latest)
         if kidnap >= RECOUNT_FROM or (kidnap and self.recounts_freely):
             laser.counted, step = NOTHING_COUNTED, None
         laser.counted = laser.counted.copy()
@@ -563,17 +503,6 @@ class ScanOdometry:
         )
         cov = self._take_step(model)
         return Keyframe(self.pose, cov, kidnap, points, probes, scan, laser.number)
-
-
-def _seconds(scan: Scan) -> float:
-    """From a scan's first beam to its last."""
-    return scan.laser.time_increment * (len(scan.ranges) - 1)
-
-
-def _fan(scan: Scan, sweep: Sweep, reach: float) -> icp.Fan:
-    """Where a scan's beams point, once it is corrected for the turn during its sweep."""
-    x, y, first, increment = scan.laser.optics[:4]
-    return x, y, first, increment + sweep[2] / max(len(scan.ranges) - 1, 1), reach
 
 
 def _agreement(agreement: float, reported: float, seen: float) -> float:

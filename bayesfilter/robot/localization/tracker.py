@@ -53,8 +53,9 @@ GIVEN_IS_RIGHT = 0.9
 SEARCH_FROM = 0.75
 UNLISTED_MATTERS = 1e-3
 # It is also searched once the map has said nothing of the reported place for this many keyframes,
-# or for fewer if that is a given pose which the scans have never confirmed.
+# or for fewer if its log-odds are not yet those of an established place.
 LONG_SILENCE, SHORT_SILENCE = 30, 2
+ESTABLISHED = 7.0
 # Until then the search stays near the place. These are the covariances of the errors that it
 # allows for: in a place that was once confirmed, and in a given pose.
 SLIPPED = np.diag([0.25, 0.25, 0.1]) ** 2
@@ -109,7 +110,8 @@ class Tracker:
         self.places = Hypotheses.fresh(np.empty((0, 3)), np.eye(3), np.empty(0), model)
         self.predicted = self.places
         self.keyframe_pose = STILL
-        self.unlisted = 0.0
+        self.unlisted = self.predicted_unlisted = 0.0
+        """The share of the odds that candidates too many to weigh are estimated to hold."""
         self.window: tuple[Step, ...] = ()
         """The steps since the robot could last have been carried off."""
         self.search: Search | None = None
@@ -168,6 +170,7 @@ class Tracker:
             if self._total() > math.log(1 / kidnap - 1):
                 self._doubt(kidnap)
         self.predicted = self.places
+        self.predicted_unlisted = self.unlisted
 
     def innovate(self, keyframe: Keyframe) -> None:
         """Weigh the places by the scan of the keyframe that `predict` moved to."""
@@ -183,11 +186,11 @@ class Tracker:
         if len(before):
             prior = self._total()
             self.places = self.places.innovate(keyframe, self.map.chart, self.model)
-            if self.confirmed and keyframe.age == 0:
+            if self.confirmed and keyframe.age == 0 and keyframe.kidnap < LIKELY_KIDNAP:
                 self._untemper(float(before[0]))
             self.log_evidence += _log_add(self._total(), 0.0) - _log_add(prior, 0.0)
-            if self.silent <= SILENT_FROM:
-                self.silence = 0
+            if self.misfit <= SILENT_FROM:
+                self.silence = max(self.silence - 2, 0)
             elif not (self.silence and self.confirmed and self._is_off_the_map()):
                 self.silence += 1
             if keyframe.kidnap >= LIKELY_KIDNAP and self._is_unmoved():
@@ -215,11 +218,20 @@ class Tracker:
         """The recent share of points on walls at the reported place, by the best laser."""
         return float(max(self.places.fits[0].tolist()))
 
+    @property
+    def misfit(self) -> float:
+        """`silent`, or 1 if too few points are on walls for the place to be believed."""
+        return 1.0 if 0 <= self.fit < STILL_FITS else self.silent
+
     def settle(self) -> None:
         """Drop the negligible places, choose the one to report, and judge the status."""
         if len(self.places.poses) > 1:
             self.places = self.places.take(self._survivors())
         total = _log_add(self._total(), 0.0)
+        if self.unlisted and self.confirmed:
+            # Candidates that were not weighed fall behind a confirmed place as the others do.
+            others = 1 - math.exp(self.places.log_odds[0] - total)
+            self.unlisted = min(self.unlisted, 2 * others)
         listed = 1 - self.unlisted
         self.weights = [listed * math.exp(each - total) for each in self.places.log_odds.tolist()]
         if not self.weights:
@@ -248,7 +260,7 @@ class Tracker:
             self.cov = covs[0] + (errors.T * weights) @ errors / self.certainty
 
     def _untemper(self, before: float) -> None:
-        """Give the old place the full worth of the first view after a possible kidnap.
+        """Give the old place the full worth of the first view after an unlikely kidnap.
 
         Tempering guards against the best of many look-alikes. This place was named beforehand.
         """
@@ -258,8 +270,8 @@ class Tracker:
 
     def _is_unmoved(self) -> bool:
         """Whether the scan after a break fits the old place so well that no search is needed."""
-        likely = self.places.log_odds[0] > math.log(SWITCH_ODDS)
-        return bool(self.confirmed and likely and self.fit > FITS_WELL)
+        sure = self.places.log_odds[0] > math.log(SURE / (1 - SURE))
+        return bool(self.confirmed and sure and self.fit > FITS_WELL)
 
     def _is_off_the_map(self) -> bool:
         """Whether the reported place is in unknown space, where silence is only to be expected."""
@@ -303,7 +315,8 @@ class Tracker:
             needed = _log_add(own + 0.1, math.log(FIRST_SWITCH_ODDS))
         if best > needed:
             self.silence = 0
-            self.as_given = self.confirmed = False
+            if not within(places.poses[kept[:1]], places.poses[0], NEIGHBOURHOOD)[0]:
+                self.as_given = self.confirmed = False
             return kept
         return np.append(reported, kept[kept != reported])
 
@@ -326,7 +339,7 @@ class Tracker:
         log_prior = -math.inf
         if area:
             # The bias was fitted where no place was in the lead. One that fits is not charged it.
-            bias = self.model.bias * (self.silent if self.anchored else 1.0)
+            bias = self.model.bias * (self.misfit if self.anchored else 1.0)
             # Each search that fails makes it likelier that the robot is not on this map at all.
             places = self.map.volume(region) / PLACE_VOLUME * (1 + self.failures)
             log_prior = bias - math.log(places)
@@ -340,11 +353,13 @@ class Tracker:
             return self.requested
         if self.wait > 0:
             return None
+        if not self.weights:
+            return self.allowed
         lost = self._total() < math.log(1 / SEARCH_FROM - 1) or self.unlisted > UNLISTED_MATTERS
-        patience = SHORT_SILENCE if self.as_given and not self.confirmed else LONG_SILENCE
+        patience = LONG_SILENCE if self._total() > ESTABLISHED else SHORT_SILENCE
         if lost or (self.silence > patience and not self.looked_afar):
             return self.allowed
-        return False if self.silence else None
+        return False if self.silence and self.silent > SILENT_FROM else None
 
     def _reach(self) -> Array:
         """The covariance of where the robot is, if it is near the reported place at all."""

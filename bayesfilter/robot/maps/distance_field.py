@@ -44,7 +44,12 @@ def field_of(floor: OccupancyMap) -> Field:
 
         walls = np.pad(floor.walls, BORDER)
         skin = max(1, round(SKIN / floor.resolution))
-        surface = walls & ~maximum_filter(minimum_filter(walls, 2 * skin + 1), 2 * skin - 1)
+        core = minimum_filter(walls, 2 * skin + 1)
+        surface = walls & ~maximum_filter(core, 2 * skin - 1)
+        if (floor.occupancy == UNKNOWN).any():
+            # A solid wall's back, towards unknown space, has never been seen and draws no beams.
+            seen = maximum_filter(np.pad(floor.free, BORDER), 3)
+            surface &= seen | ~maximum_filter(core, 2 * skin + 1)
         x, y = floor.to_world(-BORDER - 0.5, -BORDER - 0.5)
         yaw = floor.origin[2]
         frame = (float(x), float(y), math.cos(yaw), math.sin(yaw), floor.resolution)

@@ -18,7 +18,7 @@ from bayesfilter.robot.logs.tum import Trajectory
 from bayesfilter_sim.localizing.outputs import CSV, TUM
 from bayesfilter_sim.localizing.statistics import ReplayStatistics
 from bayesfilter_sim.metrics.trajectory import SAME_TIME, Errors, compare
-from bayesfilter_sim.replay import KEPT_LASERS, Step, is_stamped, lasers_on, replay, without_jumps
+from bayesfilter_sim.replay import KEPT_LASERS, Step, is_stamped, lasers_on, replay
 
 # Up to this share of the scans can fit another building's map by chance.
 CHANCE_SHARE = 0.2
@@ -94,9 +94,7 @@ def follow(
     """Every scan's step, in batches that `stats` counts. Raises `BadFile` for a wrong map."""
     smoother = Smoother(localizer) if job.smooth else None
     filtered = ReplayStatistics(keep_path=False) if smoother else stats
-    batches = _batches(
-        without_jumps(scans), floor, localizer, smoother, filtered, is_stamped(job.log)
-    )
+    batches = _batches(scans, floor, localizer, smoother, filtered, is_stamped(job.log))
     held: list[Step] = []
     for steps in _warning_of_wrong_map(batches, job, filtered, localizer):
         if smoother:

@@ -16,7 +16,7 @@ from bayesfilter.robot.maps.files import image_of, read_map, writing_map
 from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.localizing.outputs import check_outputs, files_of
 from bayesfilter_sim.mapping.refresh import describe, draw_changes, localized_steps
-from bayesfilter_sim.replay import is_stamped, lasers_on, without_jumps
+from bayesfilter_sim.replay import is_stamped, lasers_on
 
 
 class Job(NamedTuple):
@@ -78,7 +78,7 @@ def follow(scans: Iterator[LoggedScan], stamped: bool) -> tuple[Mapper, Trajecto
     mapper = Mapper()
     lasers = lasers_on(None)
     stamps = []
-    for stamp, odometry, ranges, geometry in without_jumps(scans):
+    for stamp, odometry, ranges, geometry in scans:
         scan = lasers(geometry)(ranges) if len(ranges) else None
         mapper.update(odometry, scan, stamp=stamp if stamped else None)
         stamps.append(stamp)

@@ -17,7 +17,7 @@ from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.files import FileContent, Files
 from bayesfilter_sim.config.section import within
 from bayesfilter_sim.metrics.trajectory import paired
-from bayesfilter_sim.replay import is_stamped, without_jumps
+from bayesfilter_sim.replay import is_stamped
 from bayesfilter_sim.world.spec import WorldSpec, naming_keys
 
 # The least time between two steps, in seconds.
@@ -62,7 +62,7 @@ def load_log(world: WorldSpec, files: Files) -> Log:
 @lru_cache(maxsize=2)
 def _with_reference(log: FileContent, reference: FileContent | None) -> Log:
     logged, stamped = log.content
-    scans = list(without_jumps(logged))
+    scans = list(logged)
     stamps = np.array([scan.stamp for scan in scans])
     # Stamps can run backwards, but the order of the file is the true one.
     ticks = TICK * np.arange(len(scans))
