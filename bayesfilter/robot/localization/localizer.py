@@ -20,12 +20,13 @@ from bayesfilter.robot.localization.plain_filter import PlainFilter
 from bayesfilter.robot.localization.prepared_map import PreparedMap
 from bayesfilter.robot.localization.rendering import BeliefViews
 from bayesfilter.robot.localization.start import Start
+from bayesfilter.robot.localization.timing import GaplessOdometry
 from bayesfilter.robot.localization.tracker import Tracker
 from bayesfilter.robot.maps.occupancy import OccupancyMap
 from bayesfilter.robot.maps.region import Region
 from bayesfilter.robot.models.laser import Laser, Scan
 from bayesfilter.robot.models.odometry import Odometry
-from bayesfilter.robot.poses import STILL, Pose, as_pose, compose, relative
+from bayesfilter.robot.poses import STILL, Pose, as_pose
 
 
 class Localizer:
@@ -69,8 +70,7 @@ class Localizer:
         self._sampling = Sampling(particles, seed) if filter == "particles" else None
         self._allowed = relocalize if isinstance(relocalize, Region) else relocalize == "anywhere"
         self._wheels: Pose | None = None
-        self._odometry_frame: Pose | None = None
-        self._in_gap = False
+        self._gapless = GaplessOdometry()
         self._lock = threading.Lock()
         self._restart(PreparedMap(floor, cell, headings), initial)
 
@@ -94,14 +94,9 @@ class Localizer:
             elif len(reading.ranges):
                 scans.append(reading)
         with self._lock:
-            state, frame = self._state, self._odometry_frame
-            if reported is None:
-                wheels = self._wheels or STILL
-            else:
-                # After a gap the odometry goes on from where it stopped. The scans covered the gap.
-                if self._in_gap:
-                    frame = compose(self._wheels or STILL, relative(reported, STILL))
-                wheels = reported if frame is None else compose(frame, reported)
+            state = self._state
+            gapless = self._gapless.advanced(reported)
+            wheels = gapless.pose
             if isinstance(state, LaserFilter):
                 state = state.copy()
             elif any(len(scan.points) or scan.no_returns for scan in scans):
@@ -112,7 +107,7 @@ class Localizer:
                 state = state.updated(wheels, self.odometry, others)
                 estimate = state.estimate(wheels, self.odometry)
             self._state, self._estimate, self._wheels = state, estimate, wheels
-            self._odometry_frame, self._in_gap = frame, reported is None
+            self._gapless = gapless
             return estimate
 
     def reset(self, initial: Any = None) -> None:

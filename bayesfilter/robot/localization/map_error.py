@@ -30,7 +30,7 @@ class MapError(NamedTuple):
 
     position: float = 0.0
     heading: float = 0.0
-    count: int = 0
+    steps: int = 0
     clock_offset: float = 0.0
     """What the laser's was taken to be when they began."""
 
@@ -40,13 +40,13 @@ class MapError(NamedTuple):
         heading = min(correction[2] ** 2, LARGEST[1] ** 2)
         if abs(step[2]) > STRAIGHT:
             return self
-        if self.count < SETTLING:
-            return self._replace(count=self.count + 1)
-        rate = max(RATE, 1 / (self.count + 3))
+        if self.steps < SETTLING:
+            return self._replace(steps=self.steps + 1)
+        rate = max(RATE, 1 / (self.steps + 3))
         return MapError(
             self.position + rate * (position - self.position),
             self.heading + rate * (heading - self.heading),
-            self.count + 1,
+            self.steps + 1,
             self.clock_offset,
         )
 

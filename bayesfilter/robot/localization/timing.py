@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesfilter._kernels.angles import wrap
 from bayesfilter.protocols import Array
-from bayesfilter.robot.poses import Pose, relative
+from bayesfilter.robot.poses import STILL, Pose, compose, relative
 
 # Odometry is remembered for this many seconds.
 SPAN = 1.5
@@ -21,6 +21,22 @@ TELLING_TURN = 0.06
 # The error of the wheels' turn between keyframes: this many radians, and this share of the turn.
 TURN_ERROR = (0.015, 0.06)
 FORGETTING = 0.99
+
+
+class GaplessOdometry(NamedTuple):
+    """Odometry that goes on after each gap from where it stopped, as scans have covered the gap."""
+
+    pose: Pose = STILL
+    frame: Pose | None = None
+    """Where the reported poses' origin is, once there has been a gap."""
+    in_gap: bool = False
+
+    def advanced(self, reported: Pose | None) -> "GaplessOdometry":
+        """After the next reported pose, or None."""
+        if reported is None:
+            return GaplessOdometry(self.pose, self.frame, True)
+        frame = compose(self.pose, relative(reported, STILL)) if self.in_gap else self.frame
+        return GaplessOdometry(reported if frame is None else compose(frame, reported), frame)
 
 
 class OdometryHistory(NamedTuple):

@@ -66,7 +66,7 @@ class Mapper:
                 keyframe = motion.observe(wheels, scan, self.odometry)
             sweep = motion.lasers[scan.laser.name].last_sweep
             surfels = surfels_of(scan.ranges, scan.directions, scan.laser.optics, sweep)
-        if keyframe is None and (scan is None or motion.step_cov is None):
+        if keyframe is None and (scan is None or motion.is_coasting):
             keyframe = motion.coast(wheels, self.odometry)
         now = keyframe.pose if keyframe else compose(motion.pose, motion.since(wheels))
         step = relative(self._keyframe_pose, now)
