@@ -316,3 +316,16 @@ class PackedReading:
     __slots__ = ("data", "linear_sensor")
     data: bytes
     linear_sensor: PackedSensor
+
+
+class ScenarioResult(Protocol):
+    """A finished run of the simulator, which `plot` draws without importing it."""
+
+    filters: Any
+    truth: Array
+
+
+class ScenarioRun(Protocol):
+    """A run of the simulator that has yet to be stepped through, for `plot.animate`."""
+
+    world: Any

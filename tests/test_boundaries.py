@@ -13,6 +13,7 @@ FOREIGN = {
     "__path__",
     "_make",
     "dtype",
+    "errno",
     "ndim",
     "to_datetime64",
     "toarray",

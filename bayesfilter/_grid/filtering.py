@@ -40,7 +40,8 @@ def total_probability(prior: Distribution, transition: Operator) -> Distribution
 
 def _applied(transition: Operator, mass: Mass) -> Mass:
     if mass.storage_for(transition.least) != mass.storage:
-        # `mass.least` may be far too low. Normalizing measures it, which may avoid wider storage.
+        # `mass.least` is a lower bound on the smallest probability, and may be far too low.
+        # Normalizing measures it, which may avoid the slower storage that guards against underflow.
         mass = mass.normalized()
     values = transition(mass.stored_as(mass.storage_for(transition.least)))
     moved = Mass(values, mass.least * transition.least, mass.log_scale)

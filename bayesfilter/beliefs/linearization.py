@@ -78,7 +78,7 @@ def pack(
         zero_noise = alone[HEADER, ZERO_NOISE]
     if z is None:
         # Predict divides by nothing. So rounding in the differences matters only if the belief is
-        # certain of something, and the move can turn that into a component that has no noise.
+        # certain in some direction, which the move may rotate onto a component with no noise.
         zero_noise = zero_noise == NOISELESS and not is_regular(belief.cov)
     if not zero_noise:
         return packed

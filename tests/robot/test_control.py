@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bayesfilter.robot import Laser, Localizer, OccupancyMap, Region, Status
+import bayesfilter as bf
+from bayesfilter.robot import Laser, Localizer, OccupancyMap, Odometry, Region, Status
 from bayesfilter.robot.beliefs.global_search import GlobalSearch
 from bayesfilter.robot.localization import relocalization
 from robot.rooms import FLAT, TOUR, TWINS, draw, errors, follow, lidar, odometry_along
@@ -107,3 +108,16 @@ def test_nothing_compiles_after_warm_up(kind):
     command = [sys.executable, "-c", AFTER_WARM_UP, kind]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.stdout.strip() == "set()", done.stdout + done.stderr
+
+
+def test_it_takes_the_odometry_that_fit_noise_returns():
+    rng, model = np.random.default_rng(0), Odometry(travel=0.06, turn=0.09)
+    steps, poses = np.tile([0.3, 0.0, 0.1], (400, 1)), [np.zeros((1, 3))]
+    for step in steps:
+        poses.append(model(step).sample(poses[-1], rng))
+    fix = bf.PositionFix(0.005, axes=(0, 1, 2))
+    prior = bf.Gaussian([0, 0, 0], 1e-4, angles=(2,))
+    zs = fix.sample(np.concatenate(poses[1:]), rng)
+    fit = bf.fit_noise(prior, Odometry(travel=0.2, turn=0.3), fix, zs, steps, hold_sensor="all")
+    taken = Localizer(FLOOR, odometry=fit.motion).odometry
+    assert (taken.travel, taken.turn) == pytest.approx((0.06, 0.09), rel=0.15)

@@ -145,7 +145,10 @@ class LinearReading(Measured, PackedReading):
         return self.linear_sensor._root.copy()
 
     def given_angles(self, angles: tuple[int, ...]) -> "LinearReading":
-        """This reading of a state with these angles. A row with 1 or -1 on one is an angle too."""
+        """This reading, of a state in which the components `angles` are angles.
+
+        An output is an angle too if its row of H has 1 or -1 for one of those.
+        """
         sensor = self.linear_sensor
         columns = sensor._matrix[:, [axis for axis in angles if axis < sensor.size]]
         rows = {*sensor.angles, *np.nonzero(np.abs(columns) == 1)[0].tolist()}

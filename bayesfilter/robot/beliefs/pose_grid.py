@@ -20,7 +20,7 @@ from bayesfilter.robot.poses import Pose
 
 # A cell is forgotten below this share of the heaviest cell's probability.
 NEGLIGIBLE = 1e-9
-# A move drops shares of mass below these: of its usual noise, and of its wide component.
+# Predict drops probabilities below these, for the first and second Gaussian of the noise mixture.
 FLOORS = np.array([1e-11, 5e-5])
 NO_KEYS = np.empty(0, np.int64)
 

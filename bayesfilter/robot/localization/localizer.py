@@ -9,6 +9,7 @@ import numpy as np
 from bayesfilter._checks import arguments
 from bayesfilter.beliefs.particles import Particles
 from bayesfilter.beliefs.resampling import MAX_PARTICLES
+from bayesfilter.models.scaled import ScaledModel
 from bayesfilter.protocols import Reading
 from bayesfilter.robot.beliefs.monte_carlo import MonteCarlo, Sampling
 from bayesfilter.robot.beliefs.pose_belief import PoseBelief, usable
@@ -47,7 +48,7 @@ class Localizer:
         self,
         floor: OccupancyMap,
         initial: Any = None,
-        odometry: Odometry | None = None,
+        odometry: Odometry | ScaledModel | None = None,
         filter: Literal["grid", "particles"] = "grid",
         cell: float = 0.1,
         headings: int = 120,
@@ -58,15 +59,13 @@ class Localizer:
     ) -> None:
         if filter not in ("grid", "particles"):
             raise ValueError(f"filter must be 'grid' or 'particles', but is {filter!r}")
-        if not (odometry is None or isinstance(odometry, Odometry)):
-            raise ValueError(f"odometry must be an Odometry model, but is {odometry!r}")
         if not isinstance(relocalize, Region) and relocalize not in ("anywhere", "on request"):
             raise ValueError(
                 f"relocalize must be 'anywhere', 'on request' or a Region, but is {relocalize!r}"
             )
         if particles is not None:
             particles = arguments.count("particles", particles, 1, MAX_PARTICLES // 2)
-        self.odometry = odometry or Odometry()
+        self.odometry = Odometry() if odometry is None else odometry
         self._sampling = Sampling(particles, seed) if filter == "particles" else None
         self._allowed = relocalize if isinstance(relocalize, Region) else relocalize == "anywhere"
         self._wheels: Pose | None = None
@@ -102,7 +101,7 @@ class Localizer:
             elif any(len(scan.points) or scan.no_returns for scan in scans):
                 state = self._laser_filter(state, wheels)
             if isinstance(state, LaserFilter):
-                estimate = state.update(wheels, stamp, self.odometry, scans, others)
+                estimate = state.update(wheels, stamp, self._odometry, scans, others)
             else:
                 state = state.updated(wheels, self.odometry, others)
                 estimate = state.estimate(wheels, self.odometry)
@@ -145,6 +144,15 @@ class Localizer:
             state.summarize()
             self._state = state
             self._estimate = state.estimate(self._wheels or STILL, self.odometry)
+
+    @property
+    def odometry(self) -> Odometry:
+        """How far the wheels are trusted. What `fit_noise` makes of an `Odometry` will do too."""
+        return self._odometry
+
+    @odometry.setter
+    def odometry(self, model: Odometry | ScaledModel) -> None:
+        self._odometry = _as_odometry(model)
 
     @property
     def floor(self) -> OccupancyMap:
@@ -269,6 +277,16 @@ def _rehearse(sampling: Sampling | None) -> None:
     localizer.update((0.7, 0.0, 0.0), PositionFix(0.2)((1.0, 1.0)))
     for k in range(2):
         plain.update((0.1 * k, 0.0, 0.0), PositionFix(0.2)((1.0, 1.0)))
+
+
+def _as_odometry(model: object) -> Odometry:
+    if isinstance(model, ScaledModel):
+        base, factor = _as_odometry(model.model), model.factor
+        veer = None if base.veer is None else factor * base.veer
+        return Odometry(factor * base.travel, factor * base.turn, veer, base.drive)
+    if not isinstance(model, Odometry):
+        raise ValueError(f"odometry must be an Odometry model, but is {model!r}")
+    return model
 
 
 def _public(belief: PoseBelief) -> PoseGrid | Particles:

@@ -118,7 +118,7 @@ class ScanOdometry:
         self.overlap = 1.0
         """The share of the last scan's points on which it agreed with those before."""
         self.recounts_freely = False
-        """Whether any doubt is reason to count all in view anew, as no places are competing."""
+        """Whether walls may count as evidence again after any doubt. True with one hypothesis."""
         self.postponed = False
         """Whether that scan was set aside, for the next to show what happened."""
 
@@ -139,7 +139,7 @@ class ScanOdometry:
 
     @property
     def frozen(self) -> bool:
-        """Whether every laser is."""
+        """Whether every laser repeats one stale scan."""
         for laser in self.lasers.values():
             if not laser.frozen:
                 return False
@@ -318,6 +318,8 @@ class ScanOdometry:
             full = len(lasers) == MOST_LASERS
             state = LaserState(lasers.pop(next(iter(lasers))).number if full else len(lasers))
         lasers[name] = state
+        if self.primary and self.primary not in lasers:
+            self.primary = name
         return state
 
     def _sweep(self, scan: Scan, time: float) -> Sweep:
@@ -416,7 +418,7 @@ class ScanOdometry:
         return position, heading
 
     def _learn_clock(self, laser: LaserState) -> None:
-        """Update a laser's clock offset. The wheels move with it, without moving the pose."""
+        """Update a laser's clock offset, and move its reference to the odometry of the new time."""
         before = laser.clock.mean
         laser.clock = laser.clock.updated(self.history, self.turn_sign)
         if laser.clock.mean != before and laser.reference:

@@ -32,8 +32,8 @@ from bayesfilter.robot.poses import STILL, relative
 
 # "Localized" needs a place of this probability.
 SURE = 0.995
-# It also needs scans that fit, or this share of their points on walls if the place once had that.
-# Otherwise the right building with all its contents moved cannot be told from a similar one.
+# It also needs the share `FITS` of the scans' points to be on walls, since the right building with
+# all its contents moved cannot be told from a similar one. Once localized, this share is enough.
 STILL_FITS = 0.45
 # With this share on walls, the place fits whatever the hidden state of the map is taken to be.
 FITS_WELL = 0.75
@@ -44,10 +44,13 @@ NEIGHBOURHOOD = (1.0, 0.3)
 LEAST_KIDNAP = 1e-6
 # From this probability of a kidnap on, the whole map is searched before anything is believed.
 LIKELY_KIDNAP = 0.1
-# The robot is lost where the map says nothing with this probability.
+# "Silent" is the hidden state in which the scans match the map no better than at a wrong place (see
+# `reliability`). The robot is lost where that state has this probability.
 SILENT_FROM = 0.9
 # The probability that a given first pose is right.
 GIVEN_IS_RIGHT = 0.9
+# The probability of a kidnap when a user asks for a search.
+KIDNAP_ON_REQUEST = 0.9
 # The whole map is searched while the robot is this likely to be in no place that is followed, or
 # while candidates that were too many to weigh hold this share of the odds.
 SEARCH_FROM = 0.75
@@ -118,10 +121,20 @@ class Tracker:
         self.requested: Region | bool = False
         """Where a search is due, which must end before the robot is called localized."""
         self.check_nearby = False
-        self.wait = self.failures = self.silence = self.age = 0
+        self.wait = 0
+        """Keyframes until the next search may start."""
+        self.failures = 0
+        """Searches since the robot was last localized."""
+        self.silence = 0
+        """Counts up at keyframes that do not fit the reported place, and down at those that do."""
+        self.age = 0
+        """Keyframes weighed since the robot could last have been carried off."""
         self.anchored = False
         """Whether the robot has been given a pose or been localized."""
-        self.confirmed = self.looked_afar = False
+        self.confirmed = False
+        """Whether the robot has been localized at the reported place."""
+        self.looked_afar = False
+        """Whether the last search went beyond the reported place's surroundings."""
         self.as_given = False
         """Whether the reported place is still the one that the robot was said to start in."""
         self.lasers = 1
@@ -150,7 +163,7 @@ class Tracker:
 
     def request_search(self, region: Region | bool) -> None:
         """Doubt the present places as after a kidnap, and look in a region or anywhere."""
-        self._doubt(GIVEN_IS_RIGHT)
+        self._doubt(KIDNAP_ON_REQUEST)
         self.requested = region
         self.failures = 0
         self.status = Status.LOST
@@ -338,7 +351,8 @@ class Tracker:
             return
         log_prior = -math.inf
         if area:
-            # The bias was fitted where no place was in the lead. One that fits is not charged it.
+            # The bias raises the candidates' odds, and was fitted on cold starts. So it applies
+            # only as far as the reported place has stopped fitting.
             bias = self.model.bias * (self.misfit if self.anchored else 1.0)
             # Each search that fails makes it likelier that the robot is not on this map at all.
             places = self.map.volume(region) / PLACE_VOLUME * (1 + self.failures)
@@ -359,7 +373,7 @@ class Tracker:
         patience = LONG_SILENCE if self._total() > ESTABLISHED else SHORT_SILENCE
         if lost or (self.silence > patience and not self.looked_afar):
             return self.allowed
-        return False if self.silence and self.silent > SILENT_FROM else None
+        return False if self.silence and self.misfit > SILENT_FROM else None
 
     def _reach(self) -> Array:
         """The covariance of where the robot is, if it is near the reported place at all."""

@@ -38,7 +38,8 @@ def last_map(
 
 def _map_topic(bag: Bag, options: BagOptions) -> str:
     # Costmaps and Nav2's filter masks have the type of a map, but do not show where walls are.
-    grids = [topic for topic in bag.topics(GRID) if "costmap" not in topic and "mask" not in topic]
+    grids = [topic for topic in bag.topics(GRID) if "costmap" not in topic]
+    grids = [topic for topic in grids if "mask" not in leaf(topic)]
     maps = [topic for topic in grids if leaf(topic) == "map"] or grids
     if len(maps) > 1 and all(leaf(topic) == "map" for topic in maps):
         maps = Namespaces(bag, scan_topics(bag, options)).closest(maps) or maps

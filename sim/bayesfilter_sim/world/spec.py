@@ -132,7 +132,8 @@ class WorldSpec(Section):
             return shared_world(1, None, corridor, robot.radius, self.ring)
         with within("floor"):
             tiles = None if self.floor is None else read_floor(self.floor, self.tile)
-        floor = tiles.floor if tiles else self._map(files)
+            drawn = tiles.floor if tiles else None
+        floor = drawn or self._map(files)
         assumed = self._assumed(floor, files)
         return shared_world(dimensions, floor, tiles, robot.radius, False, assumed)
 
