@@ -8,7 +8,7 @@ import numpy as np
 
 import bayesfilter as bf
 from bayesfilter.robot import Laser, Localizer, Mapper, OccupancyMap, PoseGrid
-from bayesfilter.robot.mapping.loops import best_offset
+from bayesfilter.robot.mapping.correlation import unique_fit
 from bayesfilter_sim.engine.runner import Run
 from bayesfilter_sim.scenario.catalog import bundled_scenarios
 
@@ -36,7 +36,7 @@ def _mapper() -> None:
         mapper.update((ahead, 0.0, 0.0), LASER(LASER.ranges((0.6 + ahead, 1.0, 0.0))))
     mapper.to_map()
     # Only a long loop sets off this search.
-    best_offset(np.ones((1, 4)), np.ones((1, 4)), 1.0, 0.1)
+    unique_fit(np.ones((1, 6)), np.ones((1, 6)), 1.0, 0.1)
 
 
 def _kalman_filters() -> None:

@@ -2,7 +2,8 @@
 
 Where the path since that visit is short, the graph's guess is good enough for ICP. Otherwise the
 last stretch of the path is searched for, in a window that grows with the path. Corridors look
-alike, so a place must stand out in the window, be found twice, and not strain the graph.
+alike, so a place must stand out in the window, be found twice, and neither strain the graph nor
+make the scans along the loop contradict each other.
 """
 
 import math
@@ -12,10 +13,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from bayesfilter._kernels.compiling import REORDER, kernel
 from bayesfilter.protocols import Array
-from bayesfilter.robot.mapping.pose_graph import PoseGraph
+from bayesfilter.robot.localization.update_gate import separation
+from bayesfilter.robot.mapping.agreement import shares_by_walls
+from bayesfilter.robot.mapping.correlation import APART, STRIDE, VIEW, unique_fit
+from bayesfilter.robot.mapping.occupancy_grid import OccupancyGrid, PosedScan
+from bayesfilter.robot.mapping.pose_graph import Constraint, PoseGraph, robust_cost
 from bayesfilter.robot.mapping.submaps import Submap, merge, placed
+from bayesfilter.robot.models.laser import Laser
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
 
 # A submap holds this many keyframes. Older ones belong to an earlier visit.
@@ -27,21 +32,26 @@ DRIFT, TURN_DRIFT = 0.03, 0.0008
 # After a path of up to this many metres, ICP needs no search.
 SHORT_PATH = 30.0
 GUESS_COV = np.diag([0.15, 0.15, 0.05]) ** 2
-# The least share of the points that must lie on the earlier visit's walls.
-LEAST_OVERLAP = 0.5
+# The least share of the points that must lie on the earlier visit's walls: of one scan, and of the
+# stretch that a search has found, whose older end may not have reached those walls.
+LEAST_OVERLAP, LEAST_FOUND = 0.5, 0.35
+# A closure counts as a path of this many metres.
+CLOSURE_PATH = 1.0
+# Besides at each loop, the graph is optimized when it has grown by this factor.
+GROWTH = 1.2
 # A search is made once in this many keyframes, and reaches at most this many metres.
 SEARCH_EVERY = 8
 WIDEST = 25.0
-# The steps of a search, in metres and radians, and the directions of walls that it tells apart.
-STRIDE, TURN = 0.25, 0.02
-FACINGS = 8
-# A search uses the points within this many metres of the robot.
-VIEW = 15.0
-# Poses this many metres apart are different places. The second best must score below this share.
-APART = 1.0
-RIVAL = 0.88
+# Headings within this many radians are the same.
+SAME_HEADING = 0.06
 # The most by which a closure may raise the graph's sum of squared Mahalanobis distances.
 MOST_STRAIN = 100.0
+# A fold puts walls where other keyframes saw open floor. One keyframe in SAMPLE_EVERY is checked.
+# A closure may lower the share of their points that lie on walls by MOST_SPOILT.
+SAMPLE_EVERY = 3
+MOST_SPOILT = 0.03
+# For this check, beams are taken to start at the robot's base.
+FROM_THE_BASE = Laser(None, 0.0, 0.0)([])
 
 
 class LoopCloser:
@@ -60,9 +70,10 @@ class LoopCloser:
         self._paths = np.empty(0)
         """The length of a path through the graph, from the newest keyframe to each."""
         self._travel = np.empty(0)
-        self._candidate: tuple[int, Pose] | None = None
-        """The last search's keyframe, and where it was found to be."""
+        """The same along the robot's own path."""
+        self._candidate: Constraint | None = None
         self._optimized = 0
+        """How many keyframes there were when the graph was last optimized."""
 
     def add(self, pose: Pose, surfels: Array, information: Array) -> None:
         """Add a keyframe at a tracked pose, with the information of the step to it."""
@@ -71,7 +82,7 @@ class LoopCloser:
         length = 0.0
         if node:
             step = relative(self.tracked[-1], pose)
-            length = math.hypot(step[0], step[1]) + 0.5 * abs(step[2]) + 1e-3
+            length = separation(STILL, step) + 1e-3  # A sparse matrix would lose a length of 0.
             graph.add(compose(graph.pose(node - 1), step))
             graph.relate(node - 1, node, step, information)
             self._links.append((node - 1, node, length))
@@ -89,16 +100,18 @@ class LoopCloser:
         return Submap(self.surfels[max(first, 0) : end])
 
     def optimize(self, tolerance: float = 0.05) -> Array:
+        """`PoseGraph.optimize`, by default only well enough to guess from."""
         self._optimized = len(self.tracked)
         return self.graph.optimize(tolerance=tolerance)
 
     def _gaps(self, node: int) -> Array:
-        """How far the view of each keyframe of an earlier visit is from that of `node`."""
+        """How far each keyframe of an earlier visit is from `node`."""
         earlier = self.graph.poses[: node - RECENT]
         x, y, _ = self.graph.pose(node)
         return np.asarray(np.sqrt((earlier[:, 0] - x) ** 2 + (earlier[:, 1] - y) ** 2))
 
     def _revisit(self, node: int, surfels: Array) -> None:
+        """Tie the newest keyframe to an earlier visit, if there was one."""
         gaps = self._gaps(node)
         if node % SEARCH_EVERY == 0:
             paths = self._paths[: len(gaps)]
@@ -108,7 +121,10 @@ class LoopCloser:
                 self._paths = dijkstra(links, directed=False, indices=node)
             unlinked = self._unlinked(gaps, self._paths[: len(gaps)])
             nearest = int(np.where(unlinked, gaps, np.inf).argmin())
-            if unlinked[nearest] and self._search(node, nearest):
+            closure = self._search(node, nearest) if unlinked[nearest] else None
+            if closure and self._is_confirmed(closure) and self._bend_to(closure):
+                self._link(closure)
+                self.loops += 1
                 return
         near = np.flatnonzero((gaps < NEARBY) & (self._paths[: len(gaps)] < SHORT_PATH))
         if len(near):
@@ -134,111 +150,82 @@ class LoopCloser:
         if match.overlap < LEAST_OVERLAP:
             return
         step = relative(self.tracked[earlier], match.pose)
-        self.graph.relate(earlier, node, step, match.information, robust=True)
-        self._link(earlier, node, step)
-        if node > 1.2 * self._optimized:
+        self._link(Constraint(earlier, node, step, match.information))
+        if node > GROWTH * self._optimized:
             self.optimize()
 
-    def _link(self, earlier: int, node: int, step: Pose) -> None:
-        self.graph.poses[node] = compose(self.graph.pose(earlier), step)
-        self._links.append((earlier, node, 1.0))
-        onward = self._travel - self._travel[earlier]
-        self._paths = np.minimum(self._paths, 1.0 + np.abs(onward))
+    def _link(self, closure: Constraint) -> None:
+        """Add a closure, and move the newest keyframe to meet it until the graph is optimized."""
+        self.graph.constraints.append(closure._replace(robust=True))
+        self.graph.poses[closure.end] = self._implied(closure)
+        self._links.append((closure.start, closure.end, CLOSURE_PATH))
+        onward = np.abs(self._travel - self._travel[closure.start])
+        self._paths = np.minimum(self._paths, CLOSURE_PATH + onward)
 
-    def _search(self, node: int, earlier: int) -> bool:
-        """Look for the last stretch of the path around an earlier keyframe, and close the loop."""
-        graph = self.graph
-        path = self._paths[earlier]
-        recent = np.concatenate(self.surfels[-RECENT:])
-        recent = placed(merge(recent, STRIDE)[0], relative(self.tracked[node], STILL))
+    def _search(self, node: int, earlier: int) -> Constraint | None:
+        """Where the last stretch of the path fits around an earlier keyframe, if in one place."""
+        recent = merge(np.concatenate(self.surfels[-RECENT:]), STRIDE)[0]
+        recent = placed(recent, relative(self.tracked[node], STILL))
         recent = recent[np.hypot(recent[:, 0], recent[:, 1]) < VIEW]
-        reach = min(APART + 1 + DRIFT * path, WIDEST)
+        path = self._paths[earlier]
+        reach = min(2 * APART + DRIFT * path, WIDEST)
         span = RECENT + int(2 * reach)
         first = max(earlier - span, 0)
-        submap = self.submap(first, min(earlier + span, node - RECENT))
+        end = min(earlier + span, node - RECENT)
+        submap = self.submap(first, end)
         guess = self._guess(node, earlier)
         walls = placed(submap.surfels, relative(guess, STILL))
-        offset, score, rival = best_offset(walls, recent, reach, 0.06 + TURN_DRIFT * path)
+        offset = unique_fit(walls, recent, reach, SAME_HEADING + TURN_DRIFT * path)
+        if offset is None:
+            return None
         match = submap.match(recent, compose(guess, offset), GUESS_COV)
-        if match.overlap < 0.35 or rival > RIVAL * score:
+        if match.overlap < LEAST_FOUND:
+            return None
+        nearest = min(
+            range(first, end), key=lambda k: math.dist(self.tracked[k][:2], match.pose[:2])
+        )
+        step = relative(self.tracked[nearest], match.pose)
+        return Constraint(nearest, node, step, match.information)
+
+    def _implied(self, closure: Constraint) -> Pose:
+        """Where a closure puts the newest keyframe."""
+        since = relative(self.tracked[closure.end], self.tracked[-1])
+        return compose(compose(self.graph.pose(closure.start), closure.step), since)
+
+    def _is_confirmed(self, closure: Constraint) -> bool:
+        """Whether the last search that found anything found the same."""
+        other, self._candidate = self._candidate, closure
+        if other is None or closure.end - other.end > 2 * RECENT:
             return False
-        around = np.array(self.tracked[first : min(earlier + span, node - RECENT)])
-        earlier = first + int(np.hypot(*(around[:, :2] - match.pose[:2]).T).argmin())
-        step = relative(self.tracked[earlier], match.pose)
-        found = compose(graph.pose(earlier), step)
-        candidate, self._candidate = self._candidate, (node, found)
-        if candidate is None or node - candidate[0] > 2 * RECENT:
+        confirmed = _same_place(self._implied(other), self._implied(closure))
+        self._candidate = None if confirmed else closure
+        return confirmed
+
+    def _bend_to(self, closure: Constraint) -> bool:
+        """Bend the graph to meet a closure, unless that does harm. Returns whether it is met."""
+        graph = self.graph
+        if _same_place(graph.pose(closure.end), self._implied(closure)):
+            return True
+        cost = robust_cost(self.optimize())
+        poses = graph.poses.copy()
+        agreement = self._agreement(closure)
+        graph.constraints.append(closure)
+        strain = robust_cost(self.optimize()) - cost
+        graph.constraints.pop()
+        if strain > MOST_STRAIN or self._agreement(closure) < agreement - MOST_SPOILT:
+            graph.poses[:] = poses
             return False
-        expected = compose(candidate[1], relative(self.tracked[candidate[0]], self.tracked[node]))
-        ahead, left, turn = relative(expected, found)
-        if math.hypot(ahead, left) > APART / 2 or abs(turn) > 0.06:
-            return False
-        self._candidate = None
-        small = math.hypot(offset[0], offset[1]) < APART / 2
-        if not small:
-            strain = robust_cost(self.optimize())
-            before = graph.poses.copy()
-            graph.relate(earlier, node, step, match.information)
-            strain = robust_cost(self.optimize()) - strain
-            graph.constraints.pop()
-            if strain > MOST_STRAIN:
-                graph.poses[:] = before
-                return False
-        graph.relate(earlier, node, step, match.information, robust=True)
-        self._link(earlier, node, step)
-        self.loops += 1
         return True
 
-
-def robust_cost(distances: Array) -> float:
-    return float(9 * np.log1p(distances / 9).sum())
-
-
-def best_offset(
-    walls: Array, surfels: Array, reach: float, turn: float
-) -> tuple[Pose, float, float]:
-    """The pose near the origin that puts most `surfels` on `walls` (Olson, 2009).
-
-    Also returns its score, from 0 to 1, and that of the best pose that is somewhere else.
-    """
-    steps = math.ceil(min(turn, math.pi) / TURN)
-    headings = TURN * np.arange(-steps, steps + 1)
-    cells = math.ceil(reach / STRIDE)
-    scores = _correlate(walls, surfels, cells, headings)
-    by_place = scores.max(axis=0) / (8 * max(len(surfels), 1))
-    row, column = np.unravel_index(by_place.argmax(), by_place.shape)
-    rows, columns = np.indices(by_place.shape)
-    elsewhere = np.hypot(rows - row, columns - column) * STRIDE >= APART
-    heading = headings[scores[:, row, column].argmax()]
-    offset = float((column - cells) * STRIDE), float((row - cells) * STRIDE), float(heading)
-    return offset, by_place[row, column], by_place[elsewhere].max()
+    def _agreement(self, closure: Constraint) -> float:
+        """The share of the points seen along a loop that lie on walls, at the graph's poses."""
+        scans = []
+        for node in range(max(closure.start - RECENT, 0), closure.end + 1, SAMPLE_EVERY):
+            points = placed(self.surfels[node], relative(self.tracked[node], STILL))[:, :2]
+            scans.append(PosedScan(FROM_THE_BASE, self.graph.pose(node), points))
+        return float(shares_by_walls(scans, OccupancyGrid(0.1, hit=0.6, miss=0.4)).mean())
 
 
-@kernel(fastmath=REORDER)
-def _correlate(walls: Array, surfels: Array, cells: int, headings: Array) -> NDArray[np.uint16]:
-    """Scores [heading, y, x] of shifts up to `cells` each way. A point on a wall scores 8."""
-    middle = cells + math.ceil(VIEW / STRIDE) + 2
-    image = np.zeros((FACINGS, 2 * middle, 2 * middle), np.uint8)
-    for s in range(len(walls)):
-        x, y = walls[s, 0] / STRIDE + middle, walls[s, 1] / STRIDE + middle
-        if not (1 <= x < 2 * middle - 1 and 1 <= y < 2 * middle - 1):
-            continue
-        facing = math.floor(math.atan2(walls[s, 3], walls[s, 2]) * FACINGS / math.tau)
-        for row in range(int(y) - 1, int(y) + 2):
-            for column in range(int(x) - 1, int(x) + 2):
-                score = int(max(8.9 - 4 * ((column + 0.5 - x) ** 2 + (row + 0.5 - y) ** 2), 0))
-                for layer in (facing % FACINGS, (facing + 1) % FACINGS):
-                    image[layer, row, column] = max(image[layer, row, column], score)
-    side = 2 * cells + 1
-    scores = np.zeros((len(headings), side, side), np.uint16)
-    for h in range(len(headings)):
-        points = placed(surfels, (0.0, 0.0, headings[h]))
-        for p in range(len(points)):
-            layer = round(math.atan2(points[p, 3], points[p, 2]) * FACINGS / math.tau) % FACINGS
-            left = int(points[p, 0] / STRIDE + middle) - cells
-            bottom = int(points[p, 1] / STRIDE + middle) - cells
-            for row in range(side):
-                source, target = image[layer, bottom + row, left:], scores[h, row]
-                for column in range(side):
-                    target[column] += source[column]
-    return scores
+def _same_place(a: Pose, b: Pose) -> bool:
+    ahead, left, turn = relative(a, b)
+    return math.hypot(ahead, left) < APART / 2 and abs(turn) < SAME_HEADING

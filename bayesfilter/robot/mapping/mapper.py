@@ -6,30 +6,48 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter.protocols import Array
-from bayesfilter.robot.localization.scan_odometry import ScanOdometry
+from bayesfilter.robot.localization.update_gate import separation
+from bayesfilter.robot.mapping.faults import Watch
+from bayesfilter.robot.mapping.front_end import FrontEnd
 from bayesfilter.robot.mapping.loops import RECENT, LoopCloser
 from bayesfilter.robot.mapping.occupancy_grid import OccupancyGrid, PosedScan
-from bayesfilter.robot.mapping.submaps import LONGEST, Submap, surfels_of
+from bayesfilter.robot.mapping.pose_graph import WORLD
+from bayesfilter.robot.mapping.submaps import LONGEST
 from bayesfilter.robot.maps.occupancy import OccupancyMap
-from bayesfilter.robot.models.beams import NO_SWEEP, Sweep, beam_ends
+from bayesfilter.robot.models.beams import Sweep, beam_ends
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, Pose, as_pose, compose, relative
 
-# Added to the covariance of scan odometry's steps, as a submap's match uses the same beams again.
-SLACK = np.diag([0.03, 0.03, 0.02]) ** 2
-NO_SURFELS = np.empty((0, 6))
-# Between keyframes, the scans that come this many updates after one are drawn too. So people who
-# pass a parked robot are seen to leave, while those who stand by it cannot outvote the whole run.
-DRAWN_AFTER = (0, 4, 8, 16, 32, 64, 128, 256)
+# A robot that is within this many metres of a keyframe has not moved.
+PARKED = 0.02
+# Of its scans there, one in REPEAT_EVERY is kept, up to this many.
+REPEAT_EVERY = 8
+MOST_REPEATS = 64
 
 
 class View(NamedTuple):
-    """A scan that the map is drawn from."""
+    """A keyframe's scan, which the map is drawn from."""
 
     update: int
+    node: int
     scan: Scan
     sweep: Sweep
+    repeats: list[Array]
+    """Its ranges, and those of later scans from the same spot."""
+
+    def repeat(self, update: int, node: int, scan: Scan) -> None:
+        """Consider keeping a later scan from the spot of keyframe `node`."""
+        due = update >= self.update + REPEAT_EVERY * len(self.repeats)
+        alike = scan.laser.name == self.scan.laser.name and len(scan.ranges) == len(self.repeats[0])
+        if due and alike and node == self.node and len(self.repeats) < MOST_REPEATS:
+            self.repeats.append(scan.ranges)
+
+    def hits(self) -> Array:
+        """Where beams end. Each has its median range, which leaves out people who walk past."""
+        ranges = np.sort(self.repeats, axis=0)[len(self.repeats) // 2]
+        ends = beam_ends(ranges, self.scan.directions, self.scan.laser.optics, self.sweep)
+        return ends[(ends[:, 2] > 0) & (ends[:, 2] < LONGEST), :2]
 
 
 class Mapper:
@@ -41,49 +59,36 @@ class Mapper:
     def __init__(self, odometry: Odometry | None = None) -> None:
         self.odometry = odometry or Odometry()
         self.closer = LoopCloser()
-        self._motion = ScanOdometry()
-        self._submap = Submap([NO_SURFELS])
-        self._wheels = STILL
-        self._keyframe_pose = STILL
-        """By scan odometry."""
-        self._since_keyframe = 0
+        self._front = FrontEnd()
         self._views: list[View] = []
-        self._steps: list[tuple[int, float, float, float]] = []
+        self._steps: list[tuple[int, Pose]] = []
         """For each update, the last keyframe and the step from it."""
+        self._watch = Watch()
 
     def update(
         self, odometry: ArrayLike | None, scan: Scan | None = None, *, stamp: float | None = None
     ) -> Pose:
         """Take the odometry pose, if there is one, and a scan. Returns the robot's pose."""
-        wheels = self._wheels = self._wheels if odometry is None else as_pose("odometry", odometry)
-        motion = self._motion
-        motion.note_time(wheels, stamp, scan)
-        keyframe = None
-        surfels = NO_SURFELS
-        sweep = NO_SWEEP
-        if scan is not None:
-            if not motion.may_skip(wheels, scan):
-                keyframe = motion.observe(wheels, scan, self.odometry)
-            sweep = motion.lasers[scan.laser.name].last_sweep
-            surfels = surfels_of(scan.ranges, scan.directions, scan.laser.optics, sweep)
-        if keyframe is None and (scan is None or motion.is_coasting):
-            keyframe = motion.coast(wheels, self.odometry)
-        now = keyframe.pose if keyframe else compose(motion.pose, motion.since(wheels))
-        step = relative(self._keyframe_pose, now)
-        cov = SLACK + (keyframe.step_cov if keyframe else motion.pending_cov(self.odometry))
+        wheels = None if odometry is None else as_pose("odometry", odometry)
+        if not isinstance(scan, Scan | None):
+            raise ValueError(f"scan must come from laser(ranges), but is {type(scan).__name__}")
+        pose, lag, surfels, sweep, information = self._front.update(
+            wheels, scan, stamp, self.odometry
+        )
         tracked = self.closer.tracked
-        last = tracked[-1] if tracked else STILL
-        match = self._submap.match(surfels, compose(last, step), cov, step[2])
-        if keyframe:
-            self._keyframe_pose = now
-            self.closer.add(match.pose, surfels, match.information + np.linalg.inv(cov))
-            self._submap = self.closer.submap(len(tracked) - RECENT, len(tracked))
-        self._since_keyframe = 0 if keyframe else self._since_keyframe + 1
-        if scan is not None and len(surfels) and self._since_keyframe in DRAWN_AFTER:
-            self._views.append(View(len(self._steps), scan, sweep))
-        step = STILL if keyframe else relative(last, match.pose)
+        if information is not None:
+            self.closer.add(pose, surfels, information)
+            self._front.submap = self.closer.submap(len(tracked) - RECENT, len(tracked))
         node = len(tracked) - 1
-        self._steps.append((node, *step))
+        step = relative(tracked[node], pose) if tracked else pose
+        if scan is not None and len(surfels):
+            if information is not None:
+                self._views.append(View(len(self._steps), node, scan, sweep, [scan.ranges]))
+            elif self._views and separation(STILL, step) < PARKED:
+                self._views[-1].repeat(len(self._steps), node, scan)
+        self._watch.note(len(self._steps), self._front)
+        step = compose(step, lag)
+        self._steps.append((node, step))
         return compose(self.closer.graph.pose(node), step) if tracked else step
 
     def optimize(self) -> None:
@@ -93,9 +98,8 @@ class Mapper:
     @property
     def poses(self) -> Array:
         """The pose at each update so far, (N, 3), as now believed."""
-        bases = [*self.closer.graph.poses.tolist(), STILL]
-        poses = [compose(bases[node], (x, y, turn)) for node, x, y, turn in self._steps]
-        return np.array(poses).reshape(-1, 3)
+        bases = self._keyframe_poses()
+        return np.array([compose(bases[node], step) for node, step in self._steps]).reshape(-1, 3)
 
     @property
     def keyframes(self) -> list[int]:
@@ -105,14 +109,19 @@ class Mapper:
 
     def posed_scans(self) -> list[PosedScan]:
         """The scans to draw a map from, corrected for motion, at the poses now believed."""
-        poses = self.poses
-        posed = []
-        for update, scan, sweep in self._views:
-            ends = beam_ends(scan.ranges, scan.directions, scan.laser.optics, sweep)
-            hits = ends[(ends[:, 2] > 0) & (ends[:, 2] < LONGEST), :2]
-            posed.append(PosedScan(scan, poses[update], hits))
-        return posed
+        bases = self._keyframe_poses()
+        return [PosedScan(view.scan, bases[view.node], view.hits()) for view in self._views]
 
     def to_map(self, resolution: float = 0.05) -> OccupancyMap:
         """The map so far, drawn anew, with cells of `resolution` metres."""
         return OccupancyGrid(resolution).innovate_all(self.posed_scans()).to_map()
+
+    def fault(self) -> str | None:
+        """Why the map cannot be trusted, if the scans show a reason. This draws a map."""
+        anchored = any(each.start == WORLD for each in self.closer.graph.constraints)
+        updates = [view.update for view in self._views]
+        return self._watch.fault(self._front, self.posed_scans(), updates, anchored)
+
+    def _keyframe_poses(self) -> list[Pose]:
+        """The origin comes last, as node -1, for updates before the first keyframe."""
+        return [*map(tuple, self.closer.graph.poses.tolist()), STILL]

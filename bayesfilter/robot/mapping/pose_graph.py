@@ -112,6 +112,11 @@ class PoseGraph:
             self.poses[first_free:] -= change.reshape(-1, 3)
 
 
+def robust_cost(distances: Array) -> float:
+    """The sum of squared Mahalanobis distances, in which large ones count for less."""
+    return float(HALF_WEIGHT * np.log1p(distances / HALF_WEIGHT).sum())
+
+
 def _linearize(starts: Array, ends: Array, measured: Array) -> tuple[Array, Array]:
     """Each constraint's error (N, 3), and its Jacobian (N, 3, 6) by the start and the end.
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesfilter.errors import BadFile
 from bayesfilter.output import blaming, replacing
 from bayesfilter.robot import Localizer, LoggedScan, Mapper, OccupancyGrid, OccupancyMap, Trajectory
 from bayesfilter.robot.logs.tum import tum_line
@@ -54,6 +55,8 @@ def build_map(job: Job, scans: Iterator[LoggedScan]) -> str:
         if job.old:
             anchor(mapper, [step.estimate for step in steps])
             path = path._replace(poses=mapper.poses)
+        if fault := mapper.fault():
+            raise BadFile(f"{job.logs[0]} cannot be mapped: {fault}")
         changes = refreshed(old, mapper.posed_scans()) if job.old else None
         floor = changes.floor if changes else grid.innovate_all(mapper.posed_scans()).to_map()
         if job.poses:

@@ -1,0 +1,140 @@
+"""Following the robot from scan to scan, by matching each to the last keyframes' submap."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesfilter.protocols import Array
+from bayesfilter.robot.localization.scan_odometry import COVERED, ScanOdometry
+from bayesfilter.robot.localization.update_gate import NEW_VIEW, separation
+from bayesfilter.robot.mapping.submaps import CELL, Match, Submap, surfels_of
+from bayesfilter.robot.models.beams import NO_SWEEP, Sweep
+from bayesfilter.robot.models.laser import Scan
+from bayesfilter.robot.models.odometry import Odometry
+from bayesfilter.robot.poses import STILL, Pose, compose, relative
+
+# Added to the covariance of scan odometry's steps, as a submap's match uses the same beams again.
+SLACK = np.diag([0.03, 0.03, 0.02]) ** 2
+# Without wheels, the covariance of a step about that at a steady speed.
+UNSTEADY = np.diag([0.1, 0.1, 0.1]) ** 2
+# The share of each step that goes into that speed.
+SPEED_RATE = 0.3
+# Scan odometry's step is believed instead if it improves the overlap by this much.
+BETTER = 0.05
+# A surface faces a direction if their cosine is above FACING.
+FACING = 0.5
+# After this much motion a keyframe is made, even if scan odometry has seen less and makes none.
+OVERDUE = 1.5 * NEW_VIEW
+# The view has broken if a kidnap is this likely, and the overlap with the submap is below
+# OTHER_VIEW. It is whole again once a scan overlaps that submap by SAME_VIEW.
+LIKELY_KIDNAP = 0.5
+OTHER_VIEW, SAME_VIEW = 0.5, 0.7
+NO_SURFELS = np.empty((0, 6))
+
+
+class Tracked(NamedTuple):
+    """One update's outcome."""
+
+    pose: Pose
+    """At the scan's first beam."""
+    lag: Pose
+    """The step from there to the update's odometry, if the laser's clock is off."""
+    surfels: Array
+    sweep: Sweep
+    information: Array | None
+    """Of the step from the last keyframe, if this is the next."""
+
+
+class FrontEnd:
+    """The robot's pose in a frame that drifts slowly. Renew `submap` after each keyframe."""
+
+    def __init__(self) -> None:
+        self.motion = ScanOdometry()
+        self.submap = Submap([NO_SURFELS])
+        self.blind = 0
+        """For how many scans neither wheels nor walls have shown how far the robot moves."""
+        self.had_wheels = False
+        self.before_break: Submap | None = None
+        """The submap from before the view broke, until a scan fits it again."""
+        self._wheels = STILL
+        self._pose = self._keyframe = STILL
+        self._odometry = self._keyframe_odometry = STILL
+        """Those two poses by scan odometry."""
+        self._speed = 0j
+        """Ahead and left, in metres for each update."""
+
+    def update(
+        self, odometry: Pose | None, scan: Scan | None, stamp: float | None, model: Odometry
+    ) -> Tracked:
+        """Follow the robot to the next odometry pose and scan, of which either may be missing."""
+        wheels = self._wheels = odometry or self._wheels
+        has_wheels = odometry is not None and odometry[:2] != (0, 0)  # A gyro stays at (0, 0).
+        if scan is not None and not (scan.ranges > COVERED).any():
+            scan = None
+        motion = self.motion
+        motion.note_time(wheels, stamp, scan)
+        keyframe = None
+        surfels = NO_SURFELS
+        sweep = NO_SWEEP
+        skipped = scan is not None and motion.may_skip(wheels, scan)
+        if scan is not None:
+            keyframe = None if skipped else motion.observe(wheels, scan, model)
+            sweep = motion.lasers[scan.laser.name].last_sweep
+            if not has_wheels:
+                # Scan odometry's own speed would feed back into the next match, and oscillate.
+                sweep = (0.0, 0.0, sweep[2], sweep[3])
+            surfels = surfels_of(scan.ranges, scan.directions, scan.laser.optics, sweep)
+        if keyframe is None and (scan is None or motion.step_cov is None):
+            keyframe = motion.coast(wheels, model)
+        lag = STILL if skipped else motion.since(wheels)
+        now = compose(motion.pose, motion.since(wheels)) if skipped else motion.pose
+
+        if has_wheels:
+            step = relative(self._keyframe_odometry, now)
+            cov = SLACK + (keyframe.step_cov if keyframe else motion.pending_cov(model))
+            match = self.submap.match(surfels, compose(self._keyframe, step), cov, step[2])
+            self.blind = 0
+            self.had_wheels = True
+        else:
+            cov = UNSTEADY
+            match = self._match_without_wheels(surfels, relative(self._odometry, now))
+        self._watch_view(surfels, match, keyframe.kidnap if keyframe else 0.0)
+
+        ahead, left, _ = relative(self._pose, match.pose)
+        self._speed += SPEED_RATE * (complex(ahead, left) - self._speed)
+        self._pose = match.pose
+        self._odometry = now
+        if keyframe is None and separation(self._keyframe, match.pose) < OVERDUE:
+            return Tracked(match.pose, lag, surfels, sweep, None)
+        self._keyframe = match.pose
+        self._keyframe_odometry = now
+        return Tracked(match.pose, lag, surfels, sweep, match.information + np.linalg.inv(cov))
+
+    def _match_without_wheels(self, surfels: Array, step: Pose) -> Match:
+        """Prefer a steady speed: it holds on to a corridor's few features, which `step` loses."""
+        steady = self._speed.real, self._speed.imag, step[2]
+        match, other = (
+            self.submap.match(surfels, compose(self._pose, each), UNSTEADY)
+            for each in (steady, step)
+        )
+        if other.overlap > match.overlap + BETTER:
+            match = other
+        self.blind = self.blind + 1 if _is_blind(surfels) else 0
+        return match
+
+    def _watch_view(self, surfels: Array, match: Match, kidnap: float) -> None:
+        """Tell a kidnap from someone who steps in front of the laser, and then steps away."""
+        if self.before_break is None:
+            if kidnap > LIKELY_KIDNAP and match.overlap < OTHER_VIEW:
+                self.before_break = self.submap
+        else:
+            earlier = self.before_break.match(surfels, match.pose, SLACK)
+            if earlier.overlap >= SAME_VIEW and separation(earlier.pose, match.pose) < CELL:
+                self.before_break = None
+
+
+def _is_blind(surfels: Array) -> bool:
+    """Whether there is a direction of travel that no surface faces."""
+    normals = surfels[surfels[:, 5] > 0, 2:4]
+    weakest = np.linalg.eigh(normals.T @ normals)[1][:, 0]
+    return not (np.abs(normals @ weakest) > FACING).any()

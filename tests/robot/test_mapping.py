@@ -1,0 +1,228 @@
+import copy
+import math
+
+import numpy as np
+import pytest
+from scipy import ndimage, optimize
+
+from bayesfilter.robot import Laser, Mapper, OccupancyMap
+from bayesfilter.robot.mapping.pose_graph import WORLD, PoseGraph
+from bayesfilter.robot.poses import compose, relative
+from robot.rooms import FLAT, TOUR, draw, lidar, odometry_along, path
+
+
+def scans_along(laser, poses, people=lambda k: None):
+    rng = np.random.default_rng(1)
+    return [
+        laser(laser.ranges(pose, people(k)) + rng.normal(0, 0.01, laser.beams))
+        for k, pose in enumerate(poses)
+    ]
+
+
+def mapped(scans, odometry):
+    mapper = Mapper()
+    for at, scan in zip(odometry, scans, strict=True):
+        mapper.update(at, scan)
+    mapper.optimize()
+    return mapper
+
+
+def misses(mapper, poses):
+    """How far each pose is from the truth, in metres."""
+    truth = np.array([relative(poses[0], pose) for pose in poses])
+    return np.hypot(*(mapper.poses - truth)[:, :2].T)
+
+
+def false_walls(mapper, floor, start):
+    """How many of the map's walls are over 0.15 m from a true one."""
+    drawn = mapper.to_map()
+    walls = np.column_stack(drawn.to_world(*np.nonzero(drawn.walls)))
+    assert len(walls) > 200
+    x, y, _ = np.transpose([compose(start, (*wall, 0.0)) for wall in walls])
+    gaps = ndimage.distance_transform_edt(~floor.walls) * floor.resolution
+    return int((ndimage.map_coordinates(gaps, floor.to_cell(x, y), order=0) > 0.15).sum())
+
+
+def carved(width, height, boxes):
+    """Solid rock, with boxes (left, bottom, right, top) cut out of it."""
+    cells = np.full((round(height * 20), round(width * 20)), 100)
+    for left, bottom, right, top in np.rint(20 * np.array(boxes)).astype(int):
+        cells[bottom:top, left:right] = 0
+    return OccupancyMap(cells, 0.05)
+
+
+def test_the_graph_finds_the_least_squares_poses():
+    rng = np.random.default_rng(0)
+    truth = [(3 * math.cos(a), 3 * math.sin(a), a + 1.5) for a in np.arange(8) * math.tau / 8]
+    graph = PoseGraph()
+    for pose in truth:
+        graph.add(pose + rng.normal(0, 0.2, 3))
+    for start, end in [(WORLD, 2), (0, 4), *((k, (k + 1) % 8) for k in range(8))]:
+        step = truth[end] if start == WORLD else relative(truth[start], truth[end])
+        root = rng.normal(0, 1, (3, 3)) + 4 * np.eye(3)
+        graph.relate(start, end, tuple(step + rng.normal(0, 0.1, 3)), root.T @ root)
+
+    def residuals(flat):
+        poses = [*flat.reshape(-1, 3), (0, 0, 0)]
+        return np.concatenate(
+            [
+                np.linalg.cholesky(information).T @ relative(step, relative(poses[a], poses[b]))
+                for a, b, step, information, _ in graph.constraints
+            ]
+        )
+
+    best = optimize.least_squares(residuals, graph.poses.flatten(), xtol=1e-12, ftol=1e-12)
+    assert graph.optimize(tolerance=1e-8).sum() == pytest.approx(2 * best.cost)
+    assert graph.poses.ravel() == pytest.approx(best.x, abs=1e-5)
+
+
+def test_an_anchors_information_is_along_the_worlds_axes():
+    graph = PoseGraph()
+    graph.add((0, 0, 1))
+    graph.anchor(0, (1, 5, 1), np.diag([1.0, 0, 1]))
+    graph.anchor(0, (7, 2, 1), np.diag([0, 1.0, 1]))
+    graph.optimize()
+    assert graph.pose(0) == pytest.approx((1, 2, 1), abs=1e-5)
+
+
+@pytest.mark.parametrize(("robust", "length"), [(True, 9.0), (False, 0.9)])
+def test_a_false_constraint_folds_the_graph_unless_it_is_robust(robust, length):
+    graph = PoseGraph()
+    for k in range(10):
+        graph.add((k, 0, 0))
+    for k in range(9):
+        graph.relate(k, k + 1, (1, 0, 0), 1e4 * np.eye(3))
+    graph.relate(0, 9, (0, 0, 0), 1e4 * np.eye(3), robust)
+    graph.optimize()
+    assert graph.poses[[0, 9], 0] == pytest.approx([0, length], abs=0.01)
+
+
+@pytest.mark.parametrize("source", ["wheels", "gyro", "scans"])
+@pytest.mark.parametrize("mounting", [{}, {"mount": (0.2, 0.1, 2.0), "upside_down": True}])
+def test_a_flat_is_mapped(source, mounting):
+    floor = draw(FLAT)
+    wheels = odometry_along(TOUR)
+    odometry = {
+        "wheels": wheels,
+        "gyro": [(0, 0, heading) for _, _, heading in wheels],
+        "scans": [None] * len(TOUR),
+    }
+    mapper = mapped(scans_along(lidar(floor, **mounting), TOUR), odometry[source])
+    assert misses(mapper, TOUR).max() < 0.04
+    assert false_walls(mapper, floor, TOUR[0]) == 0
+    assert mapper.fault() is None
+
+
+@pytest.mark.parametrize("poses", [TOUR, [(4.0, 3.5, 0.0)] * 300], ids=["driving", "parked"])
+def test_people_leave_no_walls(poses):
+    def people(k):
+        return [
+            (6.5 + 2 * math.sin(k / 25), 2.95 + 0.1 * math.cos(k / 9), 0.15),
+            (2.5, 4.5 + 0.7 * math.sin(k / 15), 0.2),
+        ]
+
+    floor = draw(FLAT)
+    mapper = mapped(scans_along(lidar(floor, 360), poses, people), odometry_along(poses))
+    assert misses(mapper, poses).max() < 0.04
+    assert false_walls(mapper, floor, poses[0]) == 0
+    assert mapper.fault() is None
+
+
+def test_a_loop_is_closed_after_wheels_have_drifted_in_a_bare_corridor():
+    ring = [(1, 1, 33, 3), (1, 11, 33, 13), (1, 1, 3, 13), (31, 1, 33, 13)]
+    floor = carved(34, 14, [*ring, (4, 3, 5, 4), (7, 0.5, 9, 1), (0.3, 5, 1, 6)])
+    poses = path((2, 2), (32, 2), (32, 12), (2, 12), (2, 2), (14, 2), step=0.15)
+
+    def overstated_on_the_way_back(k, step):
+        return step[0] * (1.06 if poses[k][1] > 11 else 1), *step[1:]
+
+    scans = scans_along(lidar(floor, range_max=4), poses)
+    mapper = mapped(scans, odometry_along(poses, overstated_on_the_way_back))
+    assert math.dist(mapper.closer.tracked[-1][:2], (12, 0)) > 0.8
+    assert mapper.closer.loops == 1
+    assert misses(mapper, poses)[-60:].max() < 0.15
+
+
+def aisles(length, pitch):
+    """A serpentine drive through four aisles that are alike to the last alcove."""
+    boxes, corners = [], []
+    for k in range(4):
+        y = 2 + k * pitch
+        boxes += [(1, y - 0.7, length + 3, y + 0.7)]
+        boxes += [
+            (x, y - 1, x + 0.4 + x % 3 / 3, y) for x in (4, 6, 11, 13, 19, 22, 29) if x < length
+        ]
+        ends = [(2, y), (length + 2, y)][:: -1 if k % 2 else 1]
+        boxes += [(ends[1][0] - 1, y, ends[1][0] + 1, y + pitch)]
+        corners += ends
+    return carved(length + 4, 3 + 4 * pitch, boxes), path(*corners, step=0.15)
+
+
+@pytest.mark.parametrize(("length", "pitch"), [(15, 2), (30, 2), (30, 3)])
+def test_aisles_that_look_alike_do_not_fold_the_map(length, pitch):
+    floor, poses = aisles(length, pitch)
+    mapper = mapped(scans_along(lidar(floor, range_max=8), poses), odometry_along(poses))
+    assert misses(mapper, poses).max() < 0.4
+    assert mapper.closer.loops == 0
+
+
+def test_a_copy_goes_on_by_itself_and_the_map_can_be_asked_for_at_any_time():
+    scans, odometry = scans_along(lidar(draw(FLAT)), TOUR), odometry_along(TOUR)
+    mapper = Mapper()
+    assert mapper.poses.shape == (0, 3)
+    assert not mapper.to_map().walls.any()
+    for at, scan in zip(odometry[:100], scans, strict=False):
+        mapper.update(at, scan)
+    early = mapper.to_map()
+    twin = copy.deepcopy(mapper)
+    for at, scan in zip(odometry[100:], scans[100:], strict=True):
+        last = twin.update(at, scan)
+    assert last == pytest.approx(relative(TOUR[0], TOUR[-1]), abs=0.04)
+    assert mapper.to_map().matches(early)
+    assert twin.to_map().free.sum() > early.free.sum()
+
+
+def test_missing_scans_and_a_covered_laser_are_bridged():
+    laser = lidar(draw(FLAT))
+    scans = scans_along(laser, TOUR)
+    scans[:5] = [None] * 5
+    scans[70:90] = [None] * 20
+    scans[130:136] = [laser(np.full(180, 0.2 + k / 1000)) for k in range(6)]
+    mapper = mapped(scans, odometry_along(TOUR))
+    assert misses(mapper, TOUR).max() < 0.08
+    assert mapper.fault() is None
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda scan, rng: scan.laser(np.full(180, np.inf)), "no scan has a beam that hit"),
+        (lambda scan, rng: scan.laser(np.linspace(2, 3, 180)), "is frozen"),
+        (lambda scan, rng: scan.laser(scan.ranges[::-1]), "mirror image"),
+        (lambda scan, rng: scan.laser(rng.uniform(1, 8, 180)), "do not agree"),
+        (
+            lambda scan, rng: Laser(None, -math.pi, math.tau / 12)(scan.ranges[::15]),
+            "degrees apart",
+        ),
+    ],
+)
+def test_a_faulty_laser_is_named(spoil, cause):
+    rng = np.random.default_rng(0)
+    scans = [spoil(scan, rng) for scan in scans_along(lidar(draw(FLAT)), TOUR)]
+    assert cause in mapped(scans, odometry_along(TOUR)).fault()
+
+
+def test_a_kidnap_is_named_with_its_scan():
+    poses = TOUR[:100] + path((1.0, 1.0), (3.5, 1.0))
+    odometry = odometry_along(poses, lambda k, step: (0, 0, 0) if k == 99 else step)
+    mapper = mapped(scans_along(lidar(draw(FLAT)), poses), odometry)
+    assert "at scan 101: the robot was carried off" in mapper.fault()
+
+
+def test_a_bare_corridor_needs_wheels():
+    poses = path((8, 2), (16, 2))
+    scans = scans_along(lidar(carved(24, 4, [(1, 1, 23, 3)]), range_max=4), poses)
+    assert "nothing shows how far" in mapped(scans, [None] * len(poses)).fault()
+    mapper = mapped(scans, odometry_along(poses))
+    assert mapper.fault() is None
+    assert misses(mapper, poses).max() < 0.1
