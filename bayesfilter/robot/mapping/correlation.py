@@ -30,7 +30,7 @@ def unique_fit(walls: Array, surfels: Array, reach: float, turn: float) -> Pose 
     It is within `reach` metres and `turn` radians of the origin.
     """
     steps = math.ceil(min(turn, math.pi) / TURN)
-    headings = TURN * np.arange(-steps, steps + 1)
+    headings = np.linspace(-steps * TURN, steps * TURN, 2 * steps + 1)
     cells = math.ceil(reach / STRIDE)
     scores = _correlate(walls, surfels, cells, headings)
     by_place = scores.max(axis=0)

@@ -7,15 +7,13 @@ from bayesfilter.robot.localization import diagnostics
 from bayesfilter.robot.localization.scan_odometry import SPARSE
 from bayesfilter.robot.mapping.agreement import shares_by_walls
 from bayesfilter.robot.mapping.front_end import FrontEnd
-from bayesfilter.robot.mapping.occupancy_grid import OccupancyGrid, PosedScan
+from bayesfilter.robot.mapping.occupancy_grid import PosedScan
 
 # After this many blind scans in a row, the distance that they cover is a guess.
 MOST_BLIND = 40
-# Scans are checked on a map with cells of this many metres.
-CELL = 0.08
 # The least share of the points that lie by a wall: in the whole run, and in each STRETCH of scans.
 FITS, FITS_LOCALLY = 0.75, 0.45
-STRETCH = 20
+STRETCH = 40
 
 
 class Watch:
@@ -62,7 +60,7 @@ class Watch:
                 f"from scan {self._blind_at + 1:,} on, nothing shows how far the robot moves:"
                 " there is no wheel odometry, and the laser sees only bare walls or open space"
             )
-        shares = shares_by_walls(scans, OccupancyGrid(CELL))
+        shares = shares_by_walls(scans)
         if shares.mean() < FITS:
             return (
                 f"the scans do not agree with each other: only {shares.mean():.0%} of their points"

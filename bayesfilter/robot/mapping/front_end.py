@@ -26,9 +26,9 @@ FACING = 0.5
 # After this much motion a keyframe is made, even if scan odometry has seen less and makes none.
 OVERDUE = 1.5 * NEW_VIEW
 # The view has broken if a kidnap is this likely, and the overlap with the submap is below
-# OTHER_VIEW. It is whole again once a scan overlaps that submap by SAME_VIEW.
+# OTHER_VIEW. It is whole again once that submap explains SAME_VIEW of what the newest does.
 LIKELY_KIDNAP = 0.5
-OTHER_VIEW, SAME_VIEW = 0.5, 0.7
+OTHER_VIEW, SAME_VIEW = 0.5, 0.85
 NO_SURFELS = np.empty((0, 6))
 
 
@@ -129,7 +129,8 @@ class FrontEnd:
                 self.before_break = self.submap
         else:
             earlier = self.before_break.match(surfels, match.pose, SLACK)
-            if earlier.overlap >= SAME_VIEW and separation(earlier.pose, match.pose) < CELL:
+            fits = earlier.overlap >= max(OTHER_VIEW, SAME_VIEW * match.overlap)
+            if fits and separation(earlier.pose, match.pose) < CELL:
                 self.before_break = None
 
 

@@ -17,7 +17,7 @@ from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.update_gate import separation
 from bayesfilter.robot.mapping.agreement import shares_by_walls
 from bayesfilter.robot.mapping.correlation import APART, STRIDE, VIEW, unique_fit
-from bayesfilter.robot.mapping.occupancy_grid import OccupancyGrid, PosedScan
+from bayesfilter.robot.mapping.occupancy_grid import PosedScan
 from bayesfilter.robot.mapping.pose_graph import Constraint, PoseGraph, robust_cost
 from bayesfilter.robot.mapping.submaps import Submap, merge, placed
 from bayesfilter.robot.models.laser import Laser
@@ -32,9 +32,11 @@ DRIFT, TURN_DRIFT = 0.03, 0.0008
 # After a path of up to this many metres, ICP needs no search.
 SHORT_PATH = 30.0
 GUESS_COV = np.diag([0.15, 0.15, 0.05]) ** 2
+# ICP has run off to other walls if it ends beyond this squared Mahalanobis distance from its guess.
+GATE = 11.3
 # The least share of the points that must lie on the earlier visit's walls: of one scan, and of the
 # stretch that a search has found, whose older end may not have reached those walls.
-LEAST_OVERLAP, LEAST_FOUND = 0.5, 0.35
+LEAST_OVERLAP, LEAST_FOUND = 0.6, 0.35
 # A closure counts as a path of this many metres.
 CLOSURE_PATH = 1.0
 # Besides at each loop, the graph is optimized when it has grown by this factor.
@@ -118,7 +120,7 @@ class LoopCloser:
             if self._unlinked(gaps, paths).any():
                 starts, ends, lengths = zip(*self._links, strict=True)
                 links = sparse.csr_matrix((lengths, (starts, ends)), shape=(node + 1, node + 1))
-                self._paths = dijkstra(links, directed=False, indices=node)
+                self._paths = dijkstra(links, directed=False, indices=[node])[0]
             unlinked = self._unlinked(gaps, self._paths[: len(gaps)])
             nearest = int(np.where(unlinked, gaps, np.inf).argmin())
             closure = self._search(node, nearest) if unlinked[nearest] else None
@@ -146,8 +148,10 @@ class LoopCloser:
     def _follow(self, node: int, earlier: int, surfels: Array) -> None:
         """Tie a keyframe to an earlier one that it is known to be near."""
         submap = self.submap(earlier - RECENT // 2, min(earlier + RECENT // 2, node - RECENT))
-        match = submap.match(surfels, self._guess(node, earlier), GUESS_COV)
-        if match.overlap < LEAST_OVERLAP:
+        guess = self._guess(node, earlier)
+        match = submap.match(surfels, guess, GUESS_COV)
+        surprise = np.square(relative(guess, match.pose)) @ (1 / GUESS_COV.diagonal())
+        if match.overlap < LEAST_OVERLAP or surprise > GATE:
             return
         step = relative(self.tracked[earlier], match.pose)
         self._link(Constraint(earlier, node, step, match.information))
@@ -223,7 +227,7 @@ class LoopCloser:
         for node in range(max(closure.start - RECENT, 0), closure.end + 1, SAMPLE_EVERY):
             points = placed(self.surfels[node], relative(self.tracked[node], STILL))[:, :2]
             scans.append(PosedScan(FROM_THE_BASE, self.graph.pose(node), points))
-        return float(shares_by_walls(scans, OccupancyGrid(0.1, hit=0.6, miss=0.4)).mean())
+        return float(shares_by_walls(scans).mean())
 
 
 def _same_place(a: Pose, b: Pose) -> bool:

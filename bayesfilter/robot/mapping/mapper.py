@@ -1,5 +1,6 @@
 """Simultaneous localization and mapping: scans in, poses and an occupancy map out."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, Pose, as_pose, compose, relative
 
-# A robot that is within this many metres of a keyframe has not moved.
+# Besides keyframes, a scan is drawn after this much motion. Below PARKED, the robot has not moved.
+DRAW_EVERY = 0.18
 PARKED = 0.02
 # Of its scans there, one in REPEAT_EVERY is kept, up to this many.
 REPEAT_EVERY = 8
@@ -27,20 +29,22 @@ MOST_REPEATS = 64
 
 
 class View(NamedTuple):
-    """A keyframe's scan, which the map is drawn from."""
+    """A scan that the map is drawn from."""
 
     update: int
     node: int
+    step: Pose
+    """From that node's keyframe."""
     scan: Scan
     sweep: Sweep
     repeats: list[Array]
     """Its ranges, and those of later scans from the same spot."""
 
-    def repeat(self, update: int, node: int, scan: Scan) -> None:
-        """Consider keeping a later scan from the spot of keyframe `node`."""
+    def repeat(self, update: int, scan: Scan) -> None:
+        """Consider keeping a later scan from the same spot."""
         due = update >= self.update + REPEAT_EVERY * len(self.repeats)
         alike = scan.laser.name == self.scan.laser.name and len(scan.ranges) == len(self.repeats[0])
-        if due and alike and node == self.node and len(self.repeats) < MOST_REPEATS:
+        if due and alike and len(self.repeats) < MOST_REPEATS:
             self.repeats.append(scan.ranges)
 
     def hits(self) -> Array:
@@ -61,6 +65,7 @@ class Mapper:
         self.closer = LoopCloser()
         self._front = FrontEnd()
         self._views: list[View] = []
+        self._viewed_from = STILL
         self._steps: list[tuple[int, Pose]] = []
         """For each update, the last keyframe and the step from it."""
         self._watch = Watch()
@@ -82,10 +87,12 @@ class Mapper:
         node = len(tracked) - 1
         step = relative(tracked[node], pose) if tracked else pose
         if scan is not None and len(surfels):
-            if information is not None:
-                self._views.append(View(len(self._steps), node, scan, sweep, [scan.ranges]))
-            elif self._views and separation(STILL, step) < PARKED:
-                self._views[-1].repeat(len(self._steps), node, scan)
+            moved = separation(self._viewed_from, pose) if self._views else math.inf
+            if information is not None or moved > DRAW_EVERY:
+                self._views.append(View(len(self._steps), node, step, scan, sweep, [scan.ranges]))
+                self._viewed_from = pose
+            elif moved < PARKED:
+                self._views[-1].repeat(len(self._steps), scan)
         self._watch.note(len(self._steps), self._front)
         step = compose(step, lag)
         self._steps.append((node, step))
@@ -110,7 +117,10 @@ class Mapper:
     def posed_scans(self) -> list[PosedScan]:
         """The scans to draw a map from, corrected for motion, at the poses now believed."""
         bases = self._keyframe_poses()
-        return [PosedScan(view.scan, bases[view.node], view.hits()) for view in self._views]
+        return [
+            PosedScan(view.scan, compose(bases[view.node], view.step), view.hits())
+            for view in self._views
+        ]
 
     def to_map(self, resolution: float = 0.05) -> OccupancyMap:
         """The map so far, drawn anew, with cells of `resolution` metres."""

@@ -100,13 +100,13 @@ class PoseGraph:
             weighted = jacobians.transpose(0, 2, 1) @ (weights[:, None, None] * information)
             blocks = (weighted @ jacobians)[both_free]
             hessian = sparse.csc_matrix((blocks, (rows, columns)), shape=(size, size))
-            hessian += DAMPING * sparse.identity(size, format="csc")
+            damped = sparse.csc_matrix(hessian + DAMPING * sparse.identity(size))
             gradient = np.bincount(
                 unknowns[free], (weighted @ errors[..., None])[free, 0], minlength=size
             )
             # The matrix is positive definite, so it needs no pivoting, which would fill it in.
             factors = splu(
-                hessian, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True}
+                damped, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True}
             )
             change = factors.solve(gradient)
             self.poses[first_free:] -= change.reshape(-1, 3)

@@ -104,6 +104,12 @@ def _slot(column: int, row: int) -> int:
     return (column * 40503 + row) & (SLOTS - 1)
 
 
+@helper(fastmath=REORDER, forceinline=True)
+def _row(table: Table, slot: int) -> int:
+    """The row of the surfel in a slot, or -1."""
+    return int(np.int64(table[slot])) - 1
+
+
 @kernel(fastmath=REORDER)
 def merge(surfels: Array, cell: float) -> tuple[Array, Table]:
     """The mean surfel of each square, and the table of their row numbers plus 1."""
@@ -113,7 +119,7 @@ def merge(surfels: Array, cell: float) -> tuple[Array, Table]:
     for p in range(len(surfels)):
         x, y, nx, ny = surfels[p, 0], surfels[p, 1], surfels[p, 2], surfels[p, 3]
         slot = _slot(math.floor(x / cell), math.floor(y / cell))
-        s = np.int64(table[slot]) - 1
+        s = _row(table, slot)
         if s < 0 and count < SLOTS - 1:
             for k in range(6):
                 merged[count, k] = surfels[p, k]
@@ -147,7 +153,7 @@ def _nearest(submap: Array, table: Table, x: float, y: float, nx: float, ny: flo
     for reach in (1, 3):
         for i in range(column - reach, column + reach + 1):
             for j in range(row - reach, row + reach + 1):
-                s = np.int64(table[_slot(i, j)]) - 1
+                s = _row(table, _slot(i, j))
                 if s >= 0:
                     gap = (submap[s, 0] - x) ** 2 + (submap[s, 1] - y) ** 2
                     if gap < least and submap[s, 2] * nx + submap[s, 3] * ny > 0.1:
