@@ -84,7 +84,7 @@ class FrontEnd:
                 # Scan odometry's own speed would feed back into the next match, and oscillate.
                 sweep = (0.0, 0.0, sweep[2], sweep[3])
             surfels = surfels_of(scan.ranges, scan.directions, scan.laser.optics, sweep)
-        if keyframe is None and (scan is None or motion.step_cov is None):
+        if keyframe is None and (scan is None or motion.is_coasting):
             keyframe = motion.coast(wheels, model)
         lag = STILL if skipped else motion.since(wheels)
         now = compose(motion.pose, motion.since(wheels)) if skipped else motion.pose
