@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesfilter.protocols import Array
-from bayesfilter.robot.localization.scan_odometry import COVERED, ScanOdometry
+from bayesfilter.robot.localization.scan_odometry import COVERED, EVEN_OVERLAP, ScanOdometry
 from bayesfilter.robot.localization.update_gate import NEW_VIEW, separation
 from bayesfilter.robot.mapping.submaps import CELL, Match, Submap, surfels_of
 from bayesfilter.robot.models.beams import NO_SWEEP, Sweep
@@ -19,15 +19,16 @@ SLACK = np.diag([0.03, 0.03, 0.02]) ** 2
 UNSTEADY = np.diag([0.1, 0.1, 0.1]) ** 2
 # The share of each step that goes into that speed.
 SPEED_RATE = 0.3
-# Scan odometry's step is believed instead if it improves the overlap by this much.
+# Below this overlap, a match from the wheels' guess is tried again at that speed.
+DOUBTFUL = 0.8
+# A second guess is believed if it improves the overlap by this much. With wheels, by double.
 BETTER = 0.05
 # A surface faces a direction if their cosine is above FACING.
 FACING = 0.5
 # After this much motion a keyframe is made, even if scan odometry has seen less and makes none.
 OVERDUE = 1.5 * NEW_VIEW
-# The view has broken if a kidnap is this likely, and the overlap with the submap is below
+# The view has broken if scan odometry says so, and the overlap with the submap is below
 # OTHER_VIEW. It is whole again once that submap explains SAME_VIEW of what the newest does.
-LIKELY_KIDNAP = 0.5
 OTHER_VIEW, SAME_VIEW = 0.5, 0.85
 NO_SURFELS = np.empty((0, 6))
 
@@ -67,7 +68,7 @@ class FrontEnd:
         self, odometry: Pose | None, scan: Scan | None, stamp: float | None, model: Odometry
     ) -> Tracked:
         """Follow the robot to the next odometry pose and scan, of which either may be missing."""
-        wheels = self._wheels = odometry or self._wheels
+        wheels = odometry or self._wheels
         has_wheels = odometry is not None and odometry[:2] != (0, 0)  # A gyro stays at (0, 0).
         if scan is not None and not (scan.ranges > COVERED).any():
             scan = None
@@ -93,16 +94,21 @@ class FrontEnd:
             step = relative(self._keyframe_odometry, now)
             cov = SLACK + (keyframe.step_cov if keyframe else motion.pending_cov(model))
             match = self.submap.match(surfels, compose(self._keyframe, step), cov, step[2])
+            if match.overlap < DOUBTFUL:
+                steady = self._speed.real, self._speed.imag, relative(self._wheels, wheels)[2]
+                other = self.submap.match(surfels, compose(self._pose, steady), UNSTEADY)
+                match = other if other.overlap > match.overlap + 2 * BETTER else match
             self.blind = 0
             self.had_wheels = True
         else:
             cov = UNSTEADY
             match = self._match_without_wheels(surfels, relative(self._odometry, now))
-        self._watch_view(surfels, match, keyframe.kidnap if keyframe else 0.0)
+        self._watch_view(surfels, match, keyframe is not None and motion.overlap < EVEN_OVERLAP)
 
         ahead, left, _ = relative(self._pose, match.pose)
         self._speed += SPEED_RATE * (complex(ahead, left) - self._speed)
         self._pose = match.pose
+        self._wheels = wheels
         self._odometry = now
         if keyframe is None and separation(self._keyframe, match.pose) < OVERDUE:
             return Tracked(match.pose, lag, surfels, sweep, None)
@@ -122,10 +128,10 @@ class FrontEnd:
         self.blind = self.blind + 1 if _is_blind(surfels) else 0
         return match
 
-    def _watch_view(self, surfels: Array, match: Match, kidnap: float) -> None:
+    def _watch_view(self, surfels: Array, match: Match, is_break: bool) -> None:
         """Tell a kidnap from someone who steps in front of the laser, and then steps away."""
         if self.before_break is None:
-            if kidnap > LIKELY_KIDNAP and match.overlap < OTHER_VIEW:
+            if is_break and match.overlap < OTHER_VIEW:
                 self.before_break = self.submap
         else:
             earlier = self.before_break.match(surfels, match.pose, SLACK)
