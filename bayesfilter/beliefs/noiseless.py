@@ -1,9 +1,9 @@
 """Packing a model that has zero noise in some output, when its slopes are finite differences.
 
 Differences hold the rounding of the function's values. That is harmless where there is noise.
-With zero noise the filter would take it for variance, so that a repeated reading would move the mean and
-erase real variance. So the model is packed with a bound on that rounding, which the kernels in
-`zero_noise` use to tell it from variance.
+With zero noise the filter would take it for variance, so that a repeated reading would move the
+mean and erase real variance. So the model is packed with a bound on that rounding, which the
+kernels in `zero_noise` use to tell it from variance.
 """
 
 import math

@@ -60,6 +60,8 @@ def readers_files(in_scratch_folder, monkeypatch):
         bag.scan(100 + frame.time, laser.ranges(frame.truth), start=-np.pi, step=np.pi / 90)
         truth.append(tum_line(100 + frame.time, frame.truth))
     bag.save()
+    for name in "tour", "other":
+        shutil.copy("run.bag", f"{name}.bag")
     Path("truth.tum").write_text("".join(truth), encoding="utf-8")
     parked("scenarios/parked.toml")
     Path("tests").mkdir()
@@ -67,8 +69,14 @@ def readers_files(in_scratch_folder, monkeypatch):
 
 
 @pages_with(scenarios)
-def test_the_scenarios_pass(page, run):
+def test_the_scenarios_pass(page, run, monkeypatch):
     for text in scenarios(page):
+        if page.name == "outside.md":  # its block is a part of the judge.toml that `export` writes
+            assert run("export", "kidnap", "--out", "run").status == 0
+            monkeypatch.chdir("run")
+            assert run("localize", "bag", "--map", "map.yaml", "--out", "poses.tum").status == 0
+            judge = Path("judge.toml").read_text(encoding="utf-8")
+            text = judge[: judge.index("[filters")] + text
         Path("mine.toml").write_text(text, encoding="utf-8")
         ran = run("test", "mine.toml")
         assert ran.status == 0, ran.out + ran.err
@@ -78,6 +86,9 @@ def test_the_scenarios_pass(page, run):
 def test_the_commands_succeed(page, run):
     if page.name == "tutorial.md":
         Path("mine.toml").write_text(scenarios(page)[0], encoding="utf-8")
+    if page.name == "homework.md":
+        Path("submissions").mkdir()
+        Path("submissions/ada.py").write_text("", encoding="utf-8")
     settings = [block for block in blocks(page, "toml") if block.startswith("[tool.")]
     Path("pyproject.toml").write_text("".join(settings), encoding="utf-8")
     for program, *words in commands(page):
@@ -86,4 +97,5 @@ def test_the_commands_succeed(page, run):
         else:
             # Nobody is there to close the window.
             ran = run(*words, *(["--frames", "3"] if words[0] == "watch" else []))
-            assert ran.status == 0, (words, ran.out + ran.err)
+            # The homework is blank, so its test fails.
+            assert ran.status == int(words == ["test", "hw.toml"]), (words, ran.out + ran.err)

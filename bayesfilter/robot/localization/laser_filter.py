@@ -117,6 +117,11 @@ class LaserFilter:
         """Bring `summary` up to date with the tracker."""
         tracker = self.tracker
         if not tracker.weights:
+            # Until the first search ends, its best candidate is a better guess than none.
+            if tracker.search and (pose := tracker.search.work.best_so_far):
+                searched_at = tracker.search.work.keyframes[0].pose
+                pose = compose(pose, relative(searched_at, tracker.keyframe_pose))
+                self.summary = self.summary._replace(pose=pose)
             return
         named = [
             Hypothesis(tuple(pose), weight)

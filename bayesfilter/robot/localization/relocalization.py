@@ -19,11 +19,11 @@ from bayesfilter.robot.localization.outcomes import Chart
 from bayesfilter.robot.localization.reliability import Model
 from bayesfilter.robot.localization.update_gate import CONTEXT, EMPTY, HIT, Keyframe
 from bayesfilter.robot.maps.region import Region
-from bayesfilter.robot.poses import relative
+from bayesfilter.robot.poses import Pose, relative
 
 # The work of one update: this many look-ups of the coarse search, or this many points weighed.
-LOOKUPS = 1.5e8
-WEIGHINGS = 30_000
+LOOKUPS = 2.6e8
+WEIGHINGS = 36_000
 # The coarse search uses this many hits and points in open space, from this many keyframes, and
 # within this many metres. It needs at least FEWEST_HITS.
 HITS, CLEAR, RECENT, REACH = 48, 16, 30, 18.0
@@ -83,6 +83,15 @@ class Relocalization(NamedTuple):
                 return search._result()
             budget -= spent
         return search
+
+    @property
+    def best_so_far(self) -> Pose | None:
+        """The most promising pose yet, at the newest keyframe."""
+        if self.matched and len(self.matched.poses):
+            poses = self.matched.poses[[self.matched.log_odds.argmax()]]
+        else:
+            poses = self.coarse.grid.lattice.states(self.coarse.keys[:1])
+        return tuple(poses[0].tolist()) if len(poses) else None
 
     def _search_coarsely(self, budget: float) -> tuple["Relocalization", float]:
         coarse, lookups = self.coarse.advanced(budget * LOOKUPS)

@@ -98,13 +98,13 @@ class LaserSpec(SensorSpec):
 
     def measure(self, model: Laser, scene: Scene, rng: np.random.Generator) -> tuple[Array, Array]:
         defects = scene.defects.get(scene.measuring) or BeamDefects()
-        directions = model.directions(self.beams)
+        angles = model.angle_min + model.angle_increment * np.arange(self.beams)
+        directions = np.column_stack([np.cos(angles), np.sin(angles)])
         if defects.mirrored:
             directions = directions * (1, -1)
         x, y, facing = model.mount
         ideal = self._ranges(scene, self._poses(scene, (x, y, facing + defects.turn)), directions)
         for first, width, distance in defects.blocked:
-            angles = model.angle_min + model.angle_increment * np.arange(self.beams)
             inside = (angles - first) % math.tau <= width
             ideal[inside] = ideal[inside].clip(max=distance)
         return ideal + rng.normal(0.0, model.std, len(ideal)), ideal

@@ -46,7 +46,7 @@ def narrate(
     said = {each.sensor: each.text for each in update.readings}
     caption = said[sensors] if sensors in said and len(said[sensors]) <= CAPTION else sensors
     moved = f"{_motion(update)} {_effect(prior, predicted, sizes[0], sizes[1])}"
-    if predicted.elsewhere - prior.elsewhere > 0.5:
+    if predicted.elsewhere - prior.elsewhere > 0.1:
         moved = f"Allowing for a kidnap spread the belief from {sizes[0]} to {sizes[1]}"
     if update.step == 0:
         where = "everywhere alike" if prior.peak * prior.cells < 1.2 else f"at {sizes[0]}"
