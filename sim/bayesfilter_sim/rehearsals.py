@@ -36,7 +36,7 @@ def _mapper() -> None:
         mapper.update((ahead, 0.0, 0.0), LASER(LASER.ranges((0.6 + ahead, 1.0, 0.0))))
     mapper.to_map()
     # Only a long loop sets off this search.
-    unique_fit(np.ones((1, 6)), np.ones((1, 6)), 1.0, 0.1)
+    unique_fit(np.ones((1, 7)), np.ones((1, 7)), 1.0, 0.1)
 
 
 def _kalman_filters() -> None:

@@ -128,6 +128,23 @@ def test_people_leave_no_walls(poses):
     assert mapper.fault() is None
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["as stated", "last beam first"])
+def test_a_slow_sweep_bends_no_walls(order):
+    floor = draw(FLAT)
+    laser = lidar(floor, time_increment=0.1 / 180)
+    x, y, heading = TOUR[0]
+    # The order of the beams shows only in a turn, so the robot begins with one.
+    poses = np.array([(x, y, heading - 0.1 * min(k, 6)) for k in range(8, 0, -1)] + TOUR[::2])
+    poses[:, 2] = np.unwrap(poses[:, 2])
+    mapper = Mapper()
+    for k, at in enumerate(odometry_along(poses)[:-1]):
+        tenths = [laser.ranges(pose) for pose in np.linspace(poses[k], poses[k + 1], 10)][::order]
+        ranges = np.array(tenths)[np.arange(180) // 18, np.arange(180)]
+        mapper.update(at, laser(ranges), stamp=k / 10)
+    mapper.optimize()
+    assert false_walls(mapper, floor, poses[0]) == 0
+
+
 def test_a_loop_is_closed_after_wheels_have_drifted_in_a_bare_corridor():
     ring = [(1, 1, 33, 3), (1, 11, 33, 13), (1, 1, 3, 13), (31, 1, 33, 13)]
     floor = carved(34, 14, [*ring, (4, 3, 5, 4), (7, 0.5, 9, 1), (0.3, 5, 1, 6)])

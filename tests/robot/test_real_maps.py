@@ -42,7 +42,7 @@ def test_a_bag_is_localized_on_its_own_map(data, bag):
     scans = list(read_log(data / "bags" / bag))
     mapper, path = follow(iter(scans), stamped=True)
     assert mapper.fault() is None
-    assert shares_by_walls(mapper.posed_scans()).mean() > 0.85
+    assert shares_by_walls(mapper.posed_scans()).mean() > 0.94
     floor = mapper.to_map()
     estimates = [step.estimate for step in replay(scans, Localizer(floor), lasers_on(floor), True)]
     localized = np.array([each.status is Status.LOCALIZED for each in estimates])

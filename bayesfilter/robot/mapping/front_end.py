@@ -1,10 +1,12 @@
 """Following the robot from scan to scan, by matching each to the last keyframes' submap."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesfilter.protocols import Array
+from bayesfilter.robot.localization.laser_state import duration
 from bayesfilter.robot.localization.scan_odometry import COVERED, EVEN_OVERLAP, ScanOdometry
 from bayesfilter.robot.localization.update_gate import NEW_VIEW, separation
 from bayesfilter.robot.mapping.submaps import CELL, Match, Submap, surfels_of
@@ -30,7 +32,13 @@ OVERDUE = 1.5 * NEW_VIEW
 # The view has broken if scan odometry says so, and the overlap with the submap is below
 # OTHER_VIEW. It is whole again once that submap explains SAME_VIEW of what the newest does.
 OTHER_VIEW, SAME_VIEW = 0.5, 0.85
-NO_SURFELS = np.empty((0, 6))
+# The turn during a sweep is matched too, since drivers misstate its timing and even its direction.
+# It is as uncertain as the recent turns plus TWIST_SLACK radians, up to FASTEST_TURN rad/s.
+TWIST_SLACK = 0.01
+FASTEST_TURN = 1.5
+# The evidence, in rad² s, that shows a laser's beams to come in reverse: a few scans of turning.
+REVERSED = -5e-4
+NO_SURFELS = np.empty((0, 7))
 
 
 class Tracked(NamedTuple):
@@ -63,6 +71,8 @@ class FrontEnd:
         """Those two poses by scan odometry."""
         self._speed = 0j
         """Ahead and left, in metres for each update."""
+        self._order: defaultdict[str, float] = defaultdict(float)
+        """For each laser, evidence that its beams come in the stated order, and not in reverse."""
 
     def update(
         self, odometry: Pose | None, scan: Scan | None, stamp: float | None, model: Odometry
@@ -82,27 +92,47 @@ class FrontEnd:
             keyframe = None if skipped else motion.observe(wheels, scan, model)
             sweep = motion.lasers[scan.laser.name].last_sweep
             if not has_wheels:
-                # Scan odometry's own speed would feed back into the next match, and oscillate.
-                sweep = (0.0, 0.0, sweep[2], sweep[3])
+                # Scan odometry's own estimate feeds back into its next match, and oscillates.
+                sweep = NO_SWEEP
+            elif self._order[scan.laser.name] < REVERSED:
+                sweep = (-sweep[0], -sweep[1], -sweep[2], sweep[3])
             surfels = surfels_of(scan.ranges, scan.directions, scan.laser.optics, sweep)
         if keyframe is None and (scan is None or motion.is_coasting):
             keyframe = motion.coast(wheels, model)
-        lag = STILL if skipped else motion.since(wheels)
-        now = compose(motion.pose, motion.since(wheels)) if skipped else motion.pose
+        now = motion.pose
+        if scan is not None and skipped:
+            offset = motion.lasers[scan.laser.name].clock.mean if motion.timed else 0.0
+            at_scan = motion.history.at(motion.history.latest + offset) if offset else wheels
+            now = compose(now, motion.since(at_scan))
+        lag = relative(now, compose(motion.pose, motion.since(wheels)))
 
+        last_step = relative(self._odometry, now)
+        twist_std = 0.0
+        if scan is not None:
+            turning = TWIST_SLACK + abs(sweep[2]) + abs(last_step[2])
+            twist_std = min(turning, FASTEST_TURN * abs(duration(scan)))
         if has_wheels:
             step = relative(self._keyframe_odometry, now)
             cov = SLACK + (keyframe.step_cov if keyframe else motion.pending_cov(model))
-            match = self.submap.match(surfels, compose(self._keyframe, step), cov, step[2])
+            match = self.submap.match(
+                surfels, compose(self._keyframe, step), cov, step[2], twist_std
+            )
             if match.overlap < DOUBTFUL:
                 steady = self._speed.real, self._speed.imag, relative(self._wheels, wheels)[2]
-                other = self.submap.match(surfels, compose(self._pose, steady), UNSTEADY)
+                other = self.submap.match(
+                    surfels, compose(self._pose, steady), UNSTEADY, 0.0, twist_std
+                )
                 match = other if other.overlap > match.overlap + 2 * BETTER else match
             self.blind = 0
             self.had_wheels = True
         else:
             cov = UNSTEADY
-            match = self._match_without_wheels(surfels, relative(self._odometry, now))
+            match = self._match_without_wheels(surfels, last_step, twist_std)
+        if scan is not None and twist_std:
+            sweep = (sweep[0], sweep[1], sweep[2] + match.twist, sweep[3])
+            self._order[scan.laser.name] += sweep[2] * last_step[2] * duration(scan)
+            surfels = surfels_of(scan.ranges, scan.directions, scan.laser.optics, sweep)
+            match = match._replace(pose=compose(match.pose, (0.0, 0.0, -match.twist / 2)))
         self._watch_view(surfels, match, keyframe is not None and motion.overlap < EVEN_OVERLAP)
 
         ahead, left, _ = relative(self._pose, match.pose)
@@ -116,11 +146,11 @@ class FrontEnd:
         self._keyframe_odometry = now
         return Tracked(match.pose, lag, surfels, sweep, match.information + np.linalg.inv(cov))
 
-    def _match_without_wheels(self, surfels: Array, step: Pose) -> Match:
+    def _match_without_wheels(self, surfels: Array, step: Pose, twist_std: float) -> Match:
         """Prefer a steady speed: it holds on to a corridor's few features, which `step` loses."""
         steady = self._speed.real, self._speed.imag, step[2]
         match, other = (
-            self.submap.match(surfels, compose(self._pose, each), UNSTEADY)
+            self.submap.match(surfels, compose(self._pose, each), UNSTEADY, 0.0, twist_std)
             for each in (steady, step)
         )
         if other.overlap > match.overlap + BETTER:

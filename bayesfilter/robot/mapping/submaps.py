@@ -1,9 +1,10 @@
 """The surfaces that a few keyframes saw, and matching a scan to them by point-to-line ICP.
 
 A map's distance field would round each wall to a pixel, and take too long to renew at every
-keyframe. So walls are kept as surfels: rows of (x, y, normal, weight, flatness). The normal points
-away from the laser, which keeps the two faces of a wall apart. Flatness is 1 on a straight surface,
-and 0 at a corner or a post, where the normal is the beam's direction.
+keyframe. So walls are kept as surfels: rows of (x, y, normal, weight, flatness, phase). The normal
+points away from the laser, which keeps the two faces of a wall apart. Flatness is 1 on a straight
+surface, and 0 at a corner or a post, where the normal is the beam's direction. The phase runs from
+-0.5 at a scan's first beam to 0.5 at its last.
 """
 
 import math
@@ -16,7 +17,7 @@ from bayesfilter._kernels.compiling import REORDER, helper, kernel
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization import icp
 from bayesfilter.robot.localization.algebra import discount, invert, propagate
-from bayesfilter.robot.models.beams import Optics, Sweep, beam_ends, spread_beams
+from bayesfilter.robot.models.beams import Optics, Sweep, beam_ends, spread_beams, turned
 from bayesfilter.robot.poses import STILL, Pose
 
 # Surfels are merged in squares of this side, in metres, which a hash table of SLOTS finds.
@@ -47,6 +48,8 @@ class Match(NamedTuple):
     """What the points alone say of the pose, along its own axes."""
     overlap: float
     """The share of the points that lie on the submap's surfaces."""
+    twist: float
+    """How much more the robot turned during the sweep than the points were corrected for."""
 
 
 class Submap:
@@ -55,12 +58,15 @@ class Submap:
     def __init__(self, surfels: list[Array]) -> None:
         self.surfels, self._table = merge(np.concatenate(surfels), CELL)
 
-    def match(self, surfels: Array, guess: Pose, cov: Array, heading: float = 0.0) -> Match:
+    def match(
+        self, surfels: Array, guess: Pose, cov: Array, heading: float = 0.0, twist_std: float = 0.0
+    ) -> Match:
         """The likeliest pose of `surfels`, given the prior N(guess, cov).
 
-        `heading` is that of the guess, from the axes along which `cov` is given.
+        `heading` is that of the guess, from the axes along which `cov` is given. `twist_std` is
+        that of the turn during the sweep. A twist is about the middle beam.
         """
-        return Match(*_match(self.surfels, self._table, surfels, guess, cov, heading))
+        return Match(*_match(self.surfels, self._table, surfels, guess, cov, heading, twist_std))
 
 
 @kernel(fastmath=REORDER)
@@ -69,7 +75,7 @@ def surfels_of(ranges: Array, directions: Array, optics: Optics, sweep: Sweep) -
     ends = beam_ends(ranges, directions, optics, sweep)
     surfaces = icp.surfaces(ends, optics)
     outwards = math.copysign(1.0, optics[3])
-    surfels = np.empty((MOST_BEAMS, 6))
+    surfels = np.empty((MOST_BEAMS, 7))
     count = 0
     for b in spread_beams(ends, MOST_BEAMS, 0.0):
         if ends[b, 2] > LONGEST:
@@ -81,6 +87,7 @@ def surfels_of(ranges: Array, directions: Array, optics: Optics, sweep: Sweep) -
             surfels[count, 2 + axis] = normal if flat else directions[b, axis]
         surfels[count, 4] = 1 / (1 + (ends[b, 2] / HALF_WEIGHT_RANGE) ** 2)
         surfels[count, 5] = flat
+        surfels[count, 6] = b / len(ends) - 0.5
         count += 1
     return surfels[:count].copy()
 
@@ -114,14 +121,14 @@ def _row(table: Table, slot: int) -> int:
 def merge(surfels: Array, cell: float) -> tuple[Array, Table]:
     """The mean surfel of each square, and the table of their row numbers plus 1."""
     table = np.zeros(SLOTS, np.uint16)
-    merged = np.empty((len(surfels), 6))
+    merged = np.empty((len(surfels), 7))
     count = 0
     for p in range(len(surfels)):
         x, y, nx, ny = surfels[p, 0], surfels[p, 1], surfels[p, 2], surfels[p, 3]
         slot = _slot(math.floor(x / cell), math.floor(y / cell))
         s = _row(table, slot)
         if s < 0 and count < SLOTS - 1:
-            for k in range(6):
+            for k in range(7):
                 merged[count, k] = surfels[p, k]
             count += 1
             table[slot] = count
@@ -164,22 +171,29 @@ def _nearest(submap: Array, table: Table, x: float, y: float, nx: float, ny: flo
 
 
 @helper(fastmath=REORDER, forceinline=True)
-def _add_row(equations: Array, row: tuple[float, float, float, float], weight: float) -> None:
-    for j in range(3):
-        for k in range(4):
+def _add_row(equations: Array, row: tuple[float, ...], weight: float) -> None:
+    for j in range(4):
+        for k in range(5):
             equations[j, k] += weight * row[j] * row[k]
 
 
 @kernel(fastmath=REORDER)
 def _match(
-    submap: Array, table: Table, surfels: Array, guess: Pose, cov: Array, heading: float
-) -> tuple[Pose, Array, float]:
-    """Gauss-Newton steps on the offset from the guess, along the guess's axes."""
-    prior = np.zeros((3, 3))
+    submap: Array,
+    table: Table,
+    surfels: Array,
+    guess: Pose,
+    cov: Array,
+    heading: float,
+    twist_std: float,
+) -> tuple[Pose, Array, float, float]:
+    """Gauss-Newton steps on the offset from the guess, along the guess's axes, and on the twist."""
+    prior = np.zeros((4, 4))
     propagate(prior, -heading, STILL, cov)
+    prior[3, 3] = twist_std**2 + 1e-12
     invert(prior)
-    offset, gradient = np.zeros(3), np.zeros(3)
-    equations, posterior = np.zeros((3, 4)), np.zeros((3, 3))
+    offset, gradient = np.zeros(4), np.zeros(4)
+    equations, posterior = np.zeros((4, 5)), np.zeros((4, 4))
     pairs = np.empty(len(surfels), np.int64)
     cos, sin = math.cos(guess[2]), math.sin(guess[2])
     pose = guess
@@ -188,6 +202,9 @@ def _match(
     unpaired = 1.0  # how far the pose has moved since points were paired
     for _ in range(20):
         points = placed(surfels, pose)
+        for p in range(len(points) if twist_std else 0):
+            x, y = turned(points[p, 0] - pose[0], points[p, 1] - pose[1], points[p, 6] * offset[3])
+            points[p, 0], points[p, 1] = pose[0] + x, pose[1] + y
         if unpaired > 0.02:
             unpaired = 0.0
             for p in range(len(points)):
@@ -211,21 +228,22 @@ def _match(
             # A corner holds a point both along its normal and across it.
             for _ in range(1 if flat else 2):
                 lever = ny * (points[p, 0] - pose[0]) - nx * (points[p, 1] - pose[1])
-                row = (cos * nx + sin * ny, cos * ny - sin * nx, lever, nx * dx + ny * dy)
+                ahead, left = cos * nx + sin * ny, cos * ny - sin * nx
+                row = (ahead, left, lever, lever * points[p, 6], nx * dx + ny * dy)
                 _add_row(equations, row, weight)
                 nx, ny = -ny, nx
         discount(equations, ROUGHNESS * support)
         equations *= min(1.0, INDEPENDENT / support) / STD**2
-        for j in range(3):
-            gradient[j] = equations[j, 3]
-            for k in range(3):
+        for j in range(4):
+            gradient[j] = equations[j, 4]
+            for k in range(4):
                 posterior[j, k] = prior[j, k] + equations[j, k]
                 gradient[j] += prior[j, k] * offset[k]
         invert(posterior)
         change = 0.0
-        for j in range(3):
+        for j in range(4):
             correction = 0.0
-            for k in range(3):
+            for k in range(4):
                 correction += posterior[j, k] * gradient[k]
             offset[j] -= correction
             change += abs(correction) * (1 if j < 2 else 3)
@@ -239,4 +257,10 @@ def _match(
             break
         if change < scale / 4:
             scale = max(scale / 2, NARROW)
-    return pose, equations[:, :3].copy(), near / max(len(surfels), 1)
+    # The twist is marginalized out.
+    information = np.empty((3, 3))
+    for j in range(3):
+        for k in range(3):
+            shared = equations[j, 3] * equations[3, k] / (equations[3, 3] + prior[3, 3])
+            information[j, k] = equations[j, k] - shared
+    return pose, information, near / max(len(surfels), 1), offset[3]
