@@ -199,6 +199,19 @@ def test_a_copy_goes_on_by_itself_and_the_map_can_be_asked_for_at_any_time():
     assert twin.to_map().free.sum() > early.free.sum()
 
 
+def test_a_low_laser_may_see_other_things_than_a_high_one():
+    floor = carved(10, 8, [(0.5, 0.5, 9.5, 7.5)])
+    furnished = carved(10, 8, [(2, 2, 8, 6)])
+    poses = path((3.0, 3.5), (6.0, 3.5), (6.0, 5.0))
+    high = scans_along(lidar(floor, 720), poses)
+    low = scans_along(lidar(furnished, 90, mount=(0.05, 0, 0)), poses)
+    poses = [pose for pose in poses for _ in range(2)]
+    scans = [scan for pair in zip(high, low, strict=True) for scan in pair]
+    mapper = mapped(scans, odometry_along(poses))
+    assert misses(mapper, poses).max() < 0.08
+    assert mapper.fault() is None
+
+
 def test_missing_scans_and_a_covered_laser_are_bridged():
     laser = lidar(draw(FLAT))
     scans = scans_along(laser, TOUR)

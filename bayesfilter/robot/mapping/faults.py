@@ -3,11 +3,10 @@
 import numpy as np
 from scipy import ndimage
 
+from bayesfilter.protocols import Array
 from bayesfilter.robot.localization import diagnostics
 from bayesfilter.robot.localization.scan_odometry import SPARSE
-from bayesfilter.robot.mapping.agreement import shares_by_walls
 from bayesfilter.robot.mapping.front_end import FrontEnd
-from bayesfilter.robot.mapping.occupancy_grid import PosedScan
 
 # After this many blind scans in a row, the distance that they cover is a guess.
 MOST_BLIND = 40
@@ -39,13 +38,13 @@ class Watch:
             self._blind_at = update - MOST_BLIND
 
     def fault(
-        self, front: FrontEnd, scans: list[PosedScan], updates: list[int], anchored: bool
+        self, front: FrontEnd, shares: Array, updates: list[int], anchored: bool
     ) -> str | None:
-        """The likeliest cause first. `updates` holds the number of each of `scans`.
+        """The likeliest cause first. `shares_by_walls` gave `shares` for the scans of `updates`.
 
         If the poses are `anchored` to an old map, that bridges the front end's lapses.
         """
-        if not scans:
+        if not updates:
             return "no scan has a beam that hit anything"
         lasers = front.motion.lasers
         if front.motion.frozen:
@@ -60,7 +59,6 @@ class Watch:
                 f"from scan {self._blind_at + 1:,} on, nothing shows how far the robot moves:"
                 " there is no wheel odometry, and the laser sees only bare walls or open space"
             )
-        shares = shares_by_walls(scans)
         if shares.mean() < FITS:
             return (
                 f"the scans do not agree with each other: only {shares.mean():.0%} of their points"

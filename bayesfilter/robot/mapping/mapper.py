@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.update_gate import separation
+from bayesfilter.robot.mapping.agreement import shares_by_walls
 from bayesfilter.robot.mapping.faults import Watch
 from bayesfilter.robot.mapping.front_end import FrontEnd
 from bayesfilter.robot.mapping.loops import RECENT, LoopCloser
@@ -130,7 +131,14 @@ class Mapper:
         """Why the map cannot be trusted, if the scans show a reason. This draws a map."""
         anchored = any(each.start == WORLD for each in self.closer.graph.constraints)
         updates = [view.update for view in self._views]
-        return self._watch.fault(self._front, self.posed_scans(), updates, anchored)
+        scans = self.posed_scans()
+        names = np.array([view.scan.laser.name for view in self._views])
+        shares = np.empty(len(scans))
+        # Each laser is checked alone, since a high one sees over what a low one hits.
+        for name in set(names):
+            own = np.flatnonzero(names == name)
+            shares[own] = shares_by_walls([scans[k] for k in own])
+        return self._watch.fault(self._front, shares, updates, anchored)
 
     def _keyframe_poses(self) -> list[Pose]:
         """The origin comes last, as node -1, for updates before the first keyframe."""
