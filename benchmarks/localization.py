@@ -40,15 +40,18 @@ def log_row(folder, kind, unit):
     lasers = {scan.geometry: Laser(floor, *scan.geometry) for scan in scans}
     fresh = Localizer(floor, filter=kind)
     fresh.warm_up()
-    runs = []
+    runs, before = [], []
+    while fresh.estimate.status is not Status.LOCALIZED:
+        scan = scans[len(before)]
+        before.append(fresh.update(scan.odometry, lasers[scan.geometry](scan.ranges)))
 
     def run():
-        localizer = copy.copy(fresh)
-        estimates = [localizer.update(s.odometry, lasers[s.geometry](s.ranges)) for s in scans]
-        runs[:] = estimates, localizer.updates
+        localizer, later = copy.copy(fresh), scans[len(before) :]
+        estimates = [localizer.update(s.odometry, lasers[s.geometry](s.ranges)) for s in later]
+        runs[:] = [estimates]
 
     cpu = best_times(run, repeats=3)[0] / unit
-    estimates, updates = runs
+    estimates = before + runs[0]
     at = {round(scan.stamp * 1e6): e for scan, e in zip(scans, estimates, strict=True)}
     stamps, poses = read_tum(folder / "reference.tum")
     found = [at[round(stamp * 1e6)] for stamp in stamps]
@@ -58,7 +61,7 @@ def log_row(folder, kind, unit):
     localized = np.mean([e.status is Status.LOCALIZED for e in estimates])
     return (
         f"| {folder.name} | {kind} | {math.sqrt(np.mean(off[:, :2] ** 2) * 2):.4f} m"
-        f" | {localized:.1%} | {np.mean(nees < 7.81):.0%} | {cpu:.1f} | {cpu / updates:.4f} |"
+        f" | {localized:.1%} | {np.mean(nees < 7.81):.0%} | {cpu:.1f} |"
     )
 
 
@@ -88,7 +91,7 @@ def warehouse():
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return (
         f"Warehouse: {peak / (1e6 if sys.platform == 'darwin' else 1e3):.0f} MB at the peak,"
-        f" {ready - started:.1f} s to prepare, {longest:.2f} s for the longest update; it ends"
+        f" {ready - started:.1f} s to prepare, {longest:.3f} s for the longest update; it ends"
         f" {estimate.status}, {math.hypot(*relative(pose, estimate.pose)[:2]):.3f} m off."
     )
 
@@ -99,8 +102,8 @@ def main(data):
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         print(pool.submit(warehouse).result())
     print(f"A sweep of all of csail: {sweep_time(data / 'csail') / unit:.2f} yardsticks.\n")
-    print("| log | filter | RMSE | localized | in the 95% bound | CPU | CPU an update |")
-    print("|---|---|---|---|---|---|---|")
+    print("| log | filter | RMSE | localized | in the 95% bound | CPU once localized |")
+    print("|---|---|---|---|---|---|")
     for kind in ("grid", "particles"):
         for name in ("intel", "csail", "fr079"):
             print(log_row(data / name, kind, unit), flush=True)
