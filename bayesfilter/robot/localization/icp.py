@@ -366,7 +366,10 @@ def register(
         if overlap >= enough:
             break
     state = states[best]
-    slipped = _fuse(state, work[best], expected, stds, overlap, cov)
+    # Scans that share under half of their points say little about the step. A leap needs more, as
+    # the match may be with something that moves, such as the floor under a rocking laser.
+    needed = GOOD_OVERLAP - BETTER / 2 if _is_a_leap(state, expected, guesses) else 0.5
+    slipped = _fuse(state, work[best], expected, stds, overlap > needed, cov)
     return (state[0], state[1], state[2]), state[3], overlap, support, slipped
 
 
@@ -376,18 +379,17 @@ def _is_a_leap(state: Array, expected: Pose, guesses: tuple[float, ...]) -> bool
     speed = math.hypot(guesses[0] - guesses[3], guesses[1] - guesses[4])
     from_wheels = math.hypot(state[0] - expected[0], state[1] - expected[1])
     from_coasting = math.hypot(state[0] - guesses[0], state[1] - guesses[1])
-    return min(from_wheels, from_coasting) > TOLERANCE + 1.5 * speed
+    return min(from_wheels, from_coasting) > TOLERANCE + 0.5 * speed
 
 
 @helper(fastmath=REORDER)
 def _fuse(
-    state: Array, work: Array, expected: Pose, stds: Pose, overlap: float, cov: Array
+    state: Array, work: Array, expected: Pose, stds: Pose, believed: bool, cov: Array
 ) -> bool:
     """Combine the scans' step with the wheels', unless the wheels slipped. Returns whether so."""
     variances = (stds[0] ** 2 + 1e-8, stds[0] ** 2 + 1e-8, stds[1] ** 2 + 1e-8)
     gap = (state[0] - expected[0], state[1] - expected[1], state[2] - expected[2])
-    # Scans that share less than half of their points say little about the step.
-    inflation = 1.0 if overlap > 0.5 else 1e6
+    inflation = 1.0 if believed else 1e6
     scans, precision = work[1], work[0, :3, :3]
     for j in range(3):
         for k in range(3):

@@ -229,9 +229,7 @@ class ScanOdometry:
         if self.stalled and name == self.primary:
             self._bridge_stall(reported)
         sweep_is_known = self._knows_sweep(scan, time)
-        sweep_std = (
-            0.0 if sweep_is_known and not self.stalled else TURN_RATE_STD * abs(duration(scan))
-        )
+        sweep_std = 0.0 if sweep_is_known else TURN_RATE_STD * abs(duration(scan))
         match = self._match(reference, scan, sweep, sweep_std, model)
         continuity = match.overlap
         if continuity < CHECK_BELOW and previous and previous is not reference.scan:
@@ -323,17 +321,15 @@ class ScanOdometry:
         return state
 
     def _sweep(self, scan: Scan, time: float) -> Sweep:
-        """How far the robot moves between a scan's first beam and its last."""
+        """How far the odometry moves between a scan's first beam and its last.
+
+        The scans' own speed cannot stand in for it: that would feed back into the next match.
+        """
         seconds = duration(scan)
         if not seconds or len(self.history.samples) < 2:
             return NO_SWEEP
         ahead, left, turn = self._signed(self.history.motion(time, seconds))
         bend = self._signed(self.history.motion(time, seconds / 2))[2] - turn / 2
-        if self.stalled:
-            # The velocity is for one scan, which takes one turn of the laser's mirror.
-            share = math.copysign(scan.laser.angle_increment * len(scan.ranges) / math.tau, seconds)
-            ahead, left = share * self.velocity[0], share * self.velocity[1]
-            turn = turn or share * self.velocity[2]
         return ahead, left, min(max(turn, -1.0), 1.0), min(max(bend, -0.3), 0.3)
 
     def _settled(self, reference: Reference) -> Reference:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter.protocols import Array
+from bayesfilter.robot.localization.timing import GaplessOdometry
 from bayesfilter.robot.localization.update_gate import separation
 from bayesfilter.robot.mapping.agreement import shares_by_walls
 from bayesfilter.robot.mapping.faults import Watch
@@ -65,6 +66,7 @@ class Mapper:
         self.odometry = odometry or Odometry()
         self.closer = LoopCloser()
         self._front = FrontEnd()
+        self._gapless = GaplessOdometry()
         self._views: list[View] = []
         self._viewed_from = STILL
         self._steps: list[tuple[int, Pose]] = []
@@ -75,7 +77,9 @@ class Mapper:
         self, odometry: ArrayLike | None, scan: Scan | None = None, *, stamp: float | None = None
     ) -> Pose:
         """Take the odometry pose, if there is one, and a scan. Returns the robot's pose."""
-        wheels = None if odometry is None else as_pose("odometry", odometry)
+        reported = None if odometry is None else as_pose("odometry", odometry)
+        self._gapless = self._gapless.advanced(reported)
+        wheels = None if reported is None else self._gapless.pose
         if not isinstance(scan, Scan | None):
             raise ValueError(f"scan must come from laser(ranges), but is {type(scan).__name__}")
         pose, lag, surfels, sweep, information = self._front.update(
