@@ -43,7 +43,7 @@ NEIGHBOURHOOD = (1.0, 0.3)
 # The probability of a kidnap is never below this, so no place is ever beyond doubt.
 LEAST_KIDNAP = 1e-6
 # From this probability of a kidnap on, the whole map is searched before anything is believed.
-LIKELY_KIDNAP = 0.1
+LIKELY_KIDNAP = 0.03
 # "Silent" is the hidden state in which the scans match the map no better than at a wrong place (see
 # `reliability`). The robot is lost where that state has this probability.
 SILENT_FROM = 0.9
@@ -58,7 +58,7 @@ UNLISTED_MATTERS = 1e-3
 # It is also searched once the map has said nothing of the reported place for this many keyframes,
 # or for fewer if its log-odds are not yet those of an established place.
 LONG_SILENCE, SHORT_SILENCE = 30, 2
-ESTABLISHED = 7.0
+ESTABLISHED = 9.5
 # Until then the search stays near the place. These are the covariances of the errors that it
 # allows for: in a place that was once confirmed, and in a given pose.
 SLIPPED = np.diag([0.25, 0.25, 0.1]) ** 2
@@ -254,7 +254,7 @@ class Tracker:
         silent = self.silent if fit < FITS_WELL else 0.0
         fits = fit >= (STILL_FITS if self.confirmed else FITS)
         searching = self.requested or self.check_nearby
-        if total < math.log(2) or silent > SILENT_FROM:
+        if total < math.log(2) or (silent > SILENT_FROM and not fits):
             self.status = Status.LOST
         elif self.certainty < SURE or silent > 0.5 or searching or not fits:
             self.status = Status.AMBIGUOUS
