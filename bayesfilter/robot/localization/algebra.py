@@ -27,6 +27,23 @@ def invert(matrix: Array) -> None:
                     matrix[row, k] -= factor * matrix[pivot, k]
 
 
+@helper(fastmath=False)
+def newton_step(hessian: Array, gradient: Array, offset: Array) -> float:
+    """Take hessian^-1 gradient off `offset`, and leave the inverse in `hessian`.
+
+    Returns the size of the step in metres. Entries after x and y are angles, and count threefold.
+    """
+    invert(hessian)
+    size = 0.0
+    for j in range(len(hessian)):
+        correction = 0.0
+        for k in range(len(hessian)):
+            correction += hessian[j, k] * gradient[k]
+        offset[j] -= correction
+        size += abs(correction) * (1 if j < 2 else 3)
+    return size
+
+
 @kernel(fastmath=False)
 def widest(cov: Array) -> float:
     """The variance of position in its least certain direction."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import REORDER, helper, kernel
 from bayesfilter.protocols import Array
-from bayesfilter.robot.localization.algebra import discount, invert, widest
+from bayesfilter.robot.localization.algebra import discount, invert, newton_step, widest
 from bayesfilter.robot.models.beams import (
     FULL_WEIGHT,
     NO_RETURN,
@@ -247,14 +247,7 @@ def _descend(
                 work[1, j, k] = equations[j, k]
             posterior[j, j] += precisions[j]
             work[1, j, 4] += precisions[j] * (state[j] - start[j])
-        invert(posterior)
-        change = 0.0
-        for j in range(4):
-            correction = 0.0
-            for k in range(4):
-                correction += posterior[j, k] * work[1, k, 4]
-            state[j] -= correction
-            change += abs(correction) * (1 if j < 2 else 3)
+        change = newton_step(posterior, work[1, :, 4], state)
         if scale <= NARROW and change < 0.015:
             break
         scale = max(0.6 * scale, NARROW)

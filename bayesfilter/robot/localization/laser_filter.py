@@ -107,7 +107,7 @@ class LaserFilter:
             now = compose(now, odometry.since(wheels))
         if odometry.frozen:
             status = Status.LOST
-        elif odometry.postponed and odometry.may_be_broken and status is Status.LOCALIZED:
+        elif odometry.may_be_broken and status is Status.LOCALIZED:
             status = Status.AMBIGUOUS
         step = relative(odometry.keyframe_pose, now)
         step_cov = odometry.pending_cov(model)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bayesfilter._kernels.compiling import kernel
 from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
-from bayesfilter.robot.localization.algebra import discount, invert, widest
+from bayesfilter.robot.localization.algebra import discount, invert, newton_step, widest
 from bayesfilter.robot.maps.distance_field import FARTHEST, Frame, in_pixels
 from bayesfilter.robot.poses import Pose
 
@@ -80,14 +80,7 @@ def match(
                 information[j, k] = weight * hessian[j][k]
                 posterior[j, k] = cov[j, k] + information[j, k]
                 gradient[j] += cov[j, k] * offset[k]
-        invert(posterior)
-        change = 0.0
-        for j in range(3):
-            correction = 0.0
-            for k in range(3):
-                correction += posterior[j, k] * gradient[k]
-            offset[j] -= correction
-            change += abs(correction) * (1 if j < 2 else 3)
+        change = newton_step(posterior, gradient, offset)
         if scale <= 3 * std and change < SETTLED:
             break
         scale = max(0.6 * scale, 3 * std)

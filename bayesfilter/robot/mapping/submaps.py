@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from bayesfilter._kernels.compiling import REORDER, helper, kernel
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization import icp
-from bayesfilter.robot.localization.algebra import discount, invert, propagate
+from bayesfilter.robot.localization.algebra import discount, invert, newton_step, propagate
 from bayesfilter.robot.models.beams import Optics, Sweep, beam_ends, spread_beams, turned
 from bayesfilter.robot.poses import STILL, Pose
 
@@ -239,14 +239,7 @@ def _match(
             for k in range(4):
                 posterior[j, k] = prior[j, k] + equations[j, k]
                 gradient[j] += prior[j, k] * offset[k]
-        invert(posterior)
-        change = 0.0
-        for j in range(4):
-            correction = 0.0
-            for k in range(4):
-                correction += posterior[j, k] * gradient[k]
-            offset[j] -= correction
-            change += abs(correction) * (1 if j < 2 else 3)
+        change = newton_step(posterior, gradient, offset)
         pose = (
             guess[0] + cos * offset[0] - sin * offset[1],
             guess[1] + sin * offset[0] + cos * offset[1],
