@@ -90,14 +90,13 @@ def test_the_cache_sees_every_import_that_python_does():
 
 
 LEFT_OUT = """
-import gc, importlib, pkgutil, numba, bayesfilter, bayesfilter_sim.world
+import gc, importlib, pkgutil, numba, bayesfilter
 from bayesfilter_sim.cli.commands.compile import command
 
 command()
-for package in bayesfilter, bayesfilter_sim.world:
-    for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
-        if not module.name.startswith("bayesfilter.ros."):
-            importlib.import_module(module.name)
+for module in pkgutil.walk_packages(bayesfilter.__path__, "bayesfilter."):
+    if not module.name.startswith("bayesfilter.ros."):
+        importlib.import_module(module.name)
 kernels = [each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
 ours = [each for each in kernels if each.__module__.startswith("bayesfilter")]
 # A kernel that only others call is cached inside them.

@@ -9,10 +9,10 @@ from scipy.sparse import csgraph, lil_array
 from scipy.spatial import KDTree
 
 from bayesfilter import BadFile
+from bayesfilter._kernels.path_search import HEURISTIC_WEIGHT, cheapest_path
 from bayesfilter._math.angles import wrap
 from bayesfilter.robot import OccupancyMap, read_map, write_map
 from bayesfilter_sim import bundled_scenarios
-from bayesfilter_sim.world.search import HEURISTIC_WEIGHT, cheapest_path
 from bayesfilter_sim.world.tiles import read_floor
 
 OFFICE = bundled_scenarios()["office"].parent / "maps" / "office.yaml"

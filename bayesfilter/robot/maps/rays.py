@@ -80,3 +80,27 @@ def cast_fan(
                 if near <= min(ranges[b], limit):
                     ranges[b] = near
     return ranges
+
+
+@kernel()
+def cast_fans(
+    distance: NDArray[np.float32],
+    walls: NDArray[np.bool_],
+    frame: Frame,
+    sensors: Array,
+    directions: Array,
+    limit: float,
+    discs: Array,
+) -> Array:
+    """`cast_fan` from each of `sensors` (N, 3), which take equal shares of the beams in turn."""
+    ranges = np.empty(len(directions))
+    share = len(directions) // len(sensors)
+    for index in range(len(sensors)):
+        sensor = (sensors[index, 0], sensors[index, 1], sensors[index, 2])
+        first = index * share
+        fan = cast_fan(
+            distance, walls, frame, sensor, directions[first : first + share], limit, discs
+        )
+        for beam in range(share):
+            ranges[first + beam] = fan[beam]
+    return ranges

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesfilter._kernels.path_search import cheapest_path
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
 from bayesfilter.robot.field import clearance
 from bayesfilter.robot.maps.distance_field import FAR
 from bayesfilter.robot.maps.occupancy import FREE, OCCUPIED, UNKNOWN
-from bayesfilter_sim.world.search import cheapest_path
 
 Spot = tuple[float, float]
 

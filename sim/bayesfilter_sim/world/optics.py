@@ -3,11 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import kernel
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
-from bayesfilter.robot.maps.distance_field import Frame, field_of
-from bayesfilter.robot.maps.rays import cast_fan
+from bayesfilter.robot.maps.distance_field import field_of
+from bayesfilter.robot.maps.rays import cast_fans
 
 NO_MIRRORS = np.empty((0, 2, 2))
 # A beam that has been reflected this often is too weak to return.
@@ -32,7 +31,7 @@ def trace(
     `sensors` is one pose (1, 3), or one for each beam. `directions` (beams, 2) are unit vectors in
     the frames of those poses.
     """
-    ranges = _cast(*field_of(floor), sensors, directions, limit, discs)
+    ranges = cast_fans(*field_of(floor), sensors, directions, limit, discs)
     if not len(mirrors):
         return ranges
     facing = np.exp(1j * sensors[:, 2]) * (directions @ (1, 1j))
@@ -72,27 +71,3 @@ def _first_mirror(starts: Complex, facing: Complex, ends: Complex) -> tuple[Arra
         along = start.real + distances * way.real
     distances[~((distances > 0) & (along >= 0) & (along <= 1))] = np.inf
     return distances.min(axis=1), (spans / abs(spans))[distances.argmin(axis=1)]
-
-
-@kernel()
-def _cast(
-    distance: NDArray[np.float32],
-    walls: NDArray[np.bool_],
-    frame: Frame,
-    sensors: Array,
-    directions: Array,
-    limit: float,
-    discs: Array,
-) -> Array:
-    """Each of `sensors` casts an equal share of the beams."""
-    ranges = np.empty(len(directions))
-    share = len(directions) // len(sensors)
-    for index in range(len(sensors)):
-        sensor = (sensors[index, 0], sensors[index, 1], sensors[index, 2])
-        first = index * share
-        fan = cast_fan(
-            distance, walls, frame, sensor, directions[first : first + share], limit, discs
-        )
-        for beam in range(share):
-            ranges[first + beam] = fan[beam]
-    return ranges
