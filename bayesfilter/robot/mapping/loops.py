@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
+from bayesfilter._kernels.mapping.correlation import STRIDE, VIEW
+from bayesfilter._kernels.mapping.surfels import merge, placed
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.update_gate import separation
 from bayesfilter.robot.mapping.agreement import shares_by_walls
-from bayesfilter.robot.mapping.correlation import APART, STRIDE, VIEW, unique_fit
+from bayesfilter.robot.mapping.correlation import APART, unique_fit
 from bayesfilter.robot.mapping.occupancy_grid import PosedScan
 from bayesfilter.robot.mapping.pose_graph import Constraint, PoseGraph, robust_cost
-from bayesfilter.robot.mapping.submaps import Submap, merge, placed
+from bayesfilter.robot.mapping.submaps import Submap
 from bayesfilter.robot.models.laser import Laser
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
 

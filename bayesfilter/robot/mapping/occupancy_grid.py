@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from typing_extensions import Self
 
 from bayesfilter._checks import arguments, roles
-from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.mapping.rays import add_scan
 from bayesfilter.protocols import Array
 from bayesfilter.robot.maps.occupancy import (
     FREE,
@@ -23,9 +23,6 @@ from bayesfilter.robot.maps.occupancy import (
 )
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.poses import as_pose
-
-# A beam says nothing of this many cells before its end, where range noise may have put the wall.
-MARGIN = 1.0
 
 
 class PosedScan:
@@ -97,7 +94,7 @@ class OccupancyGrid:
         last_seen = np.zeros(grid._log_odds.shape, np.int32)
         steps = float(logit(self._hit)), float(logit(self._miss))
         for number, fan in enumerate(fans, 1):
-            hits, misses = _add_scan(grid._log_odds, last_seen, number, fan, grid._offset, *steps)
+            hits, misses = add_scan(grid._log_odds, last_seen, number, fan, grid._offset, *steps)
             grid._log_evidence_if_free += hits * math.log(2 - 2 * self._hit)
             grid._log_evidence_if_free += misses * math.log(2 - 2 * self._miss)
         return grid
@@ -160,54 +157,3 @@ class OccupancyGrid:
         row, column = grid._offset - self._offset
         grid._log_odds[row : row + old.shape[0], column : column + old.shape[1]] = old
         return grid
-
-
-@kernel()
-def _add_scan(
-    log_odds: NDArray[np.float32],
-    last_seen: NDArray[np.int32],
-    number: int,
-    fan: Array,
-    offset: NDArray[np.int64],
-    hit: float,
-    miss: float,
-) -> tuple[int, int]:
-    """Update each cell that scan `number` saw, once. Returns how many were hit and missed.
-
-    `fan` holds the laser and then the beams' ends, as (row, column). Cell k spans k to k + 1.
-    """
-    hits = misses = 0
-    for b in range(1, len(fan)):
-        i = math.floor(fan[b, 0]) + offset[0]
-        j = math.floor(fan[b, 1]) + offset[1]
-        if last_seen[i, j] != number:
-            last_seen[i, j] = number
-            log_odds[i, j] += hit
-            hits += 1
-    row, column = fan[0, 0], fan[0, 1]
-    for b in range(1, len(fan)):
-        # Amanatides and Woo's traversal. Distances along the beam are shares of its length.
-        up, right = fan[b, 0] - row, fan[b, 1] - column
-        end = 1 - MARGIN / math.hypot(up, right)
-        i, j = math.floor(row), math.floor(column)
-        next_row = (i + (up > 0) - row) / up if up else math.inf
-        next_column = (j + (right > 0) - column) / right if right else math.inf
-        per_row = abs(1 / up)
-        per_column = abs(1 / right)
-        i += offset[0]
-        j += offset[1]
-        entered = 0.0
-        while entered < end:
-            if last_seen[i, j] != number:
-                last_seen[i, j] = number
-                log_odds[i, j] += miss
-                misses += 1
-            if next_row < next_column:
-                entered = next_row
-                next_row += per_row
-                i += 1 if up > 0 else -1
-            else:
-                entered = next_column
-                next_column += per_column
-                j += 1 if right > 0 else -1
-    return hits, misses

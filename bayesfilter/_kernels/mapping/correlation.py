@@ -1,0 +1,47 @@
+"""Scoring surfels against walls, at every pose in a window."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfilter._kernels.compiling import REORDER, kernel
+from bayesfilter._kernels.mapping.surfels import placed
+from bayesfilter.protocols import Array
+
+# The step between the positions that are tried, in metres.
+STRIDE = 0.25
+# How many directions of walls are told apart.
+FACINGS = 8
+# The points that are searched for must lie within this many metres of the origin.
+VIEW = 15.0
+
+
+@kernel(fastmath=REORDER)
+def correlate(walls: Array, surfels: Array, cells: int, headings: Array) -> NDArray[np.uint16]:
+    """Scores [heading, y, x] of shifts up to `cells` each way. A point on a wall scores 8."""
+    middle = cells + math.ceil(VIEW / STRIDE) + 2
+    image = np.zeros((FACINGS, 2 * middle, 2 * middle), np.uint8)
+    for s in range(len(walls)):
+        x, y = walls[s, 0] / STRIDE + middle, walls[s, 1] / STRIDE + middle
+        if not (1 <= x < 2 * middle - 1 and 1 <= y < 2 * middle - 1):
+            continue
+        facing = math.floor(math.atan2(walls[s, 3], walls[s, 2]) * FACINGS / math.tau)
+        for row in range(int(y) - 1, int(y) + 2):
+            for column in range(int(x) - 1, int(x) + 2):
+                score = int(max(8.9 - 4 * ((column + 0.5 - x) ** 2 + (row + 0.5 - y) ** 2), 0))
+                for layer in (facing % FACINGS, (facing + 1) % FACINGS):
+                    image[layer, row, column] = max(image[layer, row, column], score)
+    side = 2 * cells + 1
+    scores = np.zeros((len(headings), side, side), np.uint16)
+    for h in range(len(headings)):
+        points = placed(surfels, (0.0, 0.0, headings[h]))
+        for p in range(len(points)):
+            layer = round(math.atan2(points[p, 3], points[p, 2]) * FACINGS / math.tau) % FACINGS
+            left = int(points[p, 0] / STRIDE + middle) - cells
+            bottom = int(points[p, 1] / STRIDE + middle) - cells
+            for row in range(side):
+                source, target = image[layer, bottom + row, left:], scores[h, row]
+                for column in range(side):
+                    target[column] += source[column]
+    return scores
