@@ -12,6 +12,7 @@ from typing_extensions import Self
 from bayesfilter._checks import arguments, labelled, roles
 from bayesfilter._checks.axes import axis_list, require_axes, require_no_rates, require_positions
 from bayesfilter._checks.weighing import log_likelihoods
+from bayesfilter._kernels.particles import is_impoverished, total
 from bayesfilter._math.angles import (
     Loops,
     periodic_axes,
@@ -22,9 +23,9 @@ from bayesfilter._math.angles import (
 )
 from bayesfilter._notebook import Drawable
 from bayesfilter.beliefs.correction import corrected, has_collapsed
-from bayesfilter.beliefs.regularization import is_impoverished, regularized
+from bayesfilter.beliefs.regularization import regularized
 from bayesfilter.beliefs.resampling import KLD, MAX_PARTICLES, most_particles, resample
-from bayesfilter.beliefs.weights import Weights, total
+from bayesfilter.beliefs.weights import Weights
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import (
     Array,

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import kernel
 from bayesfilter._math.angles import Loops, weighted_mean, wrap, wrap_in_place
 from bayesfilter.beliefs.resampling import resample
 from bayesfilter.beliefs.weights import Weights
@@ -30,28 +29,6 @@ GROUP_SIZE = 8
 TAILS = 0.25
 # Added to each group's variances, relative to that of all the particles, so that it has an inverse.
 RIDGE = 1e-14
-
-
-@kernel()
-def is_impoverished(states: Array) -> bool:
-    """Whether resampling has left a component with fewer values than a tenth of the states.
-
-    Resampling puts copies next to each other. Constant and whole-number components are exempt.
-    """
-    most = len(states) // 10
-    for axis in range(states.shape[1]):
-        changes = 0
-        whole = True
-        i = 1
-        while i < len(states) and changes < most:
-            changes += states[i, axis] != states[i - 1, axis]
-            i += 1
-        if 0 < changes < most:
-            for i in range(len(states)):
-                whole &= states[i, axis] == np.rint(states[i, axis])
-        if not whole:
-            return True
-    return False
 
 
 def regularized(states: Array, loops: Loops, rng: np.random.Generator) -> Array:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments
-from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.particles import ancestors_of, bin_keys
 from bayesfilter.beliefs.weights import Weights
 from bayesfilter.protocols import Array
 
@@ -28,26 +28,7 @@ def resample(states: Array, weights: Weights, count: int, offset: float) -> Arra
 
     A state with the share w of the weight gets floor(count w) or ceil(count w) copies.
     """
-    return states.take(_ancestors(weights.plain, count, offset, count / weights.total), axis=0)
-
-
-@kernel()
-def _ancestors(weights: Array, count: int, offset: float, scale: float) -> NDArray[np.int64]:
-    # Each particle marks the slot of its first copy, and a running maximum fills in the rest.
-    # Unlike the textbook's inner loop, that has no branch to mispredict.
-    last = len(weights) - 1
-    while last > 0 and weights[last] == 0.0:
-        last -= 1
-    ancestors = np.zeros(count + 1, np.int64)
-    total = 0.0
-    for i in range(last):
-        total += weights[i]
-        ancestors[min(int(total * scale + offset), count)] = i + 1
-    highest = 0
-    for slot in range(count):
-        highest = max(highest, ancestors[slot])
-        ancestors[slot] = highest
-    return ancestors[:count]
+    return states.take(ancestors_of(weights.plain, count, offset, count / weights.total), axis=0)
 
 
 class KLD:
@@ -89,7 +70,7 @@ class KLD:
         states = np.ascontiguousarray(arguments.states(states), np.float64)
         if states.shape[1] != len(self.bins):
             raise ValueError(f"states must have shape (N, {len(self.bins)}), not {states.shape}")
-        keys = _bin_keys(states, self.bins)
+        keys = bin_keys(states, self.bins)
         keys.sort()
         return 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))
 
@@ -106,17 +87,3 @@ class KLD:
             if count >= min(needed, most):
                 return states
             count = min(wanted, most)
-
-
-@kernel()
-def _bin_keys(states: Array, bins: Array) -> NDArray[np.uint64]:
-    """A 64-bit hash of each state's bin."""
-    keys = np.empty(len(states), np.uint64)
-    for i in range(len(states)):
-        key = np.uint64(0)
-        for axis in range(len(bins)):
-            key += np.uint64(math.floor(states[i, axis] / bins[axis]))
-            key *= np.uint64(0x2545F4914F6CDD1D)
-            key ^= key >> np.uint64(29)
-        keys[i] = key
-    return keys

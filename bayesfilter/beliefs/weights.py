@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayesfilter._kernels.compiling import REORDER, kernel
+from bayesfilter._kernels.particles import add_and_shift, total
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array
 
@@ -33,7 +33,7 @@ class Weights:
 
     def times(self, log_factors: Array) -> tuple["Weights", float]:
         """The product, and the log of the weighted mean factor. Overwrites `log_factors`."""
-        top = _add_and_shift(log_factors, self.logs)
+        top = add_and_shift(log_factors, self.logs)
         if top == -math.inf:
             raise ImpossibleReading("reading has a likelihood of zero at every particle")
         plain = np.exp(log_factors)
@@ -50,24 +50,3 @@ class Weights:
         if not self._effective_size:
             self._effective_size = self.total**2 / float(self.plain.dot(self.plain))
         return self._effective_size
-
-
-@kernel()
-def _add_and_shift(values: Array, addends: Array) -> float:
-    """values += addends - top, where top is the largest sum. Returns top."""
-    top = -math.inf
-    for i in range(len(values)):
-        value = values[i] + addends[i]
-        top = value if value > top else top
-    for i in range(len(values)):
-        values[i] = values[i] + addends[i] - top
-    return top
-
-
-@kernel(fastmath=REORDER)
-def total(values: Array) -> float:
-    """The sum of a vector, without the microseconds of overhead in `np.sum`."""
-    result = 0.0
-    for i in range(len(values)):
-        result += values[i]
-    return result

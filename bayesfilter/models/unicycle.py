@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 
 from bayesfilter._checks import arguments
-from bayesfilter._kernels.compiling import kernel
-from bayesfilter._kernels.factors import triangulate
-from bayesfilter._math.angles import wrap
-from bayesfilter.models.noisy import Noisy
-from bayesfilter.models.normals import with_noise
+from bayesfilter._kernels.unicycle import arc_jacobian, drive, pack_arc, world_noise_root
+from bayesfilter.models.noisy import Noisy, with_noise
 from bayesfilter.protocols import Array
 
 # The heading error, in radians, up to which a step's noise is Gaussian around the arc's end. That
@@ -55,12 +52,12 @@ class Unicycle:
         turn_rate = arguments.number("turn_rate", given[1])
         step = arguments.number("dt", given[2], low=0)
         noise = self.speed_noise, self.slip_noise, self.turn_noise
-        arc = _arc(speed, turn_rate, step, *noise)
+        arc = pack_arc(speed, turn_rate, step, *noise)
         variance = self.turn_noise * self.turn_noise * step
         if variance <= MAX_HEADING_ERROR**2 or not speed:
             return Arc(arc)
         count = math.ceil(min(variance / PIECE_HEADING_ERROR**2, MAX_PIECES))
-        return Arc(arc, [_arc(speed, turn_rate, step / count, *noise)] * count)
+        return Arc(arc, [pack_arc(speed, turn_rate, step / count, *noise)] * count)
 
 
 class Arc(Noisy):
@@ -78,20 +75,20 @@ class Arc(Noisy):
         self._pieces = pieces
 
     def mean(self, states: Array, /) -> Array:
-        return _drive(_poses(states), self._packed[3:])
+        return drive(_poses(states), self._packed[3:])
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         poses = _poses(arguments.states(states))
         rng = arguments.generator(rng)
         for piece in self._pieces or [self._packed]:
-            _drive(poses, with_noise(piece[3:].repeat(len(poses), axis=0), piece[:3], rng))
+            drive(poses, with_noise(piece[3:].repeat(len(poses), axis=0), piece[:3], rng))
         return poses
 
     def jacobian(self, state: Array, /) -> Array:
-        return _jacobian(_heading(state), self._packed)
+        return arc_jacobian(_heading(state), self._packed)
 
     def noise_root(self, state: Array, /) -> Array:
-        return _world_noise_root(_heading(state), self._packed)
+        return world_noise_root(_heading(state), self._packed)
 
     def scaled(self, factor: float) -> "Arc":
         factors = [[factor], [factor], [factor], [1.0]]
@@ -112,73 +109,3 @@ def _heading(state: Array) -> float:
 def _require_size(size: int) -> None:
     if size != 3:
         raise ValueError(f"Unicycle needs the state (x, y, heading), but it has size {size}")
-
-
-@kernel()
-def _chord(speed: float, turn_rate: float, time: float) -> tuple[float, float]:
-    half = 0.5 * turn_rate * time
-    length = speed * time * (math.sin(half) / half if half != 0.0 else 1.0)
-    return length * math.cos(half), length * math.sin(half)
-
-
-@kernel()
-def _arc(speed: float, rate: float, dt: float, ahead: float, slip: float, turn: float) -> Array:
-    """Integrate the noise along the arc, by 3-point Gauss-Legendre on each half radian of it."""
-    end_x, end_y = _chord(speed, rate, dt)
-    pieces = 1 + int(min(2 * abs(rate * dt), 10_000))
-    root = np.zeros((3, 6))
-    for piece in range(pieces):
-        for node in range(-1, 2):
-            time = (piece + 0.5 + node * math.sqrt(0.15)) * dt / pieces
-            share = math.sqrt((8 - 3 * abs(node)) / 18 * dt / pieces)
-            x, y = _chord(speed, rate, time)
-            cos, sin = share * math.cos(rate * time), share * math.sin(rate * time)
-            root[0, 3], root[1, 3] = ahead * cos, ahead * sin
-            root[0, 4], root[1, 4] = -slip * sin, slip * cos
-            # An error in the heading swings the rest of the arc about this point.
-            root[2, 5] = turn * share
-            root[0, 5], root[1, 5] = (y - end_y) * root[2, 5], (end_x - x) * root[2, 5]
-            root[2, 3] = root[2, 4] = 0.0
-            triangulate(root)
-    packed = np.empty((4, 3))
-    for i in range(3):
-        for j in range(3):
-            packed[i, j] = root[i, j] if j <= i else 0.0
-    packed[3, 0], packed[3, 1], packed[3, 2] = end_x, end_y, rate * dt
-    return packed
-
-
-@kernel()
-def _drive(poses: Array, steps: Array) -> Array:
-    """Move `poses` in place, by one step for all or by a step each."""
-    for i in range(len(poses)):
-        j = min(i, len(steps) - 1)
-        ahead, left, turn = steps[j, 0], steps[j, 1], steps[j, 2]
-        cos, sin = math.cos(poses[i, 2]), math.sin(poses[i, 2])
-        heading = poses[i, 2] + turn
-        poses[i, 0] += cos * ahead - sin * left
-        poses[i, 1] += sin * ahead + cos * left
-        poses[i, 2] = wrap(heading)
-    return poses
-
-
-@kernel()
-def _jacobian(heading: float, packed: Array) -> Array:
-    result = np.zeros((3, 3))
-    cos, sin = math.cos(heading), math.sin(heading)
-    result[0, 0] = result[1, 1] = result[2, 2] = 1.0
-    result[0, 2] = -sin * packed[3, 0] - cos * packed[3, 1]
-    result[1, 2] = cos * packed[3, 0] - sin * packed[3, 1]
-    return result
-
-
-@kernel()
-def _world_noise_root(heading: float, packed: Array) -> Array:
-    """The noise root in the world's frame."""
-    result = np.empty((3, 3))
-    cos, sin = math.cos(heading), math.sin(heading)
-    for j in range(3):
-        result[0, j] = cos * packed[0, j] - sin * packed[1, j]
-        result[1, j] = sin * packed[0, j] + cos * packed[1, j]
-        result[2, j] = packed[2, j]
-    return result

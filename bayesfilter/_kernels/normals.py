@@ -1,16 +1,19 @@
-"""Gaussian noise in bulk. With numpy's generator, drawing it takes most of a particle step.
+"""Gaussian noise for many states at once: drawing it, and its density.
 
-This is the ziggurat method (Marsaglia and Tsang, 2000) on SplitMix64 bits (Steele, Lea and Flood,
-2014). Each call takes one number from the caller's generator as its seed.
+With numpy's generator, drawing takes most of a particle step. This is the ziggurat method
+(Marsaglia and Tsang, 2000) on SplitMix64 bits (Steele, Lea and Flood, 2014). Each call takes one
+number from the caller's generator as its seed.
 """
 
 import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bayesfilter._checks.arguments import generator
+from bayesfilter._kernels.angles import wrap
 from bayesfilter._kernels.compiling import REORDER, kernel
+from bayesfilter._kernels.factors import triangulate
 from bayesfilter.protocols import Array
 
 # States are handled this many at a time, so that the loops over them vectorize and stay in cache.
@@ -33,17 +36,6 @@ def _widths() -> Array:
 
 WIDTHS = _widths()
 HEIGHTS = np.exp(-(WIDTHS**2) / 2)
-
-
-def with_noise(means: Array, root: Array, rng: np.random.Generator) -> Array:
-    """means (N, k) + noise of covariance root root', for root (k, r)."""
-    if means.shape[1:] != root.shape[:1]:
-        raise ValueError(f"noise has {len(root)} components, but the model gives {means.shape[1:]}")
-    # One layout, so that the kernel is compiled for one set of types.
-    means = np.ascontiguousarray(means, dtype=np.float64)
-    drawn = np.empty(means.shape)
-    _add_noise(means, root.astype(np.float64, order="C"), generator(rng).random(), drawn)
-    return drawn
 
 
 @kernel()
@@ -88,7 +80,7 @@ def _fill(normals: Array, counter: Any) -> Any:
 
 
 @kernel(fastmath=REORDER)
-def _add_noise(means: Array, root: Array, seed: float, drawn: Array) -> None:
+def add_noise(means: Array, root: Array, seed: float, drawn: Array) -> None:
     counter = _bits(np.uint64(seed * 2.0**53))
     normals = np.empty((root.shape[1], BLOCK))
     noise = np.empty(BLOCK)
@@ -108,3 +100,54 @@ def _add_noise(means: Array, root: Array, seed: float, drawn: Array) -> None:
                         noise[s] += factor * row[s]
             for s in range(len(block)):
                 result[s, i] = block[s, i] + noise[s]
+
+
+@kernel(fastmath=REORDER)
+def fill_log_normal(
+    value: Array, means: Array, root: Array, circular: NDArray[np.bool_], result: Array
+) -> bool:
+    seen = np.empty(len(value), np.int64)
+    size = 0
+    for i in range(len(value)):
+        if not math.isnan(value[i]):
+            for j in range(root.shape[1]):
+                root[size, j] = root[i, j]
+            seen[size] = i
+            size += 1
+    if size > root.shape[1]:
+        return False
+    triangulate(root[:size])
+    constant = -0.5 * size * math.log(math.tau)
+    for i in range(size):
+        for j in range(i + 1):
+            if abs(root[i, i]) <= 1e-14 * abs(root[i, j]):
+                return False
+        constant -= math.log(abs(root[i, i]))
+
+    # Solve L w = value - mean by forward substitution; the density is constant - w'w / 2.
+    white = np.empty((size, BLOCK))
+    for start in range(0, len(means), BLOCK):
+        block = means[start : start + BLOCK]
+        total = result[start : start + BLOCK]
+        for s in range(len(block)):
+            total[s] = constant
+        for i in range(size):
+            row = white[i]
+            axis = seen[i]
+            measured = value[seen[i]]
+            scale = 1.0 / root[i, i]
+            for s in range(len(block)):
+                row[s] = measured - block[s, axis]
+            if circular[axis]:
+                for s in range(len(block)):
+                    row[s] = wrap(row[s])
+            for j in range(i):
+                factor = root[i, j]
+                earlier = white[j]
+                if factor != 0.0:
+                    for s in range(len(block)):
+                        row[s] -= factor * earlier[s]
+            for s in range(len(block)):
+                row[s] *= scale
+                total[s] -= 0.5 * row[s] * row[s]
+    return True
