@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from typing_extensions import Self
 
 Array = NDArray[np.float64]
+# In the plane: x and y in metres, and the heading in radians.
+Pose = tuple[float, float, float]
 Capability = TypeVar("Capability")
 
 

@@ -25,12 +25,12 @@ from episodes import RealBuilding, SimulatedBuilding
 from scipy.optimize import minimize
 from spoiling import WAYS, spoil
 
+from bayesfilter._kernels.robot.outcomes import OUTCOMES, classify
+from bayesfilter._kernels.robot.scan_matching import in_pixel_units, match
 from bayesfilter.robot.localization import reliability
 from bayesfilter.robot.localization.hypotheses import Hypotheses
-from bayesfilter.robot.localization.outcomes import OUTCOMES, classify
 from bayesfilter.robot.localization.prepared_map import PreparedMap
 from bayesfilter.robot.localization.relocalization import Found, Relocalization
-from bayesfilter.robot.localization.scan_matching import in_pixel_units, match
 from bayesfilter.robot.localization.tracker import PLACE_VOLUME, SURE
 from bayesfilter.robot.poses import relative
 

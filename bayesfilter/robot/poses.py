@@ -5,8 +5,8 @@ from typing import Any
 
 from bayesfilter._checks import arguments
 from bayesfilter._math.angles import wrap
+from bayesfilter.protocols import Pose as Pose
 
-Pose = tuple[float, float, float]
 STILL: Pose = (0.0, 0.0, 0.0)
 
 

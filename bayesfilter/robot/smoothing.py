@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from bayesfilter._kernels.robot.beams import Sweep, beam_ends
+from bayesfilter._kernels.robot.places import SAME_PLACE, SILENT
+from bayesfilter._kernels.robot.scan_matching import hits_to_match, in_pixel_units, match
 from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import Array, Reading
 from bayesfilter.robot.localization.estimate import Estimate, Hypothesis, Status, carried
-from bayesfilter.robot.localization.hypotheses import SAME_PLACE, Hypotheses, within
+from bayesfilter.robot.localization.hypotheses import Hypotheses, within
 from bayesfilter.robot.localization.localizer import Localizer
-from bayesfilter.robot.localization.reliability import SILENT
-from bayesfilter.robot.localization.scan_matching import in_pixel_units, match
 from bayesfilter.robot.localization.scan_odometry import NO_POINTS, NO_PROBES
 from bayesfilter.robot.localization.tracker import LEAST_KIDNAP, STILL_FITS, SURE, Tracker
-from bayesfilter.robot.localization.update_gate import NEW_VIEW, Keyframe, hits_to_match, separation
-from bayesfilter.robot.models.beams import Sweep, beam_ends
+from bayesfilter.robot.localization.update_gate import NEW_VIEW, Keyframe, separation
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.poses import STILL, Pose, as_pose, compose, relative
 

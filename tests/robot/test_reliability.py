@@ -8,21 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bayesfilter._kernels.robot.outcomes import OUTCOMES, classify
+from bayesfilter._kernels.robot.probes import ADJACENT, DETACHED, EMPTY, HIT, ROBOT, STRAIGHT
 from bayesfilter.robot import Laser, OccupancyMap, Odometry
 from bayesfilter.robot.localization import reliability
 from bayesfilter.robot.localization.hypotheses import Hypotheses
-from bayesfilter.robot.localization.outcomes import OUTCOMES, classify
 from bayesfilter.robot.localization.prepared_map import PreparedMap
 from bayesfilter.robot.localization.scan_odometry import ScanOdometry
-from bayesfilter.robot.localization.update_gate import (
-    ADJACENT,
-    DETACHED,
-    EMPTY,
-    HIT,
-    ROBOT,
-    STRAIGHT,
-    Keyframe,
-)
+from bayesfilter.robot.localization.update_gate import Keyframe
 
 TABLE = json.loads(Path(reliability.__file__).with_suffix(".json").read_text(encoding="utf-8"))
 MODEL = reliability.fitted()

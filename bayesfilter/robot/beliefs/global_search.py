@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.robot import sweep
+from bayesfilter._kernels.robot.cells import Keys
+from bayesfilter._kernels.robot.distance_field import BORDER
+from bayesfilter._kernels.robot.sweep import BIN_ANGLE, suppress
 from bayesfilter.protocols import Array
-from bayesfilter.robot.beliefs import sweep
-from bayesfilter.robot.beliefs.cells import Keys, new_table, pack, slot_of, unpack
 from bayesfilter.robot.beliefs.lattice import CENTRED, Lattice
-from bayesfilter.robot.maps.distance_field import BORDER, field_of, known_of
+from bayesfilter.robot.maps.distance_field import field_of, known_of
 from bayesfilter.robot.maps.region import Region
 
 # From each of these ranges on, in metres, a point scores within this standard deviation of a wall.
@@ -22,8 +23,6 @@ CLEARANCE = 0.4
 # A search keeps this many cells, which score within this share of the top score of the best.
 MOST_CELLS = 20_000
 WITHIN = 0.3
-# Two peaks are at least one bin apart. A bin is this many cells wide, and this many radians.
-BIN_CELLS, BIN_ANGLE = 2, 0.13
 
 
 class SearchGrid:
@@ -134,29 +133,5 @@ class GlobalSearch(NamedTuple):
         lowest = self.scores.max(initial=0) - WITHIN * sweep.TOP * len(self.points)
         keys = self.keys[self.scores >= lowest]
         turn = max(round(BIN_ANGLE / lattice.sides[2]), 1)
-        peaks = _suppress(keys, turn, math.ceil(lattice.headings / turn), most)
+        peaks = suppress(keys, turn, math.ceil(lattice.headings / turn), most)
         return lattice.states(peaks), len(peaks) == most or len(keys) > MOST_CELLS / 2
-
-
-@kernel()
-def _suppress(keys: Keys, turn: int, turns: int, most: int) -> Keys:
-    """Non-maximum suppression of cells that come best first. A bin is `turn` headings wide."""
-    table = new_table(28 * most)
-    taken, peaks = np.empty(27 * most, np.int64), np.empty(most, np.int64)
-    bins = count = 0
-    for key in keys:
-        heading, row, column = unpack(key)
-        heading, row, column = heading // turn, row // BIN_CELLS, column // BIN_CELLS
-        if table[slot_of(table, taken, pack(heading, row, column))] >= 0:
-            continue
-        peaks[count] = key
-        count += 1
-        if count == most:
-            break
-        for k in range(27):
-            near = pack((heading + k // 9 - 1) % turns, row + k // 3 % 3 - 1, column + k % 3 - 1)
-            slot = slot_of(table, taken, near)
-            if table[slot] < 0:
-                table[slot], taken[bins] = bins, near
-                bins += 1
-    return peaks[:count]

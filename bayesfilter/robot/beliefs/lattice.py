@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from bayesfilter._checks import arguments
 from bayesfilter._checks.weighing import log_likelihoods
+from bayesfilter._kernels.robot import cells, sweep
+from bayesfilter._kernels.robot.cells import Keys
+from bayesfilter._kernels.robot.distance_field import BORDER, FAR
 from bayesfilter.protocols import Array, Reading
-from bayesfilter.robot.beliefs import cells, sweep
-from bayesfilter.robot.beliefs.cells import Keys
-from bayesfilter.robot.maps.distance_field import BORDER, FAR, field_of
+from bayesfilter.robot.maps.distance_field import field_of
 from bayesfilter.robot.maps.occupancy import OccupancyMap, require_map
 from bayesfilter.robot.maps.region import Region
 from bayesfilter.robot.models import likelihood_field as likelihood

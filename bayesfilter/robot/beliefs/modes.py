@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.robot.cells import new_table, pack, slot_of, unpack
 from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
-from bayesfilter.robot.beliefs.cells import new_table, pack, slot_of, unpack
 
 # Poses are counted in coarse bins, of this many metres and with this many headings.
 BIN = 0.4

@@ -7,9 +7,9 @@ import numpy as np
 from typing_extensions import Self
 
 from bayesfilter._checks import roles
+from bayesfilter._kernels.robot import cells
+from bayesfilter._kernels.robot.cells import Keys
 from bayesfilter.protocols import Array, Reading
-from bayesfilter.robot.beliefs import cells
-from bayesfilter.robot.beliefs.cells import Keys
 from bayesfilter.robot.beliefs.lattice import CENTRED, MOST, Lattice, heaviest
 from bayesfilter.robot.beliefs.pose_belief import PoseBelief
 from bayesfilter.robot.beliefs.unlisted import Elsewhere

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from bayesfilter._kernels.robot.algebra import widest
+from bayesfilter._kernels.robot.outcomes import Chart, share_on_walls
 from bayesfilter.protocols import Array
-from bayesfilter.robot.localization.algebra import widest
-from bayesfilter.robot.localization.outcomes import Chart, share_on_walls
 from bayesfilter.robot.localization.scan_odometry import ScanOdometry
 from bayesfilter.robot.localization.update_gate import Keyframe
 

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from bayesfilter._compat import StrEnum
+from bayesfilter._kernels.robot import algebra
 from bayesfilter.protocols import Array
-from bayesfilter.robot.localization import algebra
 from bayesfilter.robot.poses import Pose, compose
 
 # "Localized" needs a standard deviation this small, in metres and radians.

@@ -5,6 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 from typing_extensions import Self
 
+from bayesfilter._kernels.robot.beams import beam_ends
+from bayesfilter._kernels.robot.places import DRIFT, FITS, SAME_PLACE
+from bayesfilter._kernels.robot.scan_matching import hits_to_match, polished
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.beliefs.particles import Particles
 from bayesfilter.protocols import Array, Reading
@@ -18,13 +21,11 @@ from bayesfilter.robot.localization.estimate import (
     Status,
     carried,
 )
-from bayesfilter.robot.localization.hypotheses import DRIFT, FITS, LASER_SLOTS, SAME_PLACE
+from bayesfilter.robot.localization.hypotheses import LASER_SLOTS
 from bayesfilter.robot.localization.map_error import RETIMED, MapError
-from bayesfilter.robot.localization.scan_matching import polished
 from bayesfilter.robot.localization.scan_odometry import ScanOdometry
 from bayesfilter.robot.localization.tracker import FITS_WELL, LIKELY_KIDNAP, SURE, Tracker
-from bayesfilter.robot.localization.update_gate import Keyframe, hits_to_match, separation
-from bayesfilter.robot.models.beams import beam_ends
+from bayesfilter.robot.localization.update_gate import Keyframe, separation
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.likelihood_field import Beams, LikelihoodField
 from bayesfilter.robot.models.odometry import Odometry, OdometryStep

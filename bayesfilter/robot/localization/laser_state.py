@@ -3,16 +3,12 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from bayesfilter._kernels.robot import icp
+from bayesfilter._kernels.robot.beams import NO_SWEEP, Sweep, beam_ends
+from bayesfilter._kernels.robot.probes import NOTHING_COUNTED, Squares
 from bayesfilter.protocols import Array
-from bayesfilter.robot.localization import icp
 from bayesfilter.robot.localization.timing import ClockOffset, Sighting
-from bayesfilter.robot.localization.update_gate import (
-    NEW_VIEW,
-    NOTHING_COUNTED,
-    Squares,
-    separation,
-)
-from bayesfilter.robot.models.beams import NO_SWEEP, Sweep, beam_ends
+from bayesfilter.robot.localization.update_gate import NEW_VIEW, separation
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.poses import STILL, Pose, relative
 

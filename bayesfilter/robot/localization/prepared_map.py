@@ -3,9 +3,9 @@
 import math
 from functools import cached_property
 
+from bayesfilter._kernels.robot.outcomes import Chart
 from bayesfilter.robot.beliefs.global_search import SearchGrid
 from bayesfilter.robot.beliefs.lattice import LARGEST_CELL, Lattice
-from bayesfilter.robot.localization.outcomes import Chart
 from bayesfilter.robot.maps.distance_field import field_of, known_of
 from bayesfilter.robot.maps.occupancy import OccupancyMap
 from bayesfilter.robot.maps.region import Region

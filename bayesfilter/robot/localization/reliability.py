@@ -19,13 +19,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesfilter._kernels.compiling import helper
+from bayesfilter._kernels.robot.outcomes import OUTCOMES
+from bayesfilter._kernels.robot.places import SILENT, STATES
 from bayesfilter.protocols import Array
-from bayesfilter.robot.localization.outcomes import OFF_THE_MAP, OUTCOMES, UNMAPPED, Symbols
 
-# The right place's states come first, with SILENT the last of them, and then a wrong place's.
-SILENT = 4
-STATES = 9
 # Tempering goes from its first value to its later one in about this many keyframes.
 SETTLING = 4.0
 
@@ -75,33 +72,3 @@ def fitted() -> Model:
     """The model that ships with the library."""
     text = Path(__file__).with_suffix(".json").read_text(encoding="utf-8")
     return Model.from_table(json.loads(text))
-
-
-@helper(fastmath=False)
-def weigh(
-    symbols: Symbols, transitions: Array, emissions: Array, states: Array, scratch: Array
-) -> float:
-    """The forward algorithm: update `states` in place, and return the log-likelihood ratio."""
-    total = 0.0
-    for s in range(len(symbols)):
-        outcome = symbols[s, 0]
-        for to in range(STATES):
-            scratch[to] = 0.0
-            for origin in range(STATES):
-                scratch[to] += states[origin] * transitions[origin, to]
-        if outcome in (UNMAPPED, OFF_THE_MAP):
-            # A robot may stay off the map for any time, so there the silence does not wear off.
-            for to in range(SILENT + 1):
-                scratch[to] += states[SILENT] * ((to == SILENT) - transitions[SILENT, to])
-        likelihoods = emissions[outcome, symbols[s, 1], symbols[s, 2]]
-        wrong = 0.0
-        for state in range(SILENT + 1, STATES):
-            wrong += scratch[state] * likelihoods[state]
-        right = scratch[SILENT] * wrong
-        for state in range(SILENT):
-            right += scratch[state] * likelihoods[state]
-        for state in range(STATES):
-            likelihood = wrong if state == SILENT else likelihoods[state]
-            states[state] = scratch[state] * likelihood / (right if state <= SILENT else wrong)
-        total += math.log(right / wrong)
-    return total

@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
+from bayesfilter._kernels.robot.outcomes import Chart
+from bayesfilter._kernels.robot.probes import CONTEXT, EMPTY, HIT
 from bayesfilter.protocols import Array
 from bayesfilter.robot.beliefs.global_search import GlobalSearch, SearchGrid
 from bayesfilter.robot.localization.hypotheses import FEW_POINTS, Hypotheses
-from bayesfilter.robot.localization.outcomes import Chart
 from bayesfilter.robot.localization.reliability import Model
-from bayesfilter.robot.localization.update_gate import CONTEXT, EMPTY, HIT, Keyframe
+from bayesfilter.robot.localization.update_gate import Keyframe
 from bayesfilter.robot.maps.region import Region
 from bayesfilter.robot.poses import Pose, relative
 

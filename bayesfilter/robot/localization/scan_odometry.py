@@ -10,8 +10,11 @@ from dataclasses import replace
 import numpy as np
 from typing_extensions import Self
 
+from bayesfilter._kernels.robot import icp
+from bayesfilter._kernels.robot.beams import NO_SWEEP, Sweep, beam_ends
+from bayesfilter._kernels.robot.probes import NOTHING_COUNTED, new_probes
+from bayesfilter._kernels.robot.scan_matching import hits_to_match
 from bayesfilter.protocols import Array
-from bayesfilter.robot.localization import icp
 from bayesfilter.robot.localization.laser_state import (
     LaserState,
     Match,
@@ -20,15 +23,7 @@ from bayesfilter.robot.localization.laser_state import (
     fan_of,
 )
 from bayesfilter.robot.localization.timing import OdometryHistory
-from bayesfilter.robot.localization.update_gate import (
-    NEW_VIEW,
-    NOTHING_COUNTED,
-    Keyframe,
-    hits_to_match,
-    new_probes,
-    separation,
-)
-from bayesfilter.robot.models.beams import NO_SWEEP, Sweep, beam_ends
+from bayesfilter.robot.localization.update_gate import NEW_VIEW, Keyframe, separation
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, Pose, compose, relative

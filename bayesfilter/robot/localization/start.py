@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesfilter._kernels.robot.algebra import widest
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.protocols import Array
 from bayesfilter.robot.beliefs.pose_grid import PoseGrid
-from bayesfilter.robot.localization.algebra import widest
 from bayesfilter.robot.localization.prepared_map import PreparedMap
 from bayesfilter.robot.maps.occupancy import OccupancyMap
 from bayesfilter.robot.maps.region import Region

@@ -11,18 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Self
 
+from bayesfilter._kernels.robot.places import FITS, SAME_PLACE, SILENT
 from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.estimate import Status
-from bayesfilter.robot.localization.hypotheses import (
-    FITS,
-    LASER_SLOTS,
-    SAME_PLACE,
-    Hypotheses,
-    within,
-)
+from bayesfilter.robot.localization.hypotheses import LASER_SLOTS, Hypotheses, within
 from bayesfilter.robot.localization.prepared_map import PreparedMap
-from bayesfilter.robot.localization.reliability import SILENT, Model
+from bayesfilter.robot.localization.reliability import Model
 from bayesfilter.robot.localization.relocalization import Found, Relocalization
 from bayesfilter.robot.localization.scan_odometry import RECOUNT_FROM
 from bayesfilter.robot.localization.update_gate import Keyframe

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesfilter._kernels.mapping.surfels import CELL
+from bayesfilter._kernels.robot.beams import NO_SWEEP, Sweep
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.laser_state import duration
 from bayesfilter.robot.localization.scan_odometry import COVERED, EVEN_OVERLAP, ScanOdometry
 from bayesfilter.robot.localization.update_gate import NEW_VIEW, separation
 from bayesfilter.robot.mapping.submaps import Match, Submap, surfels_of
-from bayesfilter.robot.models.beams import NO_SWEEP, Sweep
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, Pose, compose, relative

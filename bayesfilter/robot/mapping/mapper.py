@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesfilter._kernels.robot.beams import Sweep, beam_ends
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.timing import GaplessOdometry
 from bayesfilter.robot.localization.update_gate import separation
@@ -17,7 +18,6 @@ from bayesfilter.robot.mapping.occupancy_grid import OccupancyGrid, PosedScan
 from bayesfilter.robot.mapping.pose_graph import WORLD
 from bayesfilter.robot.mapping.submaps import LONGEST
 from bayesfilter.robot.maps.occupancy import OccupancyMap
-from bayesfilter.robot.models.beams import Sweep, beam_ends
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, Pose, as_pose, compose, relative

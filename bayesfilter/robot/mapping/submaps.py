@@ -11,10 +11,10 @@ import numpy as np
 
 from bayesfilter._kernels.compiling import REORDER, helper, kernel
 from bayesfilter._kernels.mapping.surfels import CELL, Table, merge, nearest, placed
+from bayesfilter._kernels.robot import icp
+from bayesfilter._kernels.robot.algebra import discount, invert, newton_step, propagate
+from bayesfilter._kernels.robot.beams import Optics, Sweep, beam_ends, spread_beams, turned
 from bayesfilter.protocols import Array
-from bayesfilter.robot.localization import icp
-from bayesfilter.robot.localization.algebra import discount, invert, newton_step, propagate
-from bayesfilter.robot.models.beams import Optics, Sweep, beam_ends, spread_beams, turned
 from bayesfilter.robot.poses import STILL, Pose
 
 # The most beams of a scan that are used, and the longest, in metres.

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments
+from bayesfilter._kernels.robot import rays
+from bayesfilter._kernels.robot.beams import NO_RETURN, NO_SWEEP, Optics, beam_ends
+from bayesfilter._kernels.robot.distance_field import FARTHEST
 from bayesfilter.protocols import Array
-from bayesfilter.robot.maps import rays
-from bayesfilter.robot.maps.distance_field import FARTHEST, field_of
+from bayesfilter.robot.maps.distance_field import field_of
 from bayesfilter.robot.maps.occupancy import OccupancyMap, require_map
-from bayesfilter.robot.models.beams import NO_RETURN, NO_SWEEP, Optics, beam_ends
 from bayesfilter.robot.models.likelihood_field import MISS, Beams, LikelihoodField
 from bayesfilter.robot.poses import as_pose, compose
 

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments
-from bayesfilter._kernels.compiling import kernel
-from bayesfilter._math.angles import wrap
+from bayesfilter._kernels.robot.odometry import advance
 from bayesfilter.models.noisy import Noisy
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import Pose, as_pose
@@ -70,14 +69,14 @@ class OdometryStep(Noisy):
         self.mixture = mixture
 
     def mean(self, states: Array, /) -> Array:
-        return _advance(_poses(states), self.step, np.zeros((len(states), 3)))
+        return advance(_poses(states), self.step, np.zeros((len(states), 3)))
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         mixture, rng = self.mixture, arguments.generator(rng)
         stds = mixture[0, 1:]
         if len(mixture) > 1:
             stds = np.where(rng.random((len(states), 1)) < mixture[1, 0], mixture[1, 1:], stds)
-        return _advance(_poses(states), self.step, rng.standard_normal((len(states), 3)) * stds)
+        return advance(_poses(states), self.step, rng.standard_normal((len(states), 3)) * stds)
 
     def jacobian(self, state: Array, /) -> Array:
         dx, dy, _ = self.mean(state[None])[0] - state
@@ -98,16 +97,3 @@ def _poses(states: Array) -> Array:
     if states.shape[1:] != (3,):
         raise ValueError(f"odometry moves states (x, y, heading), but got shape {states.shape}")
     return np.array(states, dtype=np.float64, order="C")
-
-
-@kernel()
-def _advance(poses: Array, step: Pose, errors: Array) -> Array:
-    """Move `poses` in place by the step plus errors (along it, across it, in heading)."""
-    distance, bearing = math.hypot(step[0], step[1]), math.atan2(step[1], step[0])
-    for i in range(len(poses)):
-        cos, sin = math.cos(poses[i, 2] + bearing), math.sin(poses[i, 2] + bearing)
-        along, across = distance + errors[i, 0], errors[i, 1]
-        poses[i, 0] += cos * along - sin * across
-        poses[i, 1] += sin * along + cos * across
-        poses[i, 2] = wrap(poses[i, 2] + step[2] + errors[i, 2])
-    return poses

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import bayesfilter as bf
+from bayesfilter._kernels.robot.algebra import carry
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Mapper, OccupancyGrid, OccupancyMap, PosedScan
-from bayesfilter.robot.localization.algebra import carry
 from bayesfilter.robot.mapping.pose_graph import Constraint
 from bayesfilter.robot.maps.occupancy import UNKNOWN
 from bayesfilter.robot.models.laser import Scan

@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field
 
 import bayesfilter as bf
+from bayesfilter._kernels.robot.rays import cast_fan
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
 from bayesfilter.robot.maps.distance_field import field_of
-from bayesfilter.robot.maps.rays import cast_fan
 from bayesfilter.robot.models.laser import NO_DISCS
 from bayesfilter.robot.poses import Pose, compose
 from bayesfilter_sim.config import limits

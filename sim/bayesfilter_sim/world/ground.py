@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.path_search import cheapest_path
+from bayesfilter._kernels.robot.distance_field import FAR
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
 from bayesfilter.robot.field import clearance
-from bayesfilter.robot.maps.distance_field import FAR
 from bayesfilter.robot.maps.occupancy import FREE, OCCUPIED, UNKNOWN
 
 Spot = tuple[float, float]

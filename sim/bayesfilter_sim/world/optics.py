@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesfilter._kernels.robot.rays import cast_fans
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
 from bayesfilter.robot.maps.distance_field import field_of
-from bayesfilter.robot.maps.rays import cast_fans
 
 NO_MIRRORS = np.empty((0, 2, 2))
 # A beam that has been reflected this often is too weak to return.

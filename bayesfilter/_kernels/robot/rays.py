@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import kernel
-from bayesfilter.protocols import Array
-from bayesfilter.robot.maps.distance_field import BORDER, Frame, in_pixels
-from bayesfilter.robot.poses import Pose
+from bayesfilter._kernels.robot.distance_field import BORDER, Frame, in_pixels
+from bayesfilter.protocols import Array, Pose
 
 
 @kernel()

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import REORDER, helper, kernel
-from bayesfilter.protocols import Array
-from bayesfilter.robot.localization.algebra import discount, invert, newton_step, widest
-from bayesfilter.robot.models.beams import (
+from bayesfilter._kernels.robot.algebra import discount, invert, newton_step, widest
+from bayesfilter._kernels.robot.beams import (
     FULL_WEIGHT,
     NO_RETURN,
     Optics,
@@ -22,7 +21,7 @@ from bayesfilter.robot.models.beams import (
     spread_beams,
     turned,
 )
-from bayesfilter.robot.poses import Pose
+from bayesfilter.protocols import Array, Pose
 
 # Where a reference's beams point: the laser's x and y, the first angle, the increment, and the
 # longest range that the laser has returned.

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import kernel
-from bayesfilter.protocols import Array
-from bayesfilter.robot.poses import Pose
+from bayesfilter.protocols import Array, Pose
 
 Keys = NDArray[np.int64]
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import kernel
-from bayesfilter._math.angles import wrap
-from bayesfilter.protocols import Array
-from bayesfilter.robot.localization.algebra import discount, invert, newton_step, widest
-from bayesfilter.robot.maps.distance_field import FARTHEST, Frame, in_pixels
-from bayesfilter.robot.poses import Pose
+from bayesfilter._kernels.angles import wrap
+from bayesfilter._kernels.compiling import REORDER, kernel
+from bayesfilter._kernels.robot.algebra import discount, invert, newton_step, widest
+from bayesfilter._kernels.robot.beams import spread_beams
+from bayesfilter._kernels.robot.distance_field import FARTHEST, Frame, in_pixels
+from bayesfilter.protocols import Array, Pose
 
 # All of a scan's beams together count as this many independent ones.
 INDEPENDENT = 100.0
@@ -29,6 +29,9 @@ DEEPER = 0.2
 ROUGHNESS = 0.04
 # In metres and radians.
 POLISH_STD = 0.03
+
+# The most points of a scan that are matched to the map.
+MATCHED = 400
 
 
 @kernel(fastmath=False)
@@ -172,3 +175,15 @@ def _sums(
         hyy, hyt, htt = hyy + w * jy * jy, hyt + w * jy * jt, htt + w * jt * jt
         gx, gy, gt, near = gx + w * jx * gap, gy + w * jy * gap, gt + w * jt * gap, near + w
     return hxx, hxy, hxt, hyy, hyt, htt, gx, gy, gt, near
+
+
+@kernel(fastmath=REORDER)
+def hits_to_match(ends: Array) -> tuple[Array, float]:
+    """The points to match to the map, and the longest range."""
+    chosen = spread_beams(ends, MATCHED, 0.0)
+    points = np.empty((len(chosen), 2))
+    longest = 0.0
+    for p in range(len(chosen)):
+        points[p, 0], points[p, 1] = ends[chosen[p], 0], ends[chosen[p], 1]
+        longest = max(longest, ends[chosen[p], 2])
+    return points, longest

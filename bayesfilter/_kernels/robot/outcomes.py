@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.robot.distance_field import Frame, distance_at, in_pixels
+from bayesfilter._kernels.robot.probes import CONTEXT, EMPTY, ROBOT
+from bayesfilter._kernels.robot.rays import cast
 from bayesfilter.protocols import Array
-from bayesfilter.robot.localization.update_gate import CONTEXT, EMPTY, ROBOT
-from bayesfilter.robot.maps.distance_field import Frame, distance_at, in_pixels
-from bayesfilter.robot.maps.rays import cast
 
 OUTCOMES = (
     *("exact", "close", "near", "short", "unmapped", "behind", "through"),

@@ -3,8 +3,7 @@
 import math
 
 from bayesfilter._kernels.compiling import helper, kernel
-from bayesfilter.protocols import Array
-from bayesfilter.robot.poses import Pose
+from bayesfilter.protocols import Array, Pose
 
 
 @helper(fastmath=False)

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import kernel
-from bayesfilter.protocols import Array
-from bayesfilter.robot.beliefs.cells import Keys, pack, unpack
-from bayesfilter.robot.poses import Pose
+from bayesfilter._kernels.robot.cells import Keys, new_table, pack, slot_of, unpack
+from bayesfilter.protocols import Array, Pose
 
 Bytes = NDArray[np.uint8]
 Whole = NDArray[np.int64]
@@ -23,6 +22,8 @@ TOP = 63
 LANES = 32
 # Cells this far off the map can still be scored.
 MARGIN = 20
+# Two peaks are at least one bin apart. A bin is this many cells wide, and this many radians.
+BIN_CELLS, BIN_ANGLE = 2, 0.13
 
 
 @kernel()
@@ -173,3 +174,27 @@ def find_spans(allowed: NDArray[np.bool_]) -> Whole:
                 end += LANES
                 spans[count - 1, 2] = end - spans[count - 1, 1]
     return spans[:count]
+
+
+@kernel()
+def suppress(keys: Keys, turn: int, turns: int, most: int) -> Keys:
+    """Non-maximum suppression of cells that come best first. A bin is `turn` headings wide."""
+    table = new_table(28 * most)
+    taken, peaks = np.empty(27 * most, np.int64), np.empty(most, np.int64)
+    bins = count = 0
+    for key in keys:
+        heading, row, column = unpack(key)
+        heading, row, column = heading // turn, row // BIN_CELLS, column // BIN_CELLS
+        if table[slot_of(table, taken, pack(heading, row, column))] >= 0:
+            continue
+        peaks[count] = key
+        count += 1
+        if count == most:
+            break
+        for k in range(27):
+            near = pack((heading + k // 9 - 1) % turns, row + k // 3 % 3 - 1, column + k % 3 - 1)
+            slot = slot_of(table, taken, near)
+            if table[slot] < 0:
+                table[slot], taken[bins] = bins, near
+                bins += 1
+    return peaks[:count]

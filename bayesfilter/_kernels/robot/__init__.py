@@ -1,0 +1,1 @@
+"""The loops behind `bayesfilter.robot`: maps, scans, matching and searching."""
