@@ -13,6 +13,7 @@ from bayesfilter._checks.weighing import log_likelihoods
 from bayesfilter._kernels.robot import cells, sweep
 from bayesfilter._kernels.robot.cells import Keys
 from bayesfilter._kernels.robot.distance_field import BORDER, FAR
+from bayesfilter._kernels.robot.likelihood_field import STEP
 from bayesfilter.protocols import Array, Reading
 from bayesfilter.robot.maps.distance_field import field_of
 from bayesfilter.robot.maps.occupancy import OccupancyMap, require_map
@@ -158,7 +159,7 @@ class Lattice:
             )
             table = likelihood.beam_table(std, self.cell, math.tau / self.headings)
             scores = np.rint(sweep.TOP * (1 - table / likelihood.MISS)).astype(np.uint8)
-            bands = scores[:, (distance / likelihood.STEP).astype(np.int16)]
+            bands = scores[:, (distance / STEP).astype(np.int16)]
             pad = (self.pad - rim,) * 2
             image = np.ascontiguousarray(np.pad(bands, ((0, 1), pad, pad)))
             self._images = {**dict(list(self._images.items())[-3:]), std: image}
