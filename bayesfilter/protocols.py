@@ -297,19 +297,26 @@ class CellReading:
 class PackedMove:
     """A linear move that is ready for the Kalman kernels, for states of `size` components."""
 
-    __slots__ = ("packed_move", "rates", "size")
+    __slots__ = ("rates", "size")
     packed_move: Array
     rates: tuple[int, ...]  # as for `HasRates`
     size: int
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        """Moves with equal arrays have the same effect."""
+        raise NotImplementedError
 
 
 class PackedSensor(Protocol):
     """A linear sensor that is ready for the Kalman kernels, for states of `size` to `max_size`."""
 
-    packed: Array
     size: int
     max_size: int
     state_angles: tuple[int, ...]
+
+    @property
+    def packed(self) -> Array: ...
 
 
 class PackedReading:

@@ -110,3 +110,19 @@ print([each.__name__ for each in entries if not each.signatures and each.__name_
 def test_the_compile_command_leaves_out_no_kernel():
     printed = subprocess.check_output([sys.executable, "-c", LEFT_OUT], text=True)
     assert printed.splitlines()[-1] == "[]"
+
+
+UNPACKED = """
+import bayesfilter as bf
+from bayesfilter._kernels.kalman import packing
+
+move = bf.LinearMotion([[1]], 0.1, offset=[0.5])()
+reading = bf.LinearSensor([[1]], 0.1)([0.5])
+for belief in bf.Grid.uniform(bf.Box([-3], [3], cells=[61])), bf.Particles([[0.0], [1.0]], seed=0):
+    belief.predict(move).innovate(reading)
+print(len(packing._pack.signatures))
+"""
+
+
+def test_grids_and_particles_compile_no_kalman_kernel_for_linear_models():
+    assert subprocess.check_output([sys.executable, "-c", UNPACKED], text=True).strip() == "0"

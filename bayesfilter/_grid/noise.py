@@ -70,16 +70,16 @@ class Gaussians(NamedTuple):
 def transition_of(move: NoisyFunction, space: Space) -> Operator:
     """The move's operator on a space, which remembers the last two."""
     # A linear move is recognized by its matrices, and any other by its effect on every cell.
-    packed = move.packed_move if isinstance(move, PackedMove) else None
-    key = _effect(move, space) if packed is None else (packed,)
-    for known, operator in space.recent_moves:
-        if len(known) == len(key) and all(map(np.array_equal, known, key)):
+    linear = isinstance(move, PackedMove)
+    key = move.arrays if isinstance(move, PackedMove) else _effect(move, space)
+    for was_linear, known, operator in space.recent_moves:
+        if was_linear == linear and all(map(np.array_equal, known, key)):
             return operator  # type: ignore[no-any-return]
-    means, covs, groups = key if packed is None else _effect(move, space)
+    means, covs, groups = _effect(move, space) if linear else key
     operator = _translation(means, covs, space) or gaussian_operator(
         Gaussians.on(space, means, covs, groups), space.open_cells(), space
     )
-    space.recent_moves = ((key, operator), *space.recent_moves[:1])
+    space.recent_moves = ((linear, key, operator), *space.recent_moves[:1])
     return operator
 
 

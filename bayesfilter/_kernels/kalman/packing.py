@@ -59,6 +59,8 @@ SINGULAR, NOISELESS = 1, 2
 # A standard deviation this small, relative to the numbers that it was computed from, is rounding.
 ROUNDING = 2.0**-46
 
+UNEQUAL_ROWS = "a model's mean, Jacobian and noise root must have one row per output"
+
 NO_MODEL = np.zeros((NOISE, LANES))
 # The types of float64 arrays of any memory layout, read-only ones too.
 ANY_VECTOR = types.Array(types.float64, 1, "A", readonly=True)
@@ -96,9 +98,9 @@ def pack_model(
     k = len(offset)
     value = flags((), k) if value is None else value
     if not len(matrix) == len(root) == len(value) == k:
-        raise ValueError("a model's mean, Jacobian and noise root must have one row per output")
+        raise ValueError(UNEQUAL_ROWS)
     if not COMPILES:
-        # No kernel will read this. Models still find their offset in it, and it identifies them.
+        # No kernel will read this. A move with a control input still finds its offset in it.
         return np.vstack([np.zeros(k), offset, root.T, matrix.T])
     return _packer()(kind, offset, flags(angles, k), value, matrix, root)
 

@@ -1,12 +1,19 @@
 """Linear motion with Gaussian noise."""
 
 import copy
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments, labelled
-from bayesfilter._kernels.kalman.packing import LINEAR, OFFSET, add_to_offset, pack_model
+from bayesfilter._kernels.kalman.packing import (
+    LINEAR,
+    OFFSET,
+    UNEQUAL_ROWS,
+    add_to_offset,
+    pack_model,
+)
 from bayesfilter.models.linear.vectors import affine, as_bytes, step_matrix, step_root
 from bayesfilter.models.noisy import Noisy
 from bayesfilter.protocols import Array, PackedMove
@@ -22,7 +29,7 @@ class LinearMove(Noisy, PackedMove):
     `rates` lists the components that are velocities or accelerations, and so cannot be angles.
     """
 
-    __slots__ = ("_matrix", "_root")
+    __slots__ = ("__dict__", "_matrix", "_root")
 
     def __init__(
         self, matrix: Array, root: Array, offset: Array | None = None, rates: tuple[int, ...] = ()
@@ -31,10 +38,25 @@ class LinearMove(Noisy, PackedMove):
         self.rates = rates
         self._matrix = np.array(matrix, np.float64)
         self._root = np.array(root, np.float64)
-        offset = np.zeros(self.size) if offset is None else np.asarray(offset, np.float64)
+        self.offset = np.zeros(self.size) if offset is None else np.array(offset, np.float64)
         if self._matrix.shape != (self.size, self.size):
             raise ValueError(f"matrix must be square, but has shape {self._matrix.shape}")
-        self.packed_move = pack_model(LINEAR, offset, self._matrix, self._root)
+        if not len(self.offset) == len(self._root) == self.size:
+            raise ValueError(UNEQUAL_ROWS)
+
+    @cached_property
+    def packed_move(self) -> Array:  # type: ignore[override]
+        """Made on demand, so that grids and particles do not wait for its kernel to compile."""
+        return pack_model(LINEAR, self.offset, self._matrix, self._root)
+
+    @cached_property
+    def offset(self) -> Array:
+        """(n,). A move from `with_control` has it only in packed form."""
+        return self.packed_move[OFFSET, : self.size]
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.offset, self._matrix, self._root
 
     def with_control(self, control: Array, u: bytes) -> "LinearMove":
         """The same move with control u added to its offset. u is the bytes of its floats."""
@@ -49,8 +71,7 @@ class LinearMove(Noisy, PackedMove):
         return move
 
     def scaled(self, factor: float) -> "LinearMove":
-        offset = self.packed_move[OFFSET, : self.size]
-        return LinearMove(self._matrix, factor * self._root, offset, self.rates)
+        return LinearMove(self._matrix, factor * self._root, self.offset, self.rates)
 
     def mean(self, states: Array, /) -> Array:
         if states.shape[-1] != self.size:
@@ -58,7 +79,7 @@ class LinearMove(Noisy, PackedMove):
                 f"move has F of shape {self._matrix.shape},"
                 f" but the state has shape {states.shape[-1:]}"
             )
-        return affine(states, self._matrix, self.packed_move)
+        return affine(states, self._matrix, self.offset)
 
     def jacobian(self, state: Array, /) -> Array:
         return self._matrix.copy()
@@ -127,7 +148,7 @@ class LinearMotion:
         move = self._move
         root = step_root(cov, move.size, self._index)
         motion = copy.copy(self)
-        motion._move = LinearMove(move._matrix, root, move.packed_move[OFFSET, : move.size])
+        motion._move = LinearMove(move._matrix, root, move.offset)
         return motion
 
     def _require_control(self, name: str) -> Array:

@@ -4,13 +4,14 @@ import copy
 import math
 import sys
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments, labelled
 from bayesfilter._checks.axes import axis_list, require_axes
-from bayesfilter._kernels.kalman.packing import LINEAR, OFFSET, pack_model
+from bayesfilter._kernels.kalman.packing import LINEAR, pack_model
 from bayesfilter._math.covariance import MAX_SIZE
 from bayesfilter.models.linear.vectors import affine, as_bytes, step_matrix, step_root
 from bayesfilter.models.noisy import Measured
@@ -28,13 +29,14 @@ class LinearSensor:
     """
 
     __slots__ = (
+        "__dict__",
         "_matrix",
+        "_offset",
         "_root",
         "_shape",
         "angles",
         "max_size",
         "output_index",
-        "packed",
         "size",
         "state_angles",
     )
@@ -55,7 +57,13 @@ class LinearSensor:
         self.angles = axis_list("angles", angles)
         self.state_angles: tuple[int, ...] = ()
         require_axes("angles", self.angles, m)
-        self._pack(cov, np.zeros(m) if offset is None else arguments.vector("offset", offset, m))
+        self._offset = np.zeros(m) if offset is None else arguments.vector("offset", offset, m)
+        self._root = step_root(cov, m, self.output_index)
+
+    @cached_property
+    def packed(self) -> Array:
+        """Made on demand, so that grids and particles do not wait for its kernel to compile."""
+        return pack_model(LINEAR, self._offset, self._matrix, self._root, self.angles)
 
     def __call__(self, z: ArrayLike) -> "LinearReading":
         """The reading z (m,). NaN or a masked entry is a missing component."""
@@ -79,13 +87,15 @@ class LinearSensor:
 
     def with_cov(self, cov: ArrayLike) -> "LinearSensor":
         """The same model with other noise."""
-        sensor = copy.copy(self)
-        sensor._pack(cov, self.packed[OFFSET, : len(self._matrix)])
+        sensor = self._unpacked_copy()
+        sensor._root = step_root(cov, len(self._matrix), self.output_index)
         return sensor
 
-    def _pack(self, cov: ArrayLike, offset: Array) -> None:
-        self._root = step_root(cov, len(offset), self.output_index)
-        self.packed = pack_model(LINEAR, offset, self._matrix, self._root, self.angles)
+    def _unpacked_copy(self) -> "LinearSensor":
+        """A copy that may be changed."""
+        sensor = copy.copy(self)
+        vars(sensor).pop("packed", None)
+        return sensor
 
     def _require_size(self, size: int) -> None:
         if size != self.size:
@@ -132,7 +142,7 @@ class LinearReading(Measured, PackedReading):
     def mean(self, states: Array, /) -> Array:
         sensor = self.linear_sensor
         sensor._require_size(states.shape[-1])
-        return affine(states[..., : sensor.size], sensor._matrix, sensor.packed)
+        return affine(states[..., : sensor.size], sensor._matrix, sensor._offset)
 
     def jacobian(self, state: Array, /) -> Array:
         sensor = self.linear_sensor
@@ -154,6 +164,6 @@ class LinearReading(Measured, PackedReading):
         rows = {*sensor.angles, *np.nonzero(np.abs(columns) == 1)[0].tolist()}
         if len(rows) == len(sensor.angles):
             return self
-        sensor = copy.copy(sensor)
+        sensor = sensor._unpacked_copy()
         sensor.angles = tuple(sorted(rows))
         return sensor(self.value)

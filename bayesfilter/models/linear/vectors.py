@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from bayesfilter._checks import arguments
-from bayesfilter._kernels.kalman.packing import OFFSET
 from bayesfilter._math.covariance import covariance_root
 from bayesfilter.protocols import Array
 
@@ -14,10 +13,9 @@ _ARRAY = np.ndarray
 _FLOAT = np.dtype(np.float64)
 
 
-def affine(states: Array, matrix: Array, packed: Array) -> Array:
-    """matrix x + the packed model's offset, for each of states (N, n)."""
+def affine(states: Array, matrix: Array, offset: Array) -> Array:
+    """matrix x + offset, for each of states (N, n)."""
     result: Array = states.dot(matrix.T)
-    offset = packed[OFFSET, : len(matrix)]
     if any(offset.tolist()):
         result += offset
     return result
