@@ -1,5 +1,5 @@
 """A ROS 2 node that stands in for Nav2's AMCL.
 
-Only `node`, `parameters`, `outputs`, `heartbeat` and `__main__` import ROS. The rest takes anything
-with the fields of its messages.
+Only `node`, `sensors`, `polling`, `parameters`, `outputs`, `heartbeat` and `__main__` import ROS.
+The rest takes anything with the fields of its messages.
 """

@@ -12,6 +12,7 @@ log = logging.getLogger("bayesfilter.ros")
 
 # A warning or an error is logged at most once in this many seconds.
 REPEAT_AFTER = 10.0
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
 class _ToRos(logging.Handler):
@@ -49,6 +50,7 @@ def main() -> None:
         from rclpy.executors import SingleThreadedExecutor
         from rclpy.signals import SignalHandlerOptions
 
+        from bayesfilter.ros.core import logged
         from bayesfilter.ros.node import Amcl
     except ModuleNotFoundError as error:
         sys.exit(
@@ -57,8 +59,12 @@ def main() -> None:
         )
 
     # rclpy's own handlers end the context at once, and the bond could then not be broken.
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:  # such as for a parameter file that is missing or malformed
+        sys.exit(f"ROS cannot start: {error}")
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.default_int_handler)
     handler = _ToRos(rclpy.logging.get_logger("amcl"))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
@@ -68,18 +74,14 @@ def main() -> None:
     executor.add_node(node)
     try:
         if node.core.settings.autostart_node:
-            node.trigger_configure()
-            node.trigger_activate()
+            node.autostart()
         while True:
-            try:
-                executor.spin_once()
-            except Exception:
-                log.exception("Going on after an error")
+            logged(node.serve, executor)
     except KeyboardInterrupt:
         # Ctrl-C on `ros2 launch` arrives twice.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        node.on_deactivate(None)
-        node.destroy_node()
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        node.close()
         rclpy.shutdown()
     # A normal exit would wait for a compile or a search to end.
     os._exit(0)

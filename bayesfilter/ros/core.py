@@ -9,7 +9,7 @@ import logging
 import math
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -28,8 +28,6 @@ from bayesfilter.ros.settings import Settings
 
 log = logging.getLogger(__name__)
 
-# Seconds that a scan's transform waits for the filter. After that it repeats the last correction.
-PATIENCE = 0.003
 # The filter skips scans while it is this many behind.
 MAX_BACKLOG = 20
 # With no scan filtered for this many seconds, the status is "lost".
@@ -58,30 +56,23 @@ class Outputs(Protocol):
 
 
 class Core:
-    """Call it from one thread. A bad message is logged and dropped.
+    """Call it from one thread at a time. A bad message is logged and dropped.
 
-    `now` gives the time in seconds. `pose_file` is the default for `saved_pose_filepath`. With
-    `patience` None, each transform waits for the filter, however long that takes.
+    `now` gives the time in seconds. `pose_file` is the default for `saved_pose_filepath`.
     """
 
     def __init__(
-        self,
-        settings: Settings,
-        outputs: Outputs,
-        now: Callable[[], float],
-        pose_file: Path,
-        patience: float | None = PATIENCE,
+        self, settings: Settings, outputs: Outputs, now: Callable[[], float], pose_file: Path
     ) -> None:
         self.settings = settings
         self.scans = ScanQueue()
         self._outputs = outputs
         self._now = now
         self._default_pose_file = pose_file
-        self._patience = patience
         self._estimator = Estimator()
         self._filtering = ThreadPoolExecutor(1, "filter")
         self._background = ThreadPoolExecutor(1, "background")
-        self._backlog: deque[Future[Report | None]] = deque()
+        self._backlog: deque[Future[None]] = deque()
         self._active = False
         self._received_map: OccupancyMap | None = None
         self._settled_map: OccupancyMap | None = None
@@ -151,7 +142,8 @@ class Core:
         """Take a tf2_msgs/TFMessage."""
         if skipped := self.scans.transforms.add_message(message, static=static):
             log.warning("Skipped %d invalid transforms", skipped)
-        self._answer_scans(self._now())
+        if self.scans.waiting:
+            self._answer_scans(self._now())
 
     def on_scan(self, message: Any) -> None:
         """Take a sensor_msgs/LaserScan."""
@@ -194,7 +186,7 @@ class Core:
         if self.settings.initialize_at_saved_pose and is_due and health.status is Status.LOCALIZED:
             assert health.report
             self._saved_at = now
-            self._background.submit(_logged, save_pose, self._pose_file, health.report.pose)
+            self._background.submit(logged, save_pose, self._pose_file, health.report.pose)
 
     def health(self) -> Health:
         """How far to trust the transform now, and why."""
@@ -211,11 +203,6 @@ class Core:
             return Health(Status.LOST, f"waiting for {self.settings.scan_topic} and its odometry")
         return Health(report.estimate.status, str(report.estimate.status), report)
 
-    def wait_until_idle(self) -> None:
-        """Block until all that has been received is dealt with."""
-        self._background.submit(int).result()
-        self._filtering.submit(int).result()
-
     @property
     def _map_is_due(self) -> bool:
         return self._received_map not in (None, self._settled_map)
@@ -224,12 +211,12 @@ class Core:
     def _pose_file(self) -> Path:
         return Path(self.settings.saved_pose_filepath or self._default_pose_file).expanduser()
 
-    def _filter(self, work: Callable[..., Any], *arguments: Any) -> "Future[Any]":
-        return self._filtering.submit(_logged, work, *arguments)
+    def _filter(self, work: Callable[..., Any], *arguments: Any) -> Future[None]:
+        return self._filtering.submit(logged, work, *arguments)
 
     def _load(self, floor: OccupancyMap, anew: bool = False) -> None:
         self._received_map = floor
-        self._background.submit(_logged, self._prepare, floor, anew)
+        self._background.submit(logged, self._prepare, floor, anew)
 
     def _prepare(self, floor: OccupancyMap, anew: bool) -> None:
         if floor is not self._received_map:
@@ -256,27 +243,18 @@ class Core:
 
     def _answer_scans(self, now: float) -> None:
         for scan in self.scans.ready(now, self.settings):
-            while self._backlog and self._backlog[0].done():
-                self._backlog.popleft()
-            update = None
-            if len(self._backlog) < MAX_BACKLOG:
-                update = self._filter(self._update, scan)
-                self._backlog.append(update)
-                if len(self._backlog) == 1:
-                    wait([update], self._patience)
+            # Odometry bridges one scan, so this one's correction can go with the next transform.
             correction = self._estimator.correction
             if correction and self.settings.tf_broadcast:
                 self._outputs.send_transform(scan.stamp, correction, self.settings)
-            if update:
-                update.add_done_callback(self._report)
+            while self._backlog and self._backlog[0].done():
+                self._backlog.popleft()
+            if len(self._backlog) < MAX_BACKLOG:
+                self._backlog.append(self._filter(self._update, scan))
 
-    def _update(self, scan: ReadyScan) -> Report | None:
+    def _update(self, scan: ReadyScan) -> None:
         report = self._estimator.update(scan, self.settings, self._map_is_due)
         self._filtered_at = self._now()
-        return report
-
-    def _report(self, update: "Future[Report | None]") -> None:
-        report = update.result()
         if report and report.is_news and self._active:
             self._outputs.send_report(report, self.settings)
             if report.estimate.status is not self._sent_status:
@@ -289,12 +267,11 @@ class Core:
         return health
 
 
-def _logged(work: Callable[..., Any], *arguments: Any) -> Any:
-    """Run work in a thread that nobody may be waiting for."""
+def logged(work: Callable[..., object], *arguments: Any) -> None:
+    """Run work, and log its failure, which must not end the thread or pass unseen."""
     try:
-        return work(*arguments)
+        work(*arguments)
     except OSError as error:
         log.error("%s", error)
     except Exception:
         log.exception("Going on after an error")
-    return None

@@ -1,52 +1,77 @@
 """The node's half of its bond with Nav2's lifecycle manager."""
 
+import logging
 import threading
 import uuid
 
 from bond.msg import Status
 from rclpy.node import Node
+from rclpy.publisher import Publisher
+from rclpy.serialization import deserialize_message
+
+from bayesfilter.ros.polling import deliver, withhold
+
+log = logging.getLogger(__name__)
 
 # Seconds of silence after which the manager, by default, takes a node to be dead.
 TIMEOUT = 4.0
+# All of Nav2's servers and managers beat on one topic, which is read once for each beat of ours.
+DEPTH = 1000
 
 
 class Heartbeat:
-    """Beats in wall time from a thread of its own, which no callback can hold up."""
+    """One bond. It beats in wall time from a thread of its own, which no callback can hold up.
 
-    def __init__(self, node: Node) -> None:
+    As Nav2's servers do, it acknowledges a manager that ends the bond, and outlives one that only
+    falls silent. Neither changes the node's state.
+    """
+
+    def __init__(self, node: Node, publisher: Publisher, period: float) -> None:
         self._node = node
-        self._publisher = node.create_publisher(Status, "bond", 5)
-        self._stopping = threading.Event()
-        self._thread: threading.Thread | None = None
-
-    def start(self, period: float) -> None:
-        """Form a new bond, unless the period in seconds is not positive."""
-        self.stop()
-        if period > 0:
-            self._thread = threading.Thread(target=self._beat, args=(period,), daemon=True)
-            self._thread.start()
-
-    def stop(self) -> None:
-        """Break the bond, if there is one."""
-        if self._thread:
-            self._stopping.set()
-            self._thread.join()
-            self._stopping.clear()
-            self._thread = None
-
-    def _beat(self, period: float) -> None:
-        status = Status(
-            id=self._node.get_name(),
+        self._publisher = publisher
+        self._status = Status(
+            id=node.get_name(),
             instance_id=str(uuid.uuid4()),
             active=True,
             heartbeat_timeout=TIMEOUT,
             heartbeat_period=period,
         )
-        self._send(status)
-        while status.active:
-            status.active = not self._stopping.wait(period)
-            self._send(status)
+        self._partners: set[str] = set()
+        self._ending = threading.Event()
+        subscription = node.create_subscription(Status, "bond", self._on_beat, DEPTH, raw=True)
+        self._subscription = withhold(subscription)
+        self._thread = threading.Thread(target=self._beat, args=(period,), daemon=True)
+        self._thread.start()
 
-    def _send(self, status: Status) -> None:
-        status.header.stamp = self._node.get_clock().now().to_msg()
-        self._publisher.publish(status)
+    def stop(self) -> None:
+        """Break the bond, unless the manager has."""
+        self._ending.set()
+        self._thread.join()
+        self._node.destroy_subscription(self._subscription)
+
+    def _beat(self, period: float) -> None:
+        self._send()
+        while self._status.active:
+            self._ending.wait(period)
+            deliver(self._subscription)
+            self._status.active = not self._ending.is_set()
+            self._send()
+
+    def _send(self) -> None:
+        self._status.header.stamp = self._node.get_clock().now().to_msg()
+        self._publisher.publish(self._status)
+
+    def _on_beat(self, data: bytes) -> None:
+        ours = self._status
+        # Most beats are those of other bonds, or our own, and need not be decoded.
+        if ours.id.encode() not in data or ours.instance_id.encode() in data:
+            return
+        theirs = deserialize_message(data, Status)
+        if theirs.id != ours.id:
+            return
+        if theirs.active:
+            self._partners.add(theirs.instance_id)
+        # The end of an earlier bond may arrive late, and must not break this one.
+        elif theirs.instance_id in self._partners and not self._ending.is_set():
+            log.info("The lifecycle manager has ended the bond")
+            self._ending.set()

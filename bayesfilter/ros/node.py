@@ -7,47 +7,30 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from bond.msg import Status
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from lifecycle_msgs.srv import ChangeState
 from nav2_msgs.srv import SetInitialPose
 from nav_msgs.msg import OccupancyGrid
 from rcl_interfaces.msg import SetParametersResult
-from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
-from rclpy.clock import Clock, ClockType, JumpThreshold
-from rclpy.duration import Duration
+from rclpy.clock import Clock, ClockType
+from rclpy.executors import Executor
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from rclpy.parameter import Parameter
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import LaserScan
+from rclpy.subscription import Subscription
 from std_srvs.srv import Empty
-from tf2_msgs.msg import TFMessage
 
 from bayesfilter.ros import parameters
 from bayesfilter.ros.core import Core
 from bayesfilter.ros.heartbeat import Heartbeat
 from bayesfilter.ros.outputs import LATCHED, Publishers
+from bayesfilter.ros.sensors import Sensors
 
 log = logging.getLogger(__name__)
 
-SCANS = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
-STATIC_TRANSFORMS = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-# Messages on /tf stay in the middleware's queue from one scan to the next.
-TF_DEPTH = 1000
-
-
-class _OnDemand(MutuallyExclusiveCallbackGroup):
-    """Callbacks that wake the executor only while they are wanted."""
-
-    def __init__(self, wanted: Callable[[], bool]) -> None:
-        super().__init__()
-        self._wanted = wanted
-
-    def can_execute(self, entity: Any) -> bool:
-        return self._wanted() and super().can_execute(entity)
-
 
 class Amcl(LifecycleNode):
-    """Spin it with a single-threaded executor."""
+    """Add it to an executor, and call `serve` with that in a loop."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -55,8 +38,9 @@ class Amcl(LifecycleNode):
             allow_undeclared_parameters=True,
             automatically_declare_parameters_from_overrides=True,
         )
-        self._inputs: dict[str, Any] = {}
-        self._heartbeat = Heartbeat(self)
+        self._maps: Subscription | None = None
+        self._beats = self.create_publisher(Status, "bond", 5)
+        self._heartbeat: Heartbeat | None = None
         home = Path(os.environ.get("ROS_HOME") or "~/.ros")
         name = self.get_fully_qualified_name()[1:].replace("/", ".")
         self.core = Core(
@@ -65,43 +49,61 @@ class Amcl(LifecycleNode):
             lambda: self.get_clock().now().nanoseconds / 1e9,
             home / f"{name}.pose.yaml",
         )
+        self._sensors = Sensors(self, self.core)
         self.add_on_set_parameters_callback(self._on_parameters)
 
-        self.create_subscription(PoseWithCovarianceStamped, "initialpose", self._on_pose, 10)
-        self._serve(SetInitialPose, "set_initial_pose", lambda asked: self._on_pose(asked.pose))
-        self._serve(Empty, "reinitialize_global_localization", lambda _: self.core.search())
-        self._serve(Empty, "request_nomotion_update", lambda _: self.core.request_update())
-        self.create_timer(1.0, self._on_timer, clock=Clock(clock_type=ClockType.STEADY_TIME))
-        backward = JumpThreshold(min_forward=None, min_backward=Duration(seconds=-0.1))
-        self._jumps = self.get_clock().create_jump_callback(backward, post_callback=self._on_jump)
+        on_pose = self.core.on_initial_pose
+        self.create_subscription(PoseWithCovarianceStamped, "initialpose", on_pose, 10)
+        self._offer(SetInitialPose, "set_initial_pose", lambda asked: on_pose(asked.pose))
+        self._offer(Empty, "reinitialize_global_localization", lambda _: self.core.search())
+        self._offer(Empty, "request_nomotion_update", lambda _: self.core.request_update())
+        self.create_timer(1.0, self.core.tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
         for service in self.services:
             if service.srv_type is ChangeState:
                 service.callback = partial(_change_state, service.callback)
 
+    def serve(self, executor: Executor) -> None:
+        """Wait for one callback and run it, in turn with the thread that reads the sensors."""
+        callback, _, _ = executor.wait_for_ready_callbacks()
+        with self._sensors.lock:
+            self._sensors.catch_up()
+            callback()
+        callback.result()
+
+    def autostart(self) -> None:
+        """Do as a lifecycle manager would."""
+        with self._sensors.lock:
+            self.trigger_configure()
+            self.trigger_activate()
+
+    def close(self) -> None:
+        """Break the bond, and leave the graph."""
+        self._sensors.close()
+        self.on_deactivate(None)
+        self.destroy_node()
+
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self._listen("map", OccupancyGrid, self.core.settings.map_topic, self.core.on_map, LATCHED)
-        self._listen("scan", LaserScan, self.core.settings.scan_topic, self._on_scan, SCANS)
-        on_static = partial(self.core.on_transforms, static=True)
-        self._listen("static", TFMessage, "/tf_static", on_static, STATIC_TRANSFORMS)
-        # Waking rclpy's executor costs more than filtering a scan, and /tf is busy. So /tf wakes
-        # it only while a scan waits for odometry, and is otherwise read as each scan comes.
-        group = _OnDemand(lambda: bool(self.core.scans.waiting))
-        self._listen("tf", TFMessage, "/tf", self.core.on_transforms, TF_DEPTH, group)
+        self._listen_for_maps(self.core.settings.map_topic)
+        self._sensors.listen(self.core.settings.scan_topic)
         return super().on_configure(state)
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self._heartbeat.start(self.core.settings.bond_heartbeat_period)
+        period = self.core.settings.bond_heartbeat_period
+        if period > 0:
+            self._heartbeat = Heartbeat(self, self._beats, period)
         self.core.activate()
         return super().on_activate(state)
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
         self.core.deactivate()
-        self._heartbeat.stop()
+        if self._heartbeat:
+            self._heartbeat.stop()
+            self._heartbeat = None
         return super().on_deactivate(state)
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
-        while self._inputs:
-            self.destroy_subscription(self._inputs.popitem()[1])
+        self._listen_for_maps(None)
+        self._sensors.stop_listening()
         self.core.clean_up()
         return super().on_cleanup(state)
 
@@ -111,47 +113,19 @@ class Amcl(LifecycleNode):
 
     on_error = on_shutdown
 
-    def _listen(
-        self, role: str, kind: type, topic: str, callback: Any, qos: Any, group: Any = None
-    ) -> None:
-        if role in self._inputs:
-            self.destroy_subscription(self._inputs[role])
-        self._inputs[role] = self.create_subscription(
-            kind, topic, callback, qos, callback_group=group
-        )
+    def _listen_for_maps(self, topic: str | None) -> None:
+        if self._maps:
+            self.destroy_subscription(self._maps)
+            self._maps = None
+        if topic:
+            self._maps = self.create_subscription(OccupancyGrid, topic, self.core.on_map, LATCHED)
 
-    def _serve(self, kind: type, name: str, action: Callable[[Any], None]) -> None:
+    def _offer(self, kind: type, name: str, action: Callable[[Any], None]) -> None:
         def respond(request: Any, response: Any) -> Any:
             action(request)
             return response
 
         self.create_service(kind, name, respond)
-
-    def _read_transforms(self) -> None:
-        """Take what has gathered on /tf."""
-        if subscription := self._inputs.get("tf"):
-            with subscription.handle:
-                for _ in range(TF_DEPTH):
-                    taken = subscription.handle.take_message(TFMessage, False)
-                    if taken is None:
-                        break
-                    self.core.on_transforms(taken[0])
-
-    def _on_scan(self, message: LaserScan) -> None:
-        self._read_transforms()
-        self.core.on_scan(message)
-
-    def _on_pose(self, message: PoseWithCovarianceStamped) -> None:
-        self._read_transforms()
-        self.core.on_initial_pose(message)
-
-    def _on_jump(self, _: object) -> None:
-        self._read_transforms()
-        self.core.scans.clear()
-
-    def _on_timer(self) -> None:
-        self._read_transforms()
-        self.core.tick()
 
     def _on_parameters(self, changes: Sequence[Parameter]) -> SetParametersResult:
         old = self.core.settings
@@ -161,10 +135,10 @@ class Amcl(LifecycleNode):
             log.error(f"Refused a change: {error}")
             return SetParametersResult(successful=False, reason=str(error))
         self.core.set_settings(new)
-        if self._inputs and new.map_topic != old.map_topic:
-            self._listen("map", OccupancyGrid, new.map_topic, self.core.on_map, LATCHED)
-        if self._inputs and new.scan_topic != old.scan_topic:
-            self._listen("scan", LaserScan, new.scan_topic, self._on_scan, SCANS)
+        if self._maps and new.map_topic != old.map_topic:
+            self._listen_for_maps(new.map_topic)
+        if self._maps and new.scan_topic != old.scan_topic:
+            self._sensors.listen(new.scan_topic)
         return SetParametersResult(successful=True)
 
 

@@ -58,7 +58,7 @@ class Publishers:
 
     def send_report(self, report: Report, settings: Settings) -> None:
         message = PoseWithCovarianceStamped()
-        message.header.stamp = report.scan.stamp
+        message.header.stamp = Time(sec=report.scan.stamp.sec, nanosec=report.scan.stamp.nanosec)
         message.header.frame_id = settings.global_frame_id
         if report.pose:
             _fill(message.pose.pose.position, message.pose.pose.orientation, report.pose)

@@ -6,6 +6,7 @@ pytest does not collect this file by itself, since it needs the environment of .
 
 import math
 import signal
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -199,14 +200,44 @@ def test_the_stand_in_for_nav2s_package_takes_poses_maps_and_searches(monkeypatc
         driver.assert_at((8.15, 2.0, 0.0), tolerance=10)
 
 
-def test_the_package_runs_and_breaks_its_bond_when_terminated(monkeypatch):
+def test_the_package_keeps_its_bond_until_the_manager_or_a_signal_ends_it(monkeypatch):
     monkeypatch.setenv("AMENT_PREFIX_PATH", sys.prefix)
     assert (get_package_share_path("bayesfilter") / "launch/localization_launch.py").is_file()
     command = [Path(get_package_prefix("bayesfilter"), "lib", "bayesfilter", "amcl")]
-    with running("-p", "autostart_node:=true", command=command) as peer:
-        peer.until(lambda: peer.heard["bond"])
+    with running("-p", "autostart_node:=true", command=command, hears=["bond"]) as peer:
+
+        def ours():
+            return [beat for beat in peer.heard["bond"] if not beat.instance_id.startswith("other")]
+
+        def send(name, instance, active):
+            peer.send("bond", SimpleNamespace(id=name, instance_id=instance, active=active))
+
+        peer.until(lambda: ours() and peer.publishers["bond"].get_subscription_count() == 2)
+        send("amcl", "other: an earlier manager", False)
+        send("amcl_2", "other: another bond", True)
+        send("amcl_2", "other: another bond", False)
+        send("amcl", "other: the manager", True)
+        # The manager now falls silent, for longer than the timeout.
+        count = len(ours())
+        peer.until(lambda: len(ours()) > count + 45 or not ours()[-1].active)
+        assert ours()[-1].active
+
+        send("amcl", "other: the manager", False)
+        peer.until(lambda: not ours()[-1].active)
+        ended = ours()
+        assert peer.call(GetState, "amcl/get_state").current_state.label == "active"
+        assert peer.change("deactivate") and peer.change("activate")
+        peer.until(lambda: ours()[-1].active)
+        assert ours()[len(ended)].instance_id != ended[-1].instance_id
+
         peer.process.send_signal(signal.SIGTERM)
         assert peer.process.wait() == 0
         for _ in range(100):
             peer.executor.spin_once(0.01)
-        assert not peer.heard["bond"][-1].active
+        assert not ours()[-1].active
+
+
+def test_a_missing_parameter_file_is_named():
+    command = [sys.executable, "-m", "bayesfilter.ros", "--ros-args", "--params-file", "no.yaml"]
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert ended.returncode == 1 and "no.yaml" in ended.stderr and "Traceback" not in ended.stderr

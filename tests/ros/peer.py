@@ -36,6 +36,7 @@ SENDS = {
     "tf": (TFMessage, 100),
     "tf_static": (TFMessage, QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)),
     "/clock": (Clock, 10),
+    "bond": (Status, 100),
 }
 HEARS = {
     "tf": (TFMessage, 1000),

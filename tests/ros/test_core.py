@@ -24,14 +24,14 @@ ELSEWHERE = path((2.5, 1.0), (3.8, 2.0), (2.5, 2.2), (2.5, 3.5), (5.0, 3.5))
 class Robot:
     """Feeds a core, and stands in for its outputs."""
 
-    def __init__(self, folder, floor=FLOOR, patience=None, **settings):
+    def __init__(self, folder, floor=FLOOR, **settings):
         self.time = 100.0
         self.odometry = (100.0, -50.0, 1.0)
         self.laser = lidar(floor, mount=MOUNT)
         self.sent, self.reports, self.healths = [], [], []
         self._rng = np.random.default_rng(0)
         pose_file = folder / "pose.yaml"
-        self.core = Core(Settings(**settings), self, lambda: self.time, pose_file, patience)
+        self.core = Core(Settings(**settings), self, lambda: self.time, pose_file)
 
     def send_transform(self, stamp, correction, settings):
         self.sent.append((messages.seconds(stamp), correction))
@@ -48,9 +48,16 @@ class Robot:
         self.core.activate()
         return self
 
+    def wait_for_filter(self):
+        self.core._filtering.submit(int).result()
+
+    def wait_until_idle(self):
+        self.core._background.submit(int).result()
+        self.wait_for_filter()
+
     def show(self, floor):
         self.core.on_map(messages.grid(floor))
-        self.core.wait_until_idle()
+        self.wait_until_idle()
 
     def scan_at(self, pose, laser=None, frame="laser"):
         laser = laser or self.laser
@@ -61,7 +68,7 @@ class Robot:
         link = messages.transforms(self.time, "odom", "base_footprint", self.odometry)
         self.core.on_transforms(link)
 
-    def drive(self, poses):
+    def drive(self, poses, waits=True):
         """Gives the status after each scan. The wheels miss the way to the first pose."""
         wheels = odometry_along(poses)
         statuses = []
@@ -69,6 +76,8 @@ class Robot:
             self.time = round(self.time + 0.1, 6)
             self.send_odometry(relative(wheels[max(k - 1, 0)], wheels[k]))
             self.core.on_scan(self.scan_at(pose))
+            if waits:
+                self.wait_for_filter()
             statuses.append(self.core.health().status)
         return statuses
 
@@ -88,11 +97,11 @@ def robot(tmp_path):
     return robot
 
 
-def test_every_scan_from_the_first_fix_gets_a_transform_even_when_parked(tmp_path):
+def test_every_scan_after_the_first_fix_gets_a_transform_even_when_parked(tmp_path):
     robot = Robot(tmp_path).start()
     statuses = robot.drive(TOUR[:60] + [TOUR[59]] * 30)
     first = statuses.index("localized")
-    assert [time for time, _ in robot.sent] == pytest.approx(100.1 + 0.1 * np.arange(first, 90))
+    assert [time for time, _ in robot.sent] == pytest.approx(100.1 + 0.1 * np.arange(first + 1, 90))
     assert robot.is_at(TOUR[59])
     assert robot.reports[-1].scan.seconds < robot.time
     robot.core.request_update()
@@ -103,9 +112,9 @@ def test_every_scan_from_the_first_fix_gets_a_transform_even_when_parked(tmp_pat
 def test_only_a_localized_estimate_moves_the_transform_after_a_kidnap(robot):
     before = len(robot.sent)
     statuses = robot.drive(ELSEWHERE)
-    corrections = [correction for _, correction in robot.sent[before - 1 :]]
-    assert len(corrections) == len(ELSEWHERE) + 1
-    unsure = [k for k, status in enumerate(statuses) if status != "localized"]
+    corrections = [correction for _, correction in robot.sent[before:]]
+    assert len(corrections) == len(ELSEWHERE)
+    unsure = [k for k, status in enumerate(statuses[:-1]) if status != "localized"]
     assert unsure and all(corrections[k + 1] == corrections[k] for k in unsure)
     assert robot.is_at(ELSEWHERE[-1])
 
@@ -137,7 +146,7 @@ def test_an_early_pose_is_kept_and_advanced_by_odometry(tmp_path, variance):
     robot.time += 1
     robot.send_odometry((1.5, 0, 0))
     robot.core.on_initial_pose(messages.initial_pose((7.3, 1.8, 0), 100.0, "/map", variance))
-    robot.start().drive([(8.8, 1.8, 0.0)])
+    robot.start().drive([(8.8, 1.8, 0.0)] * 2)
     assert robot.is_at((8.8, 1.8, 0.0), within=0.1)
     assert robot.reports[0].pose == pytest.approx((8.8, 1.8, 0.0), abs=0.1)
 
@@ -216,6 +225,7 @@ def test_each_laser_has_its_own_mount_and_none_holds_up_another(tmp_path):
         robot.core.on_scan(robot.scan_at(pose, rear, "rear"))
         if k < 20:
             robot.core.on_scan(robot.scan_at(pose))
+        robot.wait_for_filter()
     assert robot.is_at(TOUR[39]) and robot.core.health().status == "localized"
     assert len({report.scan.readings[0].laser.name for report in robot.reports}) == 2
 
@@ -241,32 +251,28 @@ def test_a_pose_that_follows_a_new_map_is_kept_for_it(robot, monkeypatch):
     robot.drive([TOUR[39]])
     release.set()
     assert robot.is_at(TOUR[39])
-    robot.core.wait_until_idle()
+    robot.wait_until_idle()
     robot.laser = lidar(upstairs, mount=MOUNT)
-    robot.drive([(58.0, 2.0, 0.0)])
+    robot.drive([(58.0, 2.0, 0.0)] * 2)
     assert robot.is_at((58.0, 2.0, 0.0))
 
 
-def test_a_stalled_filter_does_not_stall_the_transform(tmp_path, monkeypatch):
-    robot = Robot(tmp_path, patience=0.001).start()
-    for k in range(30):
-        robot.drive(TOUR[max(k - 1, 0) : k + 1])
-        robot.core.wait_until_idle()
+def test_a_stalled_filter_does_not_stall_the_transform(robot, monkeypatch):
     release = threading.Event()
     update = Localizer.update
     monkeypatch.setattr(Localizer, "update", lambda *a, **k: release.wait() and update(*a, **k))
     count = len(robot.sent)
-    robot.drive(TOUR[29:79])
+    robot.drive(TOUR[39:89], waits=False)
     release.set()
-    robot.core.wait_until_idle()
-    assert len(robot.sent) == count + 50 and robot.is_at(TOUR[78], within=0.2)
+    robot.wait_until_idle()
+    assert len(robot.sent) == count + 50 and robot.is_at(TOUR[88], within=0.2)
 
 
 @pytest.mark.parametrize("always_reset", [False, True])
 def test_the_pose_outlives_a_cleanup(tmp_path, always_reset):
     robot = Robot(tmp_path, draw(TWINS), always_reset_initial_pose=always_reset).start()
     robot.core.on_initial_pose(messages.initial_pose((8.0, 2.0, 0)))
-    robot.drive([(8.0, 2.0, 0.0)] * 2)
+    robot.drive([(8.0, 2.0, 0.0)] * 3)
     robot.core.deactivate()
     robot.drive([(8.0, 2.0, 0.0)])
     robot.core.clean_up()
@@ -281,16 +287,16 @@ def test_the_saved_pose_outlives_the_process(tmp_path, caplog):
     first.core.on_initial_pose(messages.initial_pose((8.0, 2.0, 0)))
     first.drive(path((8.0, 2.0), (8.8, 2.0)))
     first.core.tick()
-    first.core.wait_until_idle()
+    first.wait_until_idle()
     second = Robot(tmp_path, draw(TWINS), initialize_at_saved_pose=True).start()
-    second.drive([(8.8, 2.0, 0.0)])
+    second.drive([(8.8, 2.0, 0.0)] * 2)
     assert second.is_at((8.8, 2.0, 0.0))
 
 
 def test_settings_change_while_it_runs(robot):
     settings = robot.core.settings.with_parameter("laser_max_range", 4)
     robot.core.set_settings(settings.with_parameter("relocalize", "on request"))
-    robot.core.wait_until_idle()
+    robot.wait_until_idle()
     robot.drive(TOUR[39:50])
     assert robot.is_at(TOUR[49]) and robot.reports[-1].scan.readings[0].laser.range_max == 4
     robot.core.set_settings(settings.with_parameter("tf_broadcast", False))
