@@ -35,6 +35,7 @@ def _mapper() -> None:
     for ahead in np.linspace(0, 2, 11):
         mapper.update((ahead, 0.0, 0.0), LASER(LASER.ranges((0.6 + ahead, 1.0, 0.0))))
     mapper.to_map()
+    mapper.fault()
     # Only a long loop sets off this search.
     unique_fit(np.ones((1, 7)), np.ones((1, 7)), 1.0, 0.1)
 

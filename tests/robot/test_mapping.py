@@ -6,6 +6,7 @@ import pytest
 from scipy import ndimage, optimize
 
 from bayesfilter.robot import Laser, Mapper, OccupancyMap
+from bayesfilter.robot.mapping.loops import LoopCloser
 from bayesfilter.robot.mapping.pose_graph import WORLD, PoseGraph
 from bayesfilter.robot.poses import compose, relative
 from robot.rooms import FLAT, TOUR, draw, lidar, odometry_along, path
@@ -145,7 +146,8 @@ def test_a_slow_sweep_bends_no_walls(order):
     assert false_walls(mapper, floor, poses[0]) == 0
 
 
-def test_a_loop_is_closed_after_wheels_have_drifted_in_a_bare_corridor():
+def round_a_bare_ring():
+    """A mapper after wheels have drifted in a bare corridor, and the true poses."""
     ring = [(1, 1, 33, 3), (1, 11, 33, 13), (1, 1, 3, 13), (31, 1, 33, 13)]
     floor = carved(34, 14, [*ring, (4, 3, 5, 4), (7, 0.5, 9, 1), (0.3, 5, 1, 6)])
     poses = path((2, 2), (32, 2), (32, 12), (2, 12), (2, 2), (14, 2), step=0.15)
@@ -154,7 +156,18 @@ def test_a_loop_is_closed_after_wheels_have_drifted_in_a_bare_corridor():
         return step[0] * (1.06 if poses[k][1] > 11 else 1), *step[1:]
 
     scans = scans_along(lidar(floor, range_max=4), poses)
-    mapper = mapped(scans, odometry_along(poses, overstated_on_the_way_back))
+    return mapped(scans, odometry_along(poses, overstated_on_the_way_back)), poses
+
+
+def test_a_loop_that_stays_open_is_a_fault(monkeypatch):
+    monkeypatch.setattr(LoopCloser, "_search", lambda *arguments: None)
+    mapper, _ = round_a_bare_ring()
+    assert "a loop could not be closed" in mapper.fault()
+
+
+def test_a_loop_is_closed_after_wheels_have_drifted_in_a_bare_corridor():
+    mapper, poses = round_a_bare_ring()
+    assert mapper.fault() is None
     assert math.dist(mapper.closer.tracked[-1][:2], (12, 0)) > 0.8
     assert mapper.closer.loops == 1
     assert misses(mapper, poses)[-60:].max() < 0.15
@@ -246,7 +259,32 @@ def test_a_kidnap_is_named_with_its_scan():
     poses = TOUR[:100] + path((1.0, 1.0), (3.5, 1.0))
     odometry = odometry_along(poses, lambda k, step: (0, 0, 0) if k == 99 else step)
     mapper = mapped(scans_along(lidar(draw(FLAT)), poses), odometry)
-    assert "at scan 101: the robot was carried off" in mapper.fault()
+    assert "between scans 99 and 101: the robot was carried off" in mapper.fault()
+
+
+def corridor_with_doorways():
+    doorways = [(x, 0.7, x + 0.9, 1) for x in (2, 5, 7, 11, 14.5, 19, 21, 26)]
+    doorways += [(x, 3, x + 0.9, 3.3) for x in (3.5, 9, 12, 16, 18, 23.5, 27)]
+    return carved(30, 4, [(1, 1, 29, 3), *doorways])
+
+
+@pytest.mark.parametrize("lands_at", [12.0, 15.5, 20.0])
+def test_a_kidnap_along_a_corridor_is_noticed(lands_at):
+    before = path((3, 2), (8, 2), step=0.1)
+    poses = before + path((lands_at, 2), (lands_at + 5, 2), step=0.1)
+    odometry = odometry_along(poses, lambda k, step: (0.1, 0, 0) if k == len(before) - 1 else step)
+    scans = scans_along(lidar(corridor_with_doorways(), 360, range_max=6), poses)
+    assert "carried off" in mapped(scans, odometry).fault()
+
+
+def test_a_door_that_opens_is_no_fault():
+    rooms = [(1, 1, 6, 4), (6.2, 1, 11, 4)]
+    shut, opened = carved(12, 5, rooms), carved(12, 5, [*rooms, (5, 2, 7, 3)])
+    before, after = path((2, 2.5), (5.2, 2.5)), path((5.2, 2.5), (9, 2.5))
+    scans = scans_along(lidar(shut), before) + scans_along(lidar(opened), after)
+    mapper = mapped(scans, odometry_along(before + after))
+    assert misses(mapper, before + after).max() < 0.05
+    assert mapper.fault() is None
 
 
 def test_a_bare_corridor_needs_wheels():

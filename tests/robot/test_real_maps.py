@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bayesfilter.robot import Localizer, Status, read_log
-from bayesfilter.robot.mapping.agreement import shares_by_walls
+from bayesfilter.robot.mapping.consistency import Consistency
 from bayesfilter.robot.poses import relative
 from bayesfilter_sim.mapping.run import follow
 from bayesfilter_sim.replay import lasers_on, replay
@@ -42,7 +42,7 @@ def test_a_bag_is_localized_on_its_own_map(data, bag):
     scans = list(read_log(data / "bags" / bag))
     mapper, path = follow(iter(scans), stamped=True)
     assert mapper.fault() is None
-    assert shares_by_walls(mapper.posed_scans()).mean() > 0.94
+    assert Consistency(mapper.posed_scans()).agreement() > 0.97
     floor = mapper.to_map()
     estimates = [step.estimate for step in replay(scans, Localizer(floor), lasers_on(floor), True)]
     localized = np.array([each.status is Status.LOCALIZED for each in estimates])

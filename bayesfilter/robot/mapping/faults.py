@@ -1,18 +1,24 @@
 """Reasons why a run's scans make no map that can be trusted."""
 
-import numpy as np
-from scipy import ndimage
+from itertools import pairwise
 
-from bayesfilter.protocols import Array
+import numpy as np
+
 from bayesfilter.robot.localization import diagnostics
 from bayesfilter.robot.localization.scan_odometry import SPARSE
+from bayesfilter.robot.localization.update_gate import NEW_VIEW, separation
+from bayesfilter.robot.mapping.consistency import MOST_CONFLICT, Consistency
 from bayesfilter.robot.mapping.front_end import FrontEnd
+from bayesfilter.robot.mapping.occupancy_grid import PosedScan
+from bayesfilter.robot.mapping.views import View
 
 # After this many blind scans in a row, the distance that they cover is a guess.
 MOST_BLIND = 40
-# The least share of the points that lie by a wall: in the whole run, and in each STRETCH of scans.
-FITS, FITS_LOCALLY = 0.75, 0.45
-STRETCH = 40
+# Limits on the measures of `Consistency`. Below POOR_AGREEMENT, any fault is put down to the laser.
+LEAST_AGREEMENT, POOR_AGREEMENT = 0.7, 0.93
+MOST_BREAK, LEAST_OVERLAP = 0.038, 0.45
+# Scans need not overlap if the wheels report this much motion between them.
+HOLE = 2 * NEW_VIEW
 
 
 class Watch:
@@ -22,14 +28,9 @@ class Watch:
         self._mirrored = False
         self._had_wheels = False
         self._blind_at: int | None = None
-        self._broke_at: int | None = None
 
     def note(self, update: int, front: FrontEnd) -> None:
         """Call this after each update."""
-        if front.before_break is None:
-            self._broke_at = None
-        elif self._broke_at is None:
-            self._broke_at = update
         self._mirrored |= front.motion.turn_sign < diagnostics.REVERSED
         if front.had_wheels and not self._had_wheels:
             self._blind_at = None  # The robot was parked, with its odometry still at the origin.
@@ -37,15 +38,8 @@ class Watch:
         if front.blind > MOST_BLIND and self._blind_at is None:
             self._blind_at = update - MOST_BLIND
 
-    def fault(
-        self, front: FrontEnd, shares: Array, updates: list[int], anchored: bool
-    ) -> str | None:
-        """The likeliest cause first. `shares_by_walls` gave `shares` for the scans of `updates`.
-
-        If the poses are `anchored` to an old map, that bridges the front end's lapses.
-        """
-        if not updates:
-            return "no scan has a beam that hit anything"
+    def fault(self, front: FrontEnd, anchored: bool) -> str | None:
+        """The likeliest cause first. An old map that has `anchored` the poses bridges blindness."""
         lasers = front.motion.lasers
         if front.motion.frozen:
             return f"{next(iter(lasers))} {diagnostics.FROZEN}"
@@ -59,20 +53,35 @@ class Watch:
                 f"from scan {self._blind_at + 1:,} on, nothing shows how far the robot moves:"
                 " there is no wheel odometry, and the laser sees only bare walls or open space"
             )
-        if shares.mean() < FITS:
-            return (
-                f"the scans do not agree with each other: only {shares.mean():.0%} of their points"
-                " lie on walls. Are the laser's angles and its mount right?"
-            )
-        if self._broke_at is not None and not anchored:
-            return (
-                f"the view changes completely at scan {self._broke_at + 1:,}: the robot was carried"
-                " off, or part of the log is missing. Map the part before or after it"
-            )
-        local = ndimage.uniform_filter1d(shares, STRETCH)
-        if local.min() < FITS_LOCALLY:
-            return (
-                f"the scans around scan {updates[local.argmin()] + 1:,} contradict others of the"
-                " same place: the robot was lost on the way, or a loop could not be closed"
-            )
         return None
+
+
+def contradiction(views: list[View], scans: list[PosedScan], anchored: bool) -> str | None:
+    """How one laser's views, posed as `scans`, cannot all be true of one floor."""
+    consistency = Consistency(scans)
+    agreement = consistency.agreement()
+    conflicts = consistency.conflicts()
+    bridged = [anchored or separation(a.wheels, b.wheels) > HOLE for a, b in pairwise(views)]
+    overlaps = np.where(bridged, 1.0, consistency.overlaps())
+    # How far each step is towards either limit.
+    breaks = np.maximum(consistency.breaks() / MOST_BREAK, (1 - overlaps) / (1 - LEAST_OVERLAP))
+    is_broken = breaks.max(initial=0.0) > 1
+    is_folded = conflicts.max() > MOST_CONFLICT
+    if agreement < (POOR_AGREEMENT if is_broken or is_folded else LEAST_AGREEMENT):
+        return (
+            f"the scans do not agree with each other: {1 - agreement:.0%} of their points lie where"
+            " the next scans see nothing. Are the laser's angles and its mount right?"
+        )
+    if is_broken:
+        last, first = (view.update + 1 for view in views[breaks.argmax() :][:2])
+        return (
+            f"the walls change between scans {last:,} and {first:,}: the robot was carried off or"
+            " lost its way, or part of the log is missing. Map the part before or after it"
+        )
+    if is_folded:
+        worst = views[conflicts.argmax()].update + 1
+        return (
+            f"the scans around scan {worst:,} contradict others of the same place: the robot was"
+            " lost on the way, a loop could not be closed, or the laser's angles or mount are wrong"
+        )
+    return None

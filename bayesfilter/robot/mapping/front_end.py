@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesfilter._kernels.mapping.surfels import CELL
 from bayesfilter._kernels.robot.beams import NO_SWEEP, Sweep
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.laser_state import duration
-from bayesfilter.robot.localization.scan_odometry import COVERED, EVEN_OVERLAP, ScanOdometry
+from bayesfilter.robot.localization.scan_odometry import COVERED, ScanOdometry
 from bayesfilter.robot.localization.update_gate import NEW_VIEW, separation
 from bayesfilter.robot.mapping.submaps import Match, Submap, surfels_of
 from bayesfilter.robot.models.laser import Scan
@@ -30,9 +29,6 @@ BETTER = 0.05
 FACING = 0.5
 # After this much motion a keyframe is made, even if scan odometry has seen less and makes none.
 OVERDUE = 1.5 * NEW_VIEW
-# The view has broken if scan odometry says so, and the overlap with the submap is below
-# OTHER_VIEW. It is whole again once that submap explains SAME_VIEW of what the newest does.
-OTHER_VIEW, SAME_VIEW = 0.5, 0.85
 # The turn during a sweep is matched too, since drivers misstate its timing and even its direction.
 # It is as uncertain as the recent turns plus TWIST_SLACK radians, up to FASTEST_TURN rad/s.
 TWIST_SLACK = 0.01
@@ -64,8 +60,6 @@ class FrontEnd:
         self.blind = 0
         """For how many scans neither wheels nor walls have shown how far the robot moves."""
         self.had_wheels = False
-        self.before_break: Submap | None = None
-        """The submap from before the view broke, until a scan fits it again."""
         self._wheels = STILL
         self._pose = self._keyframe = STILL
         self._odometry = self._keyframe_odometry = STILL
@@ -134,7 +128,6 @@ class FrontEnd:
             self._order[scan.laser.name] += sweep[2] * last_step[2] * duration(scan)
             surfels = surfels_of(scan.ranges, scan.directions, scan.laser.optics, sweep)
             match = match._replace(pose=compose(match.pose, (0.0, 0.0, -match.twist / 2)))
-        self._watch_view(surfels, match, keyframe is not None and motion.overlap < EVEN_OVERLAP)
 
         ahead, left, _ = relative(self._pose, match.pose)
         self._speed += SPEED_RATE * (complex(ahead, left) - self._speed)
@@ -158,17 +151,6 @@ class FrontEnd:
             match = other
         self.blind = self.blind + 1 if _is_blind(surfels) else 0
         return match
-
-    def _watch_view(self, surfels: Array, match: Match, is_break: bool) -> None:
-        """Tell a kidnap from someone who steps in front of the laser, and then steps away."""
-        if self.before_break is None:
-            if is_break and match.overlap < OTHER_VIEW:
-                self.before_break = self.submap
-        else:
-            earlier = self.before_break.match(surfels, match.pose, SLACK)
-            fits = earlier.overlap >= max(OTHER_VIEW, SAME_VIEW * match.overlap)
-            if fits and separation(earlier.pose, match.pose) < CELL:
-                self.before_break = None
 
 
 def _is_blind(surfels: Array) -> bool:

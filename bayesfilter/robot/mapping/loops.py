@@ -17,7 +17,7 @@ from bayesfilter._kernels.mapping.correlation import STRIDE, VIEW
 from bayesfilter._kernels.mapping.surfels import merge, placed
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.update_gate import separation
-from bayesfilter.robot.mapping.agreement import shares_by_walls
+from bayesfilter.robot.mapping.consistency import MOST_CONFLICT, Consistency
 from bayesfilter.robot.mapping.correlation import APART, unique_fit
 from bayesfilter.robot.mapping.occupancy_grid import PosedScan
 from bayesfilter.robot.mapping.pose_graph import Constraint, PoseGraph, robust_cost
@@ -50,11 +50,7 @@ WIDEST = 25.0
 SAME_HEADING = 0.06
 # The most by which a closure may raise the graph's sum of squared Mahalanobis distances.
 MOST_STRAIN = 100.0
-# A fold puts walls where other keyframes saw open floor. One keyframe in SAMPLE_EVERY is checked.
-# A closure may lower the share of their points that lie on walls by MOST_SPOILT.
-SAMPLE_EVERY = 3
-MOST_SPOILT = 0.03
-# For this check, beams are taken to start at the robot's base.
+# To check for a fold, beams are taken to start at the robot's base.
 FROM_THE_BASE = Laser(None, 0.0, 0.0)([])
 
 
@@ -214,22 +210,22 @@ class LoopCloser:
             return True
         cost = robust_cost(self.optimize())
         poses = graph.poses.copy()
-        agreement = self._agreement(closure)
+        conflicts = self._conflicts(closure)
         graph.constraints.append(closure)
         strain = robust_cost(self.optimize()) - cost
         graph.constraints.pop()
-        if strain > MOST_STRAIN or self._agreement(closure) < agreement - MOST_SPOILT:
+        if strain > MOST_STRAIN or (self._conflicts(closure) - conflicts).max() > MOST_CONFLICT:
             graph.poses[:] = poses
             return False
         return True
 
-    def _agreement(self, closure: Constraint) -> float:
-        """The share of the points seen along a loop that lie on walls, at the graph's poses."""
+    def _conflicts(self, closure: Constraint) -> Array:
+        """`Consistency.conflicts` of the keyframes along a loop, at the graph's poses."""
         scans = []
-        for node in range(max(closure.start - RECENT, 0), closure.end + 1, SAMPLE_EVERY):
+        for node in range(max(closure.start - RECENT, 0), closure.end + 1):
             points = placed(self.surfels[node], relative(self.tracked[node], STILL))[:, :2]
             scans.append(PosedScan(FROM_THE_BASE, self.graph.pose(node), points))
-        return float(shares_by_walls(scans).mean())
+        return Consistency(scans).conflicts()
 
 
 def _same_place(a: Pose, b: Pose) -> bool:

@@ -1,22 +1,19 @@
 """Simultaneous localization and mapping: scans in, poses and an occupancy map out."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfilter._kernels.robot.beams import Sweep, beam_ends
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.timing import GaplessOdometry
 from bayesfilter.robot.localization.update_gate import separation
-from bayesfilter.robot.mapping.agreement import shares_by_walls
-from bayesfilter.robot.mapping.faults import Watch
+from bayesfilter.robot.mapping.faults import Watch, contradiction
 from bayesfilter.robot.mapping.front_end import FrontEnd
 from bayesfilter.robot.mapping.loops import RECENT, LoopCloser
 from bayesfilter.robot.mapping.occupancy_grid import OccupancyGrid, PosedScan
 from bayesfilter.robot.mapping.pose_graph import WORLD
-from bayesfilter.robot.mapping.submaps import LONGEST
+from bayesfilter.robot.mapping.views import View
 from bayesfilter.robot.maps.occupancy import OccupancyMap
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import Odometry
@@ -25,35 +22,6 @@ from bayesfilter.robot.poses import STILL, Pose, as_pose, compose, relative
 # Besides keyframes, a scan is drawn after this much motion. Below PARKED, the robot has not moved.
 DRAW_EVERY = 0.18
 PARKED = 0.02
-# Of its scans there, one in REPEAT_EVERY is kept, up to this many.
-REPEAT_EVERY = 8
-MOST_REPEATS = 64
-
-
-class View(NamedTuple):
-    """A scan that the map is drawn from."""
-
-    update: int
-    node: int
-    step: Pose
-    """From that node's keyframe."""
-    scan: Scan
-    sweep: Sweep
-    repeats: list[Array]
-    """Its ranges, and those of later scans from the same spot."""
-
-    def repeat(self, update: int, scan: Scan) -> None:
-        """Consider keeping a later scan from the same spot."""
-        due = update >= self.update + REPEAT_EVERY * len(self.repeats)
-        alike = scan.laser.name == self.scan.laser.name and len(scan.ranges) == len(self.repeats[0])
-        if due and alike and len(self.repeats) < MOST_REPEATS:
-            self.repeats.append(scan.ranges)
-
-    def hits(self) -> Array:
-        """Where beams end. Each has its median range, which leaves out people who walk past."""
-        ranges = np.sort(self.repeats, axis=0)[len(self.repeats) // 2]
-        ends = beam_ends(ranges, self.scan.directions, self.scan.laser.optics, self.sweep)
-        return ends[(ends[:, 2] > 0) & (ends[:, 2] < LONGEST), :2]
 
 
 class Mapper:
@@ -89,16 +57,18 @@ class Mapper:
         if information is not None:
             self.closer.add(pose, surfels, information)
             self._front.submap = self.closer.submap(len(tracked) - RECENT, len(tracked))
+        update = len(self._steps)
         node = len(tracked) - 1
         step = relative(tracked[node], pose) if tracked else pose
         if scan is not None and len(surfels):
             moved = separation(self._viewed_from, pose) if self._views else math.inf
             if information is not None or moved > DRAW_EVERY:
-                self._views.append(View(len(self._steps), node, step, scan, sweep, [scan.ranges]))
+                view = View(update, node, step, self._gapless.pose, scan, sweep, [scan.ranges])
+                self._views.append(view)
                 self._viewed_from = pose
             elif moved < PARKED:
-                self._views[-1].repeat(len(self._steps), scan)
-        self._watch.note(len(self._steps), self._front)
+                self._views[-1].repeat(update, scan)
+        self._watch.note(update, self._front)
         step = compose(step, lag)
         self._steps.append((node, step))
         return compose(self.closer.graph.pose(node), step) if tracked else step
@@ -132,17 +102,19 @@ class Mapper:
         return OccupancyGrid(resolution).innovate_all(self.posed_scans()).to_map()
 
     def fault(self) -> str | None:
-        """Why the map cannot be trusted, if the scans show a reason. This draws a map."""
+        """Why the map cannot be trusted, if the scans show a reason."""
+        if not self._views:
+            return "no scan has a beam that hit anything"
         anchored = any(each.start == WORLD for each in self.closer.graph.constraints)
-        updates = [view.update for view in self._views]
+        fault = self._watch.fault(self._front, anchored)
         scans = self.posed_scans()
-        names = np.array([view.scan.laser.name for view in self._views])
-        shares = np.empty(len(scans))
+        names = [view.scan.laser.name for view in self._views]
         # Each laser is checked alone, since a high one sees over what a low one hits.
-        for name in set(names):
-            own = np.flatnonzero(names == name)
-            shares[own] = shares_by_walls([scans[k] for k in own])
-        return self._watch.fault(self._front, shares, updates, anchored)
+        for name in dict.fromkeys(names):
+            own = [k for k, each in enumerate(names) if each == name]
+            views = [self._views[k] for k in own]
+            fault = fault or contradiction(views, [scans[k] for k in own], anchored)
+        return fault
 
     def _keyframe_poses(self) -> list[Pose]:
         """The origin comes last, as node -1, for updates before the first keyframe."""

@@ -1,0 +1,124 @@
+"""Whether posed scans can all be true of one floor.
+
+Two scans contradict each other where one saw a wall and the other saw through it. People do that
+too, so only points that stay put for several scans count as walls.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from bayesfilter._kernels.mapping.sightings import CONFIRMED, REFUTED, judge, outline
+from bayesfilter.protocols import Array
+from bayesfilter.robot.mapping.occupancy_grid import PosedScan
+
+# A point is judged by this many scans before its own, and as many after.
+NEIGHBOURS = 6
+# It is a wall if this many confirm it, and none refutes it.
+CONFIRMATIONS = 3
+# One thing that moves, such as a door, fits in a circle of this radius, in metres.
+ONE_THING = 0.6
+# Scans further apart than this in the run belong to different visits.
+ONE_VISIT = 30
+# Up to this many scans of other visits judge a scan, from within this many metres of it.
+OTHERS, NEARBY = 12, 4.0
+# This is done for one scan in EVERY, and the counts are summed over a STRETCH of scans.
+EVERY, STRETCH = 3, 30
+# Counts of walls' points start from these, so that a few points alone prove nothing.
+FEW_WALLS, PRIOR_WALLS = 5, 25
+# Doors and furniture that move between visits cause fewer conflicts than this, and a fold more.
+MOST_CONFLICT = 0.35
+
+Mask = NDArray[np.bool_]
+Verdicts = NDArray[np.int8]
+
+
+class Consistency:
+    """Measures of how one laser's scans, in the order of the run, contradict each other."""
+
+    def __init__(self, scans: Sequence[PosedScan]) -> None:
+        beams, samples = zip(*(outline(scan.rays) for scan in scans), strict=True)
+        self._lasers = np.array([scan.rays[0] for scan in scans])
+        self._beams = np.concatenate([each[each[:, 0].argsort()] for each in beams])
+        self._starts = np.cumsum([0, *map(len, beams)])
+        self._numbers = np.arange(len(scans))
+        self._points = np.concatenate(samples)
+        self._owners = np.repeat(self._numbers, [len(each) for each in samples])
+        steps = np.arange(1, NEIGHBOURS + 1)[:, None]
+        self._before = self._judge(self._numbers - steps)
+        self._after = self._judge(self._numbers + steps)
+        self._stood = _are_walls(self._before)
+        self._stands = _are_walls(self._after)
+
+    def agreement(self) -> float:
+        """The share of confirmations, among the verdicts of the scans just before and after."""
+        verdicts = np.concatenate([self._before, self._after])
+        return float(np.sum(verdicts == CONFIRMED) + 1) / (np.count_nonzero(verdicts) + 1)
+
+    def overlaps(self) -> Array:
+        """For each scan but the first, the share of walls seen on both sides of the step to it."""
+        shares = []
+        for walls, others in (self._stood, self._after), (self._stands, self._before):
+            shared = walls & (others == CONFIRMED).any(axis=0)
+            shares.append((self._count(shared) + FEW_WALLS) / (self._count(walls) + FEW_WALLS))
+        return np.asarray((shares[0][:-1] + shares[1][1:]) / 2)
+
+    def breaks(self) -> Array:
+        """For each scan but the first, the share of walls that have just come or gone for good.
+
+        The largest group that one thing could account for is left out.
+        """
+        went = self._stood & _are_open(self._after)
+        changed = went | (self._stands & _are_open(self._before))
+        judged = self._count(self._stands & _are_judged(self._before))
+        judged[1:] += self._count(self._stood & _are_judged(self._after))[:-1]
+        points, at = self._points[changed], (self._owners + went)[changed]
+        counts = np.zeros(len(judged))
+        for scan in np.flatnonzero(np.bincount(at) > 1):
+            own = points[at == scan]
+            gaps = np.linalg.norm(own[:, None] - own, axis=2)
+            counts[scan] = len(own) - np.sum(gaps < ONE_THING, axis=0).max()
+        return np.asarray(counts / (judged + PRIOR_WALLS))[1:]
+
+    def conflicts(self) -> Array:
+        """For each scan, the share of the walls seen about then that other visits saw through."""
+        witnesses = np.full((OTHERS, len(self._numbers)), -1)
+        tree = KDTree(self._lasers)
+        for scan in self._numbers[::EVERY]:
+            near = np.array(tree.query_ball_point(self._lasers[scan], NEARBY, return_sorted=True))
+            others = near[abs(near - scan) > ONE_VISIT]
+            others = others[:: len(others) // OTHERS + 1]
+            witnesses[: len(others), scan] = others
+        verdicts = self._judge(witnesses)
+        walls = _are_walls(np.concatenate([self._before, self._after]))
+        judged = walls & _are_judged(verdicts)
+        refuted = judged & (verdicts.sum(axis=0) < 0)
+        wrong, total = (
+            ndimage.convolve1d(self._count(each), np.ones(STRETCH), mode="constant")
+            for each in (refuted, judged)
+        )
+        return np.asarray(wrong / (total + FEW_WALLS * STRETCH))
+
+    def _judge(self, witnesses: NDArray[np.int64]) -> Verdicts:
+        """[w, point]: the verdict of scan `witnesses[w, s]` on each point of each scan s."""
+        return judge(self._points, self._owners, witnesses, self._lasers, self._beams, self._starts)
+
+    def _count(self, points: Mask) -> Array:
+        """How many of some points each scan has."""
+        return np.bincount(self._owners[points], minlength=len(self._numbers)).astype(float)
+
+
+def _are_walls(verdicts: Verdicts) -> Mask:
+    confirmed = np.sum(verdicts == CONFIRMED, axis=0) >= CONFIRMATIONS
+    return np.asarray(confirmed & (verdicts != REFUTED).all(axis=0))
+
+
+def _are_judged(verdicts: Verdicts) -> Mask:
+    return np.asarray(np.count_nonzero(verdicts, axis=0) >= 2)
+
+
+def _are_open(verdicts: Verdicts) -> Mask:
+    return np.asarray(_are_judged(verdicts) & (verdicts != CONFIRMED).all(axis=0))

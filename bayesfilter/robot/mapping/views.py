@@ -1,0 +1,42 @@
+"""The scans that a map is drawn from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesfilter._kernels.robot.beams import Sweep, beam_ends
+from bayesfilter.protocols import Array
+from bayesfilter.robot.mapping.submaps import LONGEST
+from bayesfilter.robot.models.laser import Scan
+from bayesfilter.robot.poses import Pose
+
+# Of a parked robot's scans, one in REPEAT_EVERY is kept, up to this many.
+REPEAT_EVERY = 8
+MOST_REPEATS = 64
+
+
+class View(NamedTuple):
+    """A scan that the map is drawn from."""
+
+    update: int
+    node: int
+    step: Pose
+    """From that node's keyframe."""
+    wheels: Pose
+    scan: Scan
+    sweep: Sweep
+    repeats: list[Array]
+    """Its ranges, and those of later scans from the same spot."""
+
+    def repeat(self, update: int, scan: Scan) -> None:
+        """Consider keeping a later scan from the same spot."""
+        due = update >= self.update + REPEAT_EVERY * len(self.repeats)
+        alike = scan.laser.name == self.scan.laser.name and len(scan.ranges) == len(self.repeats[0])
+        if due and alike and len(self.repeats) < MOST_REPEATS:
+            self.repeats.append(scan.ranges)
+
+    def hits(self) -> Array:
+        """Where beams end. Each has its median range, which leaves out people who walk past."""
+        ranges = np.sort(self.repeats, axis=0)[len(self.repeats) // 2]
+        ends = beam_ends(ranges, self.scan.directions, self.scan.laser.optics, self.sweep)
+        return ends[(ends[:, 2] > 0) & (ends[:, 2] < LONGEST), :2]
