@@ -37,7 +37,7 @@ def _mapper() -> None:
     mapper.to_map()
     mapper.fault()
     # Only a long loop sets off this search.
-    unique_fit(np.ones((1, 7)), np.ones((1, 7)), 1.0, 0.1)
+    unique_fit(np.ones((1, 8)), np.ones((1, 8)), 1.0, 0.1)
 
 
 def _kalman_filters() -> None:

@@ -212,9 +212,12 @@ def test_a_copy_goes_on_by_itself_and_the_map_can_be_asked_for_at_any_time():
     assert twin.to_map().free.sum() > early.free.sum()
 
 
-def test_a_low_laser_may_see_other_things_than_a_high_one():
+@pytest.mark.parametrize(
+    "seen_low", [(2, 2, 8, 6), (0.75, 0.75, 9.5, 7.5), (0.75, 0.75, 9.25, 7.25)]
+)
+def test_a_low_laser_may_see_other_things_than_a_high_one(seen_low):
     floor = carved(10, 8, [(0.5, 0.5, 9.5, 7.5)])
-    furnished = carved(10, 8, [(2, 2, 8, 6)])
+    furnished = carved(10, 8, [seen_low])
     poses = path((3.0, 3.5), (6.0, 3.5), (6.0, 5.0))
     high = scans_along(lidar(floor, 720), poses)
     low = scans_along(lidar(furnished, 90, mount=(0.05, 0, 0)), poses)

@@ -1,8 +1,11 @@
-"""Surfels: pieces of wall, as rows of (x, y, normal, weight, flatness, phase).
+"""Surfels: pieces of wall, as rows of (x, y, normal, weight, flatness, phase, laser).
 
 The normal points away from the laser, which keeps the two faces of a wall apart. Flatness is 1 on a
 straight surface, and 0 at a corner or a post, where the normal is the beam's direction. The phase
 runs from -0.5 at a scan's first beam to 0.5 at its last.
+
+Surfels of different lasers are never merged or paired, since a low one may see a shelf just in
+front of a high one's wall.
 """
 
 import math
@@ -11,17 +14,49 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import REORDER, helper, kernel
-from bayesfilter.protocols import Array
+from bayesfilter._kernels.robot import icp
+from bayesfilter._kernels.robot.beams import Optics, Sweep, beam_ends, spread_beams
+from bayesfilter.protocols import Array, Pose
 
 # Surfels are merged in squares of this side, in metres, which a hash table of SLOTS finds.
 CELL = 0.1
 SLOTS = 1 << 16
+# The most beams of a scan that are used, and the longest, in metres.
+MOST_BEAMS = 400
+LONGEST = 30.0
+# A beam of this many metres has half the weight of a short one.
+HALF_WEIGHT_RANGE = 10.0
+COLUMNS = 8
 
 Table = NDArray[np.uint16]
 
 
 @kernel(fastmath=REORDER)
-def placed(surfels: Array, pose: tuple[float, float, float]) -> Array:
+def surfels_of(ranges: Array, directions: Array, optics: Optics, sweep: Sweep, laser: int) -> Array:
+    """A scan's surfels, in the frame that the robot had at the first beam."""
+    ends = beam_ends(ranges, directions, optics, sweep)
+    surfaces = icp.surfaces(ends, optics)
+    outwards = math.copysign(1.0, optics[3])
+    surfels = np.empty((MOST_BEAMS, COLUMNS))
+    count = 0
+    for b in spread_beams(ends, MOST_BEAMS, 0.0):
+        if ends[b, 2] > LONGEST:
+            continue
+        flat = surfaces[b, 6] > 0
+        for axis in range(2):
+            surfels[count, axis] = ends[b, axis]
+            normal = outwards * surfaces[b, 3 + axis]
+            surfels[count, 2 + axis] = normal if flat else directions[b, axis]
+        surfels[count, 4] = 1 / (1 + (ends[b, 2] / HALF_WEIGHT_RANGE) ** 2)
+        surfels[count, 5] = flat
+        surfels[count, 6] = b / len(ends) - 0.5
+        surfels[count, 7] = laser
+        count += 1
+    return surfels[:count].copy()
+
+
+@kernel(fastmath=REORDER)
+def placed(surfels: Array, pose: Pose) -> Array:
     """Surfels that are given in the frame of `pose`, in the frame that `pose` is given in."""
     cos, sin = math.cos(pose[2]), math.sin(pose[2])
     result = surfels.copy()
@@ -34,9 +69,9 @@ def placed(surfels: Array, pose: tuple[float, float, float]) -> Array:
 
 
 @helper(fastmath=REORDER, forceinline=True)
-def _slot(column: int, row: int) -> int:
+def _slot(column: int, row: int, laser: float) -> int:
     """Fibonacci hashing, by which squares that share a slot are far apart."""
-    return (column * 40503 + row) & (SLOTS - 1)
+    return (column * 40503 + row + int(laser) * 4099) & (SLOTS - 1)
 
 
 @helper(fastmath=REORDER, forceinline=True)
@@ -49,20 +84,21 @@ def _row(table: Table, slot: int) -> int:
 def merge(surfels: Array, cell: float) -> tuple[Array, Table]:
     """The mean surfel of each square, and the table of their row numbers plus 1."""
     table = np.zeros(SLOTS, np.uint16)
-    merged = np.empty((len(surfels), 7))
+    merged = np.empty((len(surfels), COLUMNS))
     count = 0
     for p in range(len(surfels)):
         x, y, nx, ny = surfels[p, 0], surfels[p, 1], surfels[p, 2], surfels[p, 3]
-        slot = _slot(math.floor(x / cell), math.floor(y / cell))
+        slot = _slot(math.floor(x / cell), math.floor(y / cell), surfels[p, 7])
         s = _row(table, slot)
         if s < 0 and count < SLOTS - 1:
-            for k in range(7):
+            for k in range(COLUMNS):
                 merged[count, k] = surfels[p, k]
             count += 1
             table[slot] = count
             continue
         same_square = abs(merged[s, 0] - x) + abs(merged[s, 1] - y) < 2 * cell
-        if not same_square or merged[s, 2] * nx + merged[s, 3] * ny <= 0:
+        same_way = merged[s, 2] * nx + merged[s, 3] * ny > 0
+        if not (same_square and same_way and merged[s, 7] == surfels[p, 7]):
             continue
         merged[s, 4] += surfels[p, 4]
         share = surfels[p, 4] / merged[s, 4]
@@ -81,15 +117,17 @@ def merge(surfels: Array, cell: float) -> tuple[Array, Table]:
 
 
 @helper(fastmath=REORDER, forceinline=True)
-def nearest(submap: Array, table: Table, x: float, y: float, nx: float, ny: float) -> int:
-    """The row of the nearest surfel that faces the same way, or -1 if none is within 3 squares."""
+def nearest(submap: Array, table: Table, surfels: Array, p: int) -> int:
+    """The row of the nearest to surfel `p` that faces the same way, or -1 if none is near."""
+    x, y, nx, ny = surfels[p, 0], surfels[p, 1], surfels[p, 2], surfels[p, 3]
+    laser = surfels[p, 7]
     column, row = math.floor(x / CELL), math.floor(y / CELL)
     best, least = -1, (3 * CELL) ** 2
     for reach in (1, 3):
         for i in range(column - reach, column + reach + 1):
             for j in range(row - reach, row + reach + 1):
-                s = _row(table, _slot(i, j))
-                if s >= 0:
+                s = _row(table, _slot(i, j, laser))
+                if s >= 0 and submap[s, 7] == laser:
                     gap = (submap[s, 0] - x) ** 2 + (submap[s, 1] - y) ** 2
                     if gap < least and submap[s, 2] * nx + submap[s, 3] * ny > 0.1:
                         best, least = s, gap

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesfilter._kernels.mapping.surfels import COLUMNS, surfels_of
 from bayesfilter._kernels.robot.beams import NO_SWEEP, Sweep
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.laser_state import duration
 from bayesfilter.robot.localization.scan_odometry import COVERED, ScanOdometry
 from bayesfilter.robot.localization.update_gate import NEW_VIEW, separation
-from bayesfilter.robot.mapping.submaps import Match, Submap, surfels_of
+from bayesfilter.robot.mapping.submaps import Match, Submap
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
@@ -35,7 +36,7 @@ TWIST_SLACK = 0.01
 FASTEST_TURN = 1.5
 # The evidence, in rad² s, that shows a laser's beams to come in reverse: a few scans of turning.
 REVERSED = -5e-4
-NO_SURFELS = np.empty((0, 7))
+NO_SURFELS = np.empty((0, COLUMNS))
 
 
 class Tracked(NamedTuple):
@@ -91,7 +92,7 @@ class FrontEnd:
                 sweep = NO_SWEEP
             elif self._order[scan.laser.name] < REVERSED:
                 sweep = (-sweep[0], -sweep[1], -sweep[2], sweep[3])
-            surfels = surfels_of(scan.ranges, scan.directions, scan.laser.optics, sweep)
+            surfels = self._surfels(scan, sweep)
         if keyframe is None and (scan is None or motion.is_coasting):
             keyframe = motion.coast(wheels, model)
         now = motion.pose
@@ -126,7 +127,7 @@ class FrontEnd:
         if scan is not None and twist_std:
             sweep = (sweep[0], sweep[1], sweep[2] + match.twist, sweep[3])
             self._order[scan.laser.name] += sweep[2] * last_step[2] * duration(scan)
-            surfels = surfels_of(scan.ranges, scan.directions, scan.laser.optics, sweep)
+            surfels = self._surfels(scan, sweep)
             match = match._replace(pose=compose(match.pose, (0.0, 0.0, -match.twist / 2)))
 
         ahead, left, _ = relative(self._pose, match.pose)
@@ -139,6 +140,10 @@ class FrontEnd:
         self._keyframe = match.pose
         self._keyframe_odometry = now
         return Tracked(match.pose, lag, surfels, sweep, match.information + np.linalg.inv(cov))
+
+    def _surfels(self, scan: Scan, sweep: Sweep) -> Array:
+        number = self.motion.lasers[scan.laser.name].number
+        return surfels_of(scan.ranges, scan.directions, scan.laser.optics, sweep, number)
 
     def _match_without_wheels(self, surfels: Array, step: Pose, twist_std: float) -> Match:
         """Prefer a steady speed: it holds on to a corridor's few features, which `step` loses."""

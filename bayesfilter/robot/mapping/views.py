@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesfilter._kernels.mapping.surfels import LONGEST
 from bayesfilter._kernels.robot.beams import Sweep, beam_ends
 from bayesfilter.protocols import Array
-from bayesfilter.robot.mapping.submaps import LONGEST
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.poses import Pose
 
