@@ -28,10 +28,11 @@ from spoiling import WAYS, spoil
 from bayesfilter._kernels.robot.outcomes import OUTCOMES, classify
 from bayesfilter._kernels.robot.scan_matching import in_pixel_units, match
 from bayesfilter.robot.localization import reliability
+from bayesfilter.robot.localization.estimate import SURE
 from bayesfilter.robot.localization.hypotheses import Hypotheses
 from bayesfilter.robot.localization.prepared_map import PreparedMap
 from bayesfilter.robot.localization.relocalization import Found, Relocalization
-from bayesfilter.robot.localization.tracker import PLACE_VOLUME, SURE
+from bayesfilter.robot.localization.tracker import PLACE_VOLUME
 from bayesfilter.robot.poses import relative
 
 OFFICE = Path(__file__).resolve().parents[1] / "scenarios/maps/office.yaml"

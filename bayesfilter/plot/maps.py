@@ -13,6 +13,7 @@ from matplotlib.image import AxesImage
 from matplotlib.transforms import Affine2D
 
 from bayesfilter.plot.style import INK, fade
+from bayesfilter.robot.beliefs.modes import find_modes
 from bayesfilter.robot.maps.occupancy import OccupancyMap, require_map
 
 # Free, unknown, wall: each later kind wins when pixels are merged.
@@ -20,8 +21,6 @@ SHADES = ListedColormap(["#ffffff", "#e3e5e8", INK])
 # Larger maps are drawn with merged pixels, since matplotlib needs many bytes for each.
 MAX_SIDE = 2_000
 MAX_CELLS = 50_000
-# A mode is the cells within this many metres of a peak.
-MODE_RADIUS = 1.0
 # The most modes that are marked, and the least probability of one.
 MAX_MODES = 8
 LEAST_MODE = 0.02
@@ -54,8 +53,8 @@ def floor(occupancy_map: OccupancyMap, ax: Axes | None = None) -> Axes:
 
 def pose_cells(pose_grid: Any, ax: Axes, color: str) -> Artist:
     """Shade a pose grid's cells, and ring each likely mode with its heading and probability."""
-    states = np.asarray(pose_grid.states)
-    weights = np.array(pose_grid.weights, dtype=float)
+    states = pose_grid.states
+    weights = pose_grid.weights
     if pose_grid.elsewhere >= LEAST_MODE:
         ax.set_title(f"{pose_grid.elsewhere:.0%} spread evenly over the map", loc="left", size=10)
     best = np.argsort(-weights)[:MAX_CELLS]
@@ -67,11 +66,8 @@ def pose_cells(pose_grid: Any, ax: Axes, color: str) -> Artist:
     shades = fade(color)(np.sqrt(mass / mass.max(initial=1e-300)))
     cells = ax.add_collection(PolyCollection(list(positions[:, None] + square), fc=shades, lw=0))
 
-    for _ in range(MAX_MODES if len(states) else 0):
-        x, y, heading = states[weights.argmax()]
-        near = np.hypot(states[:, 0] - x, states[:, 1] - y) < MODE_RADIUS
-        share = weights[near].sum()
-        weights[near] = 0.0
+    modes = find_modes(states, weights, MAX_MODES, LEAST_MODE, pose_grid.cell)
+    for (x, y, heading), _, share in modes:
         if share >= LEAST_MODE:
             _mark_mode(ax, (x, y), heading, f"{share:.0%}", color)
     return cells

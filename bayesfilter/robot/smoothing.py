@@ -16,11 +16,11 @@ from bayesfilter._kernels.robot.places import SAME_PLACE, SILENT
 from bayesfilter._kernels.robot.scan_matching import hits_to_match, in_pixel_units, match
 from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import Array, Reading
-from bayesfilter.robot.localization.estimate import Estimate, Hypothesis, Status, carried
+from bayesfilter.robot.localization.estimate import SURE, Estimate, Hypothesis, Status, carried
 from bayesfilter.robot.localization.hypotheses import Hypotheses, within
 from bayesfilter.robot.localization.localizer import Localizer
 from bayesfilter.robot.localization.scan_odometry import NO_POINTS, NO_PROBES
-from bayesfilter.robot.localization.tracker import LEAST_KIDNAP, STILL_FITS, SURE, Tracker
+from bayesfilter.robot.localization.tracker import LEAST_KIDNAP, STILL_FITS, Tracker
 from bayesfilter.robot.localization.update_gate import NEW_VIEW, Keyframe, separation
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.poses import STILL, Pose, as_pose, compose, relative

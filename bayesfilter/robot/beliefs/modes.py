@@ -1,97 +1,131 @@
-"""Grouping weighted poses into places: the hills of the belief."""
+"""The modes of a belief: the separate places where the robot may be.
+
+States are counted in coarse bins. From the heaviest bin down, a mode is a core of connected bins
+that are nearly as heavy as its peak, together with the lighter bins around that core.
+"""
 
 import math
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from bayesfilter._kernels.compiling import kernel
-from bayesfilter._kernels.robot.cells import new_table, pack, slot_of, unpack
-from bayesfilter._math.angles import wrap
+from bayesfilter._math.angles import weighted_cov, weighted_mean
 from bayesfilter.protocols import Array
 
-# Poses are counted in coarse bins, of this many metres and with this many headings.
-BIN = 0.4
-BIN_HEADINGS = 16
+Indices = NDArray[np.intp]
+
+# A bin is the whole number of cells that is nearest this many metres, by this many radians.
+BIN_METRES = 0.4
+BIN_RADIANS = math.tau / 16
+# A core's bins have at least this share of its peak. For a Gaussian that is 1.55 deviations.
+CORE = 0.3
+# A mode extends to this many times the radius of its core, and at least this many bins.
+REACH = 2.5
+LEAST_REACH = 2.0
 
 
-class Modes(NamedTuple):
-    """Modes in no order, and the place of each pose (-1 for none)."""
+class Mode(NamedTuple):
+    """One place, with its own covariance (n, n) and its probability."""
 
-    labels: NDArray[np.int64]
-    weights: Array
-    means: Array
-    covs: Array
+    state: Array
+    cov: Array
+    weight: float
 
 
-def find_modes(states: Array, weights: Array, side: float) -> Modes:
-    """Every bin belongs to the hill that it reaches by stepping to its heaviest neighbour.
+def find_modes(
+    states: Array,
+    weights: Array,
+    most: int,
+    lowest: float,
+    cell: ArrayLike = BIN_METRES,
+    period: float = 0.0,
+    discrete: bool = False,
+) -> list[Mode]:
+    """At most `most` modes, heaviest first, whose peaks reach the share `lowest` of the highest.
 
-    Poses of no weight join a place that they touch. Bins are at least 1.5 times `side` wide.
+    `states` (N, n) are x, (x, y) or (x, y, heading). For a grid's, give its `cell` in metres.
+    x repeats after `period` if that is not 0. If `discrete`, each bin is a mode of its own.
     """
-    labels, peaks = _climb(states, weights, max(BIN, 1.5 * side))
-    count = len(peaks)
-    sums = np.zeros(count), np.zeros((count, 3)), np.zeros((count, 3, 3))
-    _moments(states, weights, labels, peaks, sums)
-    return Modes(labels, *sums)
+    if not weights.any():
+        return []
+    angles = (2,) if states.shape[1] == 3 else ()
+    loops = ((0, period / 2, period),) if period else ()
+    bins = _Bins(states, cell, period)
+    unclaimed = np.bincount(bins.of_states, weights).astype(np.float64)
+    least = lowest * unclaimed.max()
+
+    def moments(members: Indices) -> Mode:
+        own = np.flatnonzero(bins.mask(members)[bins.of_states])
+        weight = float(weights[own].sum())
+        sample = states[own], weights[own] / weight, angles, loops
+        return Mode(weighted_mean(*sample), weighted_cov(*sample), weight)
+
+    modes: list[Mode] = []
+    while len(modes) < most and unclaimed.max() >= least:
+        peak = unclaimed.argmax(keepdims=True)
+        high = unclaimed >= CORE * unclaimed[peak]
+        core = peak if discrete else bins.connected(peak.item(), high)
+        # The other high bins are the cores of other modes.
+        skirt = bins.around(core) & ~high & (unclaimed > 0) & (not discrete)
+        members = np.append(core, np.flatnonzero(skirt))
+        mode = moments(members)
+        # The mean of a curved or lumpy mode can lie where the robot is not.
+        at_mean = unclaimed[bins.keys == bins.key_of(mode.state)].sum()
+        if at_mean < unclaimed[peak] / 2:
+            mode = mode._replace(state=moments(peak).state)
+        modes.append(mode)
+        unclaimed[members] = 0
+    return sorted(modes, key=lambda mode: -mode.weight)
 
 
-@kernel()
-def _climb(states: Array, weights: Array, width: float) -> tuple[NDArray[np.int64], Array]:
-    """Each pose's place, and a heading near the top of each place."""
-    n = len(states)
-    table, keys, mass = new_table(n), np.empty(n, np.int64), np.empty(n)
-    labels, bins = np.empty(n, np.int64), 0
-    for i in range(n):
-        turn = int((states[i, 2] / math.tau + 1) * BIN_HEADINGS) % BIN_HEADINGS
-        # From the first pose, because a map in UTM coordinates would overflow a key.
-        x, y = states[i, 0] - states[0, 0], states[i, 1] - states[0, 1]
-        key = pack(turn, math.floor(y / width), math.floor(x / width))
-        slot = slot_of(table, keys, key)
-        if table[slot] < 0:
-            table[slot], keys[bins], mass[bins] = bins, key, 0.0
-            bins += 1
-        labels[i] = table[slot]
-        mass[labels[i]] += weights[i]
-    uphill, place = np.empty(bins, np.int64), np.empty(bins, np.int64)
-    peaks, count = np.empty(bins), 0
-    for b in range(bins):
-        turn, row, column = unpack(keys[b])
-        best = b
-        for k in range(27):
-            key = pack((turn + k // 9 - 1) % BIN_HEADINGS, row + k // 3 % 3 - 1, column + k % 3 - 1)
-            other = table[slot_of(table, keys, key)]
-            if other >= 0 and mass[other] > mass[best]:
-                best = other
-        uphill[b], place[b] = best, -1
-        if best == b and mass[b] > 0:
-            place[b], peaks[count] = count, (turn + 0.5) * math.tau / BIN_HEADINGS
-            count += 1
-    for i in range(n):
-        b = labels[i]
-        while uphill[b] != b:
-            b = uphill[b]
-        labels[i] = place[b]
-    return labels, peaks[:count]
+class _Bins:
+    """The bins that hold a state. Only those are stored, since a map may have billions."""
 
+    def __init__(self, states: Array, cell: ArrayLike, period: float) -> None:
+        size = states.shape[1]
+        cells = np.append(np.resize(cell, 2), 0.0)[:size]
+        sides = cells[:2] * np.rint(BIN_METRES / cells[:2]).clip(1)
+        widths = np.append(sides, BIN_RADIANS)[:size]
+        periods = np.array([period, 0.0, math.tau][:size])
+        self._periodic = periods > 0
+        per_period = np.rint(periods / widths).clip(1)
+        self._widths = np.where(self._periodic, periods / per_period, widths)
+        self._origin = np.array([column.min() for column in states.T]) - cells / 2
+        spans = np.array([column.max() for column in states.T]) - self._origin
+        # Every axis wraps. An empty bin at the end keeps apart the ends of one that should not.
+        self._shape = np.where(self._periodic, per_period, spans // widths + 3).astype(np.intp)
+        self.keys, self.of_states = np.unique(self.key_of(states), return_inverse=True)
+        self._indices = np.transpose(np.unravel_index(self.keys, self._shape))
+        self._steps = np.array(list(product((-1, 0, 1), repeat=size)))
 
-@kernel(_nrt=False)
-def _moments(
-    states: Array, weights: Array, labels: NDArray[np.int64], peaks: Array, sums: tuple[Array, ...]
-) -> None:
-    """Each place's weight, mean and covariance, by Welford's update of zeros."""
-    mass, means, covs = sums
-    for i in range(len(states)):
-        p = labels[i]
-        if weights[i] > 0:
-            turned = wrap(states[i, 2] - peaks[p])
-            error = (states[i, 0] - means[p, 0], states[i, 1] - means[p, 1], turned - means[p, 2])
-            mass[p] += weights[i]
-            share = weights[i] / mass[p]
-            for j in range(3):
-                means[p, j] += share * error[j]
-                for k in range(3):
-                    covs[p, j, k] = (1 - share) * (covs[p, j, k] + share * error[j] * error[k])
-    for p in range(len(peaks)):
-        means[p, 2] = wrap(means[p, 2] + peaks[p])
+    def key_of(self, states: Array) -> Indices:
+        """The flat index of the bin of each of states (..., n)."""
+        return self._flat(np.floor((states - self._origin) / self._widths).astype(np.intp))
+
+    def mask(self, members: Indices) -> NDArray[np.bool_]:
+        return np.bincount(members, minlength=len(self.keys)) > 0
+
+    def connected(self, start: int, allowed: NDArray[np.bool_]) -> Indices:
+        """Flood fill: the allowed bins that can be reached from `start`, which comes first."""
+        unvisited = dict(zip(self.keys[allowed].tolist(), np.flatnonzero(allowed), strict=True))
+        frontier = [unvisited.pop(self.keys[start])]
+        found = []
+        while frontier:
+            found += frontier
+            touching = self._flat(self._indices[frontier, None] + self._steps).ravel().tolist()
+            frontier = [unvisited.pop(key) for key in touching if key in unvisited]
+        return np.array(found)
+
+    def around(self, core: Indices) -> NDArray[np.bool_]:
+        """Which bins are within the reach of a mode that has this core."""
+        offsets = self._indices - self._indices[core[0]]
+        offsets = offsets - self._periodic * self._shape * np.rint(offsets / self._shape)
+        distances = np.linalg.norm(offsets - offsets[core].mean(axis=0), axis=1)
+        radius = distances[core].max() + 0.5
+        return np.asarray(distances <= max(REACH * radius, LEAST_REACH))
+
+    def _flat(self, indices: Indices) -> Indices:
+        by_axis = tuple(np.moveaxis(indices, -1, 0))
+        return np.asarray(np.ravel_multi_index(by_axis, self._shape, mode="wrap"))

@@ -2,12 +2,16 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from bayesfilter._compat import StrEnum
 from bayesfilter._kernels.robot import algebra
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import Pose, compose
 
-# "Localized" needs a standard deviation this small, in metres and radians.
+# "Localized" needs a place of this probability, and a standard deviation this small, in metres and
+# radians. With a laser, the scans must also fit.
+SURE = 0.995
 TIGHT = (0.25, 0.13)
 # Places below this probability are not reported, nor more than this many.
 WORTH_NAMING = 1e-3
@@ -43,6 +47,18 @@ class Estimate(NamedTuple):
     spread over everywhere else, on the map and off it."""
 
 
+def status_of(probability: float, cov: Array) -> Status:
+    """From the best place's probability, and its covariance of x, (x, y) or (x, y, heading)."""
+    whole = np.zeros((3, 3))
+    whole[: len(cov), : len(cov)] = cov
+    sure = probability >= SURE and _is_tight(algebra.widest(whole), whole[2, 2])
+    return Status.LOCALIZED if sure else Status.AMBIGUOUS
+
+
+def _is_tight(position_variance: float, heading_variance: float) -> bool:
+    return position_variance <= TIGHT[0] ** 2 and heading_variance <= TIGHT[1] ** 2
+
+
 def carried(
     pose: Pose,
     cov: Array,
@@ -55,9 +71,7 @@ def carried(
     """An estimate after a step, with `extra` added to the variances of x, y and heading."""
     cov = cov.copy()
     position_variance, heading_variance = algebra.carry(cov, pose[2], step, step_cov, extra)
-    if status is Status.LOCALIZED and (
-        position_variance > TIGHT[0] ** 2 or heading_variance > TIGHT[1] ** 2
-    ):
+    if status is Status.LOCALIZED and not _is_tight(position_variance, heading_variance):
         status = Status.AMBIGUOUS
     pose = compose(pose, step)
     if len(hypotheses) == 1:

@@ -15,6 +15,7 @@ from bayesfilter.robot.beliefs.monte_carlo import Sampling
 from bayesfilter.robot.localization import diagnostics, other_readings
 from bayesfilter.robot.localization.estimate import (
     MOST_NAMED,
+    SURE,
     WORTH_NAMING,
     Estimate,
     Hypothesis,
@@ -24,7 +25,7 @@ from bayesfilter.robot.localization.estimate import (
 from bayesfilter.robot.localization.hypotheses import LASER_SLOTS
 from bayesfilter.robot.localization.map_error import RETIMED, MapError
 from bayesfilter.robot.localization.scan_odometry import ScanOdometry
-from bayesfilter.robot.localization.tracker import FITS_WELL, LIKELY_KIDNAP, SURE, Tracker
+from bayesfilter.robot.localization.tracker import FITS_WELL, LIKELY_KIDNAP, Tracker
 from bayesfilter.robot.localization.update_gate import Keyframe, separation
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.likelihood_field import Beams, LikelihoodField

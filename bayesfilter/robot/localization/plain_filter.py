@@ -14,9 +14,9 @@ from bayesfilter.robot.localization.estimate import (
     Hypothesis,
     Status,
     carried,
+    status_of,
 )
 from bayesfilter.robot.localization.other_readings import Together
-from bayesfilter.robot.localization.tracker import SURE
 from bayesfilter.robot.localization.update_gate import NEW_VIEW, separation
 from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, Pose, relative
@@ -75,16 +75,11 @@ class PlainFilter(NamedTuple):
 
 
 def _summary(belief: PoseBelief) -> Estimate:
-    modes = find_modes(belief.states, belief.weights, belief.cell)
-    weights: Array = modes.weights
-    if belief.elsewhere > 0.5 or not len(weights):
+    modes = find_modes(belief.states, belief.weights, MOST_NAMED, WORTH_NAMING, belief.cell)
+    if belief.elsewhere > 0.5 or not modes:
         return Estimate(tuple(belief.mean.tolist()), belief.cov, Status.LOST, ())
-    order = np.argsort(-weights, kind="stable")[:MOST_NAMED]
-    hypotheses = tuple(
-        Hypothesis(tuple(modes.means[i].tolist()), float(weights[i]))
-        for i in order
-        if i == order[0] or weights[i] >= WORTH_NAMING
-    )
-    status = Status.LOCALIZED if hypotheses[0].weight >= SURE else Status.AMBIGUOUS
-    cov = modes.covs[order[0]] + belief.lattice.rounding
-    return Estimate(hypotheses[0].pose, cov, status, hypotheses)
+    best, *others = modes
+    named = [best, *(mode for mode in others if mode.weight >= WORTH_NAMING)]
+    hypotheses = tuple(Hypothesis(tuple(mode.state.tolist()), mode.weight) for mode in named)
+    cov = best.cov + belief.lattice.rounding
+    return Estimate(hypotheses[0].pose, cov, status_of(best.weight, cov), hypotheses)

@@ -14,7 +14,7 @@ from typing_extensions import Self
 from bayesfilter._kernels.robot.places import FITS, SAME_PLACE, SILENT
 from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import Array
-from bayesfilter.robot.localization.estimate import Status
+from bayesfilter.robot.localization.estimate import SURE, Status
 from bayesfilter.robot.localization.hypotheses import LASER_SLOTS, Hypotheses, within
 from bayesfilter.robot.localization.prepared_map import PreparedMap
 from bayesfilter.robot.localization.reliability import Model
@@ -25,10 +25,8 @@ from bayesfilter.robot.maps.occupancy import UNKNOWN
 from bayesfilter.robot.maps.region import Region
 from bayesfilter.robot.poses import STILL, relative
 
-# "Localized" needs a place of this probability.
-SURE = 0.995
-# It also needs the share `FITS` of the scans' points to be on walls, since the right building with
-# all its contents moved cannot be told from a similar one. Once localized, this share is enough.
+# "Localized" needs the share `FITS` of the scans' points to be on walls, since the right building
+# with all its contents moved cannot be told from a similar one. Once localized, this is enough.
 STILL_FITS = 0.45
 # With this share on walls, the place fits whatever the hidden state of the map is taken to be.
 FITS_WELL = 0.75

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 import bayesfilter as bf
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Status
+from bayesfilter.robot.localization.estimate import status_of
 from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.config.section import (
     ANY_CASE,
@@ -28,10 +29,6 @@ from bayesfilter_sim.world.terrain import STATES, World
 
 Prior = Annotated[Literal["uniform", "wide", "start"], ANY_CASE] | Place
 PRIOR_STD = (0.1, 0.1, 0.05)
-# A belief is localized if one mode has at least this probability, and a standard deviation of at
-# most this many metres. `Localizer` gives its own status, since it also knows how well scans fit.
-LOCALIZED_WEIGHT = 0.99
-LOCALIZED_STD = 0.5
 # A filter is lost after this many steps in a row with a reading that does not fit.
 MISFITS_UNTIL_LOST = 3
 
@@ -180,8 +177,7 @@ class FilterSpec(Section):
         if mean.shape != (world.dimensions,) or cov.shape != mean.shape * 2:
             state = STATES[world.dimensions]
             raise ValueError(f"a belief's mean and cov must be over {state}, not {mean.shape}")
-        status = status_of(1.0, math.sqrt(cov.diagonal()[:2].max()))
-        return FilterFrame(mean, cov, status, (Peak(mean, 1.0),))
+        return FilterFrame(mean, cov, status_of(1.0, cov), (Peak(mean, 1.0),))
 
     def uses(self, settings: SettingsView) -> list[str]:
         """The names of the sensors that it reads."""
@@ -240,12 +236,3 @@ def wide_prior(world: World) -> "bf.Gaussian":
         low = np.append(low, -math.pi)
         high = np.append(high, math.pi)
     return bf.Gaussian((low + high) / 2, np.diag((high - low) ** 2 / 12), angles=world.angles)
-
-
-def status_of(weight: float, spread: float) -> Status:
-    """The status of a belief whose best mode has this probability and standard deviation."""
-    return (
-        Status.LOCALIZED
-        if weight >= LOCALIZED_WEIGHT and spread <= LOCALIZED_STD
-        else Status.AMBIGUOUS
-    )

@@ -14,10 +14,10 @@ from bayesfilter.spaces import Space
 from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.section import ANY_CASE, WHOLE, ConfigError, within
 from bayesfilter_sim.config.zone import Zone
-from bayesfilter_sim.filters import cells, localizing, modes
+from bayesfilter_sim.filters import cells, localizing
 from bayesfilter_sim.filters.base import FilterSpec, Inputs, Prior, Setup
+from bayesfilter_sim.filters.summaries import summarize_grid, summarize_particles
 from bayesfilter_sim.frames import FilterFrame
-from bayesfilter_sim.metrics.trajectory import RIGHT_METRES
 from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World, bounds_of
 
@@ -33,8 +33,8 @@ class NonparametricSpec(FilterSpec):
 
     prior: Prior = "uniform"
     cell: Annotated[float, Field(ge=1e-4, le=1000)] = 0.1
-    """The side of a cell, in metres: 0.02 to 1 where the state has a heading. Particles are
-    grouped into places by cells."""
+    """The side of a cell, in metres: 0.02 to 1 where the state has a heading. For particles, it is
+    that of the window's heat map."""
     headings: Annotated[int, Field(ge=4, le=720), WHOLE] = 120
     """The number of cells in a full turn, where the state has a heading."""
     jump: Annotated[float, Field(ge=0, le=10)] = 1e-3
@@ -152,29 +152,12 @@ class ParticlesSpec(NonparametricSpec):
         return moved.mixed(fresh, self._kidnap_probability(inputs))
 
     def summary(self, belief: Any, world: World) -> FilterFrame:
-        return summarize_particles(belief, self.cell, world)
+        return summarize_particles(belief.states, belief.weights, world)
 
     def _uniform_states(self, world: World, count: int, rng: np.random.Generator) -> Array:
         space = cells.space_of(world, self.cell)
         centres = _uniform(space).sample(count, rng)
         return np.asarray(centres + space.step * rng.uniform(-0.5, 0.5, centres.shape))
-
-
-def summarize_grid(space: Space, weights: Array, world: World) -> FilterFrame:
-    """The estimate and hypotheses of a probability for each cell."""
-    frame = modes.summarize(cells.states_of(space), weights, np.arange(space.size), space, world)
-    # The robot is anywhere within its cell.
-    return frame._replace(cov=frame.cov + np.diag(space.step**2 / 12))
-
-
-def summarize_particles(belief: Any, cell: float, world: World) -> FilterFrame:
-    """The estimate and hypotheses of particles, which are grouped by cells of at least `cell`."""
-    # Cells much finer than the gaps between particles would split one mode into many.
-    spread = math.sqrt(belief.cov.diagonal().max())
-    coarser = 2 ** math.ceil(math.log2(min(max(spread / 2 / cell, 1), 4)))
-    # So would cells so large that `modes` takes each for a place of its own.
-    space = cells.box_of(world, min(cell * coarser, max(cell, 0.8 * RIGHT_METRES)))
-    return modes.summarize(belief.states, belief.weights, space.index(belief.states), space, world)
 
 
 class WrappedMove(NamedTuple):

@@ -16,7 +16,8 @@ from bayesfilter_sim.config.section import WHOLE, ConfigError, within
 from bayesfilter_sim.filters import cells
 from bayesfilter_sim.filters.base import Inputs, Prior, Setup, wide_prior
 from bayesfilter_sim.filters.gaussian import require_gaussian
-from bayesfilter_sim.filters.nonparametric import WrappedMove, summarize_grid, summarize_particles
+from bayesfilter_sim.filters.nonparametric import WrappedMove
+from bayesfilter_sim.filters.summaries import summarize_grid, summarize_particles
 from bayesfilter_sim.filters.textbook.base import TextbookSpec
 from bayesfilter_sim.frames import FilterFrame
 from bayesfilter_sim.world.settings import SettingsView
@@ -66,7 +67,7 @@ class _WeightedSpec(TextbookSpec):
 
     prior: Prior = "uniform"
     cell: Annotated[float, Field(ge=1e-4, le=1000)] = 0.2
-    """The side of a cell, in metres. Particles are grouped into places by cells."""
+    """The side of a cell, in metres. For particles, it is that of the window's heat map."""
 
     def check(self, settings: SettingsView, world: World) -> None:
         super().check(settings, world)
@@ -168,8 +169,7 @@ class TextbookParticlesSpec(_WeightedSpec):
         return replace(belief, states=belief.states % world.period) if world.period else belief
 
     def summary(self, belief: Any, world: World) -> FilterFrame:
-        normalized = replace(belief, weights=belief.weights / belief.weights.sum())
-        return summarize_particles(normalized, self.cell, world)
+        return summarize_particles(belief.states, belief.weights / belief.weights.sum(), world)
 
 
 def _normal_weights(offsets: Array, cov: Array) -> Array:

@@ -6,14 +6,11 @@ import numpy as np
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Localizer, Status
+from bayesfilter.robot.beliefs.modes import BIN_METRES, find_modes
+from bayesfilter.robot.localization.estimate import WORTH_NAMING, status_of
 from bayesfilter.robot.poses import Pose, compose, relative
 from bayesfilter_sim.frames import FilterFrame, Frame, Peak
 from bayesfilter_sim.world.terrain import World
-
-# A pose within this many metres and radians together of a place is counted as part of it.
-SAME_PLACE = 1.0
-# A prediction stays localized while its place holds more than this probability.
-SURE = 0.9
 
 
 def before_readings(previous: Frame, frame: Frame, world: World) -> Frame:
@@ -41,26 +38,18 @@ def _predicted(name: str, previous: Frame, frame: Frame, world: World) -> Filter
 
 
 def _of_localizer(before: FilterFrame, belief: Any, motion: Pose, world: World) -> FilterFrame:
-    """The places of the step before, moved, each with the part of `belief` that is nearest it."""
+    """The pose of the step before, moved, with the modes of the predicted `belief`."""
     estimate = np.array(compose(tuple(before.estimate), motion))
-    moved = np.array([compose(tuple(place), motion) for place, _ in before.hypotheses])
-    places = []
-    cov = spread_about(estimate, belief, world)
+    cell = getattr(belief, "cell", BIN_METRES)
+    most = len(before.hypotheses)
+    modes = find_modes(belief.states, belief.weights, most, WORTH_NAMING, cell)
     status = before.status
-    if len(moved) and len(belief.weights):
-        offsets = world.difference(belief.states[:, None], moved)
-        distances = np.linalg.norm(offsets, axis=2)
-        near = belief.weights * (distances.min(axis=1) < SAME_PLACE)
-        nearest = distances.argmin(axis=1)
-        weights = np.bincount(nearest, near, len(moved))
-        places = [Peak(*each) for each in zip(moved, weights.tolist(), strict=True) if each[1]]
-        if status == Status.LOCALIZED and weights[0] > SURE:
-            own = near * (nearest == 0) / weights[0]
-            cov = (offsets[:, 0].T * own) @ offsets[:, 0]
-        elif status == Status.LOCALIZED:
-            status = Status.AMBIGUOUS
+    if status == Status.LOCALIZED:
+        status = status_of(modes[0].weight, modes[0].cov) if modes else Status.AMBIGUOUS
+    cov = modes[0].cov if status == Status.LOCALIZED else spread_about(estimate, belief, world)
+    places = tuple(Peak(mode.state, mode.weight) for mode in modes)
     return before._replace(
-        estimate=estimate, cov=cov, status=status, hypotheses=tuple(places), belief=belief
+        estimate=estimate, cov=cov, status=status, hypotheses=places, belief=belief
     )
 
 
