@@ -5,8 +5,6 @@ kernels and constants of other files. So each file's kernels are kept in a folde
 after all the source they can reach, and other source never finds them.
 """
 
-import hashlib
-import os
 import re
 import shutil
 import sys
@@ -18,7 +16,8 @@ from pickle import UnpicklingError
 from typing import Any
 
 import numba
-import platformdirs
+
+from bayesfilter._kernels.folders import cache_folder, digest
 
 # A pattern, since parsing every file with `ast` would slow each start. A test compares the two.
 _IMPORT = re.compile(r"^ *(?:from|import) (bayesfilter[\w.]*)(?: import (\([^)]*\)|.*))?", re.M)
@@ -72,25 +71,11 @@ def _forgiving(compile_for: Callable[[Any], Any], folder: Path) -> Callable[[Any
 
 @cache
 def _folder(source: Path, users_folder: str) -> Path | None:
-    """A writable folder for this file's kernels, or None, as in a locked-down container."""
+    """A writable folder for this file's kernels, or None."""
     if not source.is_file():
         return None
     texts = [_text(file) for file in sorted(reachable(source))]
-    version = _digest(numba.__version__, *texts)
-    roots = [Path(users_folder)] if users_folder else []
-    roots += [source.parent / "__pycache__", platformdirs.user_cache_path("numba", False)]
-    for root in roots:
-        folder = root / f"bayesfilter-{source.stem}-{_digest(str(source))}" / version
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            outdated = set(folder.parent.iterdir()) - {folder}
-        except OSError:
-            continue
-        if os.access(folder, os.W_OK):
-            for each in outdated:
-                shutil.rmtree(each, ignore_errors=True)
-            return folder
-    return None
+    return cache_folder(source, digest(numba.__version__, *texts), users_folder)
 
 
 @cache
@@ -110,7 +95,3 @@ def _imported_by(source: Path) -> set[Path]:
 @cache
 def _text(source: Path) -> str:
     return source.read_text(encoding="utf-8")
-
-
-def _digest(*texts: str) -> str:
-    return hashlib.sha256(ascii(texts).encode()).hexdigest()[:12]

@@ -5,6 +5,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from bayesfilter_sim.ahead import compile_ahead
 from bayesfilter_sim.viewer.playback.walls import Stroke, painted
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ class ScenarioSource(NamedTuple):
     """The walls painted since the file was opened."""
 
     def open(self) -> "Run":
+        compile_ahead(self.path)
         from bayesfilter_sim.engine.runner import Run
         from bayesfilter_sim.scenario.loading import load_scenario
 
