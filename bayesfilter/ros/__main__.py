@@ -12,7 +12,6 @@ log = logging.getLogger("bayesfilter.ros")
 
 # A warning or an error is logged at most once in this many seconds.
 REPEAT_AFTER = 10.0
-STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
 class _ToRos(logging.Handler):
@@ -63,8 +62,9 @@ def main() -> None:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:  # such as for a parameter file that is missing or malformed
         sys.exit(f"ROS cannot start: {error}")
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.default_int_handler)
+    received: list[int] = []
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda which, _: received.append(which))
     handler = _ToRos(rclpy.logging.get_logger("amcl"))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
@@ -72,17 +72,12 @@ def main() -> None:
     handler.logger = node.get_logger()
     executor = SingleThreadedExecutor()
     executor.add_node(node)
-    try:
-        if node.core.settings.autostart_node:
-            node.autostart()
-        while True:
-            logged(node.serve, executor)
-    except KeyboardInterrupt:
-        # Ctrl-C on `ros2 launch` arrives twice.
-        for number in STOP_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
-        node.close()
-        rclpy.shutdown()
+    if node.core.settings.autostart_node:
+        node.autostart()
+    while not received:  # The node's timer ends each wait within a second.
+        logged(node.serve, executor)
+    node.close()
+    rclpy.shutdown()
     # A normal exit would wait for a compile or a search to end.
     os._exit(0)
 

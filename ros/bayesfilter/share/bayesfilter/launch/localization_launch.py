@@ -3,13 +3,14 @@
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch_ros.actions import Node
+from launch_ros.descriptions import ParameterFile
 from nav2_common.launch import RewrittenYaml
 
 ARGUMENTS = [
     DeclareLaunchArgument("params_file", description="Your Nav2 parameters"),
     DeclareLaunchArgument("map", default_value="", description="A map's YAML, if not set there"),
     DeclareLaunchArgument("namespace", default_value=""),
-    DeclareLaunchArgument("use_sim_time", default_value="false"),
+    DeclareLaunchArgument("use_sim_time", default_value="", description="If not set there"),
     DeclareLaunchArgument("autostart", default_value="true"),
 ]
 
@@ -18,14 +19,21 @@ def generate_launch_description():
     return LaunchDescription([*ARGUMENTS, OpaqueFunction(function=nodes)])
 
 
+def is_true(text):
+    return text.lower() in ("true", "1")
+
+
 def nodes(context):
     given = context.launch_configurations
-    namespace = given["namespace"].strip("/")
-    users = RewrittenYaml(source_file=given["params_file"], root_key=namespace, param_rewrites={})
-    clock = {"use_sim_time": given["use_sim_time"].lower() == "true"}
+    # A launch file that includes this one may push a namespace, pass it, or do both as Nav2's does.
+    namespace = (given["namespace"] or given.get("ros_namespace", "")).strip("/")
+    nested = RewrittenYaml(source_file=given["params_file"], root_key=namespace, param_rewrites={})
+    shared = [ParameterFile(nested, allow_substs=True)]
+    if given["use_sim_time"]:
+        shared.append({"use_sim_time": is_true(given["use_sim_time"])})
     map_file = [{"yaml_filename": given["map"]}] if given["map"] else []
     manager = {
-        "autostart": given["autostart"].lower() == "true",
+        "autostart": is_true(given["autostart"]),
         "node_names": ["map_server", "amcl"],
     }
 
@@ -34,8 +42,8 @@ def nodes(context):
             package=package,
             executable=executable,
             name=name,
-            namespace=namespace,
-            parameters=[users, clock, *parameters],
+            namespace=f"/{namespace}",
+            parameters=[*shared, *parameters],
             remappings=[("/tf", "tf"), ("/tf_static", "tf_static")],
             output="screen",
         )
