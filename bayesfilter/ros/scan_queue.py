@@ -7,14 +7,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from bayesfilter.robot.logs.headers import check_scan, frame_name, stamp_of
-from bayesfilter.robot.logs.limits import MAX_SCAN_SECONDS, MAX_TILT_DEGREES
+from bayesfilter.robot.logs.headers import frame_name, geometry_of, ranges_of, stamp_of
+from bayesfilter.robot.logs.limits import MAX_SCAN_SECONDS, MAX_TILT_DEGREES, same_mount
 from bayesfilter.robot.logs.scans import LaserGeometry
 from bayesfilter.robot.logs.transform_buffer import NoTransform, NoTransformYet, TransformBuffer
 from bayesfilter.robot.models.laser import Laser, Scan
-from bayesfilter.robot.poses import Pose, relative
+from bayesfilter.robot.poses import Pose
 from bayesfilter.ros.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -22,9 +20,6 @@ log = logging.getLogger(__name__)
 # These bound the memory while a simulated clock stands still, or a driver invents frames.
 MAX_WAITING = 200
 MAX_LASERS = 64
-# A mount that moves by less, in metres and radians, is the same. One that is reached through the
-# odometry frame jitters, and the localizer tells lasers apart by their mounts.
-SAME_MOUNT = 0.02
 
 
 class ReadyScan(NamedTuple):
@@ -81,35 +76,28 @@ class ScanQueue:
         odometry = self.odometry_at(seconds, settings)
         frame = frame_name(message.header.frame_id)
         mount = self.transforms.lookup(settings.base_frame_id, frame, seconds)
-        if abs(mount.upright()) < math.cos(math.radians(MAX_TILT_DEGREES)):
+        if mount.tilt() > MAX_TILT_DEGREES:
             log.warning("Not using %r while it is tilted over %d degrees", frame, MAX_TILT_DEGREES)
             return ReadyScan(message.header.stamp, seconds, odometry, ())
 
-        beams = len(message.ranges)
-        if not beams:
+        if not len(message.ranges):
             raise ValueError("has no ranges")
-        check_scan(message)
+        stated = geometry_of(message, mount, MAX_SCAN_SECONDS)
         farthest = settings.laser_max_range if settings.laser_max_range > 0 else math.inf
-        plausible = abs(message.time_increment) * beams <= MAX_SCAN_SECONDS
-        geometry = LaserGeometry(
-            message.angle_min,
-            message.angle_increment,
-            max(message.range_min, settings.laser_min_range),
-            min(message.range_max, farthest),
-            self._steady(frame, mount.flat()),
-            mount.upright() < 0,
-            float(f"{message.time_increment:.3g}") if plausible else 0.0,
+        geometry = stated._replace(
+            range_min=max(stated.range_min, settings.laser_min_range),
+            range_max=min(stated.range_max, farthest),
+            mount=self._steady(frame, stated.mount),
         )
-        with np.errstate(invalid="ignore"):
-            ranges = np.array(message.ranges, dtype=np.float64)
-        return ReadyScan(message.header.stamp, seconds, odometry, (_laser(geometry)(ranges),))
+        reading = _laser(geometry)(ranges_of(message))
+        return ReadyScan(message.header.stamp, seconds, odometry, (reading,))
 
     def _steady(self, frame: str, mount: Pose) -> Pose:
         """The mount that this frame had before, unless it has really moved."""
         if len(self._mounts) > MAX_LASERS:
             self._mounts.clear()
         known = self._mounts.setdefault(frame, mount)
-        if max(map(abs, relative(known, mount))) > SAME_MOUNT:
+        if not same_mount(known, mount):
             self._mounts[frame] = mount
         return self._mounts[frame]
 

@@ -7,7 +7,7 @@ from zipfile import ZipFile
 
 import pytest
 import zstandard
-from mcap.writer import CompressionType, Writer
+from mcap.writer import CompressionType, IndexType, Writer
 
 from bayesfilter.errors import BadFile
 from bayesfilter.robot import read_bag_map, read_log, read_map
@@ -155,7 +155,10 @@ def test_a_message_that_cannot_be_decoded_is_skipped(tmp_path, container):
 
 
 @pytest.mark.parametrize("container", ["bag", "mcap"], ids=["ros1", "ros2"])
-@pytest.mark.parametrize("options", [{}, {"use_chunking": False}, {"use_statistics": False}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"use_chunking": False}, {"use_statistics": False}, {"index_types": IndexType.CHUNK}],
+)
 def test_mcap_of_either_profile_with_foreign_topics(tmp_path, container, options):
     assert read(as_mcap(recording(tmp_path, container), tmp_path / "a.mcap", **options)) == WHOLE
 

@@ -18,8 +18,8 @@ def matrix(transform):
     return result
 
 
-def driving(stamps, **options):
-    buffer = TransformBuffer(**options)
+def driving(stamps):
+    buffer = TransformBuffer()
     for stamp in stamps:
         buffer.add("odom", "base", stamp, Transform(x=stamp))
     return buffer
@@ -49,17 +49,16 @@ def test_any_two_frames_are_joined_at_a_stamp(seed):
 
 
 def test_a_failed_lookup_says_whether_to_wait():
-    buffer = driving([1, 2, 6], longest_gap=2)
+    buffer = driving([1, 2, 6])
     for source, stamp, kind, cause in [
         ("base", 6.5, NoTransformYet, "odom -> base is known only until 6.0"),
         ("laser", 1.5, NoTransformYet, "no transforms join 'laser' to 'odom'"),
         ("base", 0.5, NoTransform, "only from 1.0"),
-        ("base", 3.0, NoTransform, "gap from 2.000000 to 6.0"),
     ]:
         with pytest.raises(NoTransform, match=cause) as caught:
             buffer.lookup("odom", source, stamp)
         assert caught.type is kind
-    assert [buffer.lookup("odom", "base", t, tolerance=1).x for t in (0.5, 2, 6.5)] == [1, 2, 6]
+    assert [buffer.lookup("odom", "base", t).x for t in (1, 3, 6)] == [1, 3, 6]
 
 
 def test_a_link_recovers_from_a_clock_that_was_ahead():

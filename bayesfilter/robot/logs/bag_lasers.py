@@ -12,7 +12,15 @@ from bayesfilter.protocols import Array
 from bayesfilter.robot.logs.bag_files import CLOUD, ECHOES, LASERS, Bag
 from bayesfilter.robot.logs.bag_odometry import BASES
 from bayesfilter.robot.logs.bag_robot import Robot
-from bayesfilter.robot.logs.headers import check_scan, frame_name, leaf, stamp_of, topic_name
+from bayesfilter.robot.logs.headers import (
+    duration_of,
+    frame_name,
+    geometry_of,
+    leaf,
+    ranges_of,
+    stamp_of,
+    topic_name,
+)
 from bayesfilter.robot.logs.limits import CLOCK_STEP, MAX_SCAN_SECONDS, MAX_TILT_DEGREES
 from bayesfilter.robot.logs.options import BagOptions
 from bayesfilter.robot.logs.scans import LaserGeometry
@@ -99,7 +107,7 @@ class LaserTopic:
         if frame not in robot.parts:
             robot.path_to(frame)
             return None
-        tilt = math.degrees(math.acos(min(abs(robot.parts[frame].upright()), 1.0)))
+        tilt = robot.parts[frame].tilt()
         if tilt > MAX_TILT_DEGREES and self._kind != CLOUD:
             raise ValueError(
                 f"is from a laser tilted by {tilt:.0f} degrees; the limit is {MAX_TILT_DEGREES}"
@@ -127,28 +135,16 @@ class LaserTopic:
             return level_slice(points, sensor, self._centre, may_hold_floor=leaf(frame) in BASES)
 
     def _planar(self, message: Any, mount: Transform) -> tuple[Array, LaserGeometry]:
-        start, step = message.angle_min, message.angle_increment
-        low, high = message.range_min, message.range_max
-        beams = len(message.ranges)
-        check_scan(message)
-        if self._kind == ECHOES:
-            ranges = np.array(
-                [_last_echo(beam.echoes.tolist(), low, high) for beam in message.ranges]
-            )
-        else:
-            with np.errstate(invalid="ignore"):  # some drivers send signalling NaNs
-                ranges = message.ranges.astype(np.float64)
-        pose = self._options.mount or mount.flat()
-        tick = self._time_increment(message.time_increment, beams)
-        return ranges, LaserGeometry(start, step, low, high, pose, mount.upright() < 0, tick)
-
-    def _time_increment(self, stated: float, beams: int) -> float:
-        """Seconds between beams, or 0. Rounded, so that jitter makes few different geometries."""
-        duration = abs(stated) * max(beams - 1, 1)
-        if duration <= self._longest:
-            return float(f"{stated:.3g}")
-        self.overlong = duration
-        return 0.0
+        geometry = geometry_of(message, mount, self._longest)
+        if self._options.mount:
+            geometry = geometry._replace(mount=self._options.mount)
+        if not duration_of(message) <= self._longest:
+            self.overlong = duration_of(message)
+        if self._kind != ECHOES:
+            return ranges_of(message), geometry
+        low, high = geometry.range_min, geometry.range_max
+        ranges = [_last_echo(beam.echoes.tolist(), low, high) for beam in message.ranges]
+        return np.array(ranges), geometry
 
 
 def _last_echo(echoes: list[float], low: float, high: float) -> float:

@@ -1,21 +1,16 @@
 """MCAP files of either ROS profile, with or without an index."""
 
 import struct
-from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, suppress
-from functools import partial
-from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import IO
 
 import zstandard
 from mcap import records
-from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
-from mcap.opcode import Opcode
 from mcap.reader import SeekingReader
-from mcap.stream_reader import StreamReader, get_chunk_data_stream
+from mcap.stream_reader import StreamReader
 from mcap.writer import CompressionType, Writer
 
 from bayesfilter.robot.logs.bag_storage import (
@@ -28,9 +23,6 @@ from bayesfilter.robot.logs.bag_storage import (
 )
 
 MCAP_MAGIC = b"\x89MCAP0\r\n"
-# A record's opcode and length; a message's channel and time of recording.
-RECORD_HEAD = struct.Struct("<BQ")
-MESSAGE_HEAD = struct.Struct("<H4xQ8x")
 # What reading a record that ends early can raise. The lz4 package raises `RuntimeError`.
 SIGNS_OF_A_CUT = McapError, struct.error, ValueError, RuntimeError, zstandard.ZstdError
 
@@ -41,11 +33,14 @@ def open_mcap(path: Path, name: str, stack: ExitStack, warn: Callable[[str], obj
     file.seek(-len(MCAP_MAGIC), 2)
     whole = file.read() == MCAP_MAGIC and file.tell() > len(MCAP_MAGIC)
     file.seek(0)
-    summary = SeekingReader(file).get_summary() if whole else None
+    summary = None
+    if whole:
+        reader = SeekingReader(file, validate_crcs=True)
+        summary = reader.get_summary()
     if not (summary and summary.statistics and summary.channels and summary.chunk_indexes):
         file.seek(0)
-        file = _indexed_copy(file, whole, stack)
-        summary = SeekingReader(file).get_summary()
+        reader = SeekingReader(_indexed_copy(file, whole, stack))
+        summary = reader.get_summary()
     assert summary is not None and summary.statistics is not None
     if not whole:
         if not summary.statistics.message_count:
@@ -59,40 +54,13 @@ def open_mcap(path: Path, name: str, stack: ExitStack, warn: Callable[[str], obj
         size = summary.statistics.channel_message_counts.get(number, 0)
         channels[number] = Channel(channel.topic, kind, channel.message_encoding, size)
 
-    return Storage(name, channels, partial(_records, file, summary.chunk_indexes))
+    def read(numbers: Collection[int]) -> Iterator[Record]:
+        topics = {channels[number].topic for number in numbers}
+        for _, channel, message in reader.iter_messages(topics):
+            if channel.id in numbers:
+                yield message.log_time, channel.id, message.data
 
-
-def _records(
-    file: IO[bytes], chunks: list[records.ChunkIndex], numbers: Collection[int]
-) -> Iterator[Record]:
-    """Messages by time. The library's own iterator builds an object for those of every channel."""
-    waiting: list[Record] = []
-    for chunk in sorted(chunks, key=attrgetter("message_start_time")):
-        offsets = chunk.message_index_offsets
-        if offsets and offsets.keys().isdisjoint(numbers):
-            continue
-        ready = bisect_left(waiting, chunk.message_start_time, key=itemgetter(0))
-        yield from waiting[:ready]
-        waiting = sorted([*waiting[ready:], *_in_chunk(file, chunk, numbers)], key=itemgetter(0))
-    yield from waiting
-
-
-def _in_chunk(
-    file: IO[bytes], index: records.ChunkIndex, numbers: Collection[int]
-) -> Iterator[Record]:
-    file.seek(index.chunk_start_offset + RECORD_HEAD.size)
-    chunk = records.Chunk.read(ReadDataStream(file))
-    stream, size = get_chunk_data_stream(chunk, validate_crc=True)
-    data = stream.read(size)
-    end = 0
-    while end < size:
-        opcode, length = RECORD_HEAD.unpack_from(data, end)
-        start = end + RECORD_HEAD.size
-        end = start + length
-        if opcode == Opcode.MESSAGE:
-            number, time = MESSAGE_HEAD.unpack_from(data, start)
-            if number in numbers:
-                yield time, number, data[start + MESSAGE_HEAD.size : end]
+    return Storage(name, channels, read)
 
 
 def _indexed_copy(file: IO[bytes], whole: bool, stack: ExitStack) -> IO[bytes]:

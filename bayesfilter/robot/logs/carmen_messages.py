@@ -7,15 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesfilter.protocols import Array
-from bayesfilter.robot.logs.limits import MAX_COORDINATE, check_angles
+from bayesfilter.robot.logs.limits import MAX_COORDINATE, check_angles, same_mount
 from bayesfilter.robot.models.laser import MAX_BEAMS
 from bayesfilter.robot.poses import STILL, Pose, relative
 
 # A SICK laser measures up to 80 m, and sends codes from 81.83 to 81.91 for no return.
 SICK_RANGE = 80.0
 SICK_CODES_END = 82.0
-# Mounts this close, in metres and radians, are the same: poses are logged with two decimals.
-SAME_MOUNT = 0.02
 MAX_MOUNTS = 64
 # Degrees between FLASER's beams, by their number less any odd one, where they span no half circle.
 KNOWN_STEPS = {400: 0.25, 540: 0.5}
@@ -104,8 +102,7 @@ class Parser:
         """The earlier mount that equals this one up to rounding, or else this one, remembered."""
         x, y, heading = mount
         for known in self._mounts:
-            turn = math.remainder(heading - known[2], math.tau)
-            if max(abs(x - known[0]), abs(y - known[1]), abs(turn)) < SAME_MOUNT:
+            if same_mount(known, mount):
                 return known
         if len(self._mounts) == MAX_MOUNTS:
             raise ValueError(

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from bayesfilter.protocols import Array
 from bayesfilter.robot.logs.limits import MAX_COORDINATE, check_angles
+from bayesfilter.robot.logs.scans import LaserGeometry
 from bayesfilter.robot.logs.transforms import Transform
 from bayesfilter.robot.maps.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
 from bayesfilter.robot.models.laser import MAX_BEAMS
@@ -56,13 +58,31 @@ def map_of(message: Any) -> OccupancyMap:
     return OccupancyMap(cells, resolution, origin.flat() if origin else (corner.x, corner.y, 0.0))
 
 
-def check_scan(message: Any) -> None:
-    """Raise ValueError for a sensor_msgs/LaserScan whose size, angles or limits make no sense."""
+def geometry_of(message: Any, mount: Transform, longest: float) -> LaserGeometry:
+    """That of a sensor_msgs/LaserScan. One whose fields make no sense raises ValueError.
+
+    A scan that would last over `longest` seconds is taken as instantaneous.
+    """
+    start, step = message.angle_min, message.angle_increment
+    low, high = message.range_min, message.range_max
     beams = len(message.ranges)
     if beams > MAX_BEAMS:
         raise ValueError(f"has {beams:,} beams; the limit is {MAX_BEAMS:,}")
     if beams:
-        check_angles(message.angle_min, message.angle_increment, beams)
-        low, high = message.range_min, message.range_max
+        check_angles(start, step, beams)
         if not 0 <= low < high:
             raise ValueError(f"has range_min {low:g} and range_max {high:g}")
+    # Rounded, so that jitter makes few different geometries.
+    tick = float(f"{message.time_increment:.3g}") if duration_of(message) <= longest else 0.0
+    return LaserGeometry(start, step, low, high, mount.flat(), mount.upright() < 0, tick)
+
+
+def duration_of(message: Any) -> float:
+    """Seconds that a sensor_msgs/LaserScan says it took."""
+    return float(abs(message.time_increment) * max(len(message.ranges) - 1, 1))
+
+
+def ranges_of(message: Any) -> Array:
+    """Those of a sensor_msgs/LaserScan."""
+    with np.errstate(invalid="ignore"):  # some drivers send signalling NaNs
+        return np.array(message.ranges, dtype=np.float64)

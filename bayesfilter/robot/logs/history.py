@@ -124,7 +124,7 @@ class History:
 
         times = cast("Sequence[float]", timeline.times.data)  # A view that gives Python's floats.
         try:
-            return interpolate(times, sample, time, self._longest_gap, np.inf)
+            return interpolate(times, sample, time, self._longest_gap)
         except NoTransform:
             return None
 

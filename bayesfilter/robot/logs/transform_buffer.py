@@ -8,6 +8,8 @@ from typing import Any
 from bayesfilter.robot.logs.headers import frame_name, stamp_of, transform_of
 from bayesfilter.robot.logs.transforms import Transform
 
+# A timed link keeps this many seconds, as in tf.
+HISTORY = 10.0
 # These bound the memory, whatever the rate of messages and however many frames come and go.
 MAX_SAMPLES = 10_000
 MAX_FRAMES = 1000
@@ -25,14 +27,9 @@ def interpolate(
     stamps: Sequence[float],
     sample: Callable[[int], Transform],
     stamp: float,
-    longest_gap: float,
-    tolerance: float,
+    longest_gap: float = math.inf,
 ) -> Transform:
-    """The transform at `stamp`, where `sample` gives the one for each index of sorted `stamps`."""
-    if stamp > stamps[-1] + tolerance:
-        raise NoTransformYet(f"is known only until {stamps[-1]:.6f}")
-    if stamp < stamps[0] - tolerance:
-        raise NoTransform(f"is known only from {stamps[0]:.6f}")
+    """The transform at `stamp`, or the nearest. `sample` gives that of an index of `stamps`."""
     index = min(bisect_left(stamps, stamp), len(stamps) - 1)
     if index == 0 or stamps[index] <= stamp:
         return sample(index)
@@ -45,18 +42,16 @@ def interpolate(
 
 
 class Track:
-    """One link's transforms over the last `history` seconds, in the order of their stamps."""
+    """One link's transforms over the last `HISTORY` seconds, in the order of their stamps."""
 
-    def __init__(self, history: float, longest_gap: float) -> None:
-        self._history = history
-        self._longest_gap = longest_gap
-        self.stamps: list[float] = []
+    def __init__(self) -> None:
+        self._stamps: list[float] = []
         self._transforms: list[Transform] = []
 
     def add(self, stamp: float, transform: Transform) -> None:
         """Add a sample. One from before the history means that the clock was set back."""
-        stamps = self.stamps
-        if stamps and stamp < stamps[-1] - self._history:
+        stamps = self._stamps
+        if stamps and stamp < stamps[-1] - HISTORY:
             self._forget(len(stamps))
         index = bisect_left(stamps, stamp)
         if index < len(stamps) and stamps[index] == stamp:
@@ -64,31 +59,31 @@ class Track:
         stamps.insert(index, stamp)
         self._transforms.insert(index, transform)
         # One sample from before the history is kept, to interpolate from.
-        expired = bisect_left(stamps, stamps[-1] - self._history) - 1
+        expired = bisect_left(stamps, stamps[-1] - HISTORY) - 1
         self._forget(max(expired, len(stamps) - MAX_SAMPLES, 0))
 
-    def at(self, stamp: float | None, tolerance: float = 0.0) -> Transform:
-        """The transform at a stamp, or the newest. See `TransformBuffer.lookup`."""
+    def at(self, stamp: float | None) -> Transform:
+        """The transform at a stamp, or the newest."""
         if stamp is None:
             return self._transforms[-1]
-        sample = self._transforms.__getitem__
-        return interpolate(self.stamps, sample, stamp, self._longest_gap, tolerance)
+        if stamp > self._stamps[-1]:
+            raise NoTransformYet(f"is known only until {self._stamps[-1]:.6f}")
+        if stamp < self._stamps[0]:
+            raise NoTransform(f"is known only from {self._stamps[0]:.6f}")
+        return interpolate(self._stamps, self._transforms.__getitem__, stamp)
 
     def _forget(self, count: int) -> None:
-        del self.stamps[:count]
+        del self._stamps[:count]
         del self._transforms[:count]
 
 
 class TransformBuffer:
     """Static and timed links between frames, each frame with one parent. Not thread-safe.
 
-    A timed link keeps `history` seconds. It is not interpolated between two samples that
-    are over `longest_gap` seconds apart. Leading slashes on frames make no difference.
+    Leading slashes on frames make no difference.
     """
 
-    def __init__(self, history: float = 10.0, longest_gap: float = math.inf) -> None:
-        self._history = history
-        self._longest_gap = longest_gap
+    def __init__(self) -> None:
         # Each child's parent and link. The child that was heard of last comes last.
         self._links: dict[str, tuple[str, Transform | Track]] = {}
 
@@ -96,7 +91,7 @@ class TransformBuffer:
         """Say where `child` was in `parent` at a stamp, in seconds."""
         known_parent, track = self._links.get(frame_name(child), (None, None))
         if known_parent != frame_name(parent) or not isinstance(track, Track):
-            track = Track(self._history, self._longest_gap)
+            track = Track()
         track.add(stamp, transform)
         self.join(parent, child, track)
 
@@ -129,22 +124,19 @@ class TransformBuffer:
             child: entry for child, entry in self._links.items() if isinstance(entry[1], Transform)
         }
 
-    def lookup(
-        self, target: str, source: str, stamp: float | None = None, tolerance: float = 0.0
-    ) -> Transform:
+    def lookup(self, target: str, source: str, stamp: float | None = None) -> Transform:
         """Where `source` is in `target` at a stamp, or with no stamp by each link's newest sample.
 
-        A stamp up to `tolerance` seconds before or after all of a link's samples takes the
-        nearest. Raises `NoTransformYet` if waiting may help, and otherwise `NoTransform`.
+        Raises `NoTransformYet` if waiting may help, and otherwise `NoTransform`.
         """
         above_target = self._ancestors(frame_name(target))
         above_source = self._ancestors(frame_name(source))
         common = next((frame for frame in above_source if frame in above_target), None)
         if common is None:
             raise NoTransformYet(f"no transforms join {above_source[0]!r} to {above_target[0]!r}")
-        pose = self._compose(above_source[: above_source.index(common)], stamp, tolerance)
+        pose = self._compose(above_source[: above_source.index(common)], stamp)
         if path := above_target[: above_target.index(common)]:
-            return self._compose(path, stamp, tolerance).inverse().then(pose)
+            return self._compose(path, stamp).inverse().then(pose)
         return pose
 
     def _ancestors(self, frame: str) -> list[str]:
@@ -154,13 +146,13 @@ class TransformBuffer:
             frames.append(frame)
         return frames
 
-    def _compose(self, path: list[str], stamp: float | None, tolerance: float) -> Transform:
+    def _compose(self, path: list[str], stamp: float | None) -> Transform:
         """Where the first frame of a path up the tree is in the parent of the last."""
         pose = None
         for child in path:
             parent, link = self._links[child]
             try:
-                step = link.at(stamp, tolerance) if isinstance(link, Track) else link
+                step = link.at(stamp) if isinstance(link, Track) else link
             except NoTransform as error:
                 raise type(error)(f"{parent} -> {child} {error}") from None
             pose = step.then(pose) if pose else step

@@ -72,3 +72,7 @@ class Transform(NamedTuple):
     def upright(self) -> float:
         """The height of the unit +z axis: 1 when level, 0 on its side, -1 upside down."""
         return 1 - 2 * (self.qx**2 + self.qy**2)
+
+    def tilt(self) -> float:
+        """Degrees from level, either way up."""
+        return math.degrees(math.acos(min(abs(self.upright()), 1.0)))
