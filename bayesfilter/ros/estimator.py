@@ -115,6 +115,8 @@ class Estimator:
 
     def _start(self, localizer: Localizer, initial: InitialPose, odometry: Pose) -> None:
         self._initial = None
+        # Simple Commander repeats its pose until it hears one, even if its own is refused.
+        self._news_wanted = True
         pose = compose(initial.pose, relative(initial.odometry or odometry, odometry))
         localizer.update(odometry)  # `reset` takes the pose at the last update
         try:
@@ -125,7 +127,6 @@ class Estimator:
                 self.correction = None  # It belongs to another map.
         else:
             self._put_at(pose, odometry)
-            self._news_wanted = True
 
     def _put_at(self, pose: Pose, odometry: Pose) -> None:
         self.correction = compose(pose, relative(odometry, STILL))

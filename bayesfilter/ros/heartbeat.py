@@ -9,6 +9,7 @@ from rclpy.node import Node
 from rclpy.publisher import Publisher
 from rclpy.serialization import deserialize_message
 
+from bayesfilter.ros.core import logged
 from bayesfilter.ros.polling import deliver, withhold
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,7 @@ class Heartbeat:
         self._send()
         while self._status.active:
             self._ending.wait(period)
-            deliver(self._subscription)
+            logged(deliver, self._subscription)
             self._status.active = not self._ending.is_set()
             self._send()
 

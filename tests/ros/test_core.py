@@ -171,6 +171,15 @@ def test_a_bad_pose_is_logged_and_changes_nothing(robot, caplog, message, logged
     assert logged in caplog.text and robot.is_at(TOUR[40])
 
 
+def test_a_parked_robot_answers_a_pose_off_the_map_with_its_own(robot):
+    robot.drive([TOUR[39]] * 30)
+    assert robot.reports[-1].scan.seconds < robot.time
+    robot.core.on_initial_pose(messages.initial_pose((300, 1, 0)))
+    robot.drive([TOUR[39]])
+    assert robot.reports[-1].scan.seconds == robot.time
+    assert robot.reports[-1].pose[:2] == pytest.approx(TOUR[39][:2], abs=0.06)
+
+
 @pytest.mark.parametrize(
     "fields",
     [{"angle_increment": 2.0}, {"angle_min": math.nan}, {"range_max": -1.0}, {"ranges": []}],
