@@ -109,7 +109,7 @@ class _Update(NamedTuple):
     broken: bool = False
     """Whether its scan looked like the first after a kidnap."""
     view: tuple[Scan, Sweep, Pose] | None = None
-    """The latest matched scan, the motion during it, and its pose in this update's frame."""
+    """The latest matched scan unless it is the keyframe's, its sweep, and its pose from here."""
 
 
 class Smoother:
@@ -151,7 +151,8 @@ class Smoother:
         laser = state.odometry.lasers.get(state.odometry.primary)
         if laser and laser.last_scan and not (state.odometry.postponed or laser.frozen):
             offset = relative(compose(tracker.keyframe_pose, step), laser.last_pose)
-            if separation(STILL, offset) < NEW_VIEW:
+            is_counted = laser.last_scan is self._nodes[-1].keyframe.scan
+            if separation(STILL, offset) < NEW_VIEW and not is_counted:
                 view = laser.last_scan, laser.last_sweep, offset
         broken = state.odometry.may_be_broken
         self._updates.append(_Update(estimate, len(self._nodes) - 1, step, broken, view))
@@ -243,7 +244,7 @@ class Smoother:
 
     def _between(self, smoothed: dict[int, _Smoothed], update: _Update) -> Estimate:
         """An update's estimate, from the keyframes on either side of it."""
-        filtered, k, step, broken, _ = update
+        filtered, k, step, broken, view = update
         before, after = smoothed.get(k), smoothed.get(k + 1)
         joined = before is not None and before.continues
         if after is None or k < 0 or not (joined or broken):
@@ -258,7 +259,8 @@ class Smoother:
         back = relative(following.pose, compose(self._nodes[k].keyframe.pose, step))
         if before is None or not joined:
             return carried(*after.estimate, back, following.step_cov, STILL)
-        gone = separation(STILL, step)
+        # A scan was matched to the last keyframe, and so shares no error with the step to the next.
+        gone = 0.0 if view else separation(STILL, step)
         share = gone / max(gone + separation(STILL, back), 1e-9)
         gap = relative(compose(before.estimate.pose, step), compose(after.estimate.pose, back))
         nearer, step = (before, step) if share < 0.5 else (after, back)
