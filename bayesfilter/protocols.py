@@ -297,10 +297,15 @@ class CellReading:
 class PackedMove:
     """A linear move that is ready for the Kalman kernels, for states of `size` components."""
 
-    __slots__ = ("rates", "size")
-    packed_move: Array
+    __slots__ = ("if_packed", "rates", "size")
+    if_packed: Array | None  # `packed_move` once it has been made, which is quicker to read
     rates: tuple[int, ...]  # as for `HasRates`
     size: int
+
+    @property
+    def packed_move(self) -> Array:
+        """Made on demand, so that grids and particles do not wait for its kernel to compile."""
+        raise NotImplementedError
 
     @property
     def arrays(self) -> tuple[Array, ...]:
@@ -311,6 +316,7 @@ class PackedMove:
 class PackedSensor(Protocol):
     """A linear sensor that is ready for the Kalman kernels, for states of `size` to `max_size`."""
 
+    if_packed: Array | None
     size: int
     max_size: int
     state_angles: tuple[int, ...]

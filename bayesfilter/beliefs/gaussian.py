@@ -64,7 +64,8 @@ class Gaussian(SquareRootForm, Drawable):
         if isinstance(move, PackedMove):
             layout = self._layout
             if move.size == layout.size and (not move.rates or move.rates == layout.rates):
-                return predicted(self, move.packed_move)
+                packed = move.if_packed
+                return predicted(self, move.packed_move if packed is None else packed)
         belief, linear_move = prepare_move(self, move)
         return evaluated(predicted(belief, linear_move))
 
@@ -73,7 +74,8 @@ class Gaussian(SquareRootForm, Drawable):
         if isinstance(reading, PackedReading):
             sensor = reading.linear_sensor
             if sensor.size <= self._layout.size <= sensor.max_size and not sensor.state_angles:
-                return innovated(self, sensor.packed, reading.data)
+                packed = sensor.if_packed
+                return innovated(self, sensor.packed if packed is None else packed, reading.data)
         belief, linear_sensor, z = prepare_reading(self, reading)
         return innovated(belief, linear_sensor, z)
 

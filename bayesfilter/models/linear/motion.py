@@ -1,7 +1,6 @@
 """Linear motion with Gaussian noise."""
 
 import copy
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,7 +28,7 @@ class LinearMove(Noisy, PackedMove):
     `rates` lists the components that are velocities or accelerations, and so cannot be angles.
     """
 
-    __slots__ = ("__dict__", "_matrix", "_root")
+    __slots__ = ("_matrix", "_offset", "_root")
 
     def __init__(
         self, matrix: Array, root: Array, offset: Array | None = None, rates: tuple[int, ...] = ()
@@ -38,21 +37,24 @@ class LinearMove(Noisy, PackedMove):
         self.rates = rates
         self._matrix = np.array(matrix, np.float64)
         self._root = np.array(root, np.float64)
-        self.offset = np.zeros(self.size) if offset is None else np.array(offset, np.float64)
+        offset = np.zeros(self.size) if offset is None else np.array(offset, np.float64)
+        self._offset: Array | None = offset
+        self.if_packed = None
         if self._matrix.shape != (self.size, self.size):
             raise ValueError(f"matrix must be square, but has shape {self._matrix.shape}")
-        if not len(self.offset) == len(self._root) == self.size:
+        if not len(offset) == len(self._root) == self.size:
             raise ValueError(UNEQUAL_ROWS)
 
-    @cached_property
-    def packed_move(self) -> Array:  # type: ignore[override]
-        """Made on demand, so that grids and particles do not wait for its kernel to compile."""
-        return pack_model(LINEAR, self.offset, self._matrix, self._root)
+    @property
+    def packed_move(self) -> Array:
+        if self.if_packed is None:
+            self.if_packed = pack_model(LINEAR, self.offset, self._matrix, self._root)
+        return self.if_packed
 
-    @cached_property
+    @property
     def offset(self) -> Array:
         """(n,). A move from `with_control` has it only in packed form."""
-        return self.packed_move[OFFSET, : self.size]
+        return self.packed_move[OFFSET, : self.size] if self._offset is None else self._offset
 
     @property
     def arrays(self) -> tuple[Array, ...]:
@@ -64,9 +66,11 @@ class LinearMove(Noisy, PackedMove):
         move.size = self.size
         move._matrix = self._matrix
         move._root = self._root
-        move.packed_move = self.packed_move.copy()
+        move._offset = None
+        packed = self.if_packed
+        packed = move.if_packed = (self.packed_move if packed is None else packed).copy()
         move.rates = self.rates
-        if not add_to_offset(move.packed_move, control, u):
+        if not add_to_offset(packed, control, u):
             raise ValueError(f"u must be finite, but is {np.frombuffer(u)}")
         return move
 

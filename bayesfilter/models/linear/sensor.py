@@ -4,7 +4,6 @@ import copy
 import math
 import sys
 from collections.abc import Iterable
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,12 +28,12 @@ class LinearSensor:
     """
 
     __slots__ = (
-        "__dict__",
         "_matrix",
         "_offset",
         "_root",
         "_shape",
         "angles",
+        "if_packed",
         "max_size",
         "output_index",
         "size",
@@ -59,11 +58,14 @@ class LinearSensor:
         require_axes("angles", self.angles, m)
         self._offset = np.zeros(m) if offset is None else arguments.vector("offset", offset, m)
         self._root = step_root(cov, m, self.output_index)
+        self.if_packed: Array | None = None
 
-    @cached_property
+    @property
     def packed(self) -> Array:
-        """Made on demand, so that grids and particles do not wait for its kernel to compile."""
-        return pack_model(LINEAR, self._offset, self._matrix, self._root, self.angles)
+        """The form that the Kalman kernels take, made on demand as for a `PackedMove`."""
+        if self.if_packed is None:
+            self.if_packed = pack_model(LINEAR, self._offset, self._matrix, self._root, self.angles)
+        return self.if_packed
 
     def __call__(self, z: ArrayLike) -> "LinearReading":
         """The reading z (m,). NaN or a masked entry is a missing component."""
@@ -94,7 +96,7 @@ class LinearSensor:
     def _unpacked_copy(self) -> "LinearSensor":
         """A copy that may be changed."""
         sensor = copy.copy(self)
-        vars(sensor).pop("packed", None)
+        sensor.if_packed = None
         return sensor
 
     def _require_size(self, size: int) -> None:
