@@ -23,7 +23,7 @@ from bayesfilter._grid.operators import SparseOperator, require_entries, without
 from bayesfilter._grid.taps import Layout, Pairs, Taps, taps
 from bayesfilter._kernels.grid import buffers
 from bayesfilter._kernels.grid.bands import Bands
-from bayesfilter._kernels.grid.convolution import FIRST, LAST, convolve
+from bayesfilter._kernels.grid.convolution import FIRST, LAST, convolve, convolve_line
 from bayesfilter._kernels.grid.edges import CLAMP, DROP, EXTEND, WRAP
 from bayesfilter._kernels.grid.landing import land
 from bayesfilter._kernels.grid.plain import Values
@@ -118,8 +118,11 @@ class Convolution:
         self, values: Values, out: Values, factor: Values, storage: int
     ) -> tuple[float, float]:
         layout = self.layout
-        work = buffers.scratch(layout.needs[storage], _scratch)
-        return convolve(values, out, factor, layout.plan, layout.offsets, self.weights, *work)
+        scratch, starts, weights = buffers.scratch(layout.needs[storage], _scratch)
+        kernel = convolve if len(layout.axes) > 1 else convolve_line
+        return kernel(
+            values, out, factor, layout.plan, layout.offsets, self.weights, scratch, starts, weights
+        )
 
     @property
     def _axes(self) -> list[Taps]:

@@ -192,6 +192,35 @@ def _row_segment(
 
 
 @kernel(_nrt=False)
+def convolve_line(
+    source: Values,
+    out: Values,
+    factor: Values,
+    plan: Indices,
+    offsets: Indices,
+    tap_weights: Array,
+    scratch: Values,
+    starts: Indices,
+    weights: Values,
+) -> tuple[float, float]:
+    """As `convolve`, for one axis. That needs no slabs, and so compiles in half the time."""
+    length = plan[0, SIZE_OUT]
+    taps, low_end, high_end, _ = _row_terms(plan, offsets, tap_weights, (starts, weights))
+    cell = zero = variable(0)
+    while cell < length:
+        piece, at, count = _row_segment(plan, offsets, cell, source, scratch)
+        weighted_sum(count, out, cell, piece, at, taps, factor)
+        cell += count
+    if plan[0, EDGE] == CLAMP:
+        sum_vector(vec.single(out), out, zero, source, zero, low_end, factor)
+        sum_vector(vec.single(out), out, length - 1, source, zero, high_end, factor)
+    if source.ndim == 1 and len(factor):
+        total = total_of(out, zero, length)
+        return total, rescale(out, total)
+    return 0.0, 0.0
+
+
+@kernel(_nrt=False)
 def convolve(
     source: Values,
     out: Values,
@@ -203,7 +232,7 @@ def convolve(
     starts: Indices,
     weights: Values,
 ) -> tuple[float, float]:
-    """out = source convolved along every axis, times `factor` unless that is empty.
+    """out = source convolved along two axes or more, times `factor` unless that is empty.
 
     A plain result with a factor is also divided by its total. That total and the least entry above
     zero are then returned, and otherwise two zeros.
@@ -234,25 +263,17 @@ def convolve(
             at = plan[axis, SLAB] + within * pitch
             rows = min(plan[axis, BATCH], plan[axis, SIZE_OUT] - cell)
         # Rows in the scratch have margins, in which zeros need to be written only once.
-        if last_axis and (to == 0 or edge in (WRAP, EXTEND)):
+        if to == 0 or edge in (WRAP, EXTEND):
             for row in range(at, at + rows * pitch, pitch):
                 _fill_margins(scratch, row, plan, offsets, 0.0)
                 if source.ndim == 2:
                     _fill_margins(scratch, row + scratch.shape[1], plan, offsets, -np.inf)
         start = to
         for _ in range(rows):
-            cell = zero
-            while cell < length:
-                piece = slab
-                origin = at
-                count = length
-                if not last_axis:
-                    piece, origin, count = _row_segment(plan, offsets, cell, source, scratch)
-                weighted_sum(count, out, to + cell, piece, origin, taps, factor)
-                cell += count
+            weighted_sum(length, out, to, scratch, at, taps, factor)
             if edge == CLAMP:
-                sum_vector(vec.single(out), out, to, slab, at, low_end, factor)
-                sum_vector(vec.single(out), out, to + length - 1, slab, at, high_end, factor)
+                sum_vector(vec.single(out), out, to, scratch, at, low_end, factor)
+                sum_vector(vec.single(out), out, to + length - 1, scratch, at, high_end, factor)
             at += pitch
             to += length
         if source.ndim == 1 and len(factor):

@@ -26,7 +26,7 @@ def _extremes_in_vectors(values: Values, ignored: float, out: Values) -> tuple[f
 
     In the same pass the values are copied to `out`, unless that is empty.
     """
-    zero = vec.short(values)
+    zero = vec.medium(values)
     whole = len(values) & -vec.width(zero)
     lows, highs = vec.fill(zero, np.inf), vec.fill(zero, -np.inf)
     # A sum that only serves to find a NaN, scaled so that it cannot overflow.
