@@ -9,7 +9,7 @@ from bayesfilter.protocols import Array
 TOLERANCE = 1e-8
 
 
-@kernel(fastmath=REORDER)
+@kernel(_nrt=False, fastmath=REORDER)
 def cholesky(cov: Array, lower: Array) -> bool:
     """Fill `lower` with the Cholesky factor. False if cov is asymmetric or nearly singular."""
     for i in range(len(cov)):

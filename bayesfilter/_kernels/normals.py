@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.angles import wrap
-from bayesfilter._kernels.compiling import REORDER, kernel
+from bayesfilter._kernels.compiling import REORDER, helper, kernel
 from bayesfilter._kernels.factors import triangulate
 from bayesfilter.protocols import Array
 
@@ -38,22 +38,23 @@ WIDTHS = _widths()
 HEIGHTS = np.exp(-(WIDTHS**2) / 2)
 
 
-@kernel()
+@helper(fastmath=REORDER)
 def _bits(counter: Any) -> Any:
     bits = (counter ^ (counter >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
 
 
-@kernel()
+@helper(fastmath=REORDER)
 def _uniform(counter: Any) -> float:
     """In (0, 1]."""
     return float(np.int64(_bits(counter) >> np.uint64(11)) + 1) * 2.0**-53
 
 
-@kernel()
-def _fill(normals: Array, counter: Any) -> Any:
-    for i in range(len(normals)):
+@helper(fastmath=REORDER)
+def _fill(normals: Array, row: int, count: int, counter: Any) -> Any:
+    """Draw the first `count` entries of a row. Returns the counter after them."""
+    for i in range(count):
         while True:
             counter += GOLDEN
             bits = _bits(counter)
@@ -75,31 +76,31 @@ def _fill(normals: Array, counter: Any) -> Any:
             height = HEIGHTS[layer] + _uniform(counter) * (HEIGHTS[above] - HEIGHTS[layer])
             if height < math.exp(-0.5 * x * x):
                 break
-        normals[i] = x
+        normals[row, i] = x
     return counter
 
 
-@kernel(fastmath=REORDER)
-def add_noise(means: Array, root: Array, seed: float, drawn: Array) -> None:
+@kernel(_nrt=False, fastmath=REORDER)
+def add_noise(means: Array, root: Array, seed: float, work: Array, drawn: Array) -> None:
+    """drawn = means + noise. For root (k, r), `work` is (r + 1, BLOCK): normals, and their sum."""
+    size, sources = root.shape
     counter = _bits(np.uint64(seed * 2.0**53))
-    normals = np.empty((root.shape[1], BLOCK))
-    noise = np.empty(BLOCK)
+    noise = work[sources]
     for start in range(0, len(means), BLOCK):
-        block = means[start : start + BLOCK]
-        result = drawn[start : start + BLOCK]
-        for j in range(root.shape[1]):
-            counter = _fill(normals[j, : len(block)], counter)
-        for i in range(len(root)):
-            for s in range(len(block)):
+        count = min(BLOCK, len(means) - start)
+        for j in range(sources):
+            counter = _fill(work, j, count, counter)
+        for i in range(size):
+            for s in range(count):
                 noise[s] = 0.0
-            for j in range(root.shape[1]):
+            for j in range(sources):
                 factor = root[i, j]
-                row = normals[j]
                 if factor != 0.0:
-                    for s in range(len(block)):
-                        noise[s] += factor * row[s]
-            for s in range(len(block)):
-                result[s, i] = block[s, i] + noise[s]
+                    for s in range(count):
+                        noise[s] += factor * work[j, s]
+            for s in range(count):
+                state = np.uint64(start + s)
+                drawn[state, i] = means[state, i] + noise[s]
 
 
 @kernel(fastmath=REORDER)

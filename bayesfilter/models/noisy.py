@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesfilter._checks import arguments
-from bayesfilter._kernels.normals import add_noise, fill_log_normal
+from bayesfilter._kernels.normals import BLOCK, add_noise, fill_log_normal
 from bayesfilter._math.angles import wrapped
 from bayesfilter._math.differences import differences
 from bayesfilter.protocols import Array
@@ -59,7 +59,9 @@ def with_noise(means: Array, root: Array, rng: np.random.Generator) -> Array:
     # One layout, so that the kernel is compiled for one set of types.
     means = np.ascontiguousarray(means, dtype=np.float64)
     drawn = np.empty(means.shape)
-    add_noise(means, root.astype(np.float64, order="C"), arguments.generator(rng).random(), drawn)
+    work = np.empty((root.shape[1] + 1, BLOCK))
+    seed = arguments.generator(rng).random()
+    add_noise(means, root.astype(np.float64, order="C"), seed, work, drawn)
     return drawn
 
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from bayesfilter._kernels.angles import wrap
 from bayesfilter._kernels.compiling import REORDER, kernel
+from bayesfilter._kernels.grid import vectors as vec
 from bayesfilter.protocols import Array
 
 
@@ -45,13 +46,15 @@ def mean_indices(weights: Array, wraps: bool, out: Array) -> None:
         out[row] = mean
 
 
-@kernel()
+@kernel(_nrt=False)
 def mark_curved(logs: Array, stride: int, limit: float, sharp: NDArray[np.bool_]) -> None:
     """Mark each three cells of a row, `stride` apart, whose second difference is below -limit."""
+    vec.no_unrolling()
+    step = np.uint64(stride)
     for row in range(len(logs)):
-        behind = logs[row]
-        here = logs[row, stride:]
-        ahead = logs[row, 2 * stride :]
-        for i in range(len(ahead)):
-            if 2 * here[i] - behind[i] - ahead[i] > limit:
-                sharp[row, i] = sharp[row, i + stride] = sharp[row, i + 2 * stride] = True
+        for i in range(logs.shape[1] - 2 * stride):
+            behind = np.uint64(i)
+            here = behind + step
+            ahead = here + step
+            if 2 * logs[row, here] - logs[row, behind] - logs[row, ahead] > limit:
+                sharp[row, behind] = sharp[row, here] = sharp[row, ahead] = True
