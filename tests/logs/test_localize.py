@@ -197,7 +197,7 @@ def test_a_zipped_bag_in_parts_with_its_own_map(run, tmp_path, monkeypatch):
     shown = []
 
     def watch_log(log, map, *, log_options, localizer, reference):
-        shown.append(run_of_log(log, map, reference, log_options, localizer).scenario.steps)
+        shown.append(run_of_log(log, map, reference, log_options, localizer).source.steps)
 
     monkeypatch.setattr("bayesfilter_sim.viewer.require_display", lambda: None)
     monkeypatch.setattr("bayesfilter_sim.viewer.watch_log", watch_log)

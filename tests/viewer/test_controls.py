@@ -201,10 +201,10 @@ def test_help_and_the_picker_cover_the_window(watch):
     assert (screen.frame.step, screen.player.request.playing) == (2, False)
     screen.press("escape", "o")
     screen.click(f"open {bundled_scenarios()['corridor']}")
-    assert (screen.snapshot.scenario.name, screen.view.overlay) == ("corridor", "")
+    assert (screen.snapshot.result.name, screen.view.overlay) == ("corridor", "")
     screen.click("scenarios")
     screen.click("open mine.toml")
-    assert screen.snapshot.scenario.name == "mine"
+    assert screen.snapshot.result.name == "mine"
     screen.press("q")
     assert screen.window.closed
 

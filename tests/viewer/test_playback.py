@@ -87,7 +87,7 @@ def test_edits_reload_and_a_bad_one_leaves_the_run_going(watch, monkeypatch):
     assert screen.frame.step >= 9
     scenario_file('extends = "outliers"\nduration = 9', base.name)
     screen.settle()
-    assert (screen.snapshot.scenario.duration, screen.frame.step) == (9, 0)
+    assert (screen.snapshot.source.duration, screen.frame.step) == (9, 0)
     assert "duraton" not in screen.text()
     assert "Reloaded mine.toml" in screen.text()
 

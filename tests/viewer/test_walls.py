@@ -54,7 +54,7 @@ def test_walls_are_painted_erased_undone_and_saved(watch, tmp_path, text, painte
     assert range_ahead(screen) == pytest.approx(7.0, abs=0.1)
     screen.press("z", mod=pygame.KMOD_LCTRL)
     assert range_ahead(screen) == pytest.approx(painted, abs=0.15)
-    world = screen.snapshot.scenario.world
+    world = screen.snapshot.world
     assert world.assumed_floor is world.floor
     screen.click("save")
     assert Path("plan.png").read_bytes() == original
@@ -79,8 +79,8 @@ def test_painted_walls_outlast_a_reload(watch, monkeypatch):
     screen.click(screen.at(5.5, 2.5))
     scenario_file(ROOM.replace("20.0", "9.0"))
     screen.settle()
-    assert screen.snapshot.scenario.duration == 9
-    assert screen.snapshot.scenario.world.tiles.marks[2, 5] == "#"
+    assert screen.snapshot.source.duration == 9
+    assert screen.snapshot.world.tiles.marks[2, 5] == "#"
 
 
 def test_a_corridor_cannot_be_painted(watch):

@@ -64,17 +64,17 @@ def find_modes(
 
     modes: list[Mode] = []
     while len(modes) < most and unclaimed.max() >= least:
-        peak = unclaimed.argmax(keepdims=True)
+        peak = int(unclaimed.argmax())
         high = unclaimed >= CORE * unclaimed[peak]
-        core = peak if discrete else bins.connected(peak.item(), high)
+        core = np.array([peak]) if discrete else bins.connected(peak, high)
         # The other high bins are the cores of other modes.
-        skirt = bins.around(core) & ~high & (unclaimed > 0) & (not discrete)
-        members = np.append(core, np.flatnonzero(skirt))
+        tails = bins.around(core) & ~high & (unclaimed > 0) & (not discrete)
+        members = np.append(core, np.flatnonzero(tails))
         mode = moments(members)
         # The mean of a curved or lumpy mode can lie where the robot is not.
         at_mean = unclaimed[bins.keys == bins.key_of(mode.state)].sum()
         if at_mean < unclaimed[peak] / 2:
-            mode = mode._replace(state=moments(peak).state)
+            mode = mode._replace(state=moments(np.array([peak])).state)
         modes.append(mode)
         unclaimed[members] = 0
     return sorted(modes, key=lambda mode: -mode.weight)

@@ -1,4 +1,4 @@
-"""A scenario as a stream of frames, which can be stepped, rewound and interfered with."""
+"""A run as a stream of frames, which can be stepped, rewound and interfered with."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -15,6 +15,7 @@ from bayesfilter_sim.faults.base import Action, Fault
 from bayesfilter_sim.frames import Frame
 from bayesfilter_sim.scenario.loading import Scenario, load_scenario
 from bayesfilter_sim.scenario.settings import MAX_SEED
+from bayesfilter_sim.scenario.sources.base import Source
 from bayesfilter_sim.scene import Scene
 
 
@@ -26,25 +27,15 @@ class Snapshot(NamedTuple):
     pending: dict[str, Pending]
 
 
-class Run:
-    """One run of a scenario. `frame` is the latest step; iterating gives the rest in order.
+class Runner:
+    """Runs filters on a source. `frame` is the latest step; iterating gives the rest."""
 
-    `seed` replaces the scenario's own.
-    """
-
-    def __init__(self, scenario: str | Path | Scenario, seed: int | None = None) -> None:
-        self.scenario = load_scenario(scenario)
-        self.world = self.scenario.world
-        settings = self.scenario.settings
-        self.seed = settings.seed if seed is None else arguments.count("seed", seed, 0, MAX_SEED)
-        for name, spec in settings.filters.items():
-            if not spec.runs_here and self.seed != settings.seed:
-                cause = (
-                    f"holds the poses of one run, with seed {settings.seed}, and cannot be judged"
-                    f" on seed {self.seed}; export each seed to a folder of its own"
-                )
-                raise self.scenario.blame(ConfigError(("filters", name), cause))
-        source = self.scenario.source
+    def __init__(self, name: str, source: Source, seed: int) -> None:
+        self.name = name
+        self.source = source
+        self.world = source.world
+        self.seed = seed
+        settings = source.settings
         self._simulation = Simulation(source, self.seed)
         self._feeders = [Feeder(name, source, self._simulation.models) for name in settings.filters]
         self._pending: dict[str, Pending] = dict.fromkeys(settings.filters)
@@ -54,8 +45,7 @@ class Run:
             try:
                 filters[feeder.name] = feeder.start(self._simulation.scene)
             except ConfigError as problem:
-                key = ("filters", feeder.name, *problem.key)
-                raise self.scenario.blame(ConfigError(key, problem.cause)) from None
+                raise ConfigError(("filters", feeder.name, *problem.key), problem.cause) from None
             except Exception as error:
                 add_note(error, f"as the filter {feeder.name!r} started")
                 raise
@@ -67,13 +57,13 @@ class Run:
 
     @property
     def done(self) -> bool:
-        """Whether the scenario's duration is over."""
-        return self.frame.step >= self.scenario.steps
+        """Whether the duration is over."""
+        return self.frame.step >= self.source.steps
 
     @property
     def can_step(self) -> bool:
         """A simulated robot can go on after the duration; a log ends."""
-        return self.frame.step < self.scenario.source.last_step
+        return self.frame.step < self.source.last_step
 
     def step(self) -> Frame:
         """Move, sense and filter once."""
@@ -111,13 +101,36 @@ class Run:
         """
         if not self.can_step:
             raise ValueError("the log has ended")
-        at = self.scenario.source.time_of(self.frame.step + 1)
+        at = self.source.time_of(self.frame.step + 1)
         registry = FAULTS if entry.get("type") in FAULTS.kinds else ACTIONS
         added: Fault | Action = registry.parse({**entry, "at": at})
-        self.scenario.source.check_entry(added)
+        self.source.check_entry(added)
         added.check(self.frame.settings, self.world)
         self._added = [*(earlier for earlier in self._added if earlier.at <= at), added]
         self._simulation.schedule(self._added)
+
+
+class Run(Runner):
+    """One run of a scenario. `frame` is the latest step; iterating gives the rest in order.
+
+    `seed` replaces the scenario's own.
+    """
+
+    def __init__(self, scenario: str | Path | Scenario, seed: int | None = None) -> None:
+        self.scenario = load_scenario(scenario)
+        settings = self.scenario.settings
+        seed = settings.seed if seed is None else arguments.count("seed", seed, 0, MAX_SEED)
+        for name, spec in settings.filters.items():
+            if not spec.runs_here and seed != settings.seed:
+                cause = (
+                    f"holds the poses of one run, with seed {settings.seed}, and cannot be judged"
+                    f" on seed {seed}; export each seed to a folder of its own"
+                )
+                raise self.scenario.blame(ConfigError(("filters", name), cause))
+        try:
+            super().__init__(self.scenario.name, self.scenario.source, seed)
+        except ConfigError as problem:
+            raise self.scenario.blame(problem) from None
 
     def as_scenario(self) -> Scenario:
         """The scenario that replays this run exactly: its seed, and all that was added."""

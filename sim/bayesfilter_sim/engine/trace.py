@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Status
-from bayesfilter_sim.engine.runner import Run
+from bayesfilter_sim.engine.runner import Run, Runner
 from bayesfilter_sim.frames import Comparison, Event, FilterFrame, Frame
 from bayesfilter_sim.metrics import fitting, gating
 from bayesfilter_sim.metrics.result import FilterResult, Result
@@ -28,12 +28,11 @@ LIKELY = 0.1
 class Trace:
     """The numbers of a run's frames, without their beliefs: a few hundred bytes a step."""
 
-    def __init__(self, run: Run) -> None:
-        self._name = run.scenario.name
+    def __init__(self, run: Runner) -> None:
+        self._name = run.name
         self._seed = run.seed
         self._world = run.world
-        self._filters = run.scenario.settings.filters
-        self._simulated = run.scenario.source.simulated
+        self._filters = run.source.settings.filters
         self.steps = 0
         self._capacity = 256
         self._columns: dict[Hashable, Array] = {}
@@ -135,7 +134,7 @@ class Trace:
         if not spec.runs_here:  # It claims no bound on its error.
             cov = np.full_like(cov, np.inf)
             entropy = np.full_like(entropy, np.nan)
-        fitted = self.steps and self._simulated and spec.runs_here
+        fitted = self.steps and spec.runs_here
         return FilterResult(
             spec.type,
             spec.expect.after,

@@ -21,6 +21,7 @@ from bayesfilter_sim.scenario.catalog import BUNDLED, bundled_folder, find_scena
 from bayesfilter_sim.scenario.reading import MergedFiles, read, with_absolute_paths
 from bayesfilter_sim.scenario.settings import Settings
 from bayesfilter_sim.scenario.sources.base import Source
+from bayesfilter_sim.scenario.sources.log import load_log
 from bayesfilter_sim.scenario.sources.recorded import RecordedSource
 from bayesfilter_sim.scenario.sources.simulated import SimulatedSource
 
@@ -45,7 +46,7 @@ class Scenario:
         self.settings = self.source.settings
         self.world = self.source.world
         self.steps = self.source.steps
-        self.duration = self.source.time_of(self.steps)
+        self.duration = self.source.duration
 
     @contextmanager
     def _blaming(self) -> Iterator[None]:
@@ -163,7 +164,11 @@ def _source_of(table: tables.Table, files: Files) -> Source:
     settings = validated(Settings, table, {"files": files, "recorded": recorded})
     with within("world"):
         world = settings.world.build(settings.robot, files)
-    return RecordedSource(world, settings, files) if recorded else SimulatedSource(world, settings)
+        if not recorded:
+            return SimulatedSource(world, settings)
+        if not world.angles:
+            raise ConfigError("log", 'needs a robot with a heading, not drive = "point"')
+        return RecordedSource(world, settings, load_log(settings.world, files))
 
 
 def load_scenario(source: "str | Path | Scenario") -> Scenario:

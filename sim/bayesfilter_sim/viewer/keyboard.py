@@ -108,7 +108,7 @@ class Keyboard:
         """The `drive` action that the held keys stand for."""
         assert self._player.snapshot is not None
         robot = self._player.snapshot.frame.settings.robot
-        world = self._player.snapshot.scenario.world
+        world = self._player.snapshot.world
         ways = {DRIVING[key] for key in self._held if key in DRIVING}
         right, up = (sum(way[axis] for way in ways) for axis in (0, 1))
         speed = max(robot.speed, SLOWEST)

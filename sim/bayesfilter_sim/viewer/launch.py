@@ -130,7 +130,7 @@ def run_step_by_step(window: Window, recorder: Recorder | None) -> None:
     player = window.player
     session = player.session
     assert session is not None
-    wanted = session.run.scenario.steps if player.limit is None else player.limit
+    wanted = session.run.source.steps if player.limit is None else player.limit
     end = min(wanted, session.last_step)
     for step in range(end + 1):
         due = recorder is None or recorder.is_due(session.seconds_after(step) / player.speed)

@@ -85,8 +85,8 @@ class Mouse:
 
     def _is_robot(self, camera: Camera, at: At) -> bool:
         snapshot = self._player.snapshot
-        if not snapshot or snapshot.frame.truth is None or not snapshot.scenario.source.simulated:
+        if not snapshot or snapshot.robot is None:
             return False
-        if snapshot.scenario.world.floor is None:
-            return math.dist(corridor.robot_place(camera, snapshot.frame.truth), at) < 12 + REACH
-        return math.dist(camera.show(snapshot.frame.truth), at) < floor.robot_radius(camera) + REACH
+        if snapshot.world.floor is None:
+            return math.dist(corridor.robot_place(camera, snapshot.robot), at) < 12 + REACH
+        return math.dist(camera.show(snapshot.robot), at) < floor.robot_radius(camera) + REACH

@@ -93,8 +93,8 @@ class Window:
         return self._shown != before or self._redraws_left >= 0
 
     def _draw(self, ui: Context, seconds: float) -> None:
-        corridor = ui.snapshot.scenario.world.floor is None
-        if self.view.painting and (refusal := walls.refusal(ui.snapshot.scenario)):
+        corridor = ui.snapshot.world.floor is None
+        if self.view.painting and (refusal := walls.refusal(ui.snapshot.source)):
             self.view.painting = False
             self.player.notify(refusal)
         areas = self.layout = Layout.of(self.canvas.rect, ui.view, corridor, bars.header_height(ui))

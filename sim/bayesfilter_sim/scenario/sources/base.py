@@ -26,11 +26,16 @@ class Source(ABC):
     world: World
     settings: Settings
     steps: int
-    """The length of a run."""
+    """The length of a run, in steps."""
     last_step: float
     """The step beyond which a run cannot be continued; infinite if there is none."""
     has_truth: bool
     """Whether the true pose is known at any step."""
+
+    @property
+    def duration(self) -> float:
+        """The length of a run, in seconds."""
+        return self.time_of(self.steps)
 
     def check(self) -> None:
         """Refuse settings that do not fit this source, its world or one another."""
@@ -38,7 +43,7 @@ class Source(ABC):
         for name, spec in self.settings.filters.items():
             with within("filters", name):
                 spec.check_stamps(self.stamp(1), self.stamp(self.steps))
-        end = self.time_of(self.steps)
+        end = self.duration
         for group in ("faults", "actions"):
             for index, entry in enumerate(getattr(self.settings, group)):
                 with within(group, index):

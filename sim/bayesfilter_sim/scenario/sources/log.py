@@ -39,6 +39,18 @@ class Log(NamedTuple):
     truths: dict[int, Pose]
     """The reference poses, by step."""
 
+    @classmethod
+    def of(cls, scans: list[LoggedScan], stamped: bool, reference: Trajectory | None) -> "Log":
+        stamps = np.array([scan.stamp for scan in scans])
+        # Stamps can run backwards, but the order of the file is the true one.
+        ticks = TICK * np.arange(len(scans))
+        intervals = np.diff(stamps, prepend=stamps[0])
+        set_back = np.cumsum(np.where(intervals < -CLOCK_STEP, intervals, 0.0)) if stamped else 0.0
+        times = np.maximum.accumulate(stamps - stamps[0] - set_back - ticks) + ticks
+        poses = [scan.odometry for scan in scans]
+        odometry = list(accumulate(poses, lambda held, pose: pose or held, initial=STILL))[1:]
+        return cls(scans, stamped, times, odometry, _truths(reference, stamps) if reference else {})
+
     def scans_within(self, seconds: float) -> int:
         """How many scans there are in the first `seconds`."""
         return int(np.searchsorted(self.times, seconds, side="right"))
@@ -54,25 +66,15 @@ def load_log(world: WorldSpec, files: Files) -> Log:
     with within("log"), naming_keys():
         log = files.content_of(str(world.log), read_scans, **options)
     with within("reference"):
-        return _with_reference(
-            log, files.content_of(world.reference, read_tum) if world.reference else None
-        )
+        reference = files.content_of(world.reference, read_tum) if world.reference else None
+        return _shared_log(log, reference)
 
 
 @lru_cache(maxsize=2)
-def _with_reference(log: FileContent, reference: FileContent | None) -> Log:
-    logged, stamped = log.content
-    scans = list(logged)
-    stamps = np.array([scan.stamp for scan in scans])
-    # Stamps can run backwards, but the order of the file is the true one.
-    ticks = TICK * np.arange(len(scans))
-    intervals = np.diff(stamps, prepend=stamps[0])
-    set_back = np.cumsum(np.where(intervals < -CLOCK_STEP, intervals, 0.0)) if stamped else 0.0
-    times = np.maximum.accumulate(stamps - stamps[0] - set_back - ticks) + ticks
-    poses = [scan.odometry for scan in scans]
-    odometry = list(accumulate(poses, lambda held, pose: pose or held, initial=STILL))[1:]
-    truths = _truths(reference.content, stamps) if reference else {}
-    return Log(scans, stamped, times, odometry, truths)
+def _shared_log(log: FileContent, reference: FileContent | None) -> Log:
+    """Variants of a scenario share their log."""
+    scans, stamped = log.content
+    return Log.of(scans, stamped, reference.content if reference else None)
 
 
 def _truths(reference: Trajectory, stamps: Array) -> dict[int, Pose]:

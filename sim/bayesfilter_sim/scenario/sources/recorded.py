@@ -8,13 +8,12 @@ import numpy as np
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Laser, LaserGeometry
 from bayesfilter.robot.poses import Pose, compose, relative
-from bayesfilter_sim.config.files import Files
 from bayesfilter_sim.config.section import ConfigError, within
 from bayesfilter_sim.faults.base import Entry, Fault
 from bayesfilter_sim.replay import lasers_on
 from bayesfilter_sim.scenario.settings import Settings
 from bayesfilter_sim.scenario.sources.base import TIME_TOLERANCE, Source
-from bayesfilter_sim.scenario.sources.log import load_log
+from bayesfilter_sim.scenario.sources.log import Log
 from bayesfilter_sim.scene import Scene
 from bayesfilter_sim.sensors.base import SensorSpec
 from bayesfilter_sim.sensors.beams import LaserSpec, SonarSpec
@@ -29,11 +28,8 @@ class RecordedSource(Source):
 
     simulated = False
 
-    def __init__(self, world: World, settings: Settings, files: Files) -> None:
-        with within("world"):
-            if not world.angles:
-                raise ConfigError("log", 'needs a robot with a heading, not drive = "point"')
-            self._log = load_log(settings.world, files)
+    def __init__(self, world: World, settings: Settings, log: Log) -> None:
+        self._log = log
         if not any(scan.odometry for scan in self._log.scans):
             odometry = settings.odometry.model_copy(update={"source": "none"})
             settings = settings.model_copy(update={"odometry": odometry})

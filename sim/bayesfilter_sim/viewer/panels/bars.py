@@ -18,7 +18,7 @@ BUTTON = 52
 def header_height(ui: Context) -> float:
     """Enough for the description and for the messages, so that a short one moves nothing."""
     width = _text_room(ui, ui.canvas.rect).width
-    description = ui.canvas.wrap(ui.snapshot.scenario.description, theme.BODY, width, 3)
+    description = ui.canvas.wrap(ui.snapshot.source.settings.description, theme.BODY, width, 3)
     cards = sum(
         messages.height_of(ui.canvas, text, width) for text, _ in messages.current(ui.player)
     )
@@ -26,7 +26,7 @@ def header_height(ui: Context) -> float:
 
 
 def _picker_width(ui: Context) -> float:
-    return min(max(ui.canvas.width(ui.snapshot.scenario.name, theme.TITLE) + 42, 100), 220)
+    return min(max(ui.canvas.width(ui.snapshot.result.name, theme.TITLE) + 42, 100), 220)
 
 
 def _text_room(ui: Context, header: FRect) -> FRect:
@@ -36,7 +36,7 @@ def _text_room(ui: Context, header: FRect) -> FRect:
 
 
 def draw_header(ui: Context, rect: FRect) -> None:
-    scenario = ui.snapshot.scenario
+    name = ui.snapshot.result.name
     view = ui.view
     y = rect.top + HEADER / 2
     ui.canvas.fill(rect, theme.PANEL)
@@ -45,7 +45,7 @@ def draw_header(ui: Context, rect: FRect) -> None:
     action = partial(view.toggle_overlay, "scenarios")
     ui.widgets.button("scenarios", picker, action, hint="Open another scenario  ·  O")
     name_at = picker.left + 11, y
-    ui.widgets.over(ui.canvas.text, scenario.name, name_at, theme.TITLE, theme.INK, 0, width - 40)
+    ui.widgets.over(ui.canvas.text, name, name_at, theme.TITLE, theme.INK, 0, width - 40)
     ui.widgets.over(ui.canvas.icon, "down", (picker.right - 15, y + 1), theme.SOFT)
     buttons: list[tuple[str, Callable[[], None], str]] = [
         ("Help", partial(view.toggle_overlay, "help"), "Every control  ·  H"),
@@ -60,7 +60,8 @@ def draw_header(ui: Context, rect: FRect) -> None:
     if shown := messages.current(ui.player):
         messages.draw(ui.canvas, shown, _text_room(ui, rect))
     else:
-        ui.canvas.paragraph(scenario.description, _text_room(ui, rect), theme.BODY, theme.SOFT)
+        description = ui.snapshot.source.settings.description
+        ui.canvas.paragraph(description, _text_room(ui, rect), theme.BODY, theme.SOFT)
 
 
 def draw_transport(ui: Context, rect: FRect) -> None:
@@ -103,4 +104,4 @@ def _timeline(ui: Context, rect: FRect) -> None:
 
 
 def _scrub(ui: Context, share: float, let_go: bool) -> None:
-    ui.player.seek(ui.snapshot.scenario.source.step_shown_at(share * ui.snapshot.span))
+    ui.player.seek(ui.snapshot.source.step_shown_at(share * ui.snapshot.span))

@@ -64,7 +64,7 @@ def _error_now(snapshot: "DisplaySnapshot") -> str:
     claim = f"claims {bound}"
     if frame.truth is None:
         return claim
-    error = snapshot.plane.world.difference(frame.filters[snapshot.focus].estimate, frame.truth)
+    error = snapshot.world.difference(frame.filters[snapshot.focus].estimate, frame.truth)
     return f"{_length(math.hypot(*error[:2]))}, {claim}"
 
 

@@ -61,10 +61,8 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
         ui.canvas.icon("plus", camera.show(point), colour, 11)
     for name in names:
         _belief(ui, camera, name)
-    # Few of a log's scans have a reference pose, so a robot drawn at them would blink.
-    if "truth" in layers and ui.snapshot.scenario.source.simulated:
-        assert ui.snapshot.frame.truth is not None
-        _robot(ui, camera, ui.snapshot.frame.truth)
+    if "truth" in layers and ui.snapshot.robot is not None:
+        _robot(ui, camera, ui.snapshot.robot)
     if "hypotheses" in layers:
         _hypotheses(ui, camera, top)
 

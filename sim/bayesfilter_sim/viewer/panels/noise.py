@@ -64,7 +64,7 @@ def _source(ui: Context, name: str) -> Iterator[Row]:
     believed = settings.assumed_by(settings.filters[focus], name)
     for key, _ in believed:
         turns = key in ("turn", "veer")
-        if (turns and not ui.snapshot.scenario.world.angles) or not hasattr(source.noise, key):
+        if (turns and not ui.snapshot.world.angles) or not hasattr(source.noise, key):
             continue
         true, assumed = getattr(source.noise, key), getattr(believed, key)
         most = max(MOST.get(key, 10.0), true, assumed)

@@ -9,8 +9,8 @@ from bayesfilter_sim.viewer.panels.context import Context
 
 
 def draw_zones(ui: Context, camera: Camera) -> None:
-    bounds = ui.snapshot.scenario.world.bounds
-    for fault in ui.snapshot.scenario.settings.faults:
+    bounds = ui.snapshot.world.bounds
+    for fault in ui.snapshot.source.settings.faults:
         if zone := fault.region:
             corners = zone.corners(bounds)
             outline = camera.show(corners[[(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)], (0, 1)])

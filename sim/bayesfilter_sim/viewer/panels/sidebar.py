@@ -49,7 +49,7 @@ def _layers(ui: Context, width: float) -> Iterator[rows.Row]:
     yield rows.heading(ui, "View")
     yield rows.switch(ui, "follow", "Follow the robot", "F", view.follow, view.toggle_follow)
     yield from belief.split_switch(ui)
-    if ui.snapshot.scenario.world.floor:
+    if ui.snapshot.world.floor:
         label = "Enlarge the pictures"
         yield rows.switch(ui, "enlarge", label, "E", view.enlarged, view.toggle_enlarged)
     yield rows.switch(ui, "charts", "Charts", "C", view.charts, view.toggle_charts)

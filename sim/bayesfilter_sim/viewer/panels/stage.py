@@ -48,7 +48,7 @@ def draw(ui: Context, rect: FRect, panes: list[Pane]) -> None:
         ui.canvas.fill(rect, theme.STAGE)
         for pane in panes:
             with ui.canvas.clipped(pane.camera.rect):
-                kind = floor if ui.snapshot.scenario.world.floor else corridor
+                kind = floor if ui.snapshot.world.floor else corridor
                 kind.draw(ui, pane.camera, pane.names)
             _title(ui, pane, pane is panes[-1])
             if pane.rect.left > rect.left:
@@ -100,7 +100,7 @@ def probe(ui: Context, pane: Pane, at: tuple[float, float]) -> str:
     if ui.snapshot.poses_only:
         return ""
     heatmap = display.heatmap
-    if ui.snapshot.scenario.world.floor is None and display.breakdown:
+    if ui.snapshot.world.floor is None and display.breakdown:
         row = corridor.row_at(pane.camera, at[1])
         if not steps.is_due(ui, row):
             return ""
@@ -108,7 +108,7 @@ def probe(ui: Context, pane: Pane, at: tuple[float, float]) -> str:
         if row == steps.LIKELIHOOD:
             fit = display.breakdown.heatmaps[row] is not None
             return f"{percent(heatmap.at(point))} of the best likelihood" if fit else ""
-    sides = dict.fromkeys(map(metres, heatmap.cell[: len(ui.snapshot.scenario.world.axes)]))
+    sides = dict.fromkeys(map(metres, heatmap.cell[: len(ui.snapshot.world.axes)]))
     return f"{percent(heatmap.at(point), 3)} in this cell of {' by '.join(sides)}"
 
 
@@ -125,12 +125,7 @@ def _title(ui: Context, pane: Pane, with_faults: bool) -> None:
     faults = _faults(ui) if with_faults else []
     room = right - left - sum(canvas.width(fault, theme.LABEL) + 32 for fault in faults)
     heatmap = ui.snapshot.displays[name].heatmap
-    if (
-        ui.snapshot.scenario.world.floor
-        and not heatmap.smooth
-        and ui.has_heat(heatmap)
-        and room > 150
-    ):
+    if ui.snapshot.world.floor and not heatmap.smooth and ui.has_heat(heatmap) and room > 150:
         left = floor.draw_colour_bar(ui, name, left + 16, y)
     for fault in faults:
         chip = FRect(0, y - 9, canvas.width(fault, theme.LABEL) + 28, 18).move_to(right=right)
@@ -153,12 +148,12 @@ def _faults(ui: Context) -> list[str]:
 def draw_legend(ui: Context, rect: FRect, camera: Camera) -> None:
     canvas = ui.canvas
     y = rect.centery - 1
-    world = ui.snapshot.scenario.world
+    world = ui.snapshot.world
     canvas.fill(rect, theme.STAGE)
     right = rect.right - theme.PAD
     right -= _scale_bar(ui, camera, right, y) + theme.PAD
     names = list(ui.snapshot.frame.filters)
-    source = ui.snapshot.scenario.source
+    source = ui.snapshot.source
     keys = [("truth", "truth" if source.simulated else "reference", theme.TRUTH)]
     keys = keys if source.has_truth else []
     keys += [("estimate", name if names[1:] else "estimate", ui.colour(name)) for name in names]

@@ -30,7 +30,7 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
 
     odometry = trail(result.odometry, np.array(frame.odometry))
     if "odometry" in ui.view.layers:
-        shown = odometry if ui.snapshot.scenario.source.simulated else _anchored(ui, odometry)
+        shown = odometry if ui.snapshot.source.simulated else _anchored(ui, odometry)
         ui.canvas.dashes(camera.show(shown), theme.ODOMETRY)
     travel = np.append(0, np.hypot(*np.diff(odometry, axis=0).T).cumsum())
     if "truth" in ui.view.layers:

@@ -99,10 +99,9 @@ class View:
     def camera(self, snapshot: "DisplaySnapshot", rect: FRect) -> Camera:
         camera = Camera.fitting(snapshot.plane, rect, snapshot.plane.box, MARGIN)
         if self.follow and not self.carrying:
-            frame = snapshot.frame
-            known = frame.truth is not None and snapshot.scenario.source.simulated
-            state = frame.truth if known else frame.filters[snapshot.focus].estimate
-            self.centre = tuple(snapshot.plane.of(np.asarray(state)).tolist())
+            estimate = snapshot.frame.filters[snapshot.focus].estimate
+            state = estimate if snapshot.robot is None else snapshot.robot
+            self.centre = tuple(snapshot.plane.of(state).tolist())
         return camera._replace(centre=self.centre or camera.centre, zoom=camera.zoom * self.zoom)
 
     def zoom_by(self, factor: float, camera: Camera, at: Point) -> None:

@@ -165,8 +165,8 @@ class Player:
         end = last = session.last_step
         if self.limit is not None:
             end = min(self.limit, last)
-        elif not self._intervened and step < session.run.scenario.steps:
-            end = session.run.scenario.steps
+        elif not self._intervened and step < session.run.source.steps:
+            end = session.run.source.steps
         # Time that a slow machine could not keep up with is dropped.
         self._backlog = min(self._backlog, session.seconds_after(step) + SLICE * self.speed)
         while step < end and self._backlog >= session.seconds_after(step):

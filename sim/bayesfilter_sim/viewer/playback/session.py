@@ -11,7 +11,7 @@ import numpy as np
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.config import limits
-from bayesfilter_sim.engine.runner import Run, Snapshot
+from bayesfilter_sim.engine.runner import Runner, Snapshot
 from bayesfilter_sim.engine.trace import Trace
 from bayesfilter_sim.frames import FilterFrame, Frame, Observation
 from bayesfilter_sim.metrics.result import Result
@@ -117,13 +117,13 @@ class CachedResult:
 class Session:
     """Going back restores a checkpoint and steps forward, which repeats the run exactly."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Runner) -> None:
         _require_drawable(run.frame)
         self.run = run
         self.trace = Trace(run)
         self.recent = Recent({}, {}, ()).after(run.frame)
         self.checkpoints: dict[int, tuple[Snapshot, Recent]] = {0: (run.snapshot(), self.recent)}
-        self.last_step = limits.STEPS if run.scenario.source.simulated else run.scenario.steps
+        self.last_step = int(min(run.source.last_step, limits.STEPS))
         self._spacing = 8
         self._needs_restore = False
         self.first_entropies = {name: state.entropy for name, state in run.frame.filters.items()}
@@ -138,7 +138,7 @@ class Session:
         """How long `step` stays on show at normal speed."""
         if step == 0:
             return PRIOR_SECONDS
-        source = self.run.scenario.source
+        source = self.run.source
         seconds = source.time_of(min(step + 1, self.last_step)) - source.time_of(step)
         # Rounded, so that equal steps take equally many frames of a film.
         return min(round(seconds, 9), LONGEST_STEP)

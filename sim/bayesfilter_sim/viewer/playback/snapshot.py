@@ -14,12 +14,13 @@ from bayesfilter.robot import Localizer
 from bayesfilter_sim.frames import Frame, Marks
 from bayesfilter_sim.metrics.result import Result
 from bayesfilter_sim.metrics.verdicts import NEVER, Verdict
-from bayesfilter_sim.scenario.loading import Scenario
+from bayesfilter_sim.scenario.sources.base import Source
 from bayesfilter_sim.viewer.playback import halfway, heatmaps
 from bayesfilter_sim.viewer.playback.breakdown import MeanAndCov, UpdateBreakdown, break_down
 from bayesfilter_sim.viewer.playback.heatmaps import Heatmap, MapPlane
 from bayesfilter_sim.viewer.playback.request import PlaybackRequest
 from bayesfilter_sim.viewer.playback.session import Session
+from bayesfilter_sim.world.terrain import World
 
 # Seconds for which a slow sensor's reading stays on show while playing, so that it does not blink.
 LINGER = 0.7
@@ -45,14 +46,12 @@ class FilterDisplay(NamedTuple):
 class DisplaySnapshot:
     """One step, ready to draw. It is compared by identity, so it can be a cache key."""
 
-    scenario: Scenario
+    source: Source
     plane: MapPlane
     frame: Frame
     """While `predicting`, it is as it stood before its readings."""
-    reached: int
-    """The furthest step so far."""
     result: Result
-    """The run up to there."""
+    """The run up to the furthest step so far."""
     judged: Result
     """The run up to what is shown."""
     first_entropies: dict[str, float]
@@ -68,6 +67,18 @@ class DisplaySnapshot:
     """Recent measured positions, each with a freshness from 1 down to 0."""
 
     @property
+    def world(self) -> World:
+        return self.source.world
+
+    @property
+    def robot(self) -> Array | None:
+        """The true state of a robot that can be drawn and grabbed.
+
+        Few of a log's scans have a reference pose, so a robot drawn at them would blink.
+        """
+        return self.frame.truth if self.source.simulated else None
+
+    @property
     def breakdown(self) -> UpdateBreakdown:
         breakdown = self.displays[self.focus].breakdown
         assert breakdown is not None
@@ -81,7 +92,7 @@ class DisplaySnapshot:
     @property
     def span(self) -> float:
         """The seconds on the time axis."""
-        return max(self.scenario.duration, self.frame.time, *self.result.time[-1:], 1e-9)
+        return max(self.source.duration, self.frame.time, *self.result.time[-1:], 1e-9)
 
     def entropy(self, name: str) -> Array:
         """A filter's entropy at each step from 0."""
@@ -99,7 +110,7 @@ class DisplaySnapshot:
 
     def is_pending(self, verdict: Verdict) -> bool:
         """Whether later steps could change a verdict. Past the end, only one of "never" can."""
-        beyond = len(self.judged.time) - self.scenario.steps
+        beyond = len(self.judged.time) - self.source.steps
         if beyond == 0 or (verdict.filter, verdict.key) in self.judged.settled:
             return False
         return beyond < 0 or verdict.measured == NEVER
@@ -132,10 +143,9 @@ def take_snapshot(session: Session, request: PlaybackRequest, exact: bool) -> Di
     ]
     result, judged = session.results(predicting, exact)
     return DisplaySnapshot(
-        session.run.scenario,
+        session.run.source,
         plane,
         frame,
-        session.trace.steps,
         result,
         judged,
         session.first_entropies,

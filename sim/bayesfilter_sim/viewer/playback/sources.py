@@ -3,14 +3,14 @@
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from bayesfilter_sim.ahead import compile_ahead
 from bayesfilter_sim.viewer.playback.walls import Stroke, painted
 
 if TYPE_CHECKING:
     from bayesfilter.robot import Localizer
-    from bayesfilter_sim.engine.runner import Run
+    from bayesfilter_sim.engine.runner import Run, Runner
 
 
 class ScenarioSource(NamedTuple):
@@ -26,18 +26,18 @@ class ScenarioSource(NamedTuple):
 
         return Run(painted(load_scenario(self.path), self.strokes), self.seed)
 
-    def files(self, run: "Run") -> list[Path]:
+    def files(self, run: "Runner") -> list[Path]:
         """The files to reload on."""
-        return run.scenario.inputs
+        return cast("Run", run).scenario.inputs
 
-    def save(self, run: "Run") -> str:
+    def save(self, run: "Runner") -> str:
         """Write a scenario that replays the run, in the current folder and under a new name.
 
         Returns what was written, in words.
         """
         from bayesfilter_sim.scenario.packing import extras_of, pack
 
-        scenario = run.as_scenario()
+        scenario = cast("Run", run).as_scenario()
         stem = self.path.stem.partition("-saved")[0]
         for number in count(1):
             path = Path(f"{stem}-saved-{number}.toml")
@@ -64,15 +64,15 @@ class LogSource(NamedTuple):
     options: dict[str, Any]
     localizer: "Localizer"
 
-    def open(self) -> "Run":
+    def open(self) -> "Runner":
         from bayesfilter_sim.engine.log_run import run_of_log
 
         return run_of_log(self.path, self.map, self.reference, self.options, self.localizer)
 
-    def files(self, run: "Run") -> list[Path]:
+    def files(self, run: "Runner") -> list[Path]:
         return []
 
-    def save(self, run: "Run") -> str:
+    def save(self, run: "Runner") -> str:
         raise ValueError("for that, watch a scenario that names this log as world.log.")
 
 

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 
 if TYPE_CHECKING:
     from bayesfilter_sim.scenario.loading import Scenario
+    from bayesfilter_sim.scenario.sources.base import Source
     from bayesfilter_sim.world.terrain import World
 
 # Metres across the brush and the eraser on a map. On a drawing both are one tile.
@@ -21,11 +22,11 @@ class Stroke(NamedTuple):
     erases: bool
 
 
-def refusal(scenario: "Scenario") -> str:
-    """Why a scenario's walls cannot be painted, or nothing."""
-    if scenario.world.floor is None:
+def refusal(source: "Source") -> str:
+    """Why a run's walls cannot be painted, or nothing."""
+    if source.world.floor is None:
         return "A corridor has no walls to paint."
-    return "" if scenario.source.simulated else "The walls of a recorded run cannot be painted."
+    return "" if source.simulated else "The walls of a recorded run cannot be painted."
 
 
 def brush_width(world: "World", erases: bool) -> float:
@@ -41,7 +42,7 @@ def painted(scenario: "Scenario", strokes: tuple[Stroke, ...]) -> "Scenario":
     from bayesfilter.robot.maps.occupancy import FREE, OCCUPIED, OccupancyMap
     from bayesfilter_sim.world.tiles import PLAIN, WALL
 
-    if not strokes or refusal(scenario):
+    if not strokes or refusal(scenario.source):
         return scenario
     world = scenario.world
     floor = world.floor
