@@ -18,7 +18,7 @@ from bayesfilter.plot import maps
 from bayesfilter.plot.beliefs import belief
 from bayesfilter.plot.runs import checked_truth
 from bayesfilter.plot.style import INK, PALETTE, escaped
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, ScenarioRun, offers
 
 
 class _Still(NamedTuple):
@@ -46,7 +46,7 @@ def animate(
     """
     frames = arguments.count("frames", frames, 2, 10_000)
     interval = 1000 / arguments.positive("fps", fps)
-    world = getattr(run, "world", None)
+    world = run.world if offers(run, ScenarioRun) else None
     stills = list(_of_scenario(run, frames) if world else _of_sequence(run, truth, frames))
     flat = len(next(iter(stills[0].beliefs.values())).mean) == 1
     figure = Figure((6.4, 3.0 if flat else 4.2), dpi=90)

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from bayesfilter.plot.beliefs import belief
 from bayesfilter.plot.runs import run
+from bayesfilter.protocols import ScenarioResult, offers
 
 WIDTH_INCHES = 7.0
 MAX_PANELS = 4
@@ -22,8 +23,9 @@ def png_of(thing: Any) -> bytes:
     """The figure is made without pyplot, which would show it a second time."""
     figure = Figure(layout="constrained")
     caption = repr(thing)
-    if hasattr(thing, "means") or hasattr(thing, "filters"):
-        last = thing.truth[-1] if hasattr(thing, "filters") else thing.means[0]
+    scenario = offers(thing, ScenarioResult)
+    if scenario or hasattr(thing, "means"):
+        last = thing.truth[-1] if scenario else thing.means[0]
         many = np.ndim(last) > 1
         caption += "\nThe first track:" * many
         components = range(min(np.shape(last)[-1], MAX_PANELS))

@@ -20,7 +20,7 @@ from bayesfilter._math.angles import wrap, wrapped
 from bayesfilter.beliefs.beta import Beta
 from bayesfilter.beliefs.particles import Particles
 from bayesfilter.plot.style import DRAWN, INK, PALETTE, escaped, next_color
-from bayesfilter.protocols import Array, HasMeans, HasSpace, offers
+from bayesfilter.protocols import Array, HasMeans, HasSpace, ScenarioResult, offers
 from bayesfilter.spaces import Labels, Space
 
 MAX_PANELS = 12
@@ -46,7 +46,7 @@ def run(
     that this returns to draw another run over it. Over `Labels`, draws each label's probability.
     Of the simulator's `Result`, draws every filter and the truth.
     """
-    if hasattr(result, "filters"):
+    if offers(result, ScenarioResult):
         return _scenario(result, axes, components, names, probability)
     probability = arguments.number("probability", probability, 0, 1 - 1e-12)
     means, source = _series(result, "mean", "means", 2, track)

@@ -1,4 +1,4 @@
-"""A recorded log, fed to a localizer scan by scan.
+"""A recorded log, fed to a localizer or a mapper scan by scan.
 
 `localize` streams a log through `replay`. A scenario's recorded source, which can also rewind and
 add faults, takes its lasers and its stamps from here, and so gives the same poses.
@@ -9,9 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from bayesfilter.protocols import Reading
 from bayesfilter.robot import Estimate, Laser, Localizer, LoggedScan, OccupancyMap, Smoother
 from bayesfilter.robot.logs.bag_names import bag_at
+from bayesfilter.robot.models.laser import Scan
 
 # Some drivers change their angles a little with every scan.
 KEPT_LASERS = 256
@@ -20,10 +20,9 @@ Lasers = Callable[..., Laser]
 
 
 class Step(NamedTuple):
-    """A scan, its reading (None if it has no beams), and the estimate at its time."""
+    """A scan, and the estimate at its time."""
 
     scan: LoggedScan
-    reading: Reading | None
     estimate: Estimate
 
 
@@ -40,6 +39,15 @@ def is_stamped(log: Path) -> bool:
     return bag_at(log) is not None
 
 
+def readings_of(
+    scans: Iterable[LoggedScan], lasers: Lasers, stamped: bool
+) -> Iterator[tuple[LoggedScan, tuple[Scan, ...], float | None]]:
+    """Each scan, with its reading and its stamp for `update`. An empty scan is no reading."""
+    for scan in scans:
+        readings = (lasers(scan.geometry)(scan.ranges),) if len(scan.ranges) else ()
+        yield scan, readings, scan.stamp if stamped else None
+
+
 def replay(
     scans: Iterable[LoggedScan],
     localizer: Localizer | Smoother,
@@ -47,12 +55,5 @@ def replay(
     stamped: bool = False,
 ) -> Iterator[Step]:
     """One step for each scan. The localizer is updated only as steps are asked for."""
-    update = localizer.update
-    for scan in scans:
-        seconds, odometry, ranges, geometry = scan
-        stamp = seconds if stamped else None
-        if len(ranges):
-            reading = lasers(geometry)(ranges)
-            yield Step(scan, reading, update(odometry, reading, stamp=stamp))
-        else:
-            yield Step(scan, None, update(odometry, stamp=stamp))
+    for scan, readings, stamp in readings_of(scans, lasers, stamped):
+        yield Step(scan, localizer.update(scan.odometry, *readings, stamp=stamp))

@@ -451,7 +451,7 @@ def test_which_runs_are_localized_no_longer_than_chance_allows(
     for index, status in enumerate(statuses):
         pose = index / 2, 0, 0
         scan = SimpleNamespace(odometry={"wheels": pose, "gyro": (0, 0, 1), "none": None}[source])
-        tally.add([Step(scan, None, SimpleNamespace(status=status, pose=pose))])
+        tally.add([Step(scan, SimpleNamespace(status=status, pose=pose))])
     assert tally.localized_only_by_chance == localized_only_by_chance
 
 

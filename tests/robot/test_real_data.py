@@ -16,9 +16,7 @@ def steps(log, floor):
 @pytest.mark.parametrize(("name", "rmse"), [("intel", 0.035), ("csail", 0.030), ("fr079", 0.045)])
 def test_real_logs(data, name, rmse):
     folder = data / "laser" / name
-    run = {
-        round(s.stamp * 1e6): e for s, _, e in steps(folder / "log.clf.bz2", folder / "map.yaml")
-    }
+    run = {round(s.stamp * 1e6): e for s, e in steps(folder / "log.clf.bz2", folder / "map.yaml")}
     stamps, poses = read_tum(folder / "reference.tum")
     estimates = [run[round(stamp * 1e6)] for stamp in stamps]
     off = np.array([e.pose for e in estimates]) - poses
@@ -45,7 +43,7 @@ def test_real_logs(data, name, rmse):
 def test_real_bags_never_jump_once_localized(data, log, floor):
     log = data / "bags" / log
     run = steps(log, log.with_name(f"{floor}.yaml"))
-    run = run[[estimate.status for *_, estimate in run].index(Status.LOCALIZED) :]
-    for (before, _, old), (after, _, new) in pairwise(run):
+    run = run[[estimate.status for _, estimate in run].index(Status.LOCALIZED) :]
+    for (before, old), (after, new) in pairwise(run):
         jump = relative(compose(old.pose, relative(before.odometry, after.odometry)), new.pose)
         assert np.hypot(*jump[:2]) < 0.5 and abs(jump[2]) < np.radians(15)

@@ -92,22 +92,22 @@ def test_the_example_passes_on_a_real_map(scenario, data):
 
 def test_everything_but_the_world_has_a_default(scenario, room):
     loaded = scenario(world=room)
-    assert (loaded.steps, loaded.duration, loaded.value("robot.radius")) == (600, 60, 0.2)
-    assert loaded.value("sensors.lidar.fov") == pytest.approx(2 * np.pi)
-    assert loaded.value("sensors.lidar.range_max") == 20
-    assert loaded.value("filters.grid.prior") == "uniform"
+    assert (loaded.steps, loaded.duration, loaded.settings.robot.radius) == (600, 60, 0.2)
+    assert loaded.settings.sensors["lidar"].fov == pytest.approx(2 * np.pi)
+    assert loaded.settings.sensors["lidar"].range_max == 20
+    assert loaded.settings.filters["grid"].prior == "uniform"
     assert list(scenario(world={"corridor": "..D."}).settings.sensors) == ["door"]
 
 
 def test_assumed_follows_noise_unless_it_is_given(scenario, room):
     loaded = scenario(world=room).with_values({"sensors.lidar.noise.std": np.float64(0.07)})
-    assert loaded.value("sensors.lidar.assumed.std") == 0.07
+    assert loaded.settings.sensors["lidar"].assumed.std == 0.07
     told = loaded.with_values({"sensors.lidar.assumed.std": 0.5, "odometry.noise.turn": 0.3})
-    assert (told.value("sensors.lidar.noise.std"), told.value("odometry.assumed.turn")) == (
+    assert (told.settings.sensors["lidar"].noise.std, told.settings.odometry.assumed.turn) == (
         0.07,
         0.3,
     )
-    assert loaded.value("odometry.noise.turn") == 0.05
+    assert loaded.settings.odometry.noise.turn == 0.05
 
 
 @pytest.mark.parametrize(
@@ -223,7 +223,7 @@ def test_extends_merges_tables_and_keeps_each_path_relative_to_its_own_file(scen
     scenario(EXAMPLE, "base.toml")
     text = 'extends = "../base.toml"\nfaults = []\n[sensors.lidar]\nnoise = { dropout = 0.5 }\n'
     child = scenario(text, "deeper/child.toml")
-    noise = child.value("sensors.lidar.noise")
+    noise = child.settings.sensors["lidar"].noise
     assert (noise.std, noise.dropout, child.settings.faults) == (0.02, 0.5, [])
     assert [file.name for file in child.files] == ["child.toml", "base.toml"]
 
@@ -253,7 +253,7 @@ def test_the_depth_of_extends_is_limited(scenario):
 def test_any_key_can_be_varied(scenario):
     loaded = scenario(SMALL)
     varied = loaded.with_values({"faults.0.at": 2, "faults[0].to": [1.5, 1.5], "rate": 2})
-    assert (varied.value("faults.0.at"), varied.steps, loaded.steps) == (2, 20, 100)
+    assert (varied.settings.faults[0].at, varied.steps, loaded.steps) == (2, 20, 100)
     for key, message in [
         ("robot.sped", "did you mean 'speed'"),
         ("faults.3.at", "faults.3: unknown key"),

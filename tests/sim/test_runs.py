@@ -218,7 +218,7 @@ def test_plug_ins_beside_the_file_run_and_travel_with_it(scenario, field, tmp_pa
     assert 'type = "mine.py:Mine"' in loaded.to_toml(tmp_path)
     packed = pickle.dumps(loaded)
     (tmp_path / "mine.py").unlink()
-    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).value('sensors.s.gain'))"
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).settings.sensors['s'].gain)"
     worker = subprocess.run([sys.executable, "-c", code], input=packed, capture_output=True)
     assert worker.stdout.strip() == b"2.0", worker.stderr
 

@@ -32,7 +32,7 @@ def test_play_pause_speed_back_and_restart(watch, buttons):
     use("back")
     assert screen.frame.step == 20
     use("restart")
-    assert (screen.frame.step, screen.snapshot.reached) == (0, 0)
+    assert (screen.frame.step, len(screen.snapshot.result.time)) == (0, 0)
 
 
 def test_a_step_shows_the_prediction_and_then_the_posterior(watch):
@@ -67,7 +67,7 @@ def test_scrubbing_back_gives_the_same_picture(watch):
     assert screen.frame.step == 200
     assert (screen.pixels(screen.window.layout.stage) != before).any()
     screen.slide("time", 0.25)
-    assert (screen.frame.step, screen.snapshot.reached) == (50, 200)
+    assert (screen.frame.step, len(screen.snapshot.result.time)) == (50, 200)
     assert (screen.pixels(screen.window.layout.stage) == before).all()
 
 

@@ -41,9 +41,9 @@ class Files:
     def paths(self) -> list[Path]:
         return [Path(key[0]) for key in self._contents]
 
-    def read(self, path: str, reader: Callable[[Path], Content]) -> Content:
+    def read(self, path: str, reader: Callable[..., Content], **options: Hashable) -> Content:
         """What `reader` makes of the file."""
-        return cast(Content, self.content_of(path, reader).content)
+        return cast(Content, self.content_of(path, reader, **options).content)
 
     def content_of(self, path: str, reader: Callable[..., Any], **options: Hashable) -> FileContent:
         """`read`, giving the wrapper itself. A file is read once for each set of `options`."""
@@ -65,4 +65,4 @@ class Files:
 
     def source(self, path: str) -> str:
         """The text of a plug-in."""
-        return self.read(path, lambda file: file.read_text(encoding="utf-8-sig"))
+        return self.read(path, Path.read_text, encoding="utf-8-sig")

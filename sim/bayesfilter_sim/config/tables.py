@@ -65,15 +65,21 @@ def replaced(node: Any, key: Key, value: Any, depth: int = 0) -> Any:
     return list(kept.values()) if isinstance(node, list) else kept
 
 
-def with_paths(table: Table, file: Callable[[str], str], plugin: Callable[[str], str]) -> Table:
-    """Rewrite every path in a scenario: the files of the world and of filters, and plug-ins."""
-    for key, value in list(leaves(table)):
+def paths_in(table: Table) -> Iterator[tuple[Key, str, str]]:
+    """Each file or module that a scenario names: its key, its path, and a plug-in's ":Class"."""
+    for key, value in leaves(table):
         if not isinstance(value, str):
             continue
         of_world = key in [("world", name) for name in ("map", "assumed_map", "log", "reference")]
         if of_world or (key[0] == "filters" and key[2:] in [("solution",), ("poses",)]):
-            table = replaced(table, key, file(value))
+            yield key, value, ""
         elif key[0] in ("sensors", "filters") and key[2:] == ("type",) and ":" in value:
             module, _, name = value.rpartition(":")
-            table = replaced(table, key, f"{plugin(module)}:{name}")
+            yield key, module, f":{name}"
+
+
+def with_paths(table: Table, file: Callable[[str], str], plugin: Callable[[str], str]) -> Table:
+    """Rewrite every path in a scenario: those of plug-ins by `plugin`, and the others by `file`."""
+    for key, path, suffix in paths_in(table):
+        table = replaced(table, key, plugin(path) + suffix if suffix else file(path))
     return table

@@ -36,7 +36,7 @@ class ReplayStatistics:
     def add(self, steps: list[Step]) -> None:
         """Count a batch."""
         for step in steps:
-            scan, _, estimate = step
+            scan, estimate = step
             moved = _distance(self._last or step, step)
             self._last = step
             self._travel += moved

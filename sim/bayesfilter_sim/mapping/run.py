@@ -17,7 +17,7 @@ from bayesfilter.robot.maps.files import image_of, read_map, writing_map
 from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.localizing.outputs import check_outputs, files_of
 from bayesfilter_sim.mapping.refresh import describe, draw_changes, localized_steps
-from bayesfilter_sim.replay import is_stamped, lasers_on
+from bayesfilter_sim.replay import is_stamped, lasers_on, readings_of
 
 
 class Job(NamedTuple):
@@ -79,12 +79,10 @@ def build_map(job: Job, scans: Iterator[LoggedScan]) -> str:
 def follow(scans: Iterator[LoggedScan], stamped: bool) -> tuple[Mapper, Trajectory]:
     """A mapper that has taken all the scans, and the pose of each."""
     mapper = Mapper()
-    lasers = lasers_on(None)
     stamps = []
-    for stamp, odometry, ranges, geometry in scans:
-        scan = lasers(geometry)(ranges) if len(ranges) else None
-        mapper.update(odometry, scan, stamp=stamp if stamped else None)
-        stamps.append(stamp)
+    for scan, readings, stamp in readings_of(scans, lasers_on(None), stamped):
+        mapper.update(scan.odometry, *readings, stamp=stamp)
+        stamps.append(scan.stamp)
     mapper.optimize()
     return mapper, Trajectory(np.array(stamps), mapper.poses)
 

@@ -140,31 +140,30 @@ def status(subject: Subject, wanted: str) -> Outcome:
     return Outcome(expected, f"ends {seen[-1]}", None, bool(seen[-1] == wanted))
 
 
-def localized(subject: Subject, least: float) -> Outcome:
-    expected = f"at least {least:.1%}"
-    seen = subject.filter.status[subject.counted]
-    if not len(seen):
-        return Outcome(expected)
-    share = float(np.mean((seen == "localized") & subject.filter.defined[subject.counted]))
-    return Outcome(expected, f"{share:.1%}", share, share >= least - 1e-12)
-
-
-def _share_at_most(marked: NDArray[np.bool_], most: float) -> Outcome:
-    expected = f"at most {most:.1%}"
+def _share(marked: NDArray[np.bool_], limit: float, at_least: bool = False) -> Outcome:
+    """The share of the steps that are marked, which must be at most `limit`, or `at_least` that."""
+    expected = f"at {'least' if at_least else 'most'} {limit:.1%}"
     if not len(marked):
         return Outcome(expected)
     share = float(marked.mean())
-    return Outcome(expected, f"{share:.1%}", share, share <= most + 1e-12)
+    excess = limit - share if at_least else share - limit
+    return Outcome(expected, f"{share:.1%}", share, excess <= 1e-12)
+
+
+def localized(subject: Subject, least: float) -> Outcome:
+    each = subject.filter
+    marked = (each.status == "localized") & each.defined
+    return _share(marked[subject.counted], least, at_least=True)
 
 
 def lost(subject: Subject, most: float) -> Outcome:
     each = subject.filter
-    return _share_at_most(((each.status == "lost") | ~each.defined)[subject.counted], most)
+    return _share(((each.status == "lost") | ~each.defined)[subject.counted], most)
 
 
 def falsely_localized(subject: Subject, most: float) -> Outcome:
     each = subject.filter
-    return _share_at_most(subject.known((each.status == "localized") & each.wrong), most)
+    return _share(subject.known((each.status == "localized") & each.wrong), most)
 
 
 def places(subject: Subject, wanted: int) -> Outcome:

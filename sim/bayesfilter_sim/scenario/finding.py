@@ -37,12 +37,12 @@ def scenarios_in(folder: Path, expected: bool = False) -> list[Path]:
     any TOML file is one unless it plainly is something else.
     """
     files = sorted(path for path in folder.iterdir() if is_candidate(path) and not path.is_dir())
-    looks = {file: _look(file) for file in files}
-    expected = expected or folder.name.lower() == "scenarios" or any(looks.values())
-    return [file for file, look in looks.items() if look or (expected and look is None)]
+    verdicts = {file: _is_scenario(file) for file in files}
+    expected = expected or folder.name.lower() == "scenarios" or any(verdicts.values())
+    return [file for file, known in verdicts.items() if known or (expected and known is None)]
 
 
-def _look(path: Path) -> bool | None:
+def _is_scenario(path: Path) -> bool | None:
     """Whether the content is a scenario's. None if it could be a broken one."""
     try:
         if not path.is_file() or path.stat().st_size > limits.FILE_BYTES:

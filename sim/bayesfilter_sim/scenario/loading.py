@@ -30,13 +30,14 @@ class Scenario:
     """Everything that a run needs. It is immutable, and pickles with its maps and logs inside.
 
     `settings` holds every key of the file with defaults filled in, `world` the map or drawing,
-    `source` the simulated or recorded robot, `steps` and `duration` the length of a run, and
-    `files` the scenario files that were read.
+    `source` the simulated or recorded robot, `steps` and `duration` the length of a run,
+    `files` the scenario files that were read, and `table` what they say.
     """
 
     def __init__(self, merged: MergedFiles, known: Files | None = None) -> None:
         self._merged = merged
         self._files = Files(known)
+        self.table = merged.table
         self.files = merged.files
         self.path = merged.files[0]
         self.name = self.path.stem
@@ -94,16 +95,9 @@ class Scenario:
         """The configuration error as an error that names the file which wrote its key."""
         return self._merged.blame(problem)
 
-    def value(self, key: str) -> Any:
-        """The value in force at a dotted key such as ``sensors.lidar.noise.std``."""
-        try:
-            return tables.lookup(self.settings, tables.split(key))
-        except ConfigError as problem:
-            raise self.blame(problem) from None
-
     def with_values(self, values: Mapping[str, Any]) -> "Scenario":
         """The scenario as if its file held these values, by dotted key (``faults.0.at``)."""
-        table = self._merged.table
+        table = self.table
         # A default sensor or filter can be varied like one that is written down.
         for group in {tables.split(key)[0] for key in values if "." in key} - set(table):
             if group in ("sensors", "filters"):
@@ -122,7 +116,7 @@ class Scenario:
 
     def with_entries(self, entries: Iterable[Mapping[str, Any]], **values: Any) -> "Scenario":
         """The scenario with more faults and actions, and with top-level keys changed."""
-        lists = {key: list(self._merged.table.get(key, [])) for key in ("faults", "actions")}
+        lists = {key: list(self.table.get(key, [])) for key in ("faults", "actions")}
         for entry in entries:
             lists["faults" if entry["type"] in FAULTS.kinds else "actions"].append(dict(entry))
         return self.with_values({key: items for key, items in lists.items() if items} | values)
@@ -147,7 +141,7 @@ class Scenario:
         def plugin(module: str) -> str:
             return file(module) if module.endswith(".py") else module
 
-        table = self._merged.table
+        table = self.table
         for key, value in (moved or {}).items():
             table = tables.replaced(table, tables.split(key), value)
         return tomli_w.dumps(tables.with_paths(table, file, plugin), multiline_strings=True)

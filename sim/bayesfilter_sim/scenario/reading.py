@@ -26,12 +26,12 @@ class MergedFiles(NamedTuple):
     table: Table
     files: tuple[Path, ...]
     """The file itself, then each one that it extends."""
-    authors: dict[Key, Path]
+    origins: dict[Key, Path]
 
     def blame(self, problem: ConfigError) -> BadFile:
         """The configuration error, naming the file that wrote its key."""
         key = problem.key
-        for written, file in reversed(self.authors.items()):
+        for written, file in reversed(self.origins.items()):
             if key and key[: len(written)] == written[: len(key)]:
                 return BadFile(f"{file}: {problem}")
         return BadFile(f"{self.files[0]}: {problem if key else problem.cause}")
@@ -48,8 +48,8 @@ def read(path: Path, extending: tuple[Path, ...] = ()) -> MergedFiles:
     except ConfigError as problem:
         raise BadFile(f"{path}: {problem}") from None
     keys = dict.fromkeys((key for key, _ in tables.leaves(own)), path)
-    authors = {key: file for key, file in base.authors.items() if key not in keys} | keys
-    return MergedFiles(tables.merged(inherited, own), (path, *base.files), authors)
+    origins = {key: file for key, file in base.origins.items() if key not in keys} | keys
+    return MergedFiles(tables.merged(inherited, own), (path, *base.files), origins)
 
 
 def with_absolute_paths(table: Table, folder: Path) -> Table:

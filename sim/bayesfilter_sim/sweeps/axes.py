@@ -66,7 +66,9 @@ def _axis(text: str) -> Axis:
         raise ValueError(f"may have at most {MAX_POINTS:,} values")
     for index, value in enumerate(axis.values):
         if axis.values.index(value) < index:
-            raise ValueError(f"has {spelt(value)} twice; commas separate values, as in 0.1,0.2")
+            raise ValueError(
+                f"has {value_text(value)} twice; commas separate values, as in 0.1,0.2"
+            )
     return axis._replace(values=sorted(axis.values)) if axis.numeric else axis
 
 
@@ -103,17 +105,17 @@ def _range(first: float, last: float, count: int, log: bool) -> list[Any]:
     return [int(value) if value.is_integer() else value for value in rounded]
 
 
-def spelt(value: Any) -> str:
+def value_text(value: Any) -> str:
     """A value on one line, much as a scenario file has it."""
     if isinstance(value, list):
-        return f"[{', '.join(map(spelt, value))}]"
+        return f"[{', '.join(map(value_text, value))}]"
     if isinstance(value, dict):
-        return f"{{{', '.join(f'{key} = {spelt(item)}' for key, item in value.items())}}}"
+        return f"{{{', '.join(f'{key} = {value_text(item)}' for key, item in value.items())}}}"
     return value if isinstance(value, str) else tomli_w.dumps({"v": value})[4:].strip()
 
 
 def described(values: dict[str, Any]) -> str:
-    return ", ".join(f"{key} = {spelt(value)}" for key, value in values.items())
+    return ", ".join(f"{key} = {value_text(value)}" for key, value in values.items())
 
 
 def _misspelt(scenario: Scenario, axes: Sequence[Axis]) -> str:

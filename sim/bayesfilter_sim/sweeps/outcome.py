@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from bayesfilter_sim.results.summary import Summary
-from bayesfilter_sim.sweeps.axes import Axis, Point, spelt
+from bayesfilter_sim.sweeps.axes import Axis, Point, value_text
 
 
 class Cell(NamedTuple):
@@ -46,7 +46,7 @@ class Line(NamedTuple):
             return "has no expectations to break"
         parts = []
         for holds, cells in groupby(self.cells, lambda cell: cell.summary.holds(self.filter)):
-            values = [spelt(cell.point.values[axis.key]) for cell in cells]
+            values = [value_text(cell.point.values[axis.key]) for cell in cells]
             stretch = axis.numeric and len(values) > 1
             where = f"from {values[0]} to {values[-1]}" if stretch else f"at {', '.join(values)}"
             parts.append(f"{'holds' if holds else 'breaks'} {where}")

@@ -14,7 +14,7 @@ from matplotlib.ticker import PercentFormatter
 from bayesfilter.plot.style import INK
 from bayesfilter_sim.reports.style import MUTED, WASH, colour, plain_log, shortened, styled
 from bayesfilter_sim.reports.text import counted
-from bayesfilter_sim.sweeps.axes import Axis, spelt
+from bayesfilter_sim.sweeps.axes import Axis, value_text
 from bayesfilter_sim.sweeps.outcome import Line, Outcome
 
 RATES = LinearSegmentedColormap.from_list("rates", ["#f0a070", "#f7f3ee", "#8ec3e3"])
@@ -35,7 +35,8 @@ def save_picture(outcome: Outcome, path: Path) -> None:
 
 def _curves(figure: Figure, outcome: Outcome) -> None:
     figure.set_size_inches(8, 6)
-    (axis,), (rates, errors) = outcome.axes, figure.subplots(2, sharex=True)
+    (axis,) = outcome.axes
+    rates, errors = figure.subplots(2, sharex=True)
     handles = []
     for index, name in enumerate(outcome.filters):
         (line,) = outcome.lines(name)
@@ -53,7 +54,7 @@ def _curves(figure: Figure, outcome: Outcome) -> None:
     errors.set_xlabel(shortened(axis.key, 80))
     plain_log(errors.yaxis)
     if not axis.numeric:
-        errors.set_xticks(*_ticks(list(map(spelt, axis.values)), 80))
+        errors.set_xticks(*_ticks(list(map(value_text, axis.values)), 80))
     elif axis.values[0] > 0 and np.median(axis.values) < axis.values[-1] / 3:
         errors.set_xscale("log")  # The values crowd at the low end.
         plain_log(errors.xaxis)
@@ -64,13 +65,12 @@ def _curve(rates: Axes, errors: Axes, axis: Axis, line: Line, shade: str, weight
     x = np.array(values if axis.numeric else list(map(axis.values.index, values)), float)
     each = [summary.filters[line.filter] for _, summary in line.cells]
     holds = np.array([summary.holds(line.filter) for _, summary in line.cells])
-    median, worst = np.array([(one.median.rmse, one.worst.rmse) for one in each], float).T.clip(
-        1e-4
-    )
+    rmses = np.array([(one.median.rmse, one.worst.rmse) for one in each], float)
+    median, worst = rmses.T.clip(1e-4)
     errors.fill_between(x, median, worst, color=shade, alpha=0.13, linewidth=0)
-    curves = {errors: median} | (
-        {rates: np.array([one.tally.rate for one in each])} if line.judged else {}
-    )
+    curves = {errors: median}
+    if line.judged:
+        curves[rates] = np.array([one.tally.rate for one in each])
     for ax, y in curves.items():
         ax.plot(x, y, color=shade, linewidth=weight * 1.2, linestyle="-" if axis.numeric else ":")
         ax.plot(x[holds], y[holds], "o", color=shade, markersize=2 + 2.5 * weight)
@@ -79,7 +79,8 @@ def _curve(rates: Axes, errors: Axes, axis: Axis, line: Line, shade: str, weight
 
 def _maps(figure: Figure, outcome: Outcome) -> None:
     first, *others = outcome.axes
-    rows, names = outcome.rows(), outcome.filters
+    rows = outcome.rows()
+    names = outcome.filters
     labels = [", ".join(_brief(row[0].point.values[axis.key]) for axis in others) for row in rows]
     across = min(len(names), 2)
     down = math.ceil(len(names) / across)
@@ -97,30 +98,32 @@ def _maps(figure: Figure, outcome: Outcome) -> None:
 
 def _map(ax: Axes, outcome: Outcome, name: str) -> None:
     """Coloured by pass rate, or by RMSE for a filter with no expectations."""
-    rows, judged = outcome.rows(), any(line.judged for line in outcome.lines(name))
+    rows = outcome.rows()
+    judged = any(line.judged for line in outcome.lines(name))
     shades = np.full((len(rows), len(rows[0])), np.nan)
-    roomy, broken = shades.shape[0] <= TICKS and shades.shape[1] <= 8, []
+    labelled = shades.shape[0] <= TICKS and shades.shape[1] <= 8
+    broken = []
     for y, x in np.ndindex(shades.shape):
         summary = rows[y][x].summary
         if each := summary.filters.get(name):
             shades[y, x] = each.tally.rate if judged else each.median.rmse
             broken += [] if summary.holds(name) else [(x, y)]
-            if roomy:
+            if labelled:
                 rate = f"{'' if summary.holds(name) else '✕ '}{each.tally.rate:.0%}\n" * judged
                 error = "" if each.median.rmse is None else f"{each.median.rmse:.2g} m"
                 ax.text(x, y, rate + error, ha="center", va="center", size=8)
-    if broken and not roomy:
+    if broken and not labelled:
         ax.plot(*np.transpose(broken), "x", color=INK, markersize=min(6, 150 / max(shades.shape)))
     edges = [np.arange(size + 1) - 0.5 for size in shades.shape[::-1]]
     scale: dict[str, Any] = {"cmap": RATES, "vmax": 1} if judged else {"cmap": ERRORS}
-    mesh = ax.pcolormesh(*edges, shades, vmin=0, edgecolor="white", lw=float(roomy), **scale)
+    mesh = ax.pcolormesh(*edges, shades, vmin=0, edgecolor="white", lw=float(labelled), **scale)
     label = "seeds that pass" if judged else "median RMSE (m)"
     ax.figure.colorbar(mesh, label=label, format=PercentFormatter(1) if judged else None, aspect=35)
     ax.set_title(shortened(name, 30) + _remark(outcome, name), weight="bold")
 
 
 def _brief(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else spelt(value)
+    return f"{value:.4g}" if isinstance(value, float) else value_text(value)
 
 
 def _remark(outcome: Outcome, name: str) -> str:

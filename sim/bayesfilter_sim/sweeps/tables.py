@@ -11,7 +11,7 @@ from bayesfilter_sim.reports.console import BAD, GOOD, indented, plain, table
 from bayesfilter_sim.reports.text import csv_text, metres
 from bayesfilter_sim.results.ledger import Ledger
 from bayesfilter_sim.results.summary import Summary
-from bayesfilter_sim.sweeps.axes import described, spelt
+from bayesfilter_sim.sweeps.axes import described, value_text
 from bayesfilter_sim.sweeps.outcome import Cell, Line, Outcome
 
 
@@ -25,12 +25,13 @@ def describe(outcome: Outcome, replay: Callable[[Cell, int], str]) -> Iterator[R
             yield title + plain(f"{others} {line.in_words(axis)}")
             grid = table([axis.key, "", "passed", "RMSE", "worst", "missed"])
             for cell in line.cells:
-                grid.add_row(plain(spelt(cell.point.values[axis.key])), *_row(line, cell.summary))
+                value = plain(value_text(cell.point.values[axis.key]))
+                grid.add_row(value, *_row(line, cell.summary))
             yield indented(grid)
             if edge := line.edge:
                 seed = edge.summary.filters[name].tally.failing[0]
                 reason = dict(edge.summary.failures)[seed]
-                where = spelt(edge.point.values[axis.key])
+                where = value_text(edge.point.values[axis.key])
                 yield indented(plain(f"at {where}, seed {seed}: {reason}"))
                 yield f"    {replay(edge, seed)}"
             yield ""
@@ -56,9 +57,9 @@ def sweep_csv(outcome: Outcome) -> str:
     heads += ["median_rmse", "worst_rmse", "worst_error", "median_wrong", "missed"]
     rows: list[list[object]] = [[*(axis.key for axis in outcome.axes), *heads]]
     for point, summary in outcome.cells:
-        values = [v if type(v) in (int, float) else spelt(v) for v in point.values.values()]
+        values = [v if type(v) in (int, float) else value_text(v) for v in point.values.values()]
         for name, (tally, _, median, worst) in summary.filters.items():
-            verdict = name, spelt(summary.holds(name)), tally.seeds, tally.rate, tally.required
+            verdict = name, value_text(summary.holds(name)), tally.seeds, tally.rate, tally.required
             scores = median.rmse, worst.rmse, worst.max_error, median.wrong
             rows.append([*values, *verdict, *scores, _missed(summary, name)])
     return csv_text(rows)

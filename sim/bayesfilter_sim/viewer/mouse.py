@@ -14,9 +14,9 @@ from bayesfilter_sim.viewer.playback.walls import Stroke
 
 At = tuple[float, float]
 # A press that moves further than this many points is a drag, not a click.
-SLIP = 4
+DRAG_THRESHOLD = 4
 # A press this many points outside the robot still grabs it.
-REACH = 6
+GRAB_MARGIN = 6
 OBSTACLE_RADIUS = 0.3
 
 
@@ -47,7 +47,7 @@ class Mouse:
         elif press and self._view.stroke:
             self._paint(event, press, at)
         elif press:
-            if press.moved or math.dist(at, press.at) > SLIP:
+            if press.moved or math.dist(at, press.at) > DRAG_THRESHOLD:
                 press = self.press = press._replace(moved=True)
                 self._view.carrying = press.on_robot
                 if not press.on_robot:
@@ -88,5 +88,5 @@ class Mouse:
         if not snapshot or snapshot.robot is None:
             return False
         if snapshot.world.floor is None:
-            return math.dist(corridor.robot_place(camera, snapshot.robot), at) < 12 + REACH
-        return math.dist(camera.show(snapshot.robot), at) < floor.robot_radius(camera) + REACH
+            return math.dist(corridor.robot_place(camera, snapshot.robot), at) < 12 + GRAB_MARGIN
+        return math.dist(camera.show(snapshot.robot), at) < floor.robot_radius(camera) + GRAB_MARGIN

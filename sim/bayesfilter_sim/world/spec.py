@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal, cast
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -142,8 +142,7 @@ class WorldSpec(Section):
             with within("map"):
                 return self.read(self.map, files)
         with within("log"), naming_keys():
-            own = files.content_of(str(self.log), _own_map, map_of=self.scan_topics)
-        return cast(OccupancyMap, own.content)
+            return files.read(str(self.log), _own_map, map_of=self.scan_topics)
 
     def read(self, path: str, files: Files) -> OccupancyMap:
         """The map in a YAML file or an image."""
@@ -153,8 +152,7 @@ class WorldSpec(Section):
             raise ValueError(
                 "is an image, so world.resolution must give its metres for each pixel, such as 0.05"
             )
-        plan: OccupancyMap = files.content_of(path, read_plan, resolution=self.resolution).content
-        return plan
+        return files.read(path, read_plan, resolution=self.resolution)
 
     def _assumed(self, floor: OccupancyMap, files: Files) -> OccupancyMap:
         """The map that filters are given."""

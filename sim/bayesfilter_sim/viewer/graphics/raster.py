@@ -29,7 +29,7 @@ LIKELIEST = 0.75
 # A peak that is this many times the uniform probability has full brightness.
 PEAKED = 30
 # The smallest cell of a heat map, in pixels. Smaller ones are pooled, and the best one shows.
-SPECK = 3
+LEAST_CELL_PIXELS = 3
 # The side of a tile, in points, from which it is outlined and lettered.
 LEGIBLE = 22
 # The grey of free floor.
@@ -107,7 +107,7 @@ def draw_heat(canvas: Canvas, camera: Camera, heatmap: Heatmap, colour: Colour) 
     levels = brightness(heatmap, heatmap.values[shown] + heatmap.uniform)
     corner = points.min(axis=0) - heatmap.cell / 2
     pixels = heatmap.cell * camera.zoom * canvas.scale
-    cell = heatmap.cell * np.ceil((1 if heatmap.smooth else SPECK) / pixels)
+    cell = heatmap.cell * np.ceil((1 if heatmap.smooth else LEAST_CELL_PIXELS) / pixels)
     cells = ((points - corner) // cell).astype(np.intp)
     first, last = _in_view(camera, corner, cell, cells.max(axis=0) + 1)
     if (last > first).all():

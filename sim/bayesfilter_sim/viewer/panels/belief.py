@@ -17,7 +17,7 @@ from bayesfilter_sim.viewer.panels.rows import Row
 from bayesfilter_sim.viewer.playback.formatting import fixed, percent, rounded
 
 # The radius, in points, of the polar histogram of headings.
-ROSE = 34
+POLAR_RADIUS = 34
 # What each expectation measures.
 MEASURES = {
     "rmse": "Typical error (RMS)",
@@ -47,7 +47,7 @@ def rows_of(ui: Context, width: float) -> Iterator[Row]:
         yield Row(theme.CONTROL, partial(_filter, ui, name))
     yield from split_switch(ui)
     if (headings := snapshot.displays[snapshot.focus].headings) is not None:
-        yield Row(2 * ROSE + 18, partial(_pose, ui, headings))
+        yield Row(2 * POLAR_RADIUS + 18, partial(_pose, ui, headings))
     for problem in snapshot.frame.filters[snapshot.focus].problems:
         yield from rows.prose(ui, problem, width, theme.BAD)
     verdicts = [each for each in snapshot.judged.verdicts if each.filter == snapshot.focus]
@@ -100,23 +100,24 @@ def _place(state: Array, spread: float | None) -> str:
 def _pose(ui: Context, headings: Array, rect: FRect) -> None:
     """The distribution of the heading as a polar histogram, beside the pose in numbers."""
     frame = ui.snapshot.frame
-    centre = np.array([rect.left + ROSE + 2, rect.centery + 5])
+    centre = np.array([rect.left + POLAR_RADIUS + 2, rect.centery + 5])
     ahead, left = ui.snapshot.plane.of(np.eye(2)) * (1, -1)
 
     def towards(turns: Array | float, radii: Array) -> Array:
         ways = np.outer(np.cos(turns), ahead) + np.outer(np.sin(turns), left)
         return np.asarray(centre + radii[:, None] * ways)
 
-    ui.canvas.disc(centre, ROSE, theme.STAGE)
-    ui.canvas.ring(centre, ROSE, theme.HOVERED)
+    ui.canvas.disc(centre, POLAR_RADIUS, theme.STAGE)
+    ui.canvas.ring(centre, POLAR_RADIUS, theme.HOVERED)
     # By area, so that a wedge with four times the probability is twice as long.
-    radii = (ROSE - 3) * np.sqrt(headings / max(headings.max(), 3 / len(headings)))
+    radii = (POLAR_RADIUS - 3) * np.sqrt(headings / max(headings.max(), 3 / len(headings)))
     edges = (np.arange(len(headings))[:, None] + (-0.5, 0.5)).ravel() * math.tau / len(headings)
     outline = towards(edges, radii.repeat(2))
     ui.canvas.polygon(outline, ui.colour(), 0.6)
     ui.canvas.line(np.vstack([outline, outline[0]]), ui.colour())
     if frame.truth is not None:
-        ui.canvas.line(towards(frame.truth[2], np.array([ROSE - 3, ROSE + 3])), theme.TRUTH, 2)
+        tick = towards(frame.truth[2], POLAR_RADIUS + np.array([-3, 3]))
+        ui.canvas.line(tick, theme.TRUTH, 2)
     state = frame.filters[ui.snapshot.focus]
     stds = np.sqrt(ui.snapshot.displays[ui.snapshot.focus].cov.diagonal())
     values = zip(("x", "y", "heading"), state.estimate, stds, strict=True)
@@ -128,7 +129,7 @@ def _pose(ui: Context, headings: Array, rect: FRect) -> None:
             parts = [fixed(math.degrees(value), 0), rounded(round(math.degrees(std), 1))]
         text = " ± ".join(parts[:1] if ui.snapshot.poses_only else parts)
         text += "°" if name == "heading" else ""
-        ui.canvas.text(name, (rect.left + 2 * ROSE + 14, y), theme.SMALL, theme.FAINT)
+        ui.canvas.text(name, (rect.left + 2 * POLAR_RADIUS + 14, y), theme.SMALL, theme.FAINT)
         ui.canvas.text(text, (rect.right, y), theme.BODY, align=1)
 
 

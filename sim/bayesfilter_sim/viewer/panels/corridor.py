@@ -13,7 +13,7 @@ from bayesfilter_sim.viewer.panels import steps
 from bayesfilter_sim.viewer.panels.context import Context
 from bayesfilter_sim.viewer.panels.steps import LIKELIHOOD, POSTERIOR, PREDICTED, PRIOR
 from bayesfilter_sim.viewer.playback.formatting import percent, rounded
-from bayesfilter_sim.viewer.playback.heatmaps import FEW, Heatmap
+from bayesfilter_sim.viewer.playback.heatmaps import FEW_CELLS, Heatmap
 
 TITLE = 22
 # The top of the axis is one of these times a power of ten.
@@ -68,7 +68,7 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
             colour = theme.mix(theme.PANEL, theme.READING, 0.6) if index == LIKELIHOOD else colour
             top = 1.0 if index == LIKELIHOOD else highest * heatmap.cell[0]
             _bars(ui, camera, plot, heatmap, top, colour)
-            if not (index == LIKELIHOOD or heatmap.smooth or heatmap.cells <= FEW):
+            if not (index == LIKELIHOOD or heatmap.smooth or heatmap.cells <= FEW_CELLS):
                 axis = f"axis to {percent(top)}"
                 canvas.text(axis, (title.right - 84, title.centery), theme.SMALL, theme.FAINT, 1)
         for name in names[:-1] if index in beliefs else ():
@@ -84,7 +84,7 @@ def _axis_top(beliefs: list[Heatmap]) -> float:
     """The probability per metre at the top of the charts, which changes as seldom as it can."""
     density = max(heatmap.peak / heatmap.cell[0] for heatmap in beliefs)
     cell = 1.0 if beliefs[0].smooth else beliefs[0].cell[0]
-    if beliefs[0].cells <= FEW:
+    if beliefs[0].cells <= FEW_CELLS:
         return float(1 / cell)
     peak = density * cell
     power = 10.0 ** math.floor(math.log10(peak))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # An ellipse is drawn at this many deviations, like the bound in the error chart.
 DEVIATIONS = 3
 # With more rays than this, a reading is drawn as the area that it sweeps.
-FAN = 40
+MOST_RAYS = 40
 # The most weights written on the floor. The sidebar lists them all.
 LABELS = 8
 CIRCLE = np.array([(math.cos(turn), math.sin(turn)) for turn in np.linspace(0, math.tau, 73)])
@@ -55,7 +55,8 @@ def draw(ui: Context, camera: Camera, names: list[str]) -> None:
     scenery.draw_things(ui, camera)
     trails.draw(ui, camera, names)
     for each in marks:
-        ui.canvas.dots(camera.show(each.rays), 1.5 if len(each.rays) > FAN else 2.5, theme.READING)
+        radius = 1.5 if len(each.rays) > MOST_RAYS else 2.5
+        ui.canvas.dots(camera.show(each.rays), radius, theme.READING)
     for point, freshness in ui.snapshot.fixes if "readings" in layers else ():
         colour = theme.mix(theme.FLOOR, theme.READING, round(0.15 + 0.85 * freshness**3, 1))
         ui.canvas.icon("plus", camera.show(point), colour, 11)
@@ -88,7 +89,7 @@ def draw_colour_bar(ui: Context, name: str, left: float, y: float) -> float:
 def _beams(ui: Context, camera: Camera, marks: "Marks") -> None:
     origin, ends = camera.show(marks.origin), camera.show(marks.rays)
     faint = theme.mix(theme.FLOOR, theme.READING, 0.4)
-    if len(ends) > FAN:
+    if len(ends) > MOST_RAYS:
         ui.canvas.polygon(
             np.vstack([origin, ends]), theme.mix(theme.READING, theme.TRUTH, 0.6), 0.06
         )

@@ -58,7 +58,7 @@ KEY = (
     " chart's band are three."
 )
 # The height of a scenario in the picker.
-LESSON = 64
+ROW_HEIGHT = 64
 
 
 def _dialog(ui: Context, title: str, width: float, height: float) -> FRect:
@@ -97,7 +97,7 @@ def draw_scenarios(ui: Context) -> None:
     """The bundled scenarios as a course, with a column for each chapter."""
     canvas = ui.canvas
     longest = max(map(len, COURSE.values()))
-    room = _dialog(ui, "Scenarios, in the order of a course", 900, 100 + LESSON * longest)
+    room = _dialog(ui, "Scenarios, in the order of a course", 900, 100 + ROW_HEIGHT * longest)
     paths = bundled_scenarios()
     width = (room.width + 16) // len(COURSE)
     numbers = count(1)
@@ -105,7 +105,7 @@ def draw_scenarios(ui: Context) -> None:
         left = room.left + column * width
         canvas.text(chapter.upper(), (left, room.top + 10), theme.LABEL, theme.FAINT)
         for row, (name, lesson) in enumerate(lessons.items()):
-            rect = FRect(left - 8, room.top + 26 + row * LESSON, width - 4, LESSON - 4)
+            rect = FRect(left - 8, room.top + 26 + row * ROW_HEIGHT, width - 4, ROW_HEIGHT - 4)
             _choice(ui, paths[name], rect)
             title = f"{next(numbers)}  {name}"
             ui.widgets.over(canvas.text, title, (left, rect.top + 14), theme.STRONG)

@@ -24,7 +24,7 @@ GAUSSIAN_REACH = 4.0
 # The probability within `Heatmap.credible_area`.
 CREDIBLE = 0.95
 # Beliefs on no more cells than this are described by their best cell, not by their area.
-FEW = 12
+FEW_CELLS = 12
 SHOWN_PARTICLES = 4000
 
 

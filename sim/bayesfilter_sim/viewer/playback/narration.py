@@ -8,7 +8,7 @@ import numpy as np
 from bayesfilter.robot.poses import relative
 from bayesfilter_sim.viewer.playback import heatmaps
 from bayesfilter_sim.viewer.playback.formatting import NBSP, metres, percent, rounded
-from bayesfilter_sim.viewer.playback.heatmaps import FEW, Heatmap, MapPlane
+from bayesfilter_sim.viewer.playback.heatmaps import FEW_CELLS, Heatmap, MapPlane
 from bayesfilter_sim.viewer.playback.session import Update
 
 # A belief has jumped if its best cell had less than this share of the predicted peak.
@@ -37,7 +37,7 @@ def narrate(
         moved = f"{_motion(update)}, by the odometry."
         given = "The pose comes from a file." if update.state.hypotheses else "There is no pose."
         return Narration(("", "", "", ""), moved, given, f"{moved} {given}")
-    sharp = all(each.credible_area <= FEW * each.cell.prod() for each in maps)
+    sharp = all(each.credible_area <= FEW_CELLS * each.cell.prod() for each in maps)
     by_area = plane.world.floor is not None and not sharp
     sizes = [_size(belief, each, by_area) for belief, each in zip(beliefs, maps, strict=True)]
     prior, predicted, posterior = maps
