@@ -20,7 +20,7 @@ from bayesfilter._kernels.kalman.packing import ROUNDING, SLOPES, measured
 from bayesfilter._math.angles import wrapped
 from bayesfilter._math.covariance import covariance_root
 from bayesfilter._notebook import Drawable
-from bayesfilter.beliefs.iterated import iterated
+from bayesfilter.beliefs.curvature import relinearized
 from bayesfilter.beliefs.linearization import Linearization, pack, taylor
 from bayesfilter.beliefs.square_root import (
     SquareRootForm,
@@ -110,8 +110,8 @@ class Gaussian(SquareRootForm, Drawable):
         return taylor(self, model, outputs)
 
     def _relinearize(self, model: NoisyFunction, z: Array, linear: Linearization) -> Linearization:
-        """A reading's linearization, corrected where its error exceeds the sensor's noise."""
-        return iterated(self, model, z, linear)
+        """A reading's linearization, corrected where its error matters beside the noise."""
+        return relinearized(self, model, z, linear)
 
 
 def prepare_move(belief: Kind, move: Any) -> tuple[Kind, Array]:

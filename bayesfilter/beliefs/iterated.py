@@ -12,15 +12,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.linalg import norm
 
-from bayesfilter._kernels.kalman.single import precision_test
 from bayesfilter._math.angles import wrapped
 from bayesfilter._math.differences import differences
 from bayesfilter.beliefs.linearization import Linearization
-from bayesfilter.beliefs.square_root import SquareRootForm, root_of, state_of
+from bayesfilter.beliefs.square_root import SquareRootForm, root_of
 from bayesfilter.protocols import Array, NoisyFunction
 
-# Iteration is tried if the belief's deviation in some output is this many times the noise's.
-PRECISE = 10.0
 MAX_ITERATIONS = 50
 MAX_HALVINGS = 30
 # A linearization error is ignored below these shares of an output's deviation and of its size.
@@ -42,8 +39,6 @@ def iterated(
 
     `prior` is kept if the two differ by less than the noise, or if the search fails.
     """
-    if not precision_test()(state_of(belief), prior.matrix, prior.noise, PRECISE):
-        return prior
     seen = ~np.isnan(z)
     if not (seen.any() and np.isfinite(prior.value).all() and np.isfinite(prior.matrix).all()):
         return prior

@@ -3,7 +3,9 @@
 import numpy as np
 
 from bayesfilter._kernels.kalman.packing import SLOPES, flags
-from bayesfilter._kernels.kalman.sigma import discount_repeats, moments, sigma_points
+from bayesfilter._kernels.kalman.sigma import moments, sigma_points
+from bayesfilter._math.angles import wrapped
+from bayesfilter.beliefs.curvature import is_repeat
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.beliefs.linearization import Linearization, shape_error
 from bayesfilter.beliefs.square_root import root_of, rows_of
@@ -37,6 +39,9 @@ class Unscented(Gaussian):
         return Linearization(SLOPES, value, slopes, noise, differenced=True)
 
     def _relinearize(self, model: NoisyFunction, z: Array, linear: Linearization) -> Linearization:
-        circular = flags(tuple(model.angles), len(z))
-        discount_repeats(z.copy(), linear.value, circular, linear.matrix, linear.noise)
+        first_error = -1 - linear.matrix.shape[1]
+        noise = linear.noise[:, :first_error]
+        error = linear.noise[:, first_error:]
+        residual = wrapped(z - linear.value, tuple(model.angles))
+        linear.matrix[is_repeat(residual, linear.matrix, noise, error)] = 0.0
         return linear

@@ -54,7 +54,12 @@ def test_a_sharp_range_that_repeats_says_nothing_along_its_circle(kind, std, rea
 
 @pytest.mark.parametrize(
     ("kind", "std", "linked", "z"),
-    [(bf.Unscented, 0, 0.8, 5.8), (bf.Unscented, 1e-3, 0.8, 5.8), (bf.Gaussian, 0.05, -0.8, 4.5)],
+    [
+        (bf.Unscented, 0, 0.8, 5.8),
+        (bf.Unscented, 1e-3, 0.8, 5.8),
+        (bf.Gaussian, 0.05, -0.8, 4.5),
+        (bf.Gaussian, 0.1, -0.8, 4.5),
+    ],
 )
 def test_a_wide_belief_stays_wide_over_a_thousand_repeats(kind, std, linked, z):
     belief = kind([4, 3], [[2, linked], [linked, 0.6]])
@@ -63,3 +68,37 @@ def test_a_wide_belief_stays_wide_over_a_thousand_repeats(kind, std, linked, z):
     exact = bf.Particles(circle, np.exp(belief.log_density(circle)))
     result = bf.filter_sequence(belief, None, bf.RangeOnly([[0, 0]], std), [z] * 1_000)
     assert result.covs[-1].trace() == pytest.approx(exact.cov.trace(), rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "std"), [(bf.Gaussian, 0.005), (bf.Gaussian, 0.03), (bf.Unscented, 0.1)]
+)
+def test_noisy_ranges_leave_the_moments_of_the_arc(kind, std):
+    prior = kind([4, 3], [[0.5, -0.3], [-0.3, 0.5]])
+    zs = np.random.default_rng(0).normal(5.1, std, 1_000)
+    angles = np.linspace(-math.pi, math.pi, 20_000)
+    circle = zs.mean() * np.c_[np.cos(angles), np.sin(angles)]
+    exact = bf.Particles(circle, np.exp(prior.log_density(circle)))
+    result = bf.filter_sequence(prior, None, bf.RangeOnly([[0, 0]], std), zs)
+    across, along = np.linalg.eigvalsh(result.covs[-1]) / np.linalg.eigvalsh(exact.cov)
+    assert_allclose(result.means[-1], exact.mean, atol=0.1)
+    assert along == pytest.approx(1, abs=0.15)
+    assert 0.4 < across < 2
+
+
+@pytest.mark.parametrize("std", [3, 10, 1e4])
+def test_ranges_taken_in_turn_find_a_vague_position(std):
+    beacons, truth = np.array([[0, 0], [6, 0], [0, 7]]), np.array([5.0, 4.0])
+    belief = bf.Gaussian([1, 2], std**2)
+    for beacon in np.tile(beacons, (15, 1)):
+        belief = belief.innovate(bf.RangeOnly([beacon], 0.05)(math.dist(beacon, truth)))
+    directions = (truth - beacons) / np.linalg.norm(truth - beacons, axis=1)[:, None]
+    exact = 0.05**2 / 15 * np.linalg.inv(directions.T @ directions)
+    assert bf.nees(belief, truth) < 1
+    assert_allclose(belief.cov.diagonal(), exact.diagonal(), rtol=0.3)
+
+
+def test_a_model_need_not_be_defined_across_the_belief():
+    sensor = bf.Sensor(lambda x: math.sqrt(x[0]) + x[1], 1e-4)
+    belief = bf.Gaussian([1, 0], [4, 4]).innovate(sensor(1.0))
+    assert math.sqrt(belief.mean[0]) + belief.mean[1] == pytest.approx(1, abs=0.2)
