@@ -120,6 +120,23 @@ def test_a_prior_off_the_map_is_a_mistake_in_the_file(kind):
         run_scenario(load_scenario("twin-rooms").with_values({"filters.grid": spec}))
 
 
+@pytest.mark.parametrize(
+    ("scenario", "broken_part"),
+    [
+        ("twin-rooms", "bayesfilter_sim.filters.localizing.Localizer"),
+        ("twin-rooms", "bayesfilter_sim.filters.localizing.first_frame"),
+        ("corridor", "bayesfilter_sim.filters.modes.summarize"),
+    ],
+)
+@pytest.mark.parametrize("kind", ["grid", "particles"])
+def test_a_sound_prior_is_not_blamed_for_another_fault(monkeypatch, scenario, broken_part, kind):
+    loaded = load_scenario(scenario).with_values({"filters.grid": {"type": kind, "prior": "start"}})
+    monkeypatch.setattr(broken_part, lambda *_, **__: int("x"))
+    with pytest.raises(ValueError, match="invalid literal") as raised:
+        run_scenario(loaded)
+    assert not isinstance(raised.value, BadFile)
+
+
 @pytest.mark.filterwarnings("ignore:invalid value")
 def test_a_filter_that_turns_to_nan_fails_and_every_output_is_written(run, monkeypatch):
     source = PLUGINS.format(**dict.fromkeys(PLACES, "pass")) + textwrap.dedent("""

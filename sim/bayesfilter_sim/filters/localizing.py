@@ -10,6 +10,7 @@ from bayesfilter.robot import Localizer
 from bayesfilter.robot.beliefs.lattice import LARGEST_CELL, MAX_POSITIONS, SMALLEST_CELL, shape_of
 from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.config import limits
+from bayesfilter_sim.config.section import within
 from bayesfilter_sim.filters.base import Inputs, Setup
 from bayesfilter_sim.frames import FilterFrame, Peak
 from bayesfilter_sim.world.terrain import World
@@ -39,7 +40,10 @@ def start(setup: Setup, **options: Any) -> FilterFrame:
     floor = setup.world.assumed_floor
     assert floor is not None
     odometry = setup.assumed.model(setup.drive)
-    localizer = Localizer(floor, setup.prior, odometry, seed=setup.seed, **options)
+    localizer = Localizer(floor, None, odometry, seed=setup.seed, **options)
+    if setup.prior:
+        with within("prior"):
+            localizer.reset(setup.prior)
     if setup.stamp is not None:
         localizer.update(_for_localizer(setup.odometry, setup.source), stamp=setup.stamp)
     return first_frame(localizer)

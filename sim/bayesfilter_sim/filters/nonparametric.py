@@ -1,7 +1,6 @@
 """The nonparametric filters, which can hold several modes at once: a grid, and particles."""
 
 import math
-from contextlib import nullcontext
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -54,11 +53,9 @@ class NonparametricSpec(FilterSpec):
         return options
 
     def start(self, setup: Setup) -> FilterFrame:
-        # The library refuses a Gaussian prior that it cannot place on this world's cells.
-        with within("prior") if setup.prior else nullcontext():
-            if setup.world.angles:
-                return localizing.start(setup, **self.options(setup.world))
-            return super().start(setup)
+        if setup.world.angles:
+            return localizing.start(setup, **self.options(setup.world))
+        return super().start(setup)
 
     def step(self, previous: FilterFrame, inputs: Inputs) -> FilterFrame:
         if inputs.world.angles:
@@ -102,7 +99,8 @@ class GridSpec(NonparametricSpec):
         cells_of = cells.space_of if self.walls == "stop" else cells.box_of
         space = cells_of(setup.world, self.cell)
         if setup.prior:
-            return bf.Grid.from_belief(setup.prior, space)
+            with within("prior"):
+                return bf.Grid.from_belief(setup.prior, space)
         if self.walls == "stop" or setup.world.floor is None:
             return bf.Grid.uniform(space)
         free = cells.are_free(setup.world.floor, *space.states.T).reshape(space.shape)
