@@ -245,6 +245,13 @@ class Scalable(Protocol):
     def scaled(self, factor: float) -> Any: ...
 
 
+class Divisible(Protocol):
+    """A move that is far from Gaussian as a whole, and is the repetition of one that is near."""
+
+    def divided(self, shortest: float, /) -> tuple[Any, int]:
+        """That piece, which travels no less than about `shortest`, and the number of pieces."""
+
+
 class BoundedMove(Protocol):
     """A `SampledMove` that applies the edges and walls of its space itself."""
 

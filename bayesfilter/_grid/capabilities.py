@@ -1,15 +1,19 @@
 """Turning a move into a transition operator, and a reading into a likelihood for each cell."""
 
+from functools import reduce
 from typing import Any
 
 from bayesfilter._checks.roles import require_move, require_reading, with_angles
 from bayesfilter._grid import noise
 from bayesfilter._grid.angles import through_closed_space
 from bayesfilter._grid.mass import Mass
-from bayesfilter._grid.operators import Operator
+from bayesfilter._grid.operators import Composition, Operator
 from bayesfilter._grid.quadrature import cell_log_likelihoods
-from bayesfilter.protocols import CellMove, CellReading, JumpingMove, offers
+from bayesfilter.protocols import CellMove, CellReading, Divisible, JumpingMove, offers
 from bayesfilter.spaces import Space, require_coordinates
+
+# Each piece of a move is rounded to cells, which blurs. So a piece travels this many cells or more.
+PIECE_CELLS = 2
 
 
 def transition_of(move: Any, space: Space, belief: object) -> Operator:
@@ -21,6 +25,9 @@ def transition_of(move: Any, space: Space, belief: object) -> Operator:
     require_move(belief, move, "noise_root")
     require_move(belief, move, "mean")
     require_coordinates(space, move)
+    if offers(move, Divisible):
+        piece, count = move.divided(PIECE_CELLS * float(space.step[:2].max()))
+        return reduce(Composition, [noise.transition_of(piece, space)] * count)
     return noise.transition_of(move, space)
 
 

@@ -10,10 +10,10 @@ from bayesfilter._kernels.unicycle import arc_jacobian, drive, pack_arc, world_n
 from bayesfilter.models.noisy import Noisy, with_noise
 from bayesfilter.protocols import Array
 
-# The heading error, in radians, up to which a step's noise is Gaussian around the arc's end. That
-# overstates the mean travel by a quarter of its square, or 2%.
+# The heading error, in radians, up to which a step's noise is taken to first order. A step with
+# more gets its exact mean and covariance.
 MAX_HEADING_ERROR = 0.3
-# A step with more error is sampled in pieces that each have this much.
+# Such a step is also cut into pieces with this much error, by beliefs that can hold its curl.
 PIECE_HEADING_ERROR = 0.15
 MAX_PIECES = 100
 
@@ -23,7 +23,7 @@ class Unicycle:
 
     The noise is white noise on the velocities, given as the standard deviation of the error that
     it builds up in one second: `speed_noise` ahead and `slip_noise` sideways in metres,
-    `turn_noise` in radians. So two short moves spread a belief as much as one long move.
+    `turn_noise` in radians. So two short moves spread the state as much as one long move.
     `dt`, in seconds, is the time step of calls that give none.
     """
 
@@ -51,28 +51,43 @@ class Unicycle:
         speed = arguments.number("speed", given[0])
         turn_rate = arguments.number("turn_rate", given[1])
         step = arguments.number("dt", given[2], low=0)
-        noise = self.speed_noise, self.slip_noise, self.turn_noise
-        arc = pack_arc(speed, turn_rate, step, *noise)
-        variance = self.turn_noise * self.turn_noise * step
-        if variance <= MAX_HEADING_ERROR**2 or not speed:
-            return Arc(arc)
-        count = math.ceil(min(variance / PIECE_HEADING_ERROR**2, MAX_PIECES))
-        return Arc(arc, [pack_arc(speed, turn_rate, step / count, *noise)] * count)
+        return Arc(speed, turn_rate, step, (self.speed_noise, self.slip_noise, self.turn_noise))
 
 
 class Arc(Noisy):
     """x' = x + R(heading) (step + L e), for a step and a noise root L in the vehicle's frame.
 
-    Where the heading strays far within the move, `sample` drives it in shorter `pieces`.
+    `noise` is ahead, sideways and in heading. With `exact`, even a short step has exact moments.
     """
 
-    __slots__ = ("_packed", "_pieces")
+    __slots__ = ("_curls", "_dt", "_noise", "_packed", "_speed", "_turn_rate")
 
     angles = state_angles = noise_axes = (2,)
 
-    def __init__(self, packed: Array, pieces: list[Array] | None = None) -> None:
-        self._packed = packed  # (4, 3): L, then the step
-        self._pieces = pieces
+    def __init__(
+        self,
+        speed: float,
+        turn_rate: float,
+        dt: float,
+        noise: tuple[float, float, float],
+        exact: bool = False,
+    ) -> None:
+        self._speed = speed
+        self._turn_rate = turn_rate
+        self._dt = dt
+        self._noise = noise
+        self._curls = noise[2] * noise[2] * dt > MAX_HEADING_ERROR**2
+        pack = _exact_moments if exact or self._curls else pack_arc
+        self._packed = pack(speed, turn_rate, dt, *noise)
+
+    def divided(self, shortest: float, /) -> tuple["Arc", int]:
+        """A piece that is nearly Gaussian, and how many of it make up this move."""
+        if not (self._curls and self._speed):
+            return self, 1
+        wanted = self._noise[2] * self._noise[2] * self._dt / PIECE_HEADING_ERROR**2
+        allowed = abs(self._speed) * self._dt / shortest if shortest else math.inf
+        count = max(math.ceil(min(wanted, allowed, MAX_PIECES)), 1)
+        return Arc(self._speed, self._turn_rate, self._dt / count, self._noise, exact=True), count
 
     def mean(self, states: Array, /) -> Array:
         return drive(_poses(states), self._packed[3:])
@@ -80,8 +95,10 @@ class Arc(Noisy):
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         poses = _poses(arguments.states(states))
         rng = arguments.generator(rng)
-        for piece in self._pieces or [self._packed]:
-            drive(poses, with_noise(piece[3:].repeat(len(poses), axis=0), piece[:3], rng))
+        piece, count = self.divided(0.0)
+        steps = piece._packed[3:].repeat(len(poses), axis=0)
+        for _ in range(count):
+            drive(poses, with_noise(steps, piece._packed[:3], rng))
         return poses
 
     def jacobian(self, state: Array, /) -> Array:
@@ -91,9 +108,50 @@ class Arc(Noisy):
         return world_noise_root(_heading(state), self._packed)
 
     def scaled(self, factor: float) -> "Arc":
-        factors = [[factor], [factor], [factor], [1.0]]
-        pieces = self._pieces and [piece * factors for piece in self._pieces]
-        return Arc(self._packed * factors, pieces)
+        ahead, slip, turn = (factor * each for each in self._noise)
+        return Arc(self._speed, self._turn_rate, self._dt, (ahead, slip, turn))
+
+
+def _exact_moments(
+    speed: float, rate: float, dt: float, ahead: float, slip: float, turn: float
+) -> Array:
+    """As `pack_arc`, with the exact mean and covariance of a heading that is a random walk.
+
+    The end point is the complex number z. Its moments are integrals of the expected direction,
+    exp(once t), and of the expected square of that direction, exp(twice t), for t from 0 to 1.
+    """
+    length = speed * dt
+    heading_variance = turn * turn * dt
+    once = complex(-heading_variance / 2, rate * dt)
+    twice = complex(-2 * heading_variance, 2 * rate * dt)
+    with np.errstate(all="ignore"):
+        mean = length * _integral(once, 0)
+        # E |z|², E z², and the covariance of z with the heading.
+        norm = 2 * length * length * _integral(once, 0, 0).real
+        norm += (ahead * ahead + slip * slip) * dt
+        square = 2 * length * length * _integral(twice, once, 0)
+        square += (ahead * ahead - slip * slip) * dt * _integral(twice, 0)
+        linked = 1j * length * heading_variance * _integral(once, once, 0)
+        step = np.array([mean.real, mean.imag, rate * dt])
+        cov = np.array(
+            [
+                [(norm + square.real) / 2, square.imag / 2, linked.real],
+                [square.imag / 2, (norm - square.real) / 2, linked.imag],
+                [linked.real, linked.imag, heading_variance],
+            ]
+        )
+        cov[:2, :2] -= np.outer(step[:2], step[:2])
+    if not np.isfinite(cov).all():
+        raise ValueError(f"a move of {dt:g} s at a speed of {speed:g} overflows")
+    variances, axes = np.linalg.eigh(cov)
+    return np.vstack([axes * np.sqrt(variances.clip(0)), step])
+
+
+def _integral(*rates: complex) -> complex:
+    """The integral of exp(sum of rates[i] t[i]) over times t that sum to one (Van Loan, 1978)."""
+    from scipy.linalg import expm
+
+    return complex(expm(np.diag(rates) + np.eye(len(rates), k=1))[0, -1])
 
 
 def _poses(states: Array) -> Array:

@@ -179,6 +179,42 @@ def test_a_long_unicycle_step_curls_as_its_heading_strays():
     assert np.hypot(ends[:, 0], ends[:, 1]).max() < 2.05
 
 
+def driven(speed, turn_rate, dt, ahead, turn, slip):
+    """The ends of 40,000 paths from the origin, by small steps of the differential equation."""
+    rng, h = np.random.default_rng(0), dt / 100
+    position, heading = np.zeros(40_000, complex), np.zeros(40_000)
+    for _ in range(100):
+        noise = h**0.5 * rng.standard_normal((3, len(heading)))
+        turned = turn_rate * h + turn * noise[0]
+        step = speed * h + ahead * noise[1] + 1j * slip * noise[2]
+        position += np.exp(1j * (heading + turned / 2)) * step
+        heading += turned
+    return np.c_[position.real, position.imag, heading]
+
+
+@pytest.mark.parametrize(
+    ("u", "noise"),
+    [((1, 0, 2), (0, 1, 0)), ((-2, 0.7, 1), (0.3, 0.5, 0.1)), ((0, 1, 1), (1, 1, 0))],
+)
+def test_a_long_unicycle_step_gives_kalman_filters_its_true_moments(u, noise):
+    ends = driven(*u, *noise)
+    for kind in bf.Gaussian, bf.Unscented:
+        belief = kind([0, 0, 0], 0).predict(bf.Unicycle(*noise)(*u))
+        assert np.allclose(belief.mean, ends.mean(axis=0), atol=0.02)
+        assert np.allclose(belief.cov, np.cov(ends.T), atol=0.02)
+
+
+def test_a_long_unicycle_step_curls_on_a_grid():
+    box = bf.Box([-3, -3, 0], [3, 3, math.tau * 23 / 24], [25, 25, 24], wrap=[2])
+    start = bf.Grid(box, np.arange(box.size) == box.index(np.zeros((1, 3))))
+    belief = start.predict(bf.Unicycle(0, 1)(1, 0, 2))
+    ends = driven(1, 0, 2, 0, 1, 0)
+    exact = np.bincount(box.index(ends), minlength=box.size).reshape(box.shape) / len(ends)
+    assert np.allclose(belief.mean[:2], ends.mean(axis=0)[:2], atol=0.02)
+    # One Gaussian with the right moments would misplace over half of the probability.
+    assert np.abs((belief.probabilities - exact).sum(axis=2)).sum() / 2 < 0.25
+
+
 STEP = [[1, 0.1], [0, 1]]
 
 

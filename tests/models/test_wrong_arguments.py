@@ -218,4 +218,5 @@ def test_a_refused_control_leaves_a_timeline_usable():
     for control in (), (1,), ("fast", 0), (1, 2, 3, 4):
         with pytest.raises(ValueError, match=r"^control must"):
             line.steer(1, *control)
-    assert line.at(2).mean[0] == pytest.approx(2)
+    # The mean speed along x is exp(-t / 2), as the heading strays.
+    assert line.at(2).mean[0] == pytest.approx(2 * (1 - np.exp(-1)))
