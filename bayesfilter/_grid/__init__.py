@@ -6,7 +6,7 @@ mass            storage that never underflows
 operators       sparse and dense transition operators
 separable       the operator that is a separable convolution, with `taps` and `banded`
 noise           the operator of a move with Gaussian noise, with `lattice` and `angles`
-quadrature      likelihoods that are sharper than a cell
+quadrature      likelihoods that are sharper than a cell, with `spikes`
 table           a user's array, dictionary or Series of numbers for each cell
 markov          whole sequences with a dense transition matrix
 moments         means, covariances and intervals

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from bayesfilter._checks.roles import allows_smoothing
 from bayesfilter._checks.weighing import log_likelihoods, where_defined
+from bayesfilter._grid.spikes import TOO_SHARP, log_excess, with_spikes
 from bayesfilter._kernels.grid.summaries import mark_curved
 from bayesfilter.protocols import Array, HasGaussianNoise, Reading, offers
 from bayesfilter.spaces import Box, Labels, Space
@@ -41,11 +42,13 @@ def cell_log_likelihoods(reading: Reading, space: Space) -> Array:
     logs = log_likelihoods(reading, space.states)
     if isinstance(space, Labels) or not allows_smoothing(reading):
         return logs
+    function = partial(where_defined, reading)
     with np.errstate(all="ignore"):
+        if _may_hide_spikes(function, space, logs):
+            return with_spikes(function, space, logs, MAX_BOXES)
         cells = _sharp_cells(logs.reshape(space.shape))
         if not len(cells):
             return logs
-        function = partial(where_defined, reading)
         centres, widths = _boxes(function, space, cells)
         best = np.argsort(-logs[cells], kind="stable")[:PROBES]
         if sharpness := _sharpness(function, centres[best], widths[best]):
@@ -54,6 +57,25 @@ def cell_log_likelihoods(reading: Reading, space: Space) -> Array:
             steepest = math.inf if offers(reading, HasGaussianNoise) else STEEP
             logs[cells] = _quadrature(function, centres, widths, finest, steepest)
     return logs
+
+
+def _may_hide_spikes(function: Function, space: Space, logs: Array) -> bool:
+    """Whether the centres show a level floor, with no step or broad peak above it."""
+    floor = logs.min()
+    raised = np.flatnonzero(logs > floor)
+    if floor == -math.inf or 2 * len(raised) > len(logs):
+        return False
+    if not len(raised):
+        return bool(floor)  # A reading that is missing is zero everywhere.
+    excess = log_excess(logs, floor).reshape(space.shape)
+    best = logs.argmax(keepdims=True)
+    peak = np.unravel_index(best[0], space.shape)
+    for axis, index in enumerate(peak):
+        line = excess[(*peak[:axis], slice(None), *peak[axis + 1 :])]
+        # A peak's curvature is what it falls to one neighbour, plus what it falls to the other.
+        if (line[index] - line[max(index - 1, 0) : index + 2]).sum() > SHARP:
+            return bool(_sharpness(function, *_boxes(function, space, best)))
+    return False
 
 
 def _boxes(function: Function, space: Space, cells: NDArray[np.intp]) -> tuple[Array, Array]:
@@ -134,10 +156,7 @@ def _quadrature(
     while len(owners):
         boxes += len(owners)
         if boxes > MAX_BOXES:
-            raise ValueError(
-                "reading is too much sharper than a cell to be integrated over the grid; use"
-                " smaller cells over a smaller space, more noise, or Particles"
-            )
+            raise ValueError(TOO_SHARP)
         steps = sides * widths[owners] / 3
         rises = _rises(function, centres, logs, steps)
         top = max(top, logs.max())

@@ -194,3 +194,47 @@ def test_a_reading_can_refuse_to_be_integrated_over_cells():
     )
     # The normal distribution has 69.15% of its mass below half a deviation above its mean.
     assert prior.innovate(Spike()).probabilities[1] == pytest.approx(0.6915, abs=0.005)
+
+
+def with_outliers(reading):
+    """A sensor that is right nine times in ten, and otherwise reads anything."""
+    return SimpleNamespace(
+        log_likelihood=lambda states: np.logaddexp(
+            math.log(0.9) + reading.log_likelihood(states), math.log(1e-3)
+        )
+    )
+
+
+@pytest.mark.parametrize(
+    ("z", "std"),
+    [
+        *[([z], std) for z in (0.0, 0.13, 0.25, -5.1) for std in (0.2, 0.03, 0.01, 2e-4)],
+        *[([0.24, -1.3], std) for std in (0.2, 0.03, 0.003)],
+        ([0.24, -1.3, 2.1], 0.03),
+    ],
+)
+def test_a_spike_on_a_level_floor_is_found_between_the_centres(z, std):
+    box = bf.Box([-5] * len(z), [5] * len(z), 21)
+    shares = np.ones(())
+    for value in z:
+        edges = stats.norm.cdf(np.linspace(-5.25, 5.25, 22), value, std)
+        shares = np.multiply.outer(shares, np.diff(edges))
+    means = 0.9 * shares / 0.5 ** len(z) + 1e-3
+    belief = bf.Grid.uniform(box).innovate(with_outliers(ready_fix(z, std)))
+    assert_allclose(belief.probabilities, means / means.sum(), atol=0.005)
+    assert belief.log_evidence == pytest.approx(math.log(means.mean()), abs=0.005)
+
+
+def test_a_thin_ring_on_a_level_floor_has_its_length_for_evidence():
+    floor = bf.Floor(np.ones((20, 30)), 0.5, origin=(-5, -5))
+    reading = with_outliers(bf.RangeOnly([[0.1, 0.2]], 0.01)(3.0))
+    belief = bf.Grid.uniform(floor).innovate(reading)
+    ring = 0.9 * math.tau * 3
+    assert belief.log_evidence == pytest.approx(math.log(ring / 150 + 1e-3), abs=0.005)
+    assert_allclose(belief.mean, [0.1, 0.2], atol=0.04)
+
+
+def test_an_outlier_beyond_the_grid_leaves_the_prior():
+    belief = bf.Grid.uniform(bf.Ring(10)).innovate(with_outliers(ready_fix([50.0], 0.01)))
+    assert_allclose(belief.probabilities, 0.1)
+    assert belief.log_evidence == pytest.approx(math.log(1e-3))
