@@ -1,6 +1,7 @@
 """Whether a belief's claimed uncertainty matches its readings and its errors.
 
-A belief that is not a `Gaussian` is judged as the Gaussian with its mean and covariance.
+A `Grid` or `Particles` is judged by the mean and covariance of the readings that it expects. Any
+other belief is judged as the Gaussian with its own mean and covariance.
 """
 
 import math
@@ -11,13 +12,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments
-from bayesfilter._checks.roles import angles_of, space_of, with_angles
+from bayesfilter._checks.roles import angles_of, require_reading, space_of, with_angles
 from bayesfilter._math.angles import wrap, wrapped
+from bayesfilter._math.covariance import covariance_root
 from bayesfilter.beliefs.gaussian import Gaussian, expected_reading
+from bayesfilter.beliefs.grid import Grid
+from bayesfilter.beliefs.particles import Particles
 from bayesfilter.beliefs.square_root import last_nis
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.models.linear import LinearSensor
 from bayesfilter.protocols import Array, HasCov, HasLoops, NoisyReading, offers
+from bayesfilter.spaces import Labels
 
 
 def innovation(belief: Any, reading: NoisyReading) -> tuple[Array, Array]:
@@ -31,8 +36,38 @@ def innovation(belief: Any, reading: NoisyReading) -> tuple[Array, Array]:
 
 def projection(belief: Any, reading: NoisyReading) -> tuple[Array, Array, Array]:
     """The residual, and square roots of the two terms of its covariance, H P H' and R."""
+    if isinstance(belief, Grid | Particles):
+        return _weighted_projection(belief, reading)
     expected, spread, noise, angles = expected_reading(_as_gaussian(belief), reading)
     return wrapped(reading.value - expected, with_angles(reading, angles).angles), spread, noise
+
+
+def _weighted_projection(belief: Grid | Particles, reading: Any) -> tuple[Array, Array, Array]:
+    """`projection`, from the reading that each cell or particle expects.
+
+    A tangent at the mean would not do, since between two peaks the mean is on neither.
+    """
+    require_reading(belief, reading, "noise_root")
+    require_reading(belief, reading, "value")
+    if isinstance(belief, Grid):
+        states, weights = belief.space.states, belief.probabilities.ravel()
+    else:
+        states, weights = belief.states, belief.weights
+    likeliest = states[weights.argmax()].copy()
+    angles = tuple(with_angles(reading, belief.angles).angles)
+    possible = weights > 0
+    images = Particles(reading.mean(states[possible]), weights[possible], angles=angles)
+    spread = covariance_root("cov", images.cov, len(reading.value))
+    if np.any(within := cell_variances(belief)):
+        spread = np.hstack([spread, reading.jacobian(likeliest) * np.sqrt(within)])
+    return wrapped(reading.value - images.mean, angles), spread, reading.noise_root(likeliest)
+
+
+def cell_variances(belief: Any) -> Array:
+    """What a grid's `cov` leaves out on each axis: the state is anywhere within its cell."""
+    if isinstance(belief, Grid) and not isinstance(belief.space, Labels):
+        return belief.space.step**2 / 12
+    return np.zeros(len(belief.mean))
 
 
 def nis(belief: Any, reading: NoisyReading) -> float:
@@ -41,6 +76,10 @@ def nis(belief: Any, reading: NoisyReading) -> float:
     If the belief before the reading is consistent, this is chi-squared with one degree of freedom
     for each of them. It is infinite for an impossible reading.
     """
+    if isinstance(belief, Grid | Particles):
+        residual, cov = innovation(belief, reading)
+        belief = Gaussian(np.zeros(len(cov)), cov)
+        reading = _zero_noise_sensor(len(cov))(residual)
     try:
         return last_nis(_as_gaussian(belief).innovate(reading))
     except ImpossibleReading:
@@ -80,7 +119,7 @@ def _as_gaussian(belief: Any) -> Gaussian:
     # Asking the class first avoids computing the covariance twice.
     if isinstance(belief, type) or not (offers(type(belief), HasCov) or offers(belief, HasCov)):
         raise ValueError(f"belief must have a mean and a cov, but is {belief!r}")
-    return Gaussian(belief.mean, belief.cov, angles_of(belief))
+    return Gaussian(belief.mean, belief.cov + np.diag(cell_variances(belief)), angles_of(belief))
 
 
 @lru_cache(maxsize=8)

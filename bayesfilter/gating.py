@@ -19,7 +19,7 @@ from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.beliefs.grid import Grid
 from bayesfilter.beliefs.particles import Particles, settings_of
 from bayesfilter.beliefs.square_root import with_evidence
-from bayesfilter.consistency import nis, projection, threshold
+from bayesfilter.consistency import cell_variances, nis, projection, threshold
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array, HasGaussianNoise, NoisyReading, offers
 
@@ -164,9 +164,7 @@ class Gated(Drawable):
 
 
 def _variances(belief: Any) -> Array:
-    """Of each component. A grid's state is anywhere within its cell."""
-    within = belief.space.step**2 / 12 if isinstance(belief, Grid) else 0.0
-    variances: Array = belief.cov.diagonal() + within
+    variances: Array = belief.cov.diagonal() + cell_variances(belief)
     return variances
 
 

@@ -122,3 +122,19 @@ def test_a_timeline_gates_late_readings_as_if_they_came_in_order():
         ends.append(line.belief.mean)
     np.testing.assert_array_equal(*ends)
     np.testing.assert_allclose(ends[0], [8, 0, 0], atol=0.02)
+
+
+def test_a_grid_that_is_sure_of_its_cell_expects_readings_from_all_of_it():
+    fix = bf.PositionFix(0.01, [0])
+    grid = bf.Grid.uniform(bf.Box([0], [10], 11)).innovate(fix(3.3))
+    assert bf.nis(grid, fix(3.3)) == pytest.approx(0.3**2 / (1 / 12 + 0.01**2))
+    assert bf.nees(grid, [3.3]) == pytest.approx(0.3**2 * 12)
+    assert bf.Gated(grid).innovate(fix(3.3)).accepted
+
+
+def test_two_peaks_expect_the_range_of_a_peak_and_not_that_of_their_mean():
+    radio, peaks = bf.RangeOnly([[0, 0]], 0.1), bf.Particles([[3.0, 4.0], [3.0, -4.0]])
+    assert bf.nis(peaks, radio(5.1)) == pytest.approx(1)
+    for belief in peaks, bf.Grid.from_belief(peaks, bf.Box([-5, -5], [5, 5], 101)):
+        assert bf.Gated(belief).innovate(radio(5.0)).accepted
+        assert not bf.Gated(belief).innovate(radio(3.0)).accepted
