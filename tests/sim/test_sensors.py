@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from bayesfilter import BadFile
+from bayesfilter_sim import Run
 
 PARKED = {"start": [2, 2, np.pi / 2], "route": "still"}
 
@@ -44,6 +45,23 @@ def test_laser(read):
 def test_a_sonar_reads_the_nearest_thing_in_its_cone(read):
     slanted = {"type": "sonar", "beams": 1, "mount": [0, 0, np.pi / 2 + 0.5]}
     assert read(**slanted, cone=0.4) == pytest.approx([1 / np.cos(0.3)])
+
+
+@pytest.mark.parametrize("heading", [0.0, 0.15, 2.0])
+def test_a_sonars_echo_is_placed_on_the_wall_that_it_came_from(scenario, heading):
+    pose = [5, 3, heading]
+    loaded = scenario(
+        world={"floor": "############\n" + "#..........#\n" * 5 + "############"},
+        robot={"start": pose, "route": "still"},
+        sensors={"s": {"type": "sonar", "cone": 0.3, "range_max": 20, "noise": {"std": 0}}},
+        filters={"f": {"type": "grid", "prior": "start"}},
+    )
+    ((_, scan),) = Run(loaded).step().filters["f"].readings
+    # The walls are at x = 1 and 11, and y = 1 and 6.
+    ends = scan.endpoints(pose)
+    gaps = np.abs(np.hstack([ends - (1, 1), ends - (11, 6)])).min(axis=1)
+    assert np.median(gaps) < 0.02
+    assert gaps.mean() < 0.1
 
 
 def test_position_and_compass(read):

@@ -1,14 +1,18 @@
 """Sensors that measure the distance to walls along beams."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 from typing_extensions import Self
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot import Laser, OccupancyMap
+from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.poses import Pose, compose
 from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.section import ANY_CASE, WHOLE, Amount, ConfigError, Mount, radians
@@ -84,7 +88,7 @@ class LaserSpec(SensorSpec):
         assert floor is not None
         gaps = self.beams if self.fov > math.tau - FULL_TURN else self.beams - 1
         first, increment = (-self.fov / 2, self.fov / gaps) if self.beams > 1 else (0.0, 0.0)
-        return Laser(
+        return self._kind(
             floor,
             first,
             increment,
@@ -95,6 +99,10 @@ class LaserSpec(SensorSpec):
             std=noise.std,
             beams=self.beams,
         )
+
+    @property
+    def _kind(self) -> Callable[..., Laser]:
+        return Laser
 
     def measure(self, model: Laser, scene: Scene, rng: np.random.Generator) -> tuple[Array, Array]:
         defects = scene.defects.get(scene.measuring) or BeamDefects()
@@ -150,9 +158,34 @@ class LaserSpec(SensorSpec):
         return f"{len(model(values).points)} of {len(values)} beams hit something"
 
 
+class Sonars(Laser):
+    """Sonars as a laser whose beams turn, within their cones, to where each echo came from."""
+
+    def __init__(self, *given: Any, cone: float, **named: Any) -> None:
+        super().__init__(*given, **named)
+        self.cone = cone
+
+    def __call__(self, ranges: ArrayLike) -> Scan:
+        scan = super().__call__(ranges)
+        count = len(scan.ranges)
+        if count < 2 or not self.cone:
+            return scan
+        # Along a flat wall, the log of the range changes with the bearing by the tangent of the
+        # angle from the wall's normal. The echo comes from as near that normal as the cone allows.
+        logs = np.log(np.where(scan.ranges > 0, scan.ranges, np.nan).clip(max=self.range_max))
+        if abs(count * self.angle_increment - math.tau) <= FULL_TURN:
+            slopes = np.gradient(np.pad(logs, 1, "wrap"), self.angle_increment)[1:-1]
+        else:
+            slopes = np.gradient(logs, self.angle_increment)
+        turns = np.arctan(np.nan_to_num(slopes)).clip(-self.cone / 2, self.cone / 2)
+        bearings = self.mount[2] + self.angle_min + self.angle_increment * np.arange(count) - turns
+        scan.directions = np.column_stack([np.cos(bearings), np.sin(bearings)])
+        return scan
+
+
 class SonarSpec(LaserSpec):
-    """A ring of sonars, each of which reads the nearest thing in its cone. Filters take each for
-    a thin beam."""
+    """A ring of sonars, each of which reads the nearest thing in its cone. Filters place each
+    echo within its cone, from the slant of the surface that the neighbouring sonars show."""
 
     typical: ClassVar[dict[str, float]] = {"std": 0.05}
 
@@ -162,6 +195,10 @@ class SonarSpec(LaserSpec):
     """Beyond this there is no echo."""
     cone: Annotated[float, Field(ge=0, le=math.pi), radians(math.pi)] = 0.2
     """The full width of each cone, in radians."""
+
+    @property
+    def _kind(self) -> Callable[..., Laser]:
+        return partial(Sonars, cone=self.cone)
 
     def _ranges(self, scene: Scene, poses: Array, directions: Array) -> Array:
         along_axis = super()._ranges
