@@ -45,7 +45,7 @@ def cell_log_likelihoods(reading: Reading, space: Space) -> Array:
     function = partial(where_defined, reading)
     with np.errstate(all="ignore"):
         if _may_hide_spikes(function, space, logs):
-            return with_spikes(function, space, logs, MAX_BOXES)
+            return with_spikes(function, space, logs.min(), MAX_BOXES)
         cells = _sharp_cells(logs.reshape(space.shape))
         if not len(cells):
             return logs
@@ -72,8 +72,9 @@ def _may_hide_spikes(function: Function, space: Space, logs: Array) -> bool:
     peak = np.unravel_index(best[0], space.shape)
     for axis, index in enumerate(peak):
         line = excess[(*peak[:axis], slice(None), *peak[axis + 1 :])]
-        # A peak's curvature is what it falls to one neighbour, plus what it falls to the other.
-        if (line[index] - line[max(index - 1, 0) : index + 2]).sum() > SHARP:
+        first = max(min(index - 1, len(line) - 3), 0)
+        # The second difference is NaN where a cell is on the floor, and counts as sharp there.
+        if not (np.diff(line[first : first + 3], 2) >= -SHARP).all():
             return bool(_sharpness(function, *_boxes(function, space, best)))
     return False
 

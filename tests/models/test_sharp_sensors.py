@@ -158,7 +158,11 @@ def test_particles_from_a_floor_fill_their_tiles_and_stay_out_of_walls():
     belief = bf.Particles.from_belief(grid, 3_000).predict(bf.LinearMotion(np.eye(2), 0.01)())
     belief = belief.innovate(bf.PositionFix(0.005)([2.0, 1.3]))
     assert belief.states[:, 0].max() <= 2
-    assert_allclose(belief.mean, [2 - 0.005 * (2 / math.pi) ** 0.5, 1.3], atol=0.001)
+    # The prior here is one tile's Gaussian, cut off by the wall.
+    uncut = bf.Gaussian([1.5, 1.5], 0.01).innovate(bf.PositionFix(0.005)([2.0, 1.3]))
+    (x, y), std = uncut.mean, uncut.cov[0, 0] ** 0.5
+    x = stats.truncnorm.mean(-np.inf, (2 - x) / std, x, std)
+    assert_allclose(belief.mean, [x, y], atol=0.001)
     centred = bf.Particles.from_belief(grid, 3_000).innovate(bf.PositionFix(0.005)([0.8, 1.3]))
     assert_allclose(centred.mean, [0.8, 1.3], atol=0.001)
     assert centred.log_evidence == pytest.approx(-math.log(9), abs=0.4)
@@ -232,6 +236,14 @@ def test_a_thin_ring_on_a_level_floor_has_its_length_for_evidence():
     ring = 0.9 * math.tau * 3
     assert belief.log_evidence == pytest.approx(math.log(ring / 150 + 1e-3), abs=0.005)
     assert_allclose(belief.mean, [0.1, 0.2], atol=0.04)
+
+
+def test_a_ring_on_a_level_floor_is_not_cut_along_an_axis_that_it_ignores(monkeypatch):
+    monkeypatch.setattr("bayesfilter._grid.quadrature.MAX_BOXES", 500_000)
+    box = bf.Box([-5, -5, 0], [5, 5, 1], [51, 51, 12])
+    belief = bf.Grid.uniform(box).innovate(with_outliers(bf.RangeOnly([[0.1, 0.2]], 0.05)(3.0)))
+    ring = 0.9 * math.tau * 3
+    assert belief.log_evidence == pytest.approx(math.log(ring / 10.2**2 + 1e-3), abs=0.005)
 
 
 def test_an_outlier_beyond_the_grid_leaves_the_prior():
