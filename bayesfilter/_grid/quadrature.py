@@ -68,7 +68,7 @@ def _may_hide_spikes(function: Function, space: Space, logs: Array) -> bool:
     if not len(raised):
         return bool(floor)  # A reading that is missing is zero everywhere.
     excess = log_excess(logs, floor).reshape(space.shape)
-    best = logs.argmax(keepdims=True)
+    best = np.array([logs.argmax()])
     peak = np.unravel_index(best[0], space.shape)
     for axis, index in enumerate(peak):
         line = excess[(*peak[:axis], slice(None), *peak[axis + 1 :])]

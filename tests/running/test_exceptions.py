@@ -125,7 +125,7 @@ def test_a_prior_off_the_map_is_a_mistake_in_the_file(kind):
     [
         ("twin-rooms", "bayesfilter_sim.filters.localizing.Localizer"),
         ("twin-rooms", "bayesfilter_sim.filters.localizing.first_frame"),
-        ("corridor", "bayesfilter_sim.filters.modes.summarize"),
+        ("corridor", "bayesfilter_sim.filters.base.FilterSpec.start"),
     ],
 )
 @pytest.mark.parametrize("kind", ["grid", "particles"])
