@@ -34,10 +34,12 @@ def _mapper() -> None:
     mapper = Mapper()
     for ahead in np.linspace(0, 2, 11):
         mapper.update((ahead, 0.0, 0.0), LASER(LASER.ranges((0.6 + ahead, 1.0, 0.0))))
+    # Only a long beam is checked against the walls that it crosses.
+    mapper.update((2.5, 0.0, 0.0), LASER(np.full(90, 9.0)))
     mapper.to_map()
     mapper.fault()
     # Only a long loop sets off this search.
-    unique_fit(np.ones((1, 8)), np.ones((1, 8)), 1.0, 0.1)
+    unique_fit(np.ones((1, 9)), np.ones((1, 9)), 1.0, 0.1)
 
 
 def _kalman_filters() -> None:

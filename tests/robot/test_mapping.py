@@ -146,11 +146,11 @@ def test_a_slow_sweep_bends_no_walls(order):
     assert false_walls(mapper, floor, poses[0]) == 0
 
 
-def round_a_bare_ring():
+def round_a_bare_ring(end=(14, 2)):
     """A mapper after wheels have drifted in a bare corridor, and the true poses."""
     ring = [(1, 1, 33, 3), (1, 11, 33, 13), (1, 1, 3, 13), (31, 1, 33, 13)]
     floor = carved(34, 14, [*ring, (4, 3, 5, 4), (7, 0.5, 9, 1), (0.3, 5, 1, 6)])
-    poses = path((2, 2), (32, 2), (32, 12), (2, 12), (2, 2), (14, 2), step=0.15)
+    poses = path((2, 2), (32, 2), (32, 12), (2, 12), (2, 2), end, step=0.15)
 
     def overstated_on_the_way_back(k, step):
         return step[0] * (1.06 if poses[k][1] > 11 else 1), *step[1:]
@@ -171,6 +171,13 @@ def test_a_loop_is_closed_after_wheels_have_drifted_in_a_bare_corridor():
     assert math.dist(mapper.closer.tracked[-1][:2], (12, 0)) > 0.8
     assert mapper.closer.loops == 1
     assert misses(mapper, poses)[-60:].max() < 0.15
+
+
+def test_a_loop_is_closed_in_the_last_metres_of_a_run():
+    mapper, poses = round_a_bare_ring(end=(2.5, 2))
+    assert mapper.closer.loops == 1
+    assert misses(mapper, poses)[-1] < 0.1
+    assert mapper.fault() is None
 
 
 def aisles(length, pitch):
@@ -226,6 +233,16 @@ def test_a_low_laser_may_see_other_things_than_a_high_one(seen_low):
     mapper = mapped(scans, odometry_along(poses))
     assert misses(mapper, poses).max() < 0.08
     assert mapper.fault() is None
+
+
+def test_long_beams_that_overshoot_leave_no_ghost_behind_a_wall():
+    floor = carved(20, 5, [(1, 1, 18, 4)])
+    poses = path((3, 2.5), (16, 2.5), step=0.1)
+    scans = scans_along(lidar(floor, 720), poses)
+    for k in (20, 22, 24):
+        ranges = scans[k].ranges
+        scans[k] = scans[k].laser(np.where(ranges > 10, ranges + 0.5, ranges))
+    assert false_walls(mapped(scans, odometry_along(poses)), floor, poses[0]) == 0
 
 
 def test_missing_scans_and_a_covered_laser_are_bridged():

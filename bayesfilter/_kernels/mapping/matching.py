@@ -17,9 +17,9 @@ INDEPENDENT = 40.0
 # The scale of the robust weights narrows from the first of these to the second, in metres.
 WIDE, NARROW = 0.2, 0.06
 # Noise in the normals puts this share of a match's information along the walls.
-ROUGHNESS = 0.01
-# The weight of a pair whose surfel is not flat.
-CORNER = 0.1
+ROUGHNESS = 0.003
+# The weight of a surfel that only one scan has seen, and so may be a person or the floor.
+UNCONFIRMED = 0.1
 
 
 @helper(fastmath=REORDER, forceinline=True)
@@ -74,7 +74,7 @@ def match(
             square = (nx * dx + ny * dy) ** 2 if flat else dx * dx + dy * dy
             near += square < CELL**2
             weight = surfels[p, 4] / (1 + square / scale**2) ** 2  # Geman-McClure
-            weight *= 1.0 if flat else CORNER
+            weight *= 1.0 if submap[s, 8] else UNCONFIRMED
             support += weight
             # A corner holds a point both along its normal and across it.
             for _ in range(1 if flat else 2):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.compiling import helper, kernel
 from bayesfilter.protocols import Array
 
 # A beam says nothing of this many cells before its end, where range noise may have put the wall.
@@ -61,3 +61,31 @@ def add_scan(
                 next_column += per_column
                 j += 1 if right > 0 else -1
     return hits, misses
+
+
+@helper(fastmath=False)
+def _at(log_odds: NDArray[np.float32], row: float, column: float) -> float:
+    inside = 0 <= row < log_odds.shape[0] and 0 <= column < log_odds.shape[1]
+    return log_odds[int(row), int(column)] if inside else 0.0
+
+
+@kernel()
+def shares_before_walls(
+    log_odds: NDArray[np.float32], fan: Array, solid: float, start: float
+) -> Array:
+    """For each beam that ends in an unseen cell, the share of it before a cell above `solid`.
+
+    Cells before the share `start` are not looked at. Other beams get 1.
+    """
+    shares = np.ones(len(fan) - 1)
+    for b in range(1, len(fan)):
+        if _at(log_odds, fan[b, 0], fan[b, 1]) != 0:
+            continue
+        up, right = fan[b, 0] - fan[0, 0], fan[b, 1] - fan[0, 1]
+        steps = int(2 * math.hypot(up, right))
+        for step in range(int(start * steps), steps):
+            share = step / steps
+            if _at(log_odds, fan[0, 0] + share * up, fan[0, 1] + share * right) > solid:
+                shares[b - 1] = share
+                break
+    return shares

@@ -1,8 +1,9 @@
-"""Surfels: pieces of wall, as rows of (x, y, normal, weight, flatness, phase, laser).
+"""Surfels: pieces of wall, as rows of (x, y, normal, weight, flatness, phase, laser, confirmed).
 
 The normal points away from the laser, which keeps the two faces of a wall apart. Flatness is 1 on a
 straight surface, and 0 at a corner or a post, where the normal is the beam's direction. The phase
-runs from -0.5 at a scan's first beam to 0.5 at its last.
+runs from -0.5 at a scan's first beam to 0.5 at its last. A surfel is confirmed once it has been
+merged from more than one scan.
 
 Surfels of different lasers are never merged or paired, since a low one may see a shelf just in
 front of a high one's wall.
@@ -26,7 +27,9 @@ MOST_BEAMS = 400
 LONGEST = 30.0
 # A beam of this many metres has half the weight of a short one.
 HALF_WEIGHT_RANGE = 10.0
-COLUMNS = 8
+# The edge of a laser's view begins at this share of its longest range.
+EDGE = 0.8
+COLUMNS = 9
 
 Table = NDArray[np.uint16]
 
@@ -37,12 +40,16 @@ def surfels_of(ranges: Array, directions: Array, optics: Optics, sweep: Sweep, l
     ends = beam_ends(ranges, directions, optics, sweep)
     surfaces = icp.surfaces(ends, optics)
     outwards = math.copysign(1.0, optics[3])
-    surfels = np.empty((MOST_BEAMS, COLUMNS))
+    surfels = np.zeros((MOST_BEAMS, COLUMNS))
     count = 0
     for b in spread_beams(ends, MOST_BEAMS, 0.0):
         if ends[b, 2] > LONGEST:
             continue
         flat = surfaces[b, 6] > 0
+        # Where a wall only leaves the laser's view is no corner, and moves with the robot.
+        at_edge = b in (0, len(ends) - 1) or ends[b, 2] > EDGE * optics[5]
+        if at_edge and not flat:
+            continue
         for axis in range(2):
             surfels[count, axis] = ends[b, axis]
             normal = outwards * surfaces[b, 3 + axis]
@@ -85,14 +92,17 @@ def merge(surfels: Array, cell: float) -> tuple[Array, Table]:
     """The mean surfel of each square, and the table of their row numbers plus 1."""
     table = np.zeros(SLOTS, np.uint16)
     merged = np.empty((len(surfels), COLUMNS))
-    count = 0
+    first_seen = np.empty(len(surfels), np.int64)
+    count = scan = 0
     for p in range(len(surfels)):
+        scan += surfels[p, 6] < surfels[p - 1, 6]  # The phase starts again with each scan.
         x, y, nx, ny = surfels[p, 0], surfels[p, 1], surfels[p, 2], surfels[p, 3]
         slot = _slot(math.floor(x / cell), math.floor(y / cell), surfels[p, 7])
         s = _row(table, slot)
         if s < 0 and count < SLOTS - 1:
             for k in range(COLUMNS):
                 merged[count, k] = surfels[p, k]
+            first_seen[count] = scan
             count += 1
             table[slot] = count
             continue
@@ -100,6 +110,7 @@ def merge(surfels: Array, cell: float) -> tuple[Array, Table]:
         same_way = merged[s, 2] * nx + merged[s, 3] * ny > 0
         if not (same_square and same_way and merged[s, 7] == surfels[p, 7]):
             continue
+        merged[s, 8] = scan != first_seen[s]
         merged[s, 4] += surfels[p, 4]
         share = surfels[p, 4] / merged[s, 4]
         merged[s, 0] += share * (x - merged[s, 0])

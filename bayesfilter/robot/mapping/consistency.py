@@ -30,7 +30,7 @@ EVERY, STRETCH = 3, 30
 # Counts of walls' points start from these, so that a few points alone prove nothing.
 FEW_WALLS, PRIOR_WALLS = 5, 25
 # Doors and furniture that move between visits cause fewer conflicts than this, and a fold more.
-MOST_CONFLICT = 0.35
+MOST_CONFLICT = 0.25
 
 Mask = NDArray[np.bool_]
 Verdicts = NDArray[np.int8]
@@ -66,10 +66,10 @@ class Consistency:
             shares.append((self._count(shared) + FEW_WALLS) / (self._count(walls) + FEW_WALLS))
         return np.asarray((shares[0][:-1] + shares[1][1:]) / 2)
 
-    def breaks(self) -> Array:
+    def breaks(self, things: NDArray[np.int64]) -> Array:
         """For each scan but the first, the share of walls that have just come or gone for good.
 
-        The largest group that one thing could account for is left out.
+        For each, the largest groups that so many `things` could account for are left out.
         """
         went = self._stood & _are_open(self._after)
         changed = went | (self._stands & _are_open(self._before))
@@ -79,8 +79,11 @@ class Consistency:
         counts = np.zeros(len(judged))
         for scan in np.flatnonzero(np.bincount(at) > 1):
             own = points[at == scan]
-            gaps = np.linalg.norm(own[:, None] - own, axis=2)
-            counts[scan] = len(own) - np.sum(gaps < ONE_THING, axis=0).max()
+            together = np.linalg.norm(own[:, None] - own, axis=2) < ONE_THING
+            left = np.ones(len(own), bool)
+            for _ in range(things[scan - 1]):
+                left &= ~together[together[:, left].sum(axis=1).argmax()]
+            counts[scan] = left.sum()
         return np.asarray(counts / (judged + PRIOR_WALLS))[1:]
 
     def conflicts(self) -> Array:

@@ -17,8 +17,9 @@ MOST_BLIND = 40
 # Limits on the measures of `Consistency`. Below POOR_AGREEMENT, any fault is put down to the laser.
 LEAST_AGREEMENT, POOR_AGREEMENT = 0.7, 0.93
 MOST_BREAK, LEAST_OVERLAP = 0.038, 0.45
-# Scans need not overlap if the wheels report this much motion between them.
-HOLE = 2 * NEW_VIEW
+# Two views are far apart if the wheels report over NEW_VIEW of motion between them, or if the robot
+# waits this many times as long as usual. Then several things may move between them, not just one.
+WAIT, SEVERAL = 5, 3
 
 
 class Watch:
@@ -61,10 +62,14 @@ def contradiction(views: list[View], scans: list[PosedScan], anchored: bool) -> 
     consistency = Consistency(scans)
     agreement = consistency.agreement()
     conflicts = consistency.conflicts()
-    bridged = [anchored or separation(a.wheels, b.wheels) > HOLE for a, b in pairwise(views)]
-    overlaps = np.where(bridged, 1.0, consistency.overlaps())
+    driven = np.array([separation(a.wheels, b.wheels) > NEW_VIEW for a, b in pairwise(views)], bool)
+    gaps = np.diff([view.update for view in views])
+    waited = gaps > WAIT * np.median([*gaps, 1])
+    changes = consistency.breaks(np.where(driven | waited, SEVERAL, 1))
+    # Views need not overlap if the wheels or an old map bridge them.
+    overlaps = np.where(driven | anchored, 1.0, consistency.overlaps())
     # How far each step is towards either limit.
-    breaks = np.maximum(consistency.breaks() / MOST_BREAK, (1 - overlaps) / (1 - LEAST_OVERLAP))
+    breaks = np.maximum(changes / MOST_BREAK, (1 - overlaps) / (1 - LEAST_OVERLAP))
     is_broken = breaks.max(initial=0.0) > 1
     is_folded = conflicts.max() > MOST_CONFLICT
     if agreement < (POOR_AGREEMENT if is_broken or is_folded else LEAST_AGREEMENT):

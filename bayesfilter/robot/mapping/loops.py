@@ -50,6 +50,8 @@ WIDEST = 25.0
 SAME_HEADING = 0.06
 # The most by which a closure may raise the graph's sum of squared Mahalanobis distances.
 MOST_STRAIN = 100.0
+# A closure that is found only once must lower the conflicts between scans by this much.
+LEAST_MENDED = 0.05
 # To check for a fold, beams are taken to start at the robot's base.
 FROM_THE_BASE = Laser(None, 0.0, 0.0)([])
 
@@ -104,6 +106,18 @@ class LoopCloser:
         self._optimized = len(self.tracked)
         return self.graph.optimize(tolerance=tolerance)
 
+    def close_last_loop(self) -> None:
+        """Close a loop at the run's very end, where it cannot be found twice.
+
+        Instead it must mend scans that contradict each other.
+        """
+        node = len(self.tracked) - 1
+        for stretch in (RECENT, SEARCH_EVERY, 1) if node > RECENT else ():
+            closure = self._search(node, stretch)
+            if closure and self._bend_to(closure, LEAST_MENDED):
+                self._link(closure)
+                self.loops += 1
+
     def _gaps(self, node: int) -> Array:
         """How far each keyframe of an earlier visit is from `node`."""
         earlier = self.graph.poses[: node - RECENT]
@@ -114,14 +128,7 @@ class LoopCloser:
         """Tie the newest keyframe to an earlier visit, if there was one."""
         gaps = self._gaps(node)
         if node % SEARCH_EVERY == 0:
-            paths = self._paths[: len(gaps)]
-            if self._unlinked(gaps, paths).any():
-                starts, ends, lengths = zip(*self._links, strict=True)
-                links = sparse.csr_matrix((lengths, (starts, ends)), shape=(node + 1, node + 1))
-                self._paths = dijkstra(links, directed=False, indices=[node])[0]
-            unlinked = self._unlinked(gaps, self._paths[: len(gaps)])
-            nearest = int(np.where(unlinked, gaps, np.inf).argmin())
-            closure = self._search(node, nearest) if unlinked[nearest] else None
+            closure = self._search(node, RECENT)
             if closure and self._is_confirmed(closure) and self._bend_to(closure):
                 self._link(closure)
                 self.loops += 1
@@ -133,8 +140,19 @@ class LoopCloser:
             costs = gaps[near] + 1 - np.cos(turns) + near / node
             self._follow(node, int(near[costs.argmin()]), surfels)
 
-    def _unlinked(self, gaps: Array, paths: Array) -> NDArray[np.bool_]:
-        """Which keyframes may be near, though only a long path leads to them."""
+    def _nearest_unlinked(self, node: int) -> int | None:
+        """The nearest keyframe that may be near, though only a long path leads to it."""
+        gaps = self._gaps(node)
+        if not self._unlinked(gaps).any():
+            return None
+        starts, ends, lengths = zip(*self._links, strict=True)
+        links = sparse.csr_matrix((lengths, (starts, ends)), shape=(node + 1, node + 1))
+        self._paths = dijkstra(links, directed=False, indices=[node])[0]
+        unlinked = np.flatnonzero(self._unlinked(gaps))
+        return int(unlinked[gaps[unlinked].argmin()]) if len(unlinked) else None
+
+    def _unlinked(self, gaps: Array) -> NDArray[np.bool_]:
+        paths = self._paths[: len(gaps)]
         reach = NEARBY + np.minimum(DRIFT * paths, WIDEST)
         return np.asarray((gaps < reach) & (paths > np.maximum(SHORT_PATH, 3 * gaps)))
 
@@ -164,9 +182,12 @@ class LoopCloser:
         onward = np.abs(self._travel - self._travel[closure.start])
         self._paths = np.minimum(self._paths, CLOSURE_PATH + onward)
 
-    def _search(self, node: int, earlier: int) -> Constraint | None:
-        """Where the last stretch of the path fits around an earlier keyframe, if in one place."""
-        recent = merge(np.concatenate(self.surfels[-RECENT:]), STRIDE)[0]
+    def _search(self, node: int, stretch: int) -> Constraint | None:
+        """Where the last `stretch` keyframes fit an earlier visit, if in one place."""
+        earlier = self._nearest_unlinked(node)
+        if earlier is None:
+            return None
+        recent = merge(np.concatenate(self.surfels[-stretch:]), STRIDE)[0]
         recent = placed(recent, relative(self.tracked[node], STILL))
         recent = recent[np.hypot(recent[:, 0], recent[:, 1]) < VIEW]
         path = self._paths[earlier]
@@ -203,18 +224,22 @@ class LoopCloser:
         self._candidate = None if confirmed else closure
         return confirmed
 
-    def _bend_to(self, closure: Constraint) -> bool:
-        """Bend the graph to meet a closure, unless that does harm. Returns whether it is met."""
+    def _bend_to(self, closure: Constraint, to_mend: float = -math.inf) -> bool:
+        """Bend the graph to meet a closure, unless that does harm. Returns whether it is met.
+
+        Somewhere the conflicts must fall by `to_mend`.
+        """
         graph = self.graph
         if _same_place(graph.pose(closure.end), self._implied(closure)):
             return True
         cost = robust_cost(self.optimize())
         poses = graph.poses.copy()
-        conflicts = self._conflicts(closure)
+        before = self._conflicts(closure)
         graph.constraints.append(closure)
         strain = robust_cost(self.optimize()) - cost
         graph.constraints.pop()
-        if strain > MOST_STRAIN or (self._conflicts(closure) - conflicts).max() > MOST_CONFLICT:
+        change = self._conflicts(closure) - before
+        if strain > MOST_STRAIN or change.max() > MOST_CONFLICT or -change.min() < to_mend:
             graph.poses[:] = poses
             return False
         return True

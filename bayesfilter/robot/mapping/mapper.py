@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.timing import GaplessOdometry
 from bayesfilter.robot.localization.update_gate import separation
+from bayesfilter.robot.mapping.drawing import draw
 from bayesfilter.robot.mapping.faults import Watch, contradiction
 from bayesfilter.robot.mapping.front_end import FrontEnd
 from bayesfilter.robot.mapping.loops import RECENT, LoopCloser
-from bayesfilter.robot.mapping.occupancy_grid import OccupancyGrid, PosedScan
+from bayesfilter.robot.mapping.occupancy_grid import PosedScan
 from bayesfilter.robot.mapping.pose_graph import WORLD
 from bayesfilter.robot.mapping.views import View
 from bayesfilter.robot.maps.occupancy import OccupancyMap
@@ -75,6 +76,7 @@ class Mapper:
 
     def optimize(self) -> None:
         """Bring all poses to their best fit. Call it after the last scan."""
+        self.closer.close_last_loop()
         self.closer.optimize(0.005)
 
     @property
@@ -99,7 +101,7 @@ class Mapper:
 
     def to_map(self, resolution: float = 0.05) -> OccupancyMap:
         """The map so far, drawn anew, with cells of `resolution` metres."""
-        return OccupancyGrid(resolution).innovate_all(self.posed_scans()).to_map()
+        return draw(self.posed_scans(), resolution)
 
     def fault(self) -> str | None:
         """Why the map cannot be trusted, if the scans show a reason."""

@@ -54,7 +54,7 @@ def anchor(mapper: Mapper, estimates: Sequence[Estimate]) -> None:
     for node in anchors.tolist():
         information = np.asarray(np.linalg.inv(on_old[node].cov), float)
         graph.anchor(node, on_old[node].pose, information, robust=True)
-    mapper.optimize()
+    graph.optimize(tolerance=0.005)
 
 
 def refreshed(old: OccupancyMap, scans: Iterable[PosedScan]) -> Refreshed:

@@ -43,7 +43,7 @@ def build_map(job: Job, scans: Iterator[LoggedScan]) -> str:
     outputs = {"--out": job.out, "the map's image": job.out.with_suffix(".png"), **others}
     inputs = [file for log in job.logs for file in files_of(log)]
     check_outputs(outputs, [*inputs, job.old, image_of(job.old)] if job.old else inputs)
-    grid = OccupancyGrid(job.resolution)
+    OccupancyGrid(job.resolution)  # This refuses a bad resolution before the log is read.
     with ExitStack() as stack:
         write_map = stack.enter_context(writing_map(job.out))
         scratch = {path: stack.enter_context(replacing(path)) for path in others.values()}
@@ -58,7 +58,7 @@ def build_map(job: Job, scans: Iterator[LoggedScan]) -> str:
         if fault := mapper.fault():
             raise BadFile(f"{job.logs[0]} cannot be mapped: {fault}")
         changes = refreshed(old, mapper.posed_scans()) if job.old else None
-        floor = changes.floor if changes else grid.innovate_all(mapper.posed_scans()).to_map()
+        floor = changes.floor if changes else mapper.to_map(job.resolution)
         if job.poses:
             lines = map(tum_line, path.stamps.tolist(), path.poses.tolist())
             with blaming(job.poses):
