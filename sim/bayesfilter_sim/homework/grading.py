@@ -2,10 +2,11 @@
 
 import multiprocessing
 import os
+import sys
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bayesfilter import BadFile
 from bayesfilter_sim.config.plugins import PluginError, in_words
@@ -40,7 +41,8 @@ class Grader:
         run_scenario(scenario)  # Compiles now, so that no solution's time is spent on that.
 
     def grade(self, solution: Path) -> Grade:
-        context = multiprocessing.get_context("spawn")
+        # A new interpreter takes a second to load the simulator, but only Linux forks safely.
+        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         receiver, sender = context.Pipe(duplex=False)
         process = context.Process(target=self._send_grade, args=(solution.resolve(), sender))
         process.start()
