@@ -52,7 +52,9 @@ def animate(
     figure = Figure((6.4, 3.0 if flat else 4.2), dpi=90)
 
     def draw(still: _Still) -> Axes:
-        figure.clear()
+        # `figure.clear` would first rebuild the ticks of each, which is a fifth of a frame's time.
+        for old in figure.axes:
+            figure.delaxes(old)
         # Fixed margins, since an automatic layout would make the picture jitter.
         ax = figure.add_axes((0.11, 0.17 if flat else 0.12, 0.84, 0.72 if flat else 0.79))
         _draw(still, ax, world)
@@ -85,7 +87,8 @@ def _draw(still: _Still, ax: Axes, world: Any) -> None:
         ax.axvline(still.truth[0], color=INK, linestyle="--", linewidth=1, label="truth")
     elif still.truth is not None:
         ax.plot(*still.truth[:2], "x", color=INK, label="truth", zorder=5)
-    ax.set_title(f"{still.title}   {ax.get_title('left')}", loc="left", size=10)
+    # Without `y`, matplotlib lays out the ticks once more to place the title.
+    ax.set_title(f"{still.title}   {ax.get_title('left')}", loc="left", size=10, y=1.0)
     if ax.get_legend_handles_labels()[0]:
         ax.legend(loc="lower right", bbox_to_anchor=(1, 0.99), ncols=4, frameon=False, fontsize=8)
 
