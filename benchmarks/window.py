@@ -8,17 +8,20 @@ run back to back, each told that 1/60 s has passed, so the rate is the most that
 keep up. A frame counts only once its step is on the screen.
 
 Start-up is the wall time from launching ``bayesfilter watch`` to its first picture and to its first
-simulation step, best of three, and then once with an empty numba cache.
+simulation step, best of three, and then once with an empty numba cache. `first_step.py` does that
+for every bundled scenario.
 """
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from first_step import watched
+
+# isort: split
 import numpy as np
 
 from bayesfilter_sim.viewer import launch
@@ -28,21 +31,6 @@ from bayesfilter_sim.viewer.playback.sources import ScenarioSource
 from bayesfilter_sim.viewer.window import Window
 
 CSAIL = Path(__file__).resolve().parents[2] / "shared/data/laser/csail/map.yaml"
-# The command itself, noting the time of every picture.
-STARTER = """
-import atexit, time
-from bayesfilter_sim.cli import run
-from bayesfilter_sim.viewer.window import Window
-
-pictures, draw = [], Window.draw
-def noting(window, *arguments):
-    draw(window, *arguments)
-    snapshot = window.player.snapshot
-    pictures.append([time.time(), snapshot.frame.step if snapshot else -1])
-Window.draw = noting
-atexit.register(lambda: print(pictures))
-run()
-"""
 
 
 def frame_seconds(path: Path, speed: float, frames: int, follow: bool = False) -> np.ndarray:
@@ -62,11 +50,8 @@ def frame_seconds(path: Path, speed: float, frames: int, follow: bool = False) -
 
 def start_up(path: Path, **variables: str) -> tuple[float, float, float]:
     """Seconds to the first picture and to the first step, and the longest wait for a picture."""
-    command = [sys.executable, "-c", STARTER, "watch", str(path), "--frames", "3", "--speed", "99"]
-    start = time.time()
-    done = subprocess.run(command, env=os.environ | variables, stdout=subprocess.PIPE, check=True)
-    times, steps = np.array(json.loads(done.stdout)).T
-    return times[0] - start, times[steps >= 1][0] - start, np.diff(times).max()
+    times, _, steps, _ = watched(path, 3, **variables)
+    return times[0], times[steps >= 1][0], np.diff(times).max()
 
 
 def rows(path: Path):
