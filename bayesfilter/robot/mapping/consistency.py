@@ -8,8 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
-from scipy.spatial import KDTree
 
 from bayesfilter._kernels.mapping.sightings import CONFIRMED, REFUTED, judge, outline
 from bayesfilter.protocols import Array
@@ -89,9 +87,9 @@ class Consistency:
     def conflicts(self) -> Array:
         """For each scan, the share of the walls seen about then that other visits saw through."""
         witnesses = np.full((OTHERS, len(self._numbers)), -1)
-        tree = KDTree(self._lasers)
+        x, y = self._lasers.T.copy()
         for scan in self._numbers[::EVERY]:
-            near = np.array(tree.query_ball_point(self._lasers[scan], NEARBY, return_sorted=True))
+            near = np.flatnonzero((x - x[scan]) ** 2 + (y - y[scan]) ** 2 < NEARBY**2)
             others = near[abs(near - scan) > ONE_VISIT]
             others = others[:: len(others) // OTHERS + 1]
             witnesses[: len(others), scan] = others
@@ -99,10 +97,8 @@ class Consistency:
         walls = _are_walls(np.concatenate([self._before, self._after]))
         judged = walls & _are_judged(verdicts)
         refuted = judged & (verdicts.sum(axis=0) < 0)
-        wrong, total = (
-            ndimage.convolve1d(self._count(each), np.ones(STRETCH), mode="constant")
-            for each in (refuted, judged)
-        )
+        wrong = _over_stretches(self._count(refuted))
+        total = _over_stretches(self._count(judged))
         return np.asarray(wrong / (total + FEW_WALLS * STRETCH))
 
     def _judge(self, witnesses: NDArray[np.int64]) -> Verdicts:
@@ -112,6 +108,11 @@ class Consistency:
     def _count(self, points: Mask) -> Array:
         """How many of some points each scan has."""
         return np.bincount(self._owners[points], minlength=len(self._numbers)).astype(float)
+
+
+def _over_stretches(counts: Array) -> Array:
+    """The sum of the counts around each scan."""
+    return np.convolve(counts, np.ones(STRETCH))[STRETCH // 2 :][: len(counts)]
 
 
 def _are_walls(verdicts: Verdicts) -> Mask:

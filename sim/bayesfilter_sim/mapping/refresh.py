@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesfilter.errors import BadFile
-from bayesfilter.robot import Localizer, LoggedScan, Status
-from bayesfilter.robot.mapping.refresh import Refreshed
+from bayesfilter.robot import Localizer, LoggedScan, Mapper, Status, read_map
+from bayesfilter.robot.mapping.refresh import Refreshed, anchor, refreshed
+from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.localizing.run import Job, follow
 from bayesfilter_sim.localizing.statistics import ReplayStatistics
-from bayesfilter_sim.replay import Step
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,46 +20,60 @@ if TYPE_CHECKING:
 MARGIN = 3.0
 
 
-def localized_steps(
-    log: Path, map_file: Path, localizer: Localizer, scans: Iterator[LoggedScan]
-) -> list[Step]:
-    """Each scan with its smoothed estimate on the old map."""
-    job = Job(log, map_file, None, {}, smooth=True)
-    stats = ReplayStatistics(keep_path=False)
-    (steps,) = follow(job, scans, localizer.floor, localizer, stats)
-    if not stats.counts[Status.LOCALIZED]:
-        raise BadFile(
-            f"{log} never shows for certain where the robot is on {map_file}, so the changes could"
-            " be drawn in the wrong place. Give its first pose with --initial, or record more"
+class Refresh:
+    """A log, localized and smoothed on an old map."""
+
+    changes: Refreshed
+    """Set by `anchor`."""
+
+    def __init__(
+        self, log: Path, scans: Iterator[LoggedScan], map_file: Path, initial: Pose | None
+    ) -> None:
+        self._old = read_map(map_file)
+        job = Job(log, map_file, None, {}, smooth=True)
+        stats = ReplayStatistics(keep_path=False)
+        (self._steps,) = follow(job, scans, self._old, Localizer(self._old, initial), stats)
+        if not stats.counts[Status.LOCALIZED]:
+            raise BadFile(
+                f"{log} never shows for certain where the robot is on {map_file}, so the changes"
+                " could be drawn in the wrong place. Give its first pose with --initial, or record"
+                " more"
+            )
+        self.scans = (step.scan for step in self._steps)
+
+    def anchor(self, mapper: Mapper) -> None:
+        """Move a mapper that has taken `scans` on to the old map, and find the changes."""
+        anchor(mapper, [step.estimate for step in self._steps])
+        self.changes = refreshed(self._old, mapper.posed_scans())
+
+    def describe(self) -> str:
+        """A line of the summary."""
+        floor, *kinds = self.changes
+        appeared, gone, added = (np.count_nonzero(cells) * floor.resolution**2 for cells in kinds)
+        return (
+            f"change {appeared:.2f} m2 of new walls, {gone:.2f} m2 gone,"
+            f" {added:.1f} m2 newly mapped"
         )
-    return steps
 
+    def draw(self, ax: "Axes") -> None:
+        """Colour the changes on a drawn map, and show only them and what else is plotted."""
+        from bayesfilter.plot.style import PALETTE
 
-def describe(changes: Refreshed) -> str:
-    """A line of the summary."""
-    floor, *kinds = changes
-    appeared, gone, added = (np.count_nonzero(cells) * floor.resolution**2 for cells in kinds)
-    return f"change {appeared:.2f} m2 of new walls, {gone:.2f} m2 gone, {added:.1f} m2 newly mapped"
-
-
-def draw_changes(ax: "Axes", changes: Refreshed) -> None:
-    """Colour the changes on a drawn map, and show only them and what else is plotted."""
-    from bayesfilter.plot.style import PALETTE
-
-    _, red, green, *_ = PALETTE
-    floor = changes.floor
-    kinds = [
-        ("newly mapped", changes.added & floor.free, "#c5e5f7"),
-        ("new wall", changes.appeared, red),
-        ("wall gone", changes.gone, green),
-    ]
-    points = [np.asarray(line.get_xydata()) for line in ax.lines]
-    points += [np.column_stack(floor.to_world(*np.nonzero(cells))) for _, cells, _ in kinds]
-    low = np.concatenate(points).min(axis=0) - MARGIN
-    high = np.concatenate(points).max(axis=0) + MARGIN
-    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
-    # A cell's side in points, if the view filled the figure. So squares overlap, and leave no gaps.
-    side = 72 * floor.resolution * min(ax.figure.bbox.size / (ax.figure.dpi * (high - low)))
-    for (label, _, colour), cells in zip(kinds, points[-3:], strict=True):
-        ax.plot(*cells.T, "s", color=colour, ms=side + 0.5, mew=0, rasterized=True, zorder=1)
-        ax.plot([], [], "s", color=colour, mew=0, label=label)
+        _, red, green, *_ = PALETTE
+        changes = self.changes
+        floor = changes.floor
+        kinds = [
+            ("newly mapped", changes.added & floor.free, "#c5e5f7"),
+            ("new wall", changes.appeared, red),
+            ("wall gone", changes.gone, green),
+        ]
+        points = [np.asarray(line.get_xydata()) for line in ax.lines]
+        points += [np.column_stack(floor.to_world(*np.nonzero(cells))) for _, cells, _ in kinds]
+        low = np.concatenate(points).min(axis=0) - MARGIN
+        high = np.concatenate(points).max(axis=0) + MARGIN
+        ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+        # A cell's side in points if the view filled the figure, so that squares leave no gaps.
+        side = 72 * floor.resolution * min(ax.figure.bbox.size / (ax.figure.dpi * (high - low)))
+        for (label, _, colour), cells in zip(kinds, points[-3:], strict=True):
+            ax.plot(*cells.T, "s", color=colour, ms=side + 0.5, mew=0, rasterized=True, zorder=1)
+            ax.plot([], [], "s", color=colour, mew=0, label=label)

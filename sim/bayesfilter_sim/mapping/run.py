@@ -4,20 +4,21 @@ import io
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from bayesfilter.errors import BadFile
 from bayesfilter.output import blaming, replacing
-from bayesfilter.robot import Localizer, LoggedScan, Mapper, OccupancyGrid, OccupancyMap, Trajectory
+from bayesfilter.robot import LoggedScan, Mapper, OccupancyGrid, OccupancyMap, Trajectory
 from bayesfilter.robot.logs.tum import tum_line
-from bayesfilter.robot.mapping.refresh import Refreshed, anchor, refreshed
-from bayesfilter.robot.maps.files import image_of, read_map, writing_map
+from bayesfilter.robot.maps.files import image_of, writing_map
 from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.localizing.outputs import check_outputs, files_of
-from bayesfilter_sim.mapping.refresh import describe, draw_changes, localized_steps
 from bayesfilter_sim.replay import is_stamped, lasers_on, readings_of
+
+if TYPE_CHECKING:
+    from bayesfilter_sim.mapping.refresh import Refresh
 
 
 class Job(NamedTuple):
@@ -47,24 +48,26 @@ def build_map(job: Job, scans: Iterator[LoggedScan]) -> str:
     with ExitStack() as stack:
         write_map = stack.enter_context(writing_map(job.out))
         scratch = {path: stack.enter_context(replacing(path)) for path in others.values()}
+        refresh = None
         if job.old:
-            old = read_map(job.old)
-            steps = localized_steps(job.logs[0], job.old, Localizer(old, job.initial), scans)
-            scans = (step.scan for step in steps)
+            # Only this needs the localizer, which is slow to import.
+            from bayesfilter_sim.mapping.refresh import Refresh
+
+            refresh = Refresh(job.logs[0], scans, job.old, job.initial)
+            scans = refresh.scans
         mapper, path = follow(scans, is_stamped(job.logs[0]))
-        if job.old:
-            anchor(mapper, [step.estimate for step in steps])
+        if refresh:
+            refresh.anchor(mapper)
             path = path._replace(poses=mapper.poses)
         if fault := mapper.fault():
             raise BadFile(f"{job.logs[0]} cannot be mapped: {fault}")
-        changes = refreshed(old, mapper.posed_scans()) if job.old else None
-        floor = changes.floor if changes else mapper.to_map(job.resolution)
+        floor = refresh.changes.floor if refresh else mapper.to_map(job.resolution)
         if job.poses:
             lines = map(tum_line, path.stamps.tolist(), path.poses.tolist())
             with blaming(job.poses):
                 scratch[job.poses].write_text("".join(lines), encoding="utf-8", newline="\n")
         if job.plot:
-            picture = _picture(job.logs[0].name, floor, path, job.plot.suffix[1:], changes)
+            picture = _picture(job.logs[0].name, floor, path, job.plot.suffix[1:], refresh)
             with blaming(job.plot):
                 scratch[job.plot].write_bytes(picture)
         write_map(floor)
@@ -73,7 +76,7 @@ def build_map(job: Job, scans: Iterator[LoggedScan]) -> str:
         f"scans  {len(path.stamps):,}, with {len(mapper.closer.tracked):,} keyframes\n"
         f"loops  {mapper.closer.loops:,} closed\n"
         f"map    {width:.1f} x {height:.1f} m, in {job.out}"
-    ) + (f"\n{describe(changes)}" if changes else "")
+    ) + (f"\n{refresh.describe()}" if refresh else "")
 
 
 def follow(scans: Iterator[LoggedScan], stamped: bool) -> tuple[Mapper, Trajectory]:
@@ -88,7 +91,7 @@ def follow(scans: Iterator[LoggedScan], stamped: bool) -> tuple[Mapper, Trajecto
 
 
 def _picture(
-    title: str, floor: OccupancyMap, path: Trajectory, kind: str, changes: Refreshed | None
+    title: str, floor: OccupancyMap, path: Trajectory, kind: str, refresh: "Refresh | None"
 ) -> bytes:
     from matplotlib.figure import Figure
 
@@ -105,8 +108,8 @@ def _picture(
         ax.plot(*path.poses[:, :2].T, color=PALETTE[0], linewidth=0.7, label="path")
         ax.plot(*path.poses[0, :2], "o", color="black", mfc="white", ms=7, label="start")
         ax.plot(*path.poses[-1, :2], "s", color="black", ms=6, label="end")
-        if changes:
-            draw_changes(ax, changes)
+        if refresh:
+            refresh.draw(ax)
         ax.set_title(shortened(title, 80))
         figure.legend(loc="outside lower center", ncols=6, frameon=False)
         figure.savefig(picture, format=kind)
