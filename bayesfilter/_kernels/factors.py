@@ -2,7 +2,7 @@
 
 import math
 
-from bayesfilter._kernels.compiling import REORDER, kernel
+from bayesfilter._kernels.compiling import REORDER, helper, kernel
 from bayesfilter.protocols import Array
 
 # How far a correlation matrix may be from symmetric and positive semidefinite through rounding.
@@ -25,7 +25,7 @@ def cholesky(cov: Array, lower: Array) -> bool:
     return True
 
 
-@kernel()
+@helper(fastmath=False)
 def triangulate(root: Array) -> None:
     """Make root (k, r) lower triangular in place by Givens rotations, keeping root root'."""
     rows, columns = root.shape

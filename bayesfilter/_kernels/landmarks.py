@@ -7,7 +7,7 @@ from bayesfilter._kernels.compiling import kernel
 from bayesfilter.protocols import Array
 
 
-@kernel()
+@kernel(_nrt=False)
 def ranges_and_bearings(
     states: Array, points: Array, mount: Array, per_point: int, means: Array
 ) -> None:
@@ -24,7 +24,7 @@ def ranges_and_bearings(
                 means[i, 2 * j + 1] = wrap(math.atan2(dy, dx) - states[i, 2] - mount[2])
 
 
-@kernel()
+@kernel(_nrt=False)
 def range_bearing_jacobian(
     state: Array, points: Array, mount: Array, per_point: int, result: Array
 ) -> None:

@@ -103,11 +103,17 @@ def add_noise(means: Array, root: Array, seed: float, work: Array, drawn: Array)
                 drawn[state, i] = means[state, i] + noise[s]
 
 
-@kernel(fastmath=REORDER)
+@kernel(_nrt=False, fastmath=REORDER)
 def fill_log_normal(
-    value: Array, means: Array, root: Array, circular: NDArray[np.bool_], result: Array
+    value: Array,
+    means: Array,
+    root: Array,
+    circular: NDArray[np.bool_],
+    seen: NDArray[np.int64],
+    white: Array,
+    result: Array,
 ) -> bool:
-    seen = np.empty(len(value), np.int64)
+    """False if the noise is singular. `seen` (k,) and `white` (k, BLOCK) are scratch space."""
     size = 0
     for i in range(len(value)):
         if not math.isnan(value[i]):
@@ -126,7 +132,6 @@ def fill_log_normal(
         constant -= math.log(abs(root[i, i]))
 
     # Solve L w = value - mean by forward substitution; the density is constant - w'w / 2.
-    white = np.empty((size, BLOCK))
     for start in range(0, len(means), BLOCK):
         block = means[start : start + BLOCK]
         total = result[start : start + BLOCK]

@@ -9,7 +9,7 @@ from bayesfilter._kernels.compiling import REORDER, kernel
 from bayesfilter.protocols import Array
 
 
-@kernel()
+@kernel(_nrt=False)
 def add_and_shift(values: Array, addends: Array) -> float:
     """values += addends - top, where top is the largest sum. Returns top."""
     top = -math.inf
@@ -21,7 +21,7 @@ def add_and_shift(values: Array, addends: Array) -> float:
     return top
 
 
-@kernel(fastmath=REORDER)
+@kernel(_nrt=False, fastmath=REORDER)
 def total(values: Array) -> float:
     """The sum of a vector, without the microseconds of overhead in `np.sum`."""
     result = 0.0
@@ -63,7 +63,7 @@ def bin_keys(states: Array, bins: Array) -> NDArray[np.uint64]:
     return keys
 
 
-@kernel()
+@kernel(_nrt=False)
 def is_impoverished(states: Array) -> bool:
     """Whether resampling has left a component with fewer values than a tenth of the states.
 

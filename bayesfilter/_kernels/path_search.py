@@ -1,6 +1,7 @@
 """A* over a grid of costs."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,7 +79,7 @@ def _search(costs: Costs, goal: int, heap: Heap, spent: Costs, parent: Cells) ->
         row, column = divmod(cell, columns)
         for k in range(9):
             r, c = row + k // 3 - 1, column + k % 3 - 1
-            other = np.int32(r * columns + c)
+            other: Any = np.int32(r * columns + c)  # as in `queue`, for one `_sift`
             diagonal = k % 2 == 0
             if r < 0 or r >= rows or c < 0 or c >= columns or places[other] == SETTLED:
                 continue
@@ -86,7 +87,7 @@ def _search(costs: Costs, goal: int, heap: Heap, spent: Costs, parent: Cells) ->
             if cost == 0 or (diagonal and costs[r, column] * costs[row, c] == 0):
                 continue
             total = spent[cell] + cost * (DIAGONAL if diagonal else 1.0)
-            place = np.int64(places[other])
+            place = variable(places[other])
             if place == UNSEEN or total < spent[other]:
                 spent[other] = total
                 parent[other] = cell

@@ -15,7 +15,7 @@ LEAST_OF_SIZE = 1e-12
 LEAST_OF_SPREAD = 1e-10
 
 
-@kernel()
+@kernel(_nrt=False)
 def stencil(
     state: Array, value: Array, root: Array, long: bool, points: Array, spans: Array
 ) -> None:

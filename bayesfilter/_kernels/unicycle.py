@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from bayesfilter._kernels.angles import wrap
-from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.compiling import helper, kernel
 from bayesfilter._kernels.factors import triangulate
 from bayesfilter.protocols import Array
 
 
-@kernel()
+@helper(fastmath=False)
 def _chord(speed: float, turn_rate: float, time: float) -> tuple[float, float]:
     half = 0.5 * turn_rate * time
     length = speed * time * (math.sin(half) / half if half != 0.0 else 1.0)
@@ -44,7 +44,7 @@ def pack_arc(speed: float, rate: float, dt: float, ahead: float, slip: float, tu
     return packed
 
 
-@kernel()
+@kernel(_nrt=False)
 def drive(poses: Array, steps: Array) -> Array:
     """Move `poses` in place, by one step for all or by a step each."""
     for i in range(len(poses)):

@@ -75,10 +75,12 @@ def log_normal(value: Array, means: Array, root: Array, angles: tuple[int, ...])
     circular = np.zeros(len(value), dtype=np.bool_)
     for axis in angles:
         circular[axis] = True
+    seen = np.empty(len(value), np.int64)
+    white = np.empty((len(value), BLOCK))
     result = np.empty(len(means))
     # Copies and one layout, so that the kernel is compiled for one set of types.
     if not fill_log_normal(
-        value.copy(), np.ascontiguousarray(means), root.copy(), circular, result
+        value.copy(), np.ascontiguousarray(means), root.copy(), circular, seen, white, result
     ):
         raise ValueError(
             "reading has a singular noise covariance, so it has no density to weigh cells or"

@@ -60,7 +60,7 @@ def _extremes_in_numpy(values: Values, ignored: float, out: Values) -> tuple[flo
 extremes = _extremes_in_numpy if numba.config.DISABLE_JIT else _extremes_in_vectors
 
 
-@kernel(_nrt=False)
+@subroutine
 def total_of(values: Values, start: int, stop: int) -> float:
     """The sum of values[start:stop]."""
     total = 0.0
@@ -77,7 +77,7 @@ def total_of(values: Values, start: int, stop: int) -> float:
     return total
 
 
-@kernel(_nrt=False)
+@subroutine
 def rescale(values: Values, total: float) -> float:
     """Divide by the total in place, and return the least entry above zero."""
     if total == 0:

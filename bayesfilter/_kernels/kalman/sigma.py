@@ -21,7 +21,7 @@ from bayesfilter.protocols import Array
 IMAGE_ROUNDING = 2.0**-50
 
 
-@kernel()
+@kernel(_nrt=False)
 def sigma_points(state: Array, points: Array) -> tuple[float, bool]:
     """Fill points (2n + 1, n), and return c and whether an angle is too wide for sigma points.
 
@@ -46,7 +46,7 @@ def sigma_points(state: Array, points: Array) -> tuple[float, bool]:
     return scale, wide
 
 
-@kernel()
+@kernel(_nrt=False)
 def moments(
     images: Array, scale: float, root: Array, circular: Array, slopes: Array, noise: Array
 ) -> None:
@@ -72,7 +72,7 @@ def moments(
         noise[j, sources + n] = math.sqrt(2.0 - scale * scale / n) * shift
 
 
-@kernel()
+@kernel(_nrt=False)
 def discount_repeats(
     z: Array, expected: Array, circular: Array, slopes: Array, noise: Array
 ) -> None:

@@ -23,7 +23,7 @@ FRAME_RATE = 60
 # Seconds that drawing waits for a step, so that a quick step shows without a frame's delay.
 STEP_WAIT = 0.005
 # The same while loading or compiling: longer, so that drawing leaves the GIL to that work.
-BUSY_WAIT = 0.08
+BUSY_WAIT = 0.2
 # Up to this step a video's charts are recomputed for every frame, at a cost that grows with it.
 EXACT_STEPS = 5000
 
