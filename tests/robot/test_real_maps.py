@@ -4,6 +4,7 @@ import pytest
 from bayesfilter.robot import Localizer, Status, read_log
 from bayesfilter.robot.mapping.consistency import Consistency
 from bayesfilter.robot.poses import relative
+from bayesfilter_sim.mapping.refresh import Refresh
 from bayesfilter_sim.mapping.run import follow
 from bayesfilter_sim.replay import lasers_on, replay
 
@@ -49,3 +50,22 @@ def test_a_bag_is_localized_on_its_own_map(data, bag):
     off = np.array([each.pose for each in estimates]) - path.poses
     assert localized.mean() > 0.6
     assert np.hypot(off[:, 0], off[:, 1])[localized].max() < 0.3
+
+
+def changes_in(folder, bag, old):
+    refresh = Refresh(folder / bag, read_log(folder / bag), folder / old, None)
+    mapper, _ = follow(refresh.scans, stamped=True)
+    refresh.anchor(mapper)
+    assert mapper.fault() is None
+    return refresh.changes
+
+
+def test_a_partition_that_is_gone_is_taken_off_the_map(data):
+    changes = changes_in(data / "bags/pioneer_ros1", "trace0.bag", "lgfloor.yaml")
+    x, y = changes.floor.to_world(*np.nonzero(changes.gone))
+    assert np.count_nonzero(np.hypot(x - 20, y - 18.4) < 1) > 40
+
+
+def test_a_simulated_run_with_a_late_laser_changes_nothing_on_its_map(data):
+    changes = changes_in(data / "bags/stage_ros1", "simpath2.bag", "meeting.yaml")
+    assert np.count_nonzero(changes.appeared | changes.gone) < 20

@@ -57,8 +57,11 @@ class Watch:
         return None
 
 
-def contradiction(views: list[View], scans: list[PosedScan], anchored: bool) -> str | None:
-    """How one laser's views, posed as `scans`, cannot all be true of one floor."""
+def contradiction(views: list[View], scans: list[PosedScan], anchors: set[int]) -> str | None:
+    """How one laser's views, posed as `scans`, cannot all be true of one floor.
+
+    An old map holds the nodes in `anchors`, and vouches for the steps between them.
+    """
     consistency = Consistency(scans)
     agreement = consistency.agreement()
     conflicts = consistency.conflicts()
@@ -66,10 +69,10 @@ def contradiction(views: list[View], scans: list[PosedScan], anchored: bool) -> 
     gaps = np.diff([view.update for view in views])
     waited = gaps > WAIT * np.median([*gaps, 1])
     changes = consistency.breaks(np.where(driven | waited, SEVERAL, 1))
-    # Views need not overlap if the wheels or an old map bridge them.
-    overlaps = np.where(driven | anchored, 1.0, consistency.overlaps())
+    overlaps = np.where(driven, 1.0, consistency.overlaps())
     # How far each step is towards either limit.
     breaks = np.maximum(changes / MOST_BREAK, (1 - overlaps) / (1 - LEAST_OVERLAP))
+    breaks *= [not {a.node, b.node} <= anchors for a, b in pairwise(views)]
     is_broken = breaks.max(initial=0.0) > 1
     is_folded = conflicts.max() > MOST_CONFLICT
     if agreement < (POOR_AGREEMENT if is_broken or is_folded else LEAST_AGREEMENT):

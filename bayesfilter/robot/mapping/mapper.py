@@ -107,15 +107,15 @@ class Mapper:
         """Why the map cannot be trusted, if the scans show a reason."""
         if not self._views:
             return "no scan has a beam that hit anything"
-        anchored = any(each.start == WORLD for each in self.closer.graph.constraints)
-        fault = self._watch.fault(self._front, anchored)
+        anchors = {each.end for each in self.closer.graph.constraints if each.start == WORLD}
+        fault = self._watch.fault(self._front, bool(anchors))
         scans = self.posed_scans()
         names = [view.scan.laser.name for view in self._views]
         # Each laser is checked alone, since a high one sees over what a low one hits.
         for name in dict.fromkeys(names):
             own = [k for k, each in enumerate(names) if each == name]
             views = [self._views[k] for k in own]
-            fault = fault or contradiction(views, [scans[k] for k in own], anchored)
+            fault = fault or contradiction(views, [scans[k] for k in own], anchors)
         return fault
 
     def _keyframe_poses(self) -> list[Pose]:

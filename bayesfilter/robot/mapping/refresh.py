@@ -43,9 +43,15 @@ def anchor(mapper: Mapper, estimates: Sequence[Estimate]) -> None:
     if not len(anchors):
         raise ValueError("the robot is never localized on the old map")
     own = [graph.pose(node) for node in range(len(on_old))]
+    # An estimate is for its update's odometry, which may be from another instant than the scan.
+    at_updates = mapper.poses[mapper.keyframes].tolist()
+    targets = [
+        compose(estimate.pose, relative(tuple(at_update), at_scan))
+        for estimate, at_update, at_scan in zip(on_old, at_updates, own, strict=True)
+    ]
     nearest = anchors[np.searchsorted((anchors[:-1] + anchors[1:]) / 2, np.arange(len(own)))]
     for node, base in enumerate(nearest.tolist()):
-        graph.poses[node] = compose(on_old[base].pose, relative(own[base], own[node]))
+        graph.poses[node] = compose(targets[base], relative(own[base], own[node]))
     # Where the old map holds both ends of a step, it overrules a step that is far off.
     graph.constraints = [
         each._replace(robust=True) if held[each.start] and held[each.end] else each
@@ -53,7 +59,7 @@ def anchor(mapper: Mapper, estimates: Sequence[Estimate]) -> None:
     ]
     for node in anchors.tolist():
         information = np.asarray(np.linalg.inv(on_old[node].cov), float)
-        graph.anchor(node, on_old[node].pose, information, robust=True)
+        graph.anchor(node, targets[node], information, robust=True)
     graph.optimize(tolerance=0.005)
 
 
