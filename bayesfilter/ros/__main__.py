@@ -1,11 +1,13 @@
 """``python -m bayesfilter.ros --ros-args ...`` runs the node."""
 
+import gc
 import logging
 import os
 import signal
 import sys
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any
 
 log = logging.getLogger("bayesfilter.ros")
@@ -36,6 +38,20 @@ class _ToRos(logging.Handler):
                 self.logger.warning(self.format(record))
             else:
                 self.logger.error(self.format(record))
+
+
+def _shorten_collections(is_over: Callable[[], bool]) -> None:
+    """Until `is_over`, exempt what survives a full garbage collection from later ones.
+
+    A collection stops all threads, the heartbeat's too, and compiling leaves it millions of
+    objects to visit.
+    """
+
+    def freeze(phase: str, details: dict[str, int]) -> None:
+        if phase == "stop" and details["generation"] == 2 and not is_over():
+            gc.freeze()
+
+    gc.callbacks.append(freeze)
 
 
 def main() -> None:
@@ -70,6 +86,7 @@ def main() -> None:
     log.setLevel(logging.INFO)
     node = Amcl()
     handler.logger = node.get_logger()
+    _shorten_collections(lambda: node.core.has_localizer)
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     if node.core.settings.autostart_node:

@@ -124,7 +124,7 @@ class Core:
 
     def on_map(self, message: Any) -> None:
         """Take a nav_msgs/OccupancyGrid. The old map serves until this one is prepared."""
-        has_map = self._map_is_due or (self._received_map and self._estimator.localizer)
+        has_map = self._map_is_due or (self._received_map and self.has_localizer)
         if self.settings.first_map_only and has_map:
             return
         try:
@@ -191,7 +191,7 @@ class Core:
     def health(self) -> Health:
         """How far to trust the transform now, and why."""
         report = self._estimator.report
-        if self._estimator.localizer is None:
+        if not self.has_localizer:
             if self._map_is_due:
                 return Health(
                     Status.LOST, "preparing the map, and compiling if this is a first run"
@@ -202,6 +202,11 @@ class Core:
                 return Health(Status.LOST, "searching the map")
             return Health(Status.LOST, f"waiting for {self.settings.scan_topic} and its odometry")
         return Health(report.estimate.status, str(report.estimate.status), report)
+
+    @property
+    def has_localizer(self) -> bool:
+        """Whether a map has been prepared, and so the kernels compiled."""
+        return self._estimator.localizer is not None
 
     @property
     def _map_is_due(self) -> bool:
