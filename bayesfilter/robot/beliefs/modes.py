@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayesfilter._math.angles import weighted_cov, weighted_mean
+from bayesfilter._math.angles import wrap
 from bayesfilter.protocols import Array
 
 Indices = NDArray[np.intp]
@@ -50,17 +50,16 @@ def find_modes(
     """
     if not weights.any():
         return []
-    angles = (2,) if states.shape[1] == 3 else ()
-    loops = ((0, period / 2, period),) if period else ()
-    bins = _Bins(states, cell, period)
+    periods = np.array([period, 0.0, math.tau][: states.shape[1]])
+    bins = _Bins(states, cell, periods)
     unclaimed = np.bincount(bins.of_states, weights).astype(np.float64)
     least = lowest * unclaimed.max()
 
     def moments(members: Indices) -> Mode:
+        """The mode of the states in these bins, of which the first is its peak."""
         own = np.flatnonzero(bins.mask(members)[bins.of_states])
-        weight = float(weights[own].sum())
-        sample = states[own], weights[own] / weight, angles, loops
-        return Mode(weighted_mean(*sample), weighted_cov(*sample), weight)
+        centre = bins.centre_of(members[0])
+        return _moments(states.T.take(own, axis=1), weights[own], centre, periods)
 
     modes: list[Mode] = []
     while len(modes) < most and unclaimed.max() >= least:
@@ -80,15 +79,29 @@ def find_modes(
     return sorted(modes, key=lambda mode: -mode.weight)
 
 
+def _moments(components: Array, weights: Array, centre: Array, periods: Array) -> Mode:
+    """The mode of states (n, N). Those that wrap are measured the short way from `centre`."""
+    weight = float(weights.sum())
+    offsets = components - centre[:, None]
+    for axis in np.flatnonzero(periods):
+        offsets[axis] = wrap(offsets[axis], periods[axis])
+    shift = offsets @ weights / weight
+    offsets -= shift[:, None]
+    mean = centre + shift
+    if periods[0]:
+        mean[0] %= periods[0]
+    mean[2:] = wrap(mean[2:])
+    return Mode(mean, (offsets * weights) @ offsets.T / weight, weight)
+
+
 class _Bins:
     """The bins that hold a state. Only those are stored, since a map may have billions."""
 
-    def __init__(self, states: Array, cell: ArrayLike, period: float) -> None:
+    def __init__(self, states: Array, cell: ArrayLike, periods: Array) -> None:
         size = states.shape[1]
         cells = np.append(np.resize(cell, 2), 0.0)[:size]
         sides = cells[:2] * np.rint(BIN_METRES / cells[:2]).clip(1)
         widths = np.append(sides, BIN_RADIANS)[:size]
-        periods = np.array([period, 0.0, math.tau][:size])
         self._periodic = periods > 0
         per_period = np.rint(periods / widths).clip(1)
         self._widths = np.where(self._periodic, periods / per_period, widths)
@@ -103,6 +116,9 @@ class _Bins:
     def key_of(self, states: Array) -> Indices:
         """The flat index of the bin of each of states (..., n)."""
         return self._flat(np.floor((states - self._origin) / self._widths).astype(np.intp))
+
+    def centre_of(self, member: int) -> Array:
+        return np.asarray(self._origin + (self._indices[member] + 0.5) * self._widths)
 
     def mask(self, members: Indices) -> NDArray[np.bool_]:
         return np.bincount(members, minlength=len(self.keys)) > 0
@@ -127,5 +143,4 @@ class _Bins:
         return np.asarray(distances <= max(REACH * radius, LEAST_REACH))
 
     def _flat(self, indices: Indices) -> Indices:
-        by_axis = tuple(np.moveaxis(indices, -1, 0))
-        return np.asarray(np.ravel_multi_index(by_axis, self._shape, mode="wrap"))
+        return np.asarray(np.ravel_multi_index(tuple(indices.T), self._shape, mode="wrap")).T
