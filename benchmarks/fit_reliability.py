@@ -32,7 +32,7 @@ from bayesfilter.robot.localization.estimate import SURE
 from bayesfilter.robot.localization.hypotheses import Hypotheses
 from bayesfilter.robot.localization.prepared_map import PreparedMap
 from bayesfilter.robot.localization.relocalization import Found, Relocalization
-from bayesfilter.robot.localization.tracker import PLACE_VOLUME
+from bayesfilter.robot.localization.search import PLACE_VOLUME
 from bayesfilter.robot.poses import relative
 
 OFFICE = Path(__file__).resolve().parents[1] / "scenarios/maps/office.yaml"

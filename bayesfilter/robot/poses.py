@@ -37,3 +37,8 @@ def relative(base: Pose, pose: Pose) -> Pose:
     cos, sin = math.cos(base[2]), math.sin(base[2])
     turn = pose[2] - base[2]
     return cos * dx + sin * dy, cos * dy - sin * dx, turn if -3.14 < turn < 3.14 else wrap(turn)
+
+
+def scaled(step: Pose, factor: float) -> Pose:
+    """A short step, made `factor` times as long."""
+    return factor * step[0], factor * step[1], factor * step[2]

@@ -18,6 +18,8 @@ MASK = (1 << BITS) - 1
 WIDEST = 16.0
 # Taps reach this many standard deviations.
 TAILS = 4.5
+# Spreading drops probabilities below this.
+SMALLEST_SHARE = 1e-11
 
 
 @kernel(forceinline=True)
@@ -78,20 +80,20 @@ def fill_taps(taps: Array, mean: float, std: float) -> tuple[int, int]:
     return whole - reach, 2 * reach + 2
 
 
+def can_follow(step: Pose, stds: Pose, cell: float) -> bool:
+    """Whether a move is short and certain enough for cells to be spread by it."""
+    return max(stds[:2]) <= WIDEST * cell and math.hypot(*step[:2]) <= BIAS / 1024 * cell
+
+
 @kernel()
-def spread(
-    keys: Keys, weights: Array, axis: int, motion: Array, headings: int, floors: Array
-) -> tuple[Keys, Array]:
+def spread(keys: Keys, weights: Array, axis: int, motion: Array) -> tuple[Keys, Array]:
     """Move and blur along columns (axis 0), rows (1) or headings (2).
 
-    A key's layer is component * headings + heading, for the components of the noise, and
-    motion[layer, axis] holds its (mean, std) in cells. The pass along headings adds the components
-    up. A share of mass below its component's floor is dropped.
+    motion[heading, axis] holds the (mean, std) of the move, in cells.
     """
-    taps = np.empty((len(motion), 2 * math.ceil(TAILS * WIDEST) + 2))
-    first, length = np.empty(len(motion), np.int64), np.empty(len(motion), np.int64)
-    for layer in range(len(motion)):
-        length[layer] = 0
+    headings = len(motion)
+    taps = np.empty((headings, 2 * math.ceil(TAILS * WIDEST) + 2))
+    first, length = np.empty(headings, np.int64), np.zeros(headings, np.int64)
     most = 0
     for key in keys:
         layer = key >> (2 * BITS)
@@ -103,11 +105,11 @@ def spread(
     count = 0
     for i in range(len(keys)):
         layer = keys[i] >> (2 * BITS)
-        floor, heading = floors[layer // headings], (layer + first[layer]) % headings - 1
+        heading = (layer + first[layer]) % headings - 1
         for k in range(length[layer]):
             heading = heading + 1 if heading + 1 < headings else 0
             share = weights[i] * taps[layer, k]
-            if share <= floor:
+            if share <= SMALLEST_SHARE:
                 continue
             if axis == 2:
                 key = keys[i] + ((heading - layer) << (2 * BITS))
@@ -124,12 +126,12 @@ def spread(
 
 @kernel()
 def plan_move(
-    keys: Keys, weights: Array, offset: Pose, step: Pose, mixture: Array, cell: float, headings: int
-) -> tuple[Keys, Array, Array, Pose]:
-    """Split cells by component of the noise, and give `spread` its `motion`.
+    keys: Keys, weights: Array, offset: Pose, step: Pose, stds: Pose, cell: float, headings: int
+) -> tuple[Array, Pose]:
+    """The `motion` for `spread`, and the lattice's new offset.
 
-    Also returns the lattice's new offset. The lattice slides along with the heaviest cell, so that
-    rounding to cells blurs the likeliest pose least, and turns not at all.
+    The lattice slides along with the heaviest cell, so that rounding to cells blurs the likeliest
+    pose least, and turns not at all.
     """
     angle = math.tau / headings
     distance, bearing = math.hypot(step[0], step[1]) / cell, math.atan2(step[1], step[0])
@@ -143,31 +145,18 @@ def plan_move(
         (offset[1] + distance * math.sin(course) + 0.5) % 1.0 - 0.5,
         (offset[2] + step[2] / angle + 0.5) % 1.0 - 0.5,
     )
-    motion = np.zeros((len(mixture) * headings, 3, 2))
-    planned = np.zeros(len(motion), np.bool_)
-    new_keys = np.empty(len(mixture) * len(keys), np.int64)
-    new_weights, count = np.empty(len(new_keys)), 0
-    for component in range(len(mixture)):
-        along, across = mixture[component, 1] / cell, mixture[component, 2] / cell
-        if max(along, across) > WIDEST or distance > BIAS / 1024:
-            continue
-        for i in range(len(keys)):
-            heading = keys[i] >> (2 * BITS)
-            layer = component * headings + heading
-            new_keys[count] = keys[i] + ((component * headings) << (2 * BITS))
-            new_weights[count] = weights[i] * mixture[component, 0]
-            count += 1
-            if not planned[layer]:
-                planned[layer] = True
-                course = (heading + offset[2]) * angle + bearing
-                cos, sin = math.cos(course), math.sin(course)
-                motion[layer, 0, 0] = offset[0] + distance * cos - slid[0]
-                motion[layer, 1, 0] = offset[1] + distance * sin - slid[1]
-                motion[layer, 2, 0] = offset[2] + step[2] / angle - slid[2]
-                motion[layer, 0, 1] = math.hypot(along * cos, across * sin)
-                motion[layer, 1, 1] = math.hypot(along * sin, across * cos)
-                motion[layer, 2, 1] = min(mixture[component, 3] / angle, WIDEST)
-    return new_keys[:count], new_weights[:count], motion, slid
+    along, across = stds[0] / cell, stds[1] / cell
+    motion = np.empty((headings, 3, 2))
+    for heading in range(headings):
+        course = (heading + offset[2]) * angle + bearing
+        cos, sin = math.cos(course), math.sin(course)
+        motion[heading, 0, 0] = offset[0] + distance * cos - slid[0]
+        motion[heading, 1, 0] = offset[1] + distance * sin - slid[1]
+        motion[heading, 2, 0] = offset[2] + step[2] / angle - slid[2]
+        motion[heading, 0, 1] = math.hypot(along * cos, across * sin)
+        motion[heading, 1, 1] = math.hypot(along * sin, across * cos)
+        motion[heading, 2, 1] = min(stds[2] / angle, WIDEST)
+    return motion, slid
 
 
 @kernel()

@@ -50,6 +50,8 @@ NARROW, WIDE = 0.08, 0.4
 # With this overlap a match is good enough to look for no better. Another first guess must improve
 # the overlap by BETTER to be believed.
 GOOD_OVERLAP, BETTER = 0.85, 0.1
+# The quick comparison of two scans allows for an error of this many radians in the wheels' turn.
+TURN_SLACK = 0.03
 # A match is loose if it leaves the position this uncertain, in metres.
 LOOSE = 0.05
 # The wheels have slipped if the squared Mahalanobis distance to the scans' step is above this.
@@ -59,9 +61,9 @@ UNKNOWN_STEP = (0.25, 0.25, 0.3)
 
 # The first guesses that are tried in turn, until one fits. Each is added to the step ahead, to its
 # turn, and in standard deviations to the turn during the sweep. The first two start from the
-# wheels, with narrow and then wide weights, and the next two from the caller's other guesses.
+# wheels, with narrow and then wide weights, and the next three from the caller's other guesses.
 RESTARTS = (
-    *[(0.0, 0.0, 0.0)] * 4,
+    *[(0.0, 0.0, 0.0)] * 5,
     *[(0.0, turn, 0.0) for turn in (0.25, -0.25, 0.55, -0.55)],
     *[(ahead, 0.0, 0.0) for ahead in (0.4, -0.4)],
     *[(0.0, 0.0, sweep) for sweep in (2.0, -2.0, 4.5, -4.5)],
@@ -271,18 +273,25 @@ def _sample(ends: Array, chosen: NDArray[np.int64], fan: Fan) -> Array:
 
 
 @kernel(fastmath=REORDER, _nrt=False)
-def looks_alike(earlier: Array, ranges: Array, shift: float) -> bool:
-    """A quick test that most ranges are those that an earlier scan had `shift` beams further on."""
-    if len(earlier) != len(ranges) or not abs(shift) < len(ranges):
+def looks_alike(
+    earlier: Array, ranges: Array, increment: float, turn: float, travel: float
+) -> bool:
+    """A quick test that most ranges are an earlier scan's, allowing for the motion since."""
+    count = len(ranges)
+    if len(earlier) != count or not abs(turn) + TURN_SLACK < abs(increment) * count:
         return False
-    offset = int(np.rint(shift))
+    shift = int(np.rint(turn / increment))
+    slack = int(np.rint(TURN_SLACK / abs(increment)))
     alike = compared = 0
-    for b in range(max(-offset, 0), len(ranges) - max(offset, 0), len(ranges) // SAMPLES + 1):
-        before, now = earlier[b + offset], ranges[b]
-        if 0 < before < math.inf or 0 < now < math.inf:
+    for b in range(max(slack - shift, 0), count - max(slack + shift, 0), count // SAMPLES + 1):
+        now = ranges[b]
+        before = earlier[b + shift - slack], earlier[b + shift], earlier[b + shift + slack]
+        if 0 < before[1] < math.inf or 0 < now < math.inf:
+            gap = min(abs(now - before[1]), abs(now - before[0]), abs(now - before[2]))
             compared += 1
-            alike += abs(now - before) < TOLERANCE + TOLERANCE_PER_METRE * min(now, before)
-    return alike >= GOOD_OVERLAP * compared
+            alike += gap < travel + TOLERANCE + TOLERANCE_PER_METRE * min(now, before[1])
+    # Motion shifts edges and uncovers what was hidden.
+    return alike >= (GOOD_OVERLAP - min(travel + abs(turn), BETTER)) * compared
 
 
 @kernel(fastmath=REORDER)
@@ -311,8 +320,9 @@ def register(
     """The step from the reference's pose to this scan's, whose covariance goes into `cov`.
 
     The wheels report `expected`. `stds` are those of its position, its heading, and the turn in
-    `sweep`. `guesses` holds two more steps, end to end, that are tried if that one does not fit:
-    the last scan's carried on at the same speed, and the last scan's itself.
+    `sweep`. `guesses` holds three more steps, end to end, that are tried if that one does not fit:
+    the last scan's carried on at the same speed, the last scan's itself, and the wheels' if they
+    have mistaken the direction of travel since.
     `caution`, from 0 to 1, says how much is asked of the scans before they overrule the wheels.
 
     Returns the step, the further turn during the sweep, the share of points on which the scans
@@ -334,7 +344,7 @@ def register(
     for attempt in range(len(RESTARTS) if stds[2] > 0.03 else len(RESTARTS) - 4):
         state = states[trial]
         for j in range(3):
-            state[j] = guesses[3 * (attempt - 2) + j] if 2 <= attempt < 4 else expected[j]
+            state[j] = guesses[3 * (attempt - 2) + j] if 2 <= attempt < 5 else expected[j]
         state[0] += RESTARTS[attempt][0]
         state[2] += RESTARTS[attempt][1]
         state[3] = RESTARTS[attempt][2] * stds[2]
@@ -367,11 +377,12 @@ def register(
 
 @helper(fastmath=REORDER)
 def _is_a_leap(state: Array, expected: Pose, guesses: tuple[float, ...]) -> bool:
-    """Whether a step is far from both the wheels' and what the robot's last speed would give."""
+    """Whether a step is far from the wheels', either way, and from what the last speed gives."""
     speed = math.hypot(guesses[0] - guesses[3], guesses[1] - guesses[4])
     from_wheels = math.hypot(state[0] - expected[0], state[1] - expected[1])
     from_coasting = math.hypot(state[0] - guesses[0], state[1] - guesses[1])
-    return min(from_wheels, from_coasting) > TOLERANCE + 0.5 * speed
+    from_reversed = math.hypot(state[0] - guesses[6], state[1] - guesses[7])
+    return min(from_wheels, from_coasting, from_reversed) > TOLERANCE + 0.5 * speed
 
 
 @helper(fastmath=REORDER)

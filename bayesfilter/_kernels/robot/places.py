@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.angles import wrap
-from bayesfilter._kernels.compiling import helper, kernel
+from bayesfilter._kernels.compiling import REORDER, helper, kernel
 from bayesfilter._kernels.robot.algebra import propagate
 from bayesfilter._kernels.robot.distance_field import Frame
 from bayesfilter._kernels.robot.outcomes import (
@@ -32,34 +32,40 @@ SAME_PLACE = (0.35, 0.15)
 FITS, FIT_RATE = 0.65, 0.25
 
 
-@helper(fastmath=False)
+@helper(fastmath=REORDER)
 def weigh(
     symbols: Symbols, transitions: Array, emissions: Array, states: Array, scratch: Array
 ) -> float:
     """The forward algorithm: update `states` in place, and return the log-likelihood ratio."""
     total = 0.0
+    ratio = 1.0
     for s in range(len(symbols)):
         outcome = symbols[s, 0]
         for to in range(STATES):
             scratch[to] = 0.0
-            for origin in range(STATES):
+        for origin in range(STATES):
+            for to in range(STATES):
                 scratch[to] += states[origin] * transitions[origin, to]
         if outcome in (UNMAPPED, OFF_THE_MAP):
             # A robot may stay off the map for any time, so there the silence does not wear off.
             for to in range(SILENT + 1):
                 scratch[to] += states[SILENT] * ((to == SILENT) - transitions[SILENT, to])
         likelihoods = emissions[outcome, symbols[s, 1], symbols[s, 2]]
-        wrong = 0.0
+        right = wrong = 0.0
         for state in range(SILENT + 1, STATES):
-            wrong += scratch[state] * likelihoods[state]
-        right = scratch[SILENT] * wrong
-        for state in range(SILENT):
-            right += scratch[state] * likelihoods[state]
+            scratch[state] *= likelihoods[state]
+            wrong += scratch[state]
+        for state in range(SILENT + 1):
+            scratch[state] *= wrong if state == SILENT else likelihoods[state]
+            right += scratch[state]
         for state in range(STATES):
-            likelihood = wrong if state == SILENT else likelihoods[state]
-            states[state] = scratch[state] * likelihood / (right if state <= SILENT else wrong)
-        total += math.log(right / wrong)
-    return total
+            states[state] = scratch[state] * (1 / right if state <= SILENT else 1 / wrong)
+        # A logarithm at each probe would take most of the time.
+        ratio *= right / wrong
+        if not 1e-100 < ratio < 1e100:
+            total += math.log(ratio)
+            ratio = 1.0
+    return total + math.log(ratio)
 
 
 @kernel(fastmath=False)

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from bayesfilter._kernels.angles import wrap
 from bayesfilter._kernels.compiling import REORDER, kernel
 from bayesfilter._kernels.robot.algebra import discount, invert, newton_step, widest
-from bayesfilter._kernels.robot.beams import spread_beams
+from bayesfilter._kernels.robot.beams import Optics, Sweep, beam_ends, spread_beams
 from bayesfilter._kernels.robot.distance_field import FARTHEST, Frame, in_pixels
+from bayesfilter._kernels.robot.outcomes import share_on_walls
 from bayesfilter.protocols import Array, Pose
 
 # All of a scan's beams together count as this many independent ones.
@@ -84,7 +85,7 @@ def match(
                 posterior[j, k] = cov[j, k] + information[j, k]
                 gradient[j] += cov[j, k] * offset[k]
         change = newton_step(posterior, gradient, offset)
-        if scale <= 3 * std and change < SETTLED:
+        if scale <= max(CAPTURE, 3 * std) and change < SETTLED:
             break
         scale = max(0.6 * scale, 3 * std)
     discount(information, ROUGHNESS * (information[0, 0] + information[1, 1]))
@@ -122,14 +123,34 @@ def _start_at_the_best(
 
 @kernel(fastmath=False)
 def polished(
-    distance: NDArray[np.float32], frame: Frame, points: Array, std: float, pose: Pose
-) -> Pose:
-    """A pose that is already good to a few centimetres, matched to the map."""
+    distance: NDArray[np.float32],
+    walls: NDArray[np.bool_],
+    frame: Frame,
+    ranges: Array,
+    directions: Array,
+    optics: Optics,
+    sweep: Sweep,
+    stride: int,
+    pose: Pose,
+) -> tuple[Pose, float, float]:
+    """A pose that is good to a few centimetres, matched to the map by one beam in `stride`.
+
+    Also returns its `share_on_walls`, and its variance in the direction that the map fixes least.
+    """
+    count = (len(ranges) + stride - 1) // stride
+    few_ranges, few_directions = np.empty(count), np.empty((count, 2))
+    for b in range(count):
+        few_ranges[b] = ranges[b * stride]
+        few_directions[b, 0] = directions[b * stride, 0]
+        few_directions[b, 1] = directions[b * stride, 1]
+    points, _ = hits_to_match(beam_ends(few_ranges, few_directions, optics, sweep))
     mean, cov = np.empty(3), np.zeros((3, 3))
     for j in range(3):
         mean[j], cov[j, j] = pose[j], POLISH_STD**2
+    std = optics[7]
     match(distance, frame, in_pixel_units(points, frame[4]), std, 1.0, mean, cov)
-    return mean[0], mean[1], mean[2]
+    fit = share_on_walls(distance, walls, frame, mean, points, std)
+    return (mean[0], mean[1], mean[2]), fit, widest(cov)
 
 
 @kernel(fastmath=True)

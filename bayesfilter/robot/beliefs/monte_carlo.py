@@ -49,7 +49,7 @@ class MonteCarlo(PoseBelief):
         return cls(Sampling(most, seed).draw(grid), grid._rest, grid.log_evidence)
 
     def predict(self, move: OdometryStep, /) -> Self:
-        roles.require_move(self, move, "mixture")
+        roles.require_move(self, move, "stds")
         rest = self._rest.moved(move.step, 0.0)
         return type(self)(self.particles.predict(move), rest, self._log_evidence)
 

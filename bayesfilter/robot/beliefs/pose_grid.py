@@ -20,8 +20,6 @@ from bayesfilter.robot.poses import Pose
 
 # A cell is forgotten below this share of the heaviest cell's probability.
 NEGLIGIBLE = 1e-9
-# Predict drops probabilities below these, for the first and second Gaussian of the noise mixture.
-FLOORS = np.array([1e-11, 5e-5])
 NO_KEYS = np.empty(0, np.int64)
 
 
@@ -97,19 +95,17 @@ class PoseGrid(PoseBelief):
 
     def predict(self, move: OdometryStep, /) -> Self:
         """Shift each heading's cells along that heading and blur, one axis at a time."""
-        roles.require_move(self, move, "mixture")
+        roles.require_move(self, move, "stds")
         keys, shares, offset, lost = self._keys, self._shares, self._offset, 0.0
+        lattice = self._rest.lattice
+        if not cells.can_follow(move.step, move.stds, lattice.cell):
+            keys, shares = keys[:0], shares[:0]
         if len(keys):
-            lattice = self._rest.lattice
-            keys, shares, motion, offset = cells.plan_move(
-                keys, shares, offset, move.step, move.mixture, lattice.cell, lattice.headings
+            motion, offset = cells.plan_move(
+                keys, shares, offset, move.step, move.stds, lattice.cell, lattice.headings
             )
-            lost = (
-                1 - float(shares.sum()) if len(keys) < len(self._keys) * len(move.mixture) else 0.0
-            )
-            floors = FLOORS[: len(move.mixture)] * move.mixture[:, 0]
             for axis in range(3):
-                keys, shares = cells.spread(keys, shares, axis, motion, lattice.headings, floors)
+                keys, shares = cells.spread(keys, shares, axis, motion)
                 if len(keys) > MOST:
                     before = shares.sum()
                     keys, shares, _ = heaviest(keys, shares, 0.0)

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesfilter._kernels.robot.algebra import widest
 from bayesfilter._kernels.robot.outcomes import Chart, share_on_walls
 from bayesfilter.protocols import Array
+from bayesfilter.robot.localization.estimate import Status
 from bayesfilter.robot.localization.scan_odometry import ScanOdometry
+from bayesfilter.robot.localization.tracker import Tracker
 from bayesfilter.robot.localization.update_gate import Keyframe
 
 # A scan fits if the first share of its points lie on walls, and does not below the second.
@@ -30,7 +33,30 @@ TRAVELS_BACKWARDS = (
 )
 
 
-def mounting_fault(keyframe: Keyframe, chart: Chart, pose: Array, cov: Array) -> str | None:
+class Mountings(NamedTuple):
+    """What the map has shown of how the lasers are mounted, by their names."""
+
+    faults: Mapping[str, str] = {}
+    fitting: frozenset[str] = frozenset()
+    """The lasers that have been seen to be mounted as stated."""
+
+    def updated(
+        self, keyframe: Keyframe, fit: float, tracker: Tracker, has_advanced: bool
+    ) -> "Mountings":
+        """After a keyframe, whose laser has had the share `fit` of its points on walls."""
+        assert keyframe.scan is not None
+        name = keyframe.scan.laser.name
+        if fit > MISFITS and tracker.status is Status.LOCALIZED and has_advanced:
+            faults = {key: each for key, each in self.faults.items() if key != name}
+            return Mountings(faults, self.fitting | {name})
+        if 0 <= fit < MISFITS and tracker.anchored:
+            poses, covs = tracker.predicted[:2]
+            if fault := _mounting_fault(keyframe, tracker.map.chart, poses[0], covs[0]):
+                return Mountings({**self.faults, name: fault}, self.fitting)
+        return self
+
+
+def _mounting_fault(keyframe: Keyframe, chart: Chart, pose: Array, cov: Array) -> str | None:
     """For a scan that does not fit at `pose`, the wrong mounting that explains it, if any."""
     assert keyframe.scan is not None
     laser = keyframe.scan.laser
@@ -48,14 +74,14 @@ def mounting_fault(keyframe: Keyframe, chart: Chart, pose: Array, cov: Array) ->
 
 def may_face_backwards(odometry: ScanOdometry) -> bool:
     """Whether the robot has only ever been seen to travel against its wheels."""
-    return odometry.travel_sign < REVERSED and not odometry.has_advanced
+    return odometry.calibration.travel_sign < REVERSED and not odometry.calibration.has_advanced
 
 
-def sentences(odometry: ScanOdometry, mountings: Mapping[str, str]) -> tuple[str, ...]:
-    """What seems wrong. `mountings` holds the faults that `mounting_fault` found, by laser."""
+def sentences(odometry: ScanOdometry, mountings: Mountings) -> tuple[str, ...]:
+    """What seems wrong."""
     found = [f"{name} {FROZEN}" for name, laser in odometry.lasers.items() if laser.frozen]
-    found += [f"{name} {fault}" for name, fault in mountings.items()]
-    if odometry.turn_sign < REVERSED:
+    found += [f"{name} {fault}" for name, fault in mountings.faults.items()]
+    if odometry.calibration.turn_sign < REVERSED:
         found.append(TURNS_BACKWARDS)
     if may_face_backwards(odometry):
         found.append(TRAVELS_BACKWARDS)

@@ -73,9 +73,16 @@ def carried(
     position_variance, heading_variance = algebra.carry(cov, pose[2], step, step_cov, extra)
     if status is Status.LOCALIZED and not _is_tight(position_variance, heading_variance):
         status = Status.AMBIGUOUS
+    return moved(pose, cov, status, hypotheses, step)
+
+
+def moved(
+    pose: Pose, cov: Array, status: Status, hypotheses: tuple[Hypothesis, ...], step: Pose
+) -> Estimate:
+    """An estimate with its places moved by a step, and the rest as it is."""
     pose = compose(pose, step)
     if len(hypotheses) == 1:
         return Estimate(pose, cov, status, (Hypothesis(pose, hypotheses[0].weight),))
-    moved = [Hypothesis(compose(place, step), weight) for place, weight in hypotheses]
-    moved[:1] = [first._replace(pose=pose) for first in moved[:1]]
-    return Estimate(pose, cov, status, tuple(moved))
+    places = [Hypothesis(compose(place, step), weight) for place, weight in hypotheses]
+    places[:1] = [first._replace(pose=pose) for first in places[:1]]
+    return Estimate(pose, cov, status, tuple(places))

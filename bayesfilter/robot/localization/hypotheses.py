@@ -21,6 +21,8 @@ from bayesfilter.robot.poses import Pose
 FEW_PLACES, FEW_POINTS = 12, 40
 # The condition of the map is followed apart for this many lasers. Further ones share.
 LASER_SLOTS = 3
+# Places are dropped this many nats behind the best, and beyond this many.
+NEGLIGIBLE, MOST_PLACES = 13.0, 200
 
 
 class Hypotheses(NamedTuple):
@@ -53,6 +55,11 @@ class Hypotheses(NamedTuple):
 
     def joined(self, other: "Hypotheses") -> "Hypotheses":
         return Hypotheses(*map(np.concatenate, zip(self, other, strict=True)))
+
+    def total(self) -> float:
+        """The log-odds of all the places together."""
+        log_odds = self.log_odds
+        return log_odds.item(0) if len(log_odds) == 1 else float(np.logaddexp.reduce(log_odds))
 
     def predict(self, step: Pose, step_cov: Array) -> "Hypotheses":
         """After a step, which like its covariance is given in the robot's frame."""

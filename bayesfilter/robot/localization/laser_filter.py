@@ -1,18 +1,20 @@
-"""Localization with a laser: scan odometry in front, and the filter over places behind it."""
+"""Localization with a laser: scan odometry in front, and the filter over places behind it.
 
-from collections.abc import Mapping
+A scan gets as much work as it needs. One that looks like the last is skipped. While the robot is
+localized and the map fits well, a quick match to the map follows it between keyframes. Any other
+scan is matched to an earlier one by scan odometry, and may become a keyframe of the tracker.
+"""
 
-import numpy as np
 from typing_extensions import Self
 
-from bayesfilter._kernels.robot.beams import beam_ends
-from bayesfilter._kernels.robot.places import DRIFT, FITS, SAME_PLACE
-from bayesfilter._kernels.robot.scan_matching import hits_to_match, polished
-from bayesfilter.beliefs.gaussian import Gaussian
-from bayesfilter.beliefs.particles import Particles
-from bayesfilter.protocols import Array, Reading
+from bayesfilter._kernels.robot.beams import Sweep
+from bayesfilter._kernels.robot.places import FITS
+from bayesfilter._kernels.robot.scan_matching import polished
+from bayesfilter.protocols import Reading
 from bayesfilter.robot.beliefs.monte_carlo import Sampling
 from bayesfilter.robot.localization import diagnostics, other_readings
+from bayesfilter.robot.localization.cloud import Cloud
+from bayesfilter.robot.localization.copyable import Copyable
 from bayesfilter.robot.localization.estimate import (
     MOST_NAMED,
     SURE,
@@ -21,15 +23,16 @@ from bayesfilter.robot.localization.estimate import (
     Hypothesis,
     Status,
     carried,
+    moved,
 )
 from bayesfilter.robot.localization.hypotheses import LASER_SLOTS
 from bayesfilter.robot.localization.map_error import RETIMED, MapError
+from bayesfilter.robot.localization.monitor import FITS_WELL, Area
 from bayesfilter.robot.localization.scan_odometry import ScanOdometry
-from bayesfilter.robot.localization.tracker import FITS_WELL, LIKELY_KIDNAP, Tracker
-from bayesfilter.robot.localization.update_gate import Keyframe, separation
+from bayesfilter.robot.localization.tracker import LIKELY_KIDNAP, Tracker
+from bayesfilter.robot.localization.update_gate import WORTH_MATCHING, Keyframe, separation
 from bayesfilter.robot.models.laser import Scan
-from bayesfilter.robot.models.likelihood_field import Beams, LikelihoodField
-from bayesfilter.robot.models.odometry import Odometry, OdometryStep
+from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
 
 # While one place is sure, its odds are at their limit, and counting a wall again adds nothing to
@@ -37,34 +40,41 @@ from bayesfilter.robot.poses import STILL, Pose, compose, relative
 RECOUNT_EVERY = 6
 # After this many scans that were not worth matching, one is matched in case the wheels stall.
 MOST_SKIPPED = 4
-# Between keyframes, the reported pose is matched to the map again after this much motion.
-POLISH_EVERY = 0.12
+# A quick match to the map is tried within this much motion of the last scan.
+QUICK_STEP = 0.15
+# It uses at least this many beams.
+QUICK_BEAMS = 90
+# It is not believed if it leaves the position uncertain by this many metres, as in a bare corridor.
+LOOSEST = 0.02
+# Nor is it if it corrects the wheels by this much motion, as after a slip.
+LARGEST_CORRECTION = 0.08
+# Quick matches and skipped scans add errors of about this many metres to those at keyframes.
+BETWEEN_KEYFRAMES = 0.005
 # With this share of the points on no wall, the robot is taken to be in a crowd.
 CROWDED = 0.22
 
 
-class LaserFilter:
-    """Its methods change it, and `copy` is cheap."""
+class LaserFilter(Copyable):
+    """Turns scans into keyframes for the tracker, and the tracker's places into an estimate."""
 
     def __init__(self, tracker: Tracker, sampling: Sampling | None, guess: Estimate) -> None:
         self.odometry = ScanOdometry()
         self.tracker = tracker
-        self.sampling = sampling
-        self.cloud: Particles | None = None
-        """With `sampling`, Monte Carlo localization of the reported place."""
-        self.predicted_cloud: Particles | None = None
+        self.cloud = Cloud(sampling) if sampling else None
         self.summary = guess._replace(status=Status.LOST)
         """The estimate as of the last keyframe."""
-        self.polished_at = STILL
+        self.latest = self.summary
+        """That, carried on to scan odometry's pose."""
+        self.fits_well = False
+        """Whether the robot is localized, and its scans fit the map well."""
         self.map_error = MapError()
         self.extra_variances = STILL
-        self.mountings: Mapping[str, str] = {}
-        self.fitting_lasers: frozenset[str] = frozenset()
+        self.mountings = diagnostics.Mountings()
         self.updates = self.scans_fitted = self.unchallenged = self.skipped = 0
 
     def copy(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__ = self.__dict__.copy()
+        twin = super().copy()
+        twin.odometry = self.odometry.copy()
         return twin
 
     def update(
@@ -74,21 +84,63 @@ class LaserFilter:
         model: Odometry,
         scans: list[Scan],
         others: list[Reading],
-    ) -> Estimate:
+    ) -> None:
         """Take one update's odometry and readings."""
+        self.odometry.note_time(wheels, stamp, scans[0] if scans else None)
+        is_lone_scan = len(scans) == 1 and not others and not self.tracker.search
+        if not (is_lone_scan and self._take_quickly(wheels, scans[0])):
+            self._take_fully(wheels, model, scans, others)
+
+    def estimate(self, wheels: Pose) -> Estimate:
+        """What to report at the odometry pose `wheels`."""
+        pose, cov, status, hypotheses = self.latest
+        if wheels == self.odometry.wheels:
+            return Estimate(pose, cov.copy(), status, hypotheses)
+        return moved(pose, cov.copy(), status, hypotheses, self.odometry.since(wheels))
+
+    def request_search(self, area: Area, model: Odometry) -> None:
+        """Doubt the present places, and count all that the next scans show as new evidence."""
+        self.tracker = self.tracker.copy()
+        self.tracker.request_search(area)
+        self.odometry.recount()
+        self._summarize()
+        self._carry_on(model)
+
+    def _take_quickly(self, wheels: Pose, scan: Scan) -> bool:
+        """Skip a scan, or follow the robot to it by the map. Returns whether either would do."""
+        odometry = self.odometry
+        change = odometry.change(wheels, scan)
+        if change <= WORTH_MATCHING and self.skipped < MOST_SKIPPED:
+            self.skipped += 1
+            return True
+        if not (change < QUICK_STEP and self.fits_well and odometry.may_pass_over(scan)):
+            return False
+        at_scan, sweep = odometry.sweep_of(wheels, scan)
+        reported = odometry.since(at_scan)
+        last, cov, status, hypotheses = self.latest
+        guess = compose(last, reported)
+        pose, fit, variance = self._polished(
+            guess, scan, sweep, len(scan.ranges) // QUICK_BEAMS or 1
+        )
+        if fit < FITS_WELL or variance > LOOSEST**2 or separation(guess, pose) > LARGEST_CORRECTION:
+            return False
+        step = relative(last, pose)
+        odometry.pass_over(scan, sweep, wheels, at_scan, reported, step)
+        self.latest = moved(last, cov, status, hypotheses, step)
+        self.skipped = 0
+        return True
+
+    def _take_fully(
+        self, wheels: Pose, model: Odometry, scans: list[Scan], others: list[Reading]
+    ) -> None:
+        """Run scan odometry on each scan, and the tracker on any keyframes that it makes."""
         before = self.tracker
-        self.odometry = odometry = self.odometry.copy()
-        odometry.note_time(wheels, stamp, scans[0] if scans else None)
+        odometry = self.odometry
         coasting = bool(others) or not scans
         for scan in scans:
-            if self.skipped < MOST_SKIPPED and odometry.may_skip(wheels, scan):
-                self.skipped += 1
-                continue
             self.skipped = 0
             if keyframe := odometry.observe(wheels, scan, model):
                 self._filter(keyframe)
-            elif separation(self.polished_at, odometry.pose) > POLISH_EVERY:
-                self._polish(scan)
             coasting |= odometry.is_coasting
         if coasting and (keyframe := odometry.coast(wheels, model, at_once=bool(others))):
             self._filter(keyframe, others)
@@ -97,25 +149,38 @@ class LaserFilter:
             self.tracker.advance_search()
         if self.tracker is not before:
             self.updates += self.tracker.predicted is not before.predicted
-            self.summarize()
-        return self.estimate(wheels, model)
+            self._summarize()
+        self._carry_on(model)
+        if self.fits_well and self.tracker is before and not coasting:
+            laser = odometry.lasers[odometry.primary]
+            if laser.last_scan in scans:
+                pose, _, _ = self._polished(self.latest.pose, laser.last_scan, laser.last_sweep, 1)
+                step = relative(self.latest.pose, pose)
+                odometry.correct(step)
+                self.latest = moved(*self.latest, step)
 
-    def estimate(self, wheels: Pose, model: Odometry) -> Estimate:
-        """What to report, carried on from the last keyframe to the odometry pose `wheels`."""
+    def _polished(
+        self, pose: Pose, scan: Scan, sweep: Sweep, stride: int
+    ) -> tuple[Pose, float, float]:
+        """`polished`, on this map."""
+        distance, walls, _, frame = self.tracker.map.chart
+        beams = scan.ranges, scan.directions, scan.laser.optics
+        return polished(distance, walls, frame, *beams, sweep, stride, pose)
+
+    def _carry_on(self, model: Odometry) -> None:
+        """Bring `latest` up to date with `summary` and with scan odometry."""
         odometry = self.odometry
         pose, cov, status, hypotheses = self.summary
-        now = odometry.pose
-        if wheels != odometry.wheels:
-            now = compose(now, odometry.since(wheels))
         if odometry.frozen:
             status = Status.LOST
         elif odometry.may_be_broken and status is Status.LOCALIZED:
             status = Status.AMBIGUOUS
-        step = relative(odometry.keyframe_pose, now)
+        step = relative(odometry.keyframe_pose, odometry.pose)
         step_cov = odometry.pending_cov(model)
-        return carried(pose, cov, status, hypotheses, step, step_cov, self.extra_variances)
+        self.latest = carried(pose, cov, status, hypotheses, step, step_cov, self.extra_variances)
+        self.fits_well = self.latest.status is Status.LOCALIZED and self.tracker.fit >= FITS_WELL
 
-    def summarize(self) -> None:
+    def _summarize(self) -> None:
         """Bring `summary` up to date with the tracker."""
         tracker = self.tracker
         if not tracker.weights:
@@ -136,23 +201,23 @@ class LaserFilter:
             status = Status.AMBIGUOUS
         self.summary = Estimate(named[0].pose, tracker.cov, status, tuple(named))
         position, heading = self.map_error.variances(tracker.map.floor.resolution)
+        position += BETWEEN_KEYFRAMES**2
         timing = self.odometry.timing_error() if self.odometry.primary else STILL
         self.extra_variances = position + timing[0], position + timing[1], heading + timing[2]
 
     def _may_be_mounted_wrongly(self) -> bool:
         """Whether the laser's pose may be right, and the robot's still wrong."""
-        if len(self.mountings) == len(self.odometry.lasers):
+        if len(self.mountings.faults) == len(self.odometry.lasers):
             return True
         return diagnostics.may_face_backwards(self.odometry) and not self.tracker.as_given
 
     def _filter(self, keyframe: Keyframe, others: list[Reading] | None = None) -> None:
         """One step of the Bayes filter."""
         self.tracker = tracker = self.tracker.copy()
-        self.polished_at = keyframe.pose
         step = relative(tracker.keyframe_pose, keyframe.pose)
         tracker.predict(keyframe)
-        if self.sampling and tracker.weights:
-            self._follow_cloud(self.sampling, step, keyframe)
+        if self.cloud and tracker.weights:
+            self.cloud, tracker.places = self.cloud.updated(tracker, step, keyframe)
         if keyframe.scan is not None:
             tracker.innovate(keyframe)
             if tracker.weights:
@@ -160,81 +225,31 @@ class LaserFilter:
         elif others:
             reading = other_readings.Together(others)
             anywhere = tracker.map.lattice.probes
-            tracker.places = other_readings.weighed(tracker.places, reading, anywhere)
-            tracker.settle()
+            tracker.take(other_readings.weighed(tracker.places, reading, anywhere))
         elif tracker.weights:
             tracker.cov = tracker.places.covs[0]
 
-    def _polish(self, scan: Scan) -> None:
-        """Match a scan between keyframes to the map, for the reported pose alone."""
-        odometry, summary = self.odometry, self.summary
-        is_matched = scan.laser.name == odometry.primary and not odometry.is_coasting
-        if not is_matched or summary.status is not Status.LOCALIZED or self.tracker.fit < FITS_WELL:
-            return
-        self.polished_at = odometry.pose
-        sweep = odometry.lasers[odometry.primary].last_sweep
-        points, _ = hits_to_match(beam_ends(scan.ranges, scan.directions, scan.laser.optics, sweep))
-        step = relative(odometry.keyframe_pose, odometry.pose)
-        chart = self.tracker.map.chart
-        pose = polished(
-            chart.distance, chart.frame, points, scan.laser.std, compose(summary.pose, step)
-        )
-        self.summary = Estimate(compose(pose, relative(step, STILL)), *summary[1:])
-
-    def _follow_cloud(self, sampling: Sampling, step: Pose, keyframe: Keyframe) -> None:
-        """Move and weigh the particles, and start the reported place's match from their mean."""
-        places = self.tracker.places
-        cloud = self.cloud
-        if cloud is not None:
-            drift = separation(STILL, step) * np.array([DRIFT[0], DRIFT[0], DRIFT[1]])
-            stds = np.sqrt(keyframe.step_cov.diagonal() + drift)
-            cloud = cloud.predict(OdometryStep(step, np.array([(1.0, *stds)])))
-        if cloud is None or _apart(cloud.mean, places.poses[0]) > SAME_PLACE[0]:
-            cloud = sampling.draw(Gaussian(places.poses[0], places.covs[0], angles=(2,)))
-        self.cloud = self.predicted_cloud = cloud
-        if keyframe.scan and len(keyframe.points) and self.tracker.silent < 0.5:
-            beams = Beams.among(keyframe.points)
-            reading = LikelihoodField(self.tracker.map.floor, beams, keyframe.scan.laser.std)
-            self.cloud = cloud.innovate(reading)
-            poses = np.concatenate([[self.cloud.mean], places.poses[1:]])
-            self.tracker.places = places._replace(poses=poses)
-
     def _assess(self, keyframe: Keyframe, scan: Scan, step: Pose) -> None:
         """Note how a keyframe's scan fitted the reported place."""
-        tracker, name = self.tracker, scan.laser.name
-        places, predicted = tracker.places, tracker.predicted
-        fit = places.fits[0, keyframe.laser % LASER_SLOTS]
-        offset = self.odometry.lasers[self.odometry.primary].clock.mean
+        tracker = self.tracker
+        odometry = self.odometry
+        offset = odometry.lasers[odometry.primary].clock.mean
         if abs(offset - self.map_error.clock_offset) > RETIMED:
             self.map_error = MapError(clock_offset=offset)
         if tracker.status is self.summary.status is Status.LOCALIZED:
-            correction = relative(
-                tuple(predicted.poses[0].tolist()), tuple(places.poses[0].tolist())
-            )
+            predicted = tuple(tracker.predicted.poses[0].tolist())
+            correction = relative(predicted, tuple(tracker.places.poses[0].tolist()))
             self.map_error = self.map_error.updated(correction, step)
-        self.odometry.clutter = min(max(1 - tracker.fit, 0.0) / CROWDED, 1.0) ** 2
-        self.odometry.recounts_freely = sure = tracker.certainty >= SURE
+        odometry.clutter = min(max(1 - tracker.fit, 0.0) / CROWDED, 1.0) ** 2
+        odometry.recounts_freely = sure = tracker.certainty >= SURE
         self.unchallenged = self.unchallenged + 1 if sure else 0
         if self.unchallenged == RECOUNT_EVERY:
             self.unchallenged = 0
-            self.odometry.forget_counted()
+            odometry.forget_counted()
+        fit = tracker.places.fits.item(0, keyframe.laser % LASER_SLOTS)
         self.scans_fitted += (
             tracker.status is not Status.LOST and fit >= FITS and keyframe.kidnap < LIKELY_KIDNAP
         )
-        if name in self.fitting_lasers:
-            return
-        if (
-            fit > diagnostics.MISFITS
-            and tracker.status is Status.LOCALIZED
-            and self.odometry.has_advanced
-        ):
-            self.fitting_lasers |= {name}
-            self.mountings = {key: each for key, each in self.mountings.items() if key != name}
-        elif 0 <= fit < diagnostics.MISFITS and tracker.anchored:
-            at = predicted.poses[0], predicted.covs[0]
-            if fault := diagnostics.mounting_fault(keyframe, tracker.map.chart, *at):
-                self.mountings = {**self.mountings, name: fault}
-
-
-def _apart(a: Array, b: Array) -> float:
-    return separation(tuple(a.tolist()), tuple(b.tolist()))
+        if scan.laser.name not in self.mountings.fitting:
+            has_advanced = odometry.calibration.has_advanced
+            self.mountings = self.mountings.updated(keyframe, fit, tracker, has_advanced)

@@ -7,6 +7,7 @@ from bayesfilter._kernels.robot import icp
 from bayesfilter._kernels.robot.beams import NO_SWEEP, Sweep, beam_ends
 from bayesfilter._kernels.robot.probes import NOTHING_COUNTED, Squares
 from bayesfilter.protocols import Array
+from bayesfilter.robot.localization.copyable import Copyable
 from bayesfilter.robot.localization.timing import ClockOffset, Sighting
 from bayesfilter.robot.localization.update_gate import NEW_VIEW, separation
 from bayesfilter.robot.models.laser import Scan
@@ -44,7 +45,7 @@ class Reference:
 
 
 @dataclass
-class LaserState:
+class LaserState(Copyable):
     """What is known of one laser."""
 
     number: int

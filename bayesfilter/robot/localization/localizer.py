@@ -1,5 +1,6 @@
 """`Localizer`: odometry and readings in; a pose, its covariance and a status out."""
 
+import copy
 import math
 import threading
 from typing import Any, Literal
@@ -68,7 +69,6 @@ class Localizer:
         self.odometry = Odometry() if odometry is None else odometry
         self._sampling = Sampling(particles, seed) if filter == "particles" else None
         self._allowed = relocalize if isinstance(relocalize, Region) else relocalize == "anywhere"
-        self._wheels: Pose | None = None
         self._gapless = GaplessOdometry()
         self._lock = threading.Lock()
         self._restart(PreparedMap(floor, cell, headings), initial)
@@ -93,20 +93,22 @@ class Localizer:
             elif len(reading.ranges):
                 scans.append(reading)
         with self._lock:
-            state = self._state
-            gapless = self._gapless.advanced(reported)
-            wheels = gapless.pose
-            if isinstance(state, LaserFilter):
-                state = state.copy()
-            elif any(len(scan.points) or scan.no_returns for scan in scans):
+            state, gapless = self._state, self._gapless
+            if others:
+                # A user's reading may raise, which must change nothing.
+                state, gapless = copy.copy(state), gapless.copy()
+            wheels = gapless.advance(reported)
+            if isinstance(state, PlainFilter) and any(map(_saw_anything, scans)):
                 state = self._laser_filter(state, wheels)
-            if isinstance(state, LaserFilter):
-                estimate = state.update(wheels, stamp, self._odometry, scans, others)
+            if isinstance(state, PlainFilter):
+                state = state.updated(wheels, self._odometry, others)
+                estimate = state.estimate(wheels, self._odometry)
             else:
-                state = state.updated(wheels, self.odometry, others)
-                estimate = state.estimate(wheels, self.odometry)
-            self._state, self._estimate, self._wheels = state, estimate, wheels
+                state.update(wheels, stamp, self._odometry, scans, others)
+                estimate = state.estimate(wheels)
+            self._state = state
             self._gapless = gapless
+            self._estimate = estimate
             return estimate
 
     def reset(self, initial: Any = None) -> None:
@@ -136,14 +138,8 @@ class Localizer:
                 self._restart(self._map, region)
                 return
             Start.of(region, self._map)  # refuses a region with no free floor
-            state = self._state.copy()
-            state.tracker = state.tracker.copy()
-            state.tracker.request_search(region or True)
-            state.odometry = state.odometry.copy()
-            state.odometry.recount()
-            state.summarize()
-            self._state = state
-            self._estimate = state.estimate(self._wheels or STILL, self.odometry)
+            self._state.request_search(region or True, self._odometry)
+            self._estimate = self._state.estimate(self._gapless.pose or STILL)
 
     @property
     def odometry(self) -> Odometry:
@@ -192,7 +188,8 @@ class Localizer:
         state = self._state
         if isinstance(state, PlainFilter):
             return ()
-        return diagnostics.sentences(state.odometry, state.mountings)
+        with self._lock:
+            return diagnostics.sentences(state.odometry, state.mountings)
 
     @property
     def updates(self) -> int:
@@ -216,7 +213,8 @@ class Localizer:
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
-            return {name: value for name, value in vars(self).items() if name != "_lock"}
+            changing = {"_state": copy.copy(self._state), "_gapless": self._gapless.copy()}
+            return {name: each for name, each in vars(self).items() if name != "_lock"} | changing
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
@@ -229,11 +227,11 @@ class Localizer:
         belief: PoseBelief = start.grid
         if self._sampling:
             belief = MonteCarlo.from_grid(start.grid, *self._sampling)
-        plain = PlainFilter.starting(belief, start.gaussian)._replace(wheels=self._wheels)
+        plain = PlainFilter.starting(belief, start.gaussian)._replace(wheels=self._gapless.pose)
         self._state = plain
         self._estimate = plain.summary
         if isinstance(earlier, LaserFilter):
-            self._state = self._laser_filter(plain, self._wheels or STILL)
+            self._state = self._laser_filter(plain, self._gapless.pose or STILL)
             self._state.odometry = earlier.odometry.restarted()
 
     def _laser_filter(self, plain: PlainFilter, wheels: Pose) -> LaserFilter:
@@ -248,17 +246,17 @@ class Localizer:
         if start.gaussian:
             tracker.start_at(*start.gaussian)
         else:
-            tracker.requested = start.region or self._allowed or True
+            tracker.monitor.requested = start.region or self._allowed or True
         state = LaserFilter(tracker, self._sampling, guess)
         state.updates = plain.updates
         state.odometry.wheels = wheels
         return state
 
     def _shown(self, state: LaserFilter) -> BeliefViews:
-        view = self._view
-        if view is None or view.tracker is not state.tracker:
-            view = self._view = BeliefViews(state)
-        return view
+        with self._lock:
+            if self._view is None or self._view.tracker is not state.tracker:
+                self._view = BeliefViews(state)
+            return self._view
 
 
 def _rehearse(sampling: Sampling | None) -> None:
@@ -277,6 +275,10 @@ def _rehearse(sampling: Sampling | None) -> None:
     localizer.update((0.7, 0.0, 0.0), PositionFix(0.2)((1.0, 1.0)))
     for k in range(2):
         plain.update((0.1 * k, 0.0, 0.0), PositionFix(0.2)((1.0, 1.0)))
+
+
+def _saw_anything(scan: Scan) -> bool:
+    return bool(len(scan.points) or scan.no_returns)
 
 
 def _as_odometry(model: object) -> Odometry:

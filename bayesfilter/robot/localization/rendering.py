@@ -23,23 +23,23 @@ class BeliefViews:
 
     def __init__(self, state: LaserFilter) -> None:
         self.tracker = state.tracker
-        self.state = state
+        self.cloud = state.cloud
 
     @cached_property
     def belief(self) -> PoseGrid | Particles:
-        return self._drawn(self.tracker.places, self.tracker.unlisted, self.state.cloud)
+        cloud = self.cloud.particles if self.cloud else None
+        return self._drawn(self.tracker.places, self.tracker.unlisted, cloud)
 
     @cached_property
     def predicted(self) -> PoseGrid | Particles:
-        return self._drawn(
-            self.tracker.predicted, self.tracker.predicted_unlisted, self.state.predicted_cloud
-        )
+        cloud = self.cloud.predicted if self.cloud else None
+        return self._drawn(self.tracker.predicted, self.tracker.predicted_unlisted, cloud)
 
     def _drawn(
         self, places: Hypotheses, unlisted: float, cloud: Particles | None
     ) -> PoseGrid | Particles:
         tracker, lattice = self.tracker, self.tracker.map.lattice
-        if self.state.sampling:
+        if self.cloud:
             return as_particles(places, unlisted, lattice, cloud)
         return as_grid(places, unlisted, lattice, tracker.log_evidence)
 

@@ -15,6 +15,8 @@ from bayesfilter._kernels.robot.beams import NO_SWEEP, Sweep, beam_ends
 from bayesfilter._kernels.robot.probes import NOTHING_COUNTED, new_probes
 from bayesfilter._kernels.robot.scan_matching import hits_to_match
 from bayesfilter.protocols import Array
+from bayesfilter.robot.localization.calibration import Calibration
+from bayesfilter.robot.localization.copyable import Copyable
 from bayesfilter.robot.localization.laser_state import (
     LaserState,
     Match,
@@ -23,13 +25,11 @@ from bayesfilter.robot.localization.laser_state import (
     fan_of,
 )
 from bayesfilter.robot.localization.timing import OdometryHistory
-from bayesfilter.robot.localization.update_gate import NEW_VIEW, Keyframe, separation
+from bayesfilter.robot.localization.update_gate import NEW_VIEW, PER_RADIAN, Keyframe, separation
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import Odometry
-from bayesfilter.robot.poses import STILL, Pose, compose, relative
+from bayesfilter.robot.poses import STILL, Pose, compose, relative, scaled
 
-# A scan that looks like the last one is not matched before this much motion.
-WORTH_MATCHING = 0.06
 # A scan that overlaps its keyframe less than this becomes the next keyframe.
 RENEW_BELOW = 0.7
 # Below this overlap with its keyframe, a scan is also compared with the scan just before it.
@@ -57,11 +57,13 @@ MOMENTUM = 0.97
 # Wheels that slip at this share of matches get no benefit of the doubt. The share is a running
 # mean of this rate.
 UNRELIABLE, SLIP_MEMORY = 0.03, 0.003
-# Steps of at least this size, in metres or radians, teach the odometry's signs, at this rate.
-TELLING, SIGN_RATE = 0.1, 0.25
 # The standard deviation of the rate of turn during a sweep, about the odometry's, in rad/s.
 TURN_RATE_STD = 0.7
 MOST_LASERS = 16
+# Scans may be passed over until this much motion after the last keyframe.
+PASSED_VIEW = 2 * NEW_VIEW
+# The covariance of the motion from that keyframe to a scan that was passed over.
+PASSED_COV = np.diag([0.015, 0.015, 0.005]) ** 2
 
 NO_ERROR = np.zeros((3, 3))
 NO_SURFACES = np.empty((0, 7))
@@ -69,11 +71,8 @@ NO_POINTS = np.empty((0, 2))
 NO_PROBES = np.empty((0, 4))
 
 
-class ScanOdometry:
-    """The robot's pose in a frame of its own, which drifts slowly and never jumps.
-
-    Its methods change it. `copy` is cheap, and arrays and references are never changed in place.
-    """
+class ScanOdometry(Copyable):
+    """The robot's pose in a frame of its own, which drifts slowly and never jumps."""
 
     def __init__(self) -> None:
         self.pose = STILL
@@ -87,22 +86,22 @@ class ScanOdometry:
         self.measured_cov = NO_ERROR
         """Of the motion from the last keyframe to there."""
         self.velocity = STILL
-        """The step from the last matched scan but one to the last."""
+        """The mean step for each scan, from the last matched scan but one to the last."""
+        self.scans_since_match = 0
         self.matched_pose = STILL
         self.stalled = False
         """Whether the scans show motion that the wheels do not report."""
         self.clutter = 0.0
         """From 0 to 1, how likely it is that people are about. Its owner keeps it up to date."""
+        self.slipped = False
+        """Whether the wheels had slipped at the last match."""
         self.slip_rate = 0.0
         """The share of recent matches at which the wheels slipped."""
         self.has_heading = False
         """Whether the odometry goes on turning during a stall, as with a gyro."""
         self.slip_variance = 0.0
         """What slips since the last keyframe have added to the variance of position."""
-        self.travel_sign = self.turn_sign = 1.0
-        """How well the odometry has agreed with the scans lately: 1 fully, -1 in reverse."""
-        self.has_advanced = False
-        """Whether the scans have ever shown the robot to travel the way that its wheels said."""
+        self.calibration = Calibration()
         self.history = OdometryHistory()
         self.timed = False
         """Whether the history's stamps are real, and not counted off in turns of the laser."""
@@ -118,8 +117,8 @@ class ScanOdometry:
         """Whether that scan was set aside, for the next to show what happened."""
 
     def copy(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__ = self.__dict__.copy()
+        twin = super().copy()
+        twin.lasers = {name: laser.copy() for name, laser in self.lasers.items()}
         return twin
 
     @property
@@ -162,11 +161,13 @@ class ScanOdometry:
         if wheels == self.wheels or self.wheels is None:
             return STILL
         step = relative(self.wheels, wheels)
-        return self._signed(step) if abs(step[0]) + abs(step[1]) < LONGEST_STEP else STILL
+        is_believable = abs(step[0]) + abs(step[1]) < LONGEST_STEP
+        return self.calibration.signed(step) if is_believable else STILL
 
     def note_time(self, wheels: Pose, stamp: float | None, scan: Scan | None) -> None:
         """Remember the odometry, for lasers whose beams are not taken at this instant."""
         self.timed = stamp is not None
+        self.scans_since_match += scan is not None and scan.laser.name == self.primary
         if stamp is None:
             if scan is None or not scan.laser.time_increment or not scan.laser.angle_increment:
                 return
@@ -177,27 +178,34 @@ class ScanOdometry:
             stamp = self.history.latest + period
         self.history = self.history.extended(stamp, wheels)
 
-    def may_skip(self, wheels: Pose, scan: Scan) -> bool:
-        """Whether a scan adds too little to its laser's last to be worth matching."""
+    def change(self, wheels: Pose, scan: Scan) -> float:
+        """How much motion lies between a scan and its laser's last, if the two look alike.
+
+        It is infinite if they do not, or if scan odometry needs every scan at present.
+        """
         laser = self.lasers.get(scan.laser.name)
-        if (
-            self.stalled
-            or self.postponed
-            or laser is None
-            or laser.last_scan is None
-            or laser.reference is None
-        ):
-            return False
-        if laser.frozen or separation(laser.changed_at, wheels) > WORTH_MATCHING:
-            return False
-        turn = math.remainder(wheels[2] - laser.changed_at[2], math.tau)
-        shift = turn / (scan.laser.optics[3] or math.inf)
-        return icp.looks_alike(laser.last_scan.ranges, scan.ranges, shift)
+        if self.stalled or self.postponed or laser is None or laser.frozen:
+            return math.inf
+        if laser.last_scan is None or laser.reference is None:
+            return math.inf
+        x, y, heading = laser.changed_at
+        travel = math.hypot(wheels[0] - x, wheels[1] - y)
+        turn = math.remainder(wheels[2] - heading, math.tau)
+        increment = scan.laser.optics[3]
+        if not icp.looks_alike(laser.last_scan.ranges, scan.ranges, increment, turn, travel):
+            return math.inf
+        return math.hypot(travel, PER_RADIAN * turn)
+
+    def sweep_of(self, wheels: Pose, scan: Scan) -> tuple[Pose, Sweep]:
+        """The odometry at the first beam of the latest scan, and its motion until the last beam."""
+        offset = self.lasers[scan.laser.name].clock.mean
+        time = self.history.latest + offset
+        return self.history.at(time) if self.timed and offset else wheels, self._sweep(scan, time)
 
     def observe(self, wheels: Pose, scan: Scan, model: Odometry) -> Keyframe | None:
         """Follow the robot to a scan, and return that as a keyframe if it is new evidence."""
         name = scan.laser.name
-        laser = self._own_state(name)
+        laser = self.lasers.get(name) or self._add_laser(name)
         previous = laser.last_scan
         if previous and laser.is_stale(previous, scan, wheels):
             self.move(wheels)
@@ -209,9 +217,8 @@ class ScanOdometry:
         if laser.clock.waiting:
             self._learn_clock(laser)
         time = self.history.latest + laser.clock.mean
-        shifted = self.timed and laser.clock.mean != 0
-        reported = self.move(self.history.at(time) if shifted else wheels)
-        sweep = self._sweep(scan, time)
+        at_scan, sweep = self.sweep_of(wheels, scan)
+        reported = self.move(at_scan)
         reference = laser.reference
         if reference is None or abs(scan.laser.angle_increment) > SPARSE:
             if reference and separation(reference.pose, self.pose) < NEW_VIEW:
@@ -255,23 +262,53 @@ class ScanOdometry:
             if separation(STILL, match.step) < NEW_VIEW:
                 return None
             if name == self.primary and not self.stalled:
-                self._learn_signs(reference, match.step)
+                by_wheels = relative(reference.wheels, at_scan)
+                self.calibration = self.calibration.updated(by_wheels, match.step)
         return self._keyframe(laser, scan, match.sweep, time, kidnap, model, match.step)
+
+    def may_pass_over(self, scan: Scan) -> bool:
+        """Whether another way of following the robot to a scan may stand in for `observe`."""
+        if self.slipped or scan.laser.name != self.primary or not self.calibration.is_steady:
+            return False
+        laser = self.lasers[self.primary]
+        assert laser.reference and laser.last_scan
+        is_due = separation(laser.reference.pose, self.pose) > PASSED_VIEW
+        return not is_due and scan.ranges.tobytes() != laser.last_scan.ranges.tobytes()
+
+    def pass_over(
+        self, scan: Scan, sweep: Sweep, wheels: Pose, at_scan: Pose, reported: Pose, step: Pose
+    ) -> None:
+        """Take a `step` to a scan that was not matched, where the wheels `reported` another."""
+        self.wheels = at_scan
+        self.reckoned = compose(self.reckoned, reported)
+        self.measured_cov = PASSED_COV
+        self.velocity = scaled(step, 1 / self.scans_since_match)
+        self.scans_since_match = 0
+        laser = self.lasers[self.primary]
+        laser.last_scan = scan
+        laser.last_sweep = sweep
+        laser.changed_at = wheels
+        self.correct(step)
+
+    def correct(self, step: Pose) -> None:
+        """Move the pose of the primary laser's last scan, until a later one is matched."""
+        self.pose = self.matched_pose = self.measured_pose = compose(self.pose, step)
+        self.lasers[self.primary].last_pose = self.pose
 
     def coast(self, wheels: Pose, model: Odometry, at_once: bool = False) -> Keyframe | None:
         """Follow the odometry with no scan. Every so often that makes a keyframe with no points."""
         self.move(wheels)
         if not at_once and separation(self.keyframe_pose, self.pose) < BLIND:
             return None
-        for name, laser in self.lasers.items():
+        for laser in self.lasers.values():
             if laser.reference and separation(laser.reference.pose, self.pose) > 2 * BLIND:
-                self._own_state(name).reference = None
+                laser.reference = None
         return Keyframe(self.pose, self._take_step(model), 0.0, NO_POINTS, NO_PROBES, None, 0)
 
     def forget_counted(self) -> None:
         """Let all that the next keyframes show count as evidence again."""
-        for name in self.lasers:
-            self._own_state(name).counted = NOTHING_COUNTED
+        for laser in self.lasers.values():
+            laser.counted = NOTHING_COUNTED
 
     def restarted(self) -> Self:
         """A copy that starts at the origin again, and keeps what it has learnt of the sensors."""
@@ -283,8 +320,7 @@ class ScanOdometry:
 
     def recount(self) -> None:
         """Make each laser's next scan a keyframe, with all that it shows as new evidence."""
-        for name in self.lasers:
-            laser = self._own_state(name)
+        for laser in self.lasers.values():
             laser.reference = None
             laser.counted = NOTHING_COUNTED
             laser.last_scan = None
@@ -294,26 +330,15 @@ class ScanOdometry:
         self.pose = compose(self.pose, step)
         self.reckoned = compose(self.reckoned, step)
 
-    def _signed(self, step: Pose) -> Pose:
-        """An odometry step with its signs put right."""
-        ahead, left, turn = step
-        if self.turn_sign < 0:
-            left, turn = -left, -turn
-        return (ahead, left, turn) if self.travel_sign >= 0 else (-ahead, -left, turn)
-
-    def _own_state(self, name: str) -> LaserState:
-        """A laser's state, copied so that changing it changes no copy of this object."""
-        self.lasers = lasers = self.lasers.copy()
-        if name in lasers:
-            state = object.__new__(LaserState)
-            state.__dict__ = lasers[name].__dict__.copy()
-        else:
-            full = len(lasers) == MOST_LASERS
-            state = LaserState(lasers.pop(next(iter(lasers))).number if full else len(lasers))
-        lasers[name] = state
-        if self.primary and self.primary not in lasers:
-            self.primary = name
-        return state
+    def _add_laser(self, name: str) -> LaserState:
+        """The state of a new laser. With too many, it takes the place of the oldest."""
+        number = len(self.lasers)
+        if number == MOST_LASERS:
+            oldest = next(iter(self.lasers))
+            number = self.lasers.pop(oldest).number
+            self.primary = name if self.primary == oldest else self.primary
+        laser = self.lasers[name] = LaserState(number)
+        return laser
 
     def _sweep(self, scan: Scan, time: float) -> Sweep:
         """How far the odometry moves between a scan's first beam and its last.
@@ -323,8 +348,8 @@ class ScanOdometry:
         seconds = duration(scan)
         if not seconds or len(self.history.samples) < 2:
             return NO_SWEEP
-        ahead, left, turn = self._signed(self.history.motion(time, seconds))
-        bend = self._signed(self.history.motion(time, seconds / 2))[2] - turn / 2
+        ahead, left, turn = self.calibration.signed(self.history.motion(time, seconds))
+        bend = self.calibration.signed(self.history.motion(time, seconds / 2))[2] - turn / 2
         return ahead, left, min(max(turn, -1.0), 1.0), min(max(bend, -0.3), 0.3)
 
     def _settled(self, reference: Reference) -> Reference:
@@ -362,6 +387,7 @@ class ScanOdometry:
         expected = relative(reference.reckoned, self.reckoned)
         position_std, heading_std = self._wheel_stds(expected, model)
         last = relative(reference.pose, self.matched_pose)
+        ahead, left, turn = relative(self.matched_pose, self.pose)
         cov = np.empty((3, 3))
         step, further_turn, overlap, support, slipped = icp.register(
             reference.surfaces,
@@ -372,7 +398,9 @@ class ScanOdometry:
             sweep,
             expected,
             (position_std, heading_std, sweep_std),
-            compose(last, self.velocity) + last,
+            compose(last, scaled(self.velocity, self.scans_since_match))
+            + last
+            + compose(last, (-ahead, -left, turn)),
             0.0 if self.stalled else self.clutter * max(1 - self.slip_rate / UNRELIABLE, 0.0),
             cov,
         )
@@ -383,19 +411,23 @@ class ScanOdometry:
     def _follow(self, reference: Reference, match: Match, reported: Pose) -> None:
         """Move the pose to where the primary laser's match puts it."""
         self.support = match.support
-        self.slip_rate += SLIP_MEMORY * ((match.slip is not None) - self.slip_rate)
+        self.slipped = match.slip is not None
+        self.slip_rate += SLIP_MEMORY * (self.slipped - self.slip_rate)
         self.pose = compose(reference.pose, match.step)
         self.measured_pose = self.pose
         self.measured_cov = match.cov
         if match.overlap > 0.5:
-            self.velocity = relative(self.matched_pose, self.pose)
+            self.velocity = scaled(
+                relative(self.matched_pose, self.pose), 1 / max(self.scans_since_match, 1)
+            )
+        self.scans_since_match = 0
         self.matched_pose = self.pose
         if match.slip is not None and not self.stalled:
             self.slip_variance = max(self.slip_variance, match.slip**2 / 4)
             # With a gyro alone, only the travel is missing. A turn's own errors are no stall.
             travels = not reported[2] or match.slip > 0.03 + 0.1 * abs(match.step[2])
             self.stalled = travels and math.hypot(reported[0], reported[1]) < AT_REST
-        if match.slip is not None or self.stalled:
+        if self.slipped or self.stalled:
             self.reckoned = compose(reference.reckoned, match.step)
 
     def _wheel_stds(self, step: Pose, model: Odometry) -> tuple[float, float]:
@@ -411,26 +443,16 @@ class ScanOdometry:
     def _learn_clock(self, laser: LaserState) -> None:
         """Update a laser's clock offset, and move its reference to the odometry of the new time."""
         before = laser.clock.mean
-        laser.clock = laser.clock.updated(self.history, self.turn_sign)
+        laser.clock = laser.clock.updated(self.history, self.calibration.turn_sign)
         if laser.clock.mean != before and laser.reference:
             change = laser.clock.mean - before
-            moved = self._signed(self.history.motion(laser.reference.time, change))
+            moved = self.calibration.signed(self.history.motion(laser.reference.time, change))
             laser.reference = replace(
                 laser.reference,
                 reckoned=compose(laser.reference.reckoned, moved),
                 time=laser.reference.time + change,
                 settled=not laser.reference.scan.laser.time_increment,
             )
-
-    def _learn_signs(self, reference: Reference, step: Pose) -> None:
-        """Compare the wheels with the scans, over the step between two keyframes."""
-        assert self.wheels is not None
-        reported = relative(reference.wheels, self.wheels)
-        if math.hypot(reported[0], reported[1]) > 4 * NEW_VIEW + 1:
-            return
-        self.has_advanced |= self.travel_sign > 0.9 and reported[0] * step[0] > NEW_VIEW**2 / 2
-        self.travel_sign = _agreement(self.travel_sign, reported[0], step[0])
-        self.turn_sign = _agreement(self.turn_sign, reported[2], step[2])
 
     def _take_step(self, model: Odometry) -> Array:
         """The covariance of the motion since the last keyframe, which the pose now becomes."""
@@ -496,10 +518,3 @@ class ScanOdometry:
         )
         cov = self._take_step(model)
         return Keyframe(self.pose, cov, kidnap, points, probes, scan, laser.number)
-
-
-def _agreement(agreement: float, reported: float, seen: float) -> float:
-    """The running mean of seen / reported, each held to between -1 and 1."""
-    if abs(reported) < TELLING:
-        return agreement
-    return agreement + SIGN_RATE * (min(max(seen / reported, -1.0), 1.0) - agreement)

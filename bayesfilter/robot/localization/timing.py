@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesfilter._kernels.angles import wrap
 from bayesfilter.protocols import Array
+from bayesfilter.robot.localization.copyable import Copyable
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
 
 # Odometry is remembered for this many seconds.
@@ -23,20 +24,25 @@ TURN_ERROR = (0.015, 0.06)
 FORGETTING = 0.99
 
 
-class GaplessOdometry(NamedTuple):
+class GaplessOdometry(Copyable):
     """Odometry that goes on after each gap from where it stopped, as scans have covered the gap."""
 
-    pose: Pose = STILL
-    frame: Pose | None = None
-    """Where the reported poses' origin is, once there has been a gap."""
-    in_gap: bool = False
+    def __init__(self) -> None:
+        self.pose: Pose | None = None
+        self.frame: Pose | None = None
+        """Where the reported poses' origin is, once there has been a gap."""
+        self.in_gap = False
 
-    def advanced(self, reported: Pose | None) -> "GaplessOdometry":
-        """After the next reported pose, or None."""
-        if reported is None:
-            return GaplessOdometry(self.pose, self.frame, True)
-        frame = compose(self.pose, relative(reported, STILL)) if self.in_gap else self.frame
-        return GaplessOdometry(reported if frame is None else compose(frame, reported), frame)
+    def advance(self, reported: Pose | None) -> Pose:
+        """Take the next reported pose, or None, and return the new `pose`."""
+        pose = self.pose or STILL
+        if reported is not None:
+            if self.in_gap:
+                self.frame = compose(pose, relative(reported, STILL))
+            pose = reported if self.frame is None else compose(self.frame, reported)
+        self.pose = pose
+        self.in_gap = reported is None
+        return pose
 
 
 class OdometryHistory(NamedTuple):

@@ -1,4 +1,4 @@
-"""The Bayes filter over places: which hypotheses there are, and when to look for more.
+"""The Bayes filter over places: which hypotheses there are, and the status that they give.
 
 All odds are against one alternative, that the robot is in no place that is being followed: on
 another floor, say, or somewhere that no search has proposed yet.
@@ -14,12 +14,21 @@ from typing_extensions import Self
 from bayesfilter._kernels.robot.places import FITS, SAME_PLACE, SILENT
 from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import Array
+from bayesfilter.robot.localization.copyable import Copyable
 from bayesfilter.robot.localization.estimate import SURE, Status
-from bayesfilter.robot.localization.hypotheses import LASER_SLOTS, Hypotheses, within
+from bayesfilter.robot.localization.hypotheses import (
+    LASER_SLOTS,
+    MOST_PLACES,
+    NEGLIGIBLE,
+    Hypotheses,
+    within,
+)
+from bayesfilter.robot.localization.monitor import FITS_WELL, UNLISTED_MATTERS, Area, Monitor
 from bayesfilter.robot.localization.prepared_map import PreparedMap
 from bayesfilter.robot.localization.reliability import Model
 from bayesfilter.robot.localization.relocalization import Found, Relocalization
 from bayesfilter.robot.localization.scan_odometry import RECOUNT_FROM
+from bayesfilter.robot.localization.search import MISJUDGED, PLACE_VOLUME, SLIPPED, Nearby, Search
 from bayesfilter.robot.localization.update_gate import Keyframe
 from bayesfilter.robot.maps.occupancy import UNKNOWN
 from bayesfilter.robot.maps.region import Region
@@ -28,14 +37,12 @@ from bayesfilter.robot.poses import STILL, relative
 # "Localized" needs the share `FITS` of the scans' points to be on walls, since the right building
 # with all its contents moved cannot be told from a similar one. Once localized, this is enough.
 STILL_FITS = 0.45
-# With this share on walls, the place fits whatever the hidden state of the map is taken to be.
-FITS_WELL = 0.75
 # Places within this many metres and radians of the reported one share its probability, and widen
 # its covariance.
 NEIGHBOURHOOD = (1.0, 0.3)
 # The probability of a kidnap is never below this, so no place is ever beyond doubt.
 LEAST_KIDNAP = 1e-6
-# From this probability of a kidnap on, the whole map is searched before anything is believed.
+# From this probability of a kidnap on, the robot is not localized until the kidnap is ruled out.
 LIKELY_KIDNAP = 0.03
 # "Silent" is the hidden state in which the scans match the map no better than at a wrong place (see
 # `reliability`). The robot is lost where that state has this probability.
@@ -44,29 +51,8 @@ SILENT_FROM = 0.9
 GIVEN_IS_RIGHT = 0.9
 # The probability of a kidnap when a user asks for a search.
 KIDNAP_ON_REQUEST = 0.9
-# The whole map is searched while the robot is this likely to be in no place that is followed, or
-# while candidates that were too many to weigh hold this share of the odds.
-SEARCH_FROM = 0.75
-UNLISTED_MATTERS = 1e-3
-# It is also searched once the map has said nothing of the reported place for this many keyframes,
-# or for fewer if its log-odds are not yet those of an established place.
-LONG_SILENCE, SHORT_SILENCE = 30, 2
-ESTABLISHED = 9.5
-# Until then the search stays near the place. These are the covariances of the errors that it
-# allows for: in a place that was once confirmed, and in a given pose.
-SLIPPED = np.diag([0.25, 0.25, 0.1]) ** 2
-MISJUDGED = np.diag([0.5, 0.5, 1.2]) ** 2
-# With this probability, either error has this further covariance, as after wheel spin.
-FAR_OFF_SHARE = 0.02
-FAR_OFF = np.diag([1.5, 1.5, 0.05]) ** 2
-# Keyframes from one search to the next: at first, and after many have failed.
-SHORTEST_WAIT, LONGEST_WAIT = 2, 8
 # A search weighs candidates by at most this many keyframes.
 WINDOW = 64
-# A place stands for this many square metres times radians of poses.
-PLACE_VOLUME = 0.05
-# Places are dropped this many nats behind the best, and beyond this many.
-NEGLIGIBLE, MOST_PLACES = 13.0, 200
 # The reported pose leaves a given or confirmed place for one that stands out from the rest, and is
 # this many times as probable as the old place and "none" together. It leaves any other place for a
 # better one that has the second of these odds.
@@ -80,29 +66,14 @@ class Step(NamedTuple):
     log_odds: float
 
 
-class Search(NamedTuple):
-    """A relocalization, and the prior of the places that it will find."""
+class Tracker(Copyable):
+    """The hypotheses as of the last keyframe. The first of them is the one that is reported."""
 
-    work: Relocalization
-    log_prior: float
-    """The log-odds of each place in the searched area."""
-    near: tuple[Array, Array, float] | None
-    """The mean, covariance and log-odds of the reported place, which also lends to the prior."""
-    later: tuple[Keyframe, ...] = ()
-    """The keyframes that have come since it began."""
-
-
-class Tracker:
-    """The hypotheses as of the last keyframe. The first of them is the one that is reported.
-
-    Its methods change it. `copy` is cheap, as no array is ever changed in place.
-    """
-
-    def __init__(self, prepared: PreparedMap, model: Model, allowed: Region | bool) -> None:
+    def __init__(self, prepared: PreparedMap, model: Model, allowed: Area) -> None:
         self.map = prepared
         self.model = model
-        self.allowed = allowed
-        """Where the robot may be looked for unasked: in a region, anywhere (True) or nowhere."""
+        self.monitor = Monitor(allowed)
+        self.search: Search | None = None
         self.places = Hypotheses.fresh(np.empty((0, 3)), np.eye(3), np.empty(0), model)
         self.predicted = self.places
         self.keyframe_pose = STILL
@@ -110,100 +81,98 @@ class Tracker:
         """The share of the odds that candidates too many to weigh are estimated to hold."""
         self.window: tuple[Step, ...] = ()
         """The steps since the robot could last have been carried off."""
-        self.search: Search | None = None
-        self.requested: Region | bool = False
-        """Where a search is due, which must end before the robot is called localized."""
-        self.check_nearby = False
-        self.wait = 0
-        """Keyframes until the next search may start."""
-        self.failures = 0
-        """Searches since the robot was last localized."""
-        self.silence = 0
-        """Counts up at keyframes that do not fit the reported place, and down at those that do."""
         self.age = 0
-        """Keyframes weighed since the robot could last have been carried off."""
+        """Keyframes weighed since then."""
+        self.lasers = 1
+        self.log_evidence = 0.0
         self.anchored = False
         """Whether the robot has been given a pose or been localized."""
         self.confirmed = False
         """Whether the robot has been localized at the reported place."""
-        self.looked_afar = False
-        """Whether the last search went beyond the reported place's surroundings."""
         self.as_given = False
         """Whether the reported place is still the one that the robot was said to start in."""
-        self.lasers = 1
+
+        # What follows from the places, as of the last reading.
         self.status = Status.LOST
+        self.log_odds = -math.inf
+        """Of all the places together."""
         self.weights: list[float] = []
         self.certainty = 0.0
         """The probability of the reported place and its neighbours."""
         self.cov = np.eye(3)
         """Their covariance about the reported pose."""
-        self.log_evidence = 0.0
+        self.fit = -1.0
+        """The recent share of points on walls at the reported place, by the best laser."""
+        self.silent = 0.0
+        """The probability that the map says nothing of the reported place, to any laser."""
 
     def copy(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__ = self.__dict__.copy()
+        twin = super().copy()
+        twin.monitor = self.monitor.copy()
         return twin
 
     def start_at(self, mean: Array, cov: Array) -> None:
         """Take a given pose."""
-        log_odds = np.array([math.log(GIVEN_IS_RIGHT / (1 - GIVEN_IS_RIGHT))])
+        self.log_odds = math.log(GIVEN_IS_RIGHT / (1 - GIVEN_IS_RIGHT))
         self.places = self.predicted = Hypotheses.fresh(
-            mean[None].copy(), cov, log_odds, self.model
+            mean[None].copy(), cov, np.array([self.log_odds]), self.model
         )
-        self.check_nearby = self.anchored = self.as_given = True
+        self.monitor.check_nearby = self.anchored = self.as_given = True
         self.weights = [GIVEN_IS_RIGHT]
         self.cov = cov
 
-    def request_search(self, region: Region | bool) -> None:
+    def request_search(self, area: Area) -> None:
         """Doubt the present places as after a kidnap, and look in a region or anywhere."""
         self._doubt(KIDNAP_ON_REQUEST)
-        self.requested = region
-        self.failures = 0
+        self.monitor.requested = area
+        self.monitor.failures = 0
         self.status = Status.LOST
 
     def predict(self, keyframe: Keyframe) -> None:
-        """Move to a keyframe's pose."""
+        """Move to a keyframe's pose, and allow for a kidnap on the way."""
+        monitor = self.monitor
         step = relative(self.keyframe_pose, keyframe.pose)
         self.keyframe_pose = keyframe.pose
         self.places = self.places.predict(step, keyframe.step_cov)
-        if isinstance(self.requested, Region):
-            self.requested = self.requested.grown(step)
+        if isinstance(monitor.requested, Region):
+            monitor.requested = monitor.requested.grown(step)
         if keyframe.kidnap >= LIKELY_KIDNAP:
             self._doubt(keyframe.kidnap)
-            self.requested = self.requested or self.allowed
-        elif not (self.search or self.requested or self.unlisted > UNLISTED_MATTERS):
+            monitor.suspects_kidnap = bool(monitor.allowed)
+        elif not (self.search or monitor.requested or self.unlisted > UNLISTED_MATTERS):
             kidnap = max(keyframe.kidnap, LEAST_KIDNAP)
-            if self._total() > math.log(1 / kidnap - 1):
+            if self.log_odds > math.log(1 / kidnap - 1):
                 self._doubt(kidnap)
         self.predicted = self.places
         self.predicted_unlisted = self.unlisted
 
     def innovate(self, keyframe: Keyframe) -> None:
         """Weigh the places by the scan of the keyframe that `predict` moved to."""
-        before = self.places.log_odds
         self.lasers = max(self.lasers, min(keyframe.laser + 1, LASER_SLOTS))
         keyframe = keyframe._replace(age=self.age)
         self.age += len(keyframe.probes) > 0
-        step = Step(keyframe, float(before[0]) if len(before) else -math.inf)
-        self.window = (*self.window[1 - WINDOW :], step)
+        before = self.places.log_odds.item(0) if self.weights else -math.inf
+        self.window = (*self.window[1 - WINDOW :], Step(keyframe, before))
         if self.search:
             self.search = self.search._replace(later=(*self.search.later, keyframe))
-        self.wait -= 1
-        if len(before):
-            prior = self._total()
-            self.places = self.places.innovate(keyframe, self.map.chart, self.model)
+        if self.weights:
+            places = self.places.innovate(keyframe, self.map.chart, self.model)
             if self.confirmed and keyframe.age == 0 and keyframe.kidnap < LIKELY_KIDNAP:
-                self._untemper(float(before[0]))
-            self.log_evidence += _log_add(self._total(), 0.0) - _log_add(prior, 0.0)
-            if self.misfit <= SILENT_FROM:
-                self.silence = max(self.silence - 2, 0)
-            elif not (self.silence and self.confirmed and self._is_off_the_map()):
-                self.silence += 1
-            if keyframe.kidnap >= LIKELY_KIDNAP and self._is_unmoved():
-                self.requested = False
-        self.settle()
+                # Tempering guards against the best of many look-alikes. This place was named
+                # beforehand, so it gets the full worth of the first view after an unlikely kidnap.
+                gain = max(places.log_odds.item(0) - before, 0.0)
+                places.log_odds[0] += gain * (1 / self.model.weight(0) - 1)
+            self.log_evidence += _log_add(places.total(), 0.0) - _log_add(self.log_odds, 0.0)
+            self._keep(places)
+        self._inform_monitor()
+        self._judge()
         if not self.search:
             self._start_search()
+
+    def take(self, places: Hypotheses) -> None:
+        """Take places that a search or another sensor has changed."""
+        self._keep(places)
+        self._judge()
 
     def advance_search(self) -> None:
         """Do one update's share of the search that is under way."""
@@ -215,99 +184,50 @@ class Tracker:
             self.search = self.search._replace(work=work)
 
     @property
-    def silent(self) -> float:
-        """The probability that the map says nothing of the reported place, to any laser."""
-        return math.prod(self.places.states[0, : self.lasers, SILENT].tolist())
-
-    @property
-    def fit(self) -> float:
-        """The recent share of points on walls at the reported place, by the best laser."""
-        return float(max(self.places.fits[0].tolist()))
-
-    @property
     def misfit(self) -> float:
         """`silent`, or 1 if too few points are on walls for the place to be believed."""
         return 1.0 if 0 <= self.fit < STILL_FITS else self.silent
 
-    def settle(self) -> None:
-        """Drop the negligible places, choose the one to report, and judge the status."""
-        if len(self.places.poses) > 1:
-            self.places = self.places.take(self._survivors())
-        total = _log_add(self._total(), 0.0)
-        if self.unlisted and self.confirmed:
-            # Candidates that were not weighed fall behind a confirmed place as the others do.
-            others = 1 - math.exp(self.places.log_odds[0] - total)
-            self.unlisted = min(self.unlisted, 2 * others)
-        listed = 1 - self.unlisted
-        self.weights = [listed * math.exp(each - total) for each in self.places.log_odds.tolist()]
-        if not self.weights:
-            return
-        self._pool_neighbours()
-        fit = self.fit
-        silent = self.silent if fit < FITS_WELL else 0.0
-        fits = fit >= (STILL_FITS if self.confirmed else FITS)
-        searching = self.requested or self.check_nearby
-        if total < math.log(2) or (silent > SILENT_FROM and not fits):
-            self.status = Status.LOST
-        elif self.certainty < SURE or silent > 0.5 or searching or not fits:
-            self.status = Status.AMBIGUOUS
-        else:
-            self.status = Status.LOCALIZED
-            self.anchored = self.confirmed = True
-            self.failures = 0
-
-    def _pool_neighbours(self) -> None:
-        poses, covs = self.places[:2]
-        self.certainty, self.cov = self.weights[0], covs[0]
-        if len(poses) > 1 and self.certainty > 0:
-            weights = self.weights * within(poses, poses[0], NEIGHBOURHOOD)
-            errors = wrapped(poses - poses[0], (2,))
-            self.certainty = float(weights.sum())
-            self.cov = covs[0] + (errors.T * weights) @ errors / self.certainty
-
-    def _untemper(self, before: float) -> None:
-        """Give the old place the full worth of the first view after an unlikely kidnap.
-
-        Tempering guards against the best of many look-alikes. This place was named beforehand.
-        """
-        log_odds = self.places.log_odds.copy()
-        log_odds[0] += max(log_odds[0] - before, 0.0) * (1 / self.model.weight(0) - 1)
-        self.places = self.places._replace(log_odds=log_odds)
-
-    def _is_unmoved(self) -> bool:
-        """Whether the scan after a break fits the old place so well that no search is needed."""
-        sure = self.places.log_odds[0] > math.log(SURE / (1 - SURE))
-        return bool(self.confirmed and sure and self.fit > FITS_WELL)
-
-    def _is_off_the_map(self) -> bool:
-        """Whether the reported place is in unknown space, where silence is only to be expected."""
-        floor = self.map.floor
-        row, column = np.rint(floor.to_cell(*self.places.poses[0, :2])).tolist()
-        rows, columns = floor.occupancy.shape
-        inside = 0 <= row < rows and 0 <= column < columns
-        return not inside or floor.occupancy[int(row), int(column)] == UNKNOWN
-
-    def _total(self) -> float:
-        """The log-odds of all the places together."""
-        log_odds = self.places.log_odds
-        return float(log_odds[0] if len(log_odds) == 1 else np.logaddexp.reduce(log_odds))
-
     def _doubt(self, kidnap: float) -> None:
         """Allow for a kidnap of this probability. What was seen before says nothing of where to."""
-        excess = self._total() - math.log(max(1 / kidnap - 1, LEAST_KIDNAP))
+        excess = max(self.log_odds - math.log(max(1 / kidnap - 1, LEAST_KIDNAP)), 0.0)
         poses, covs, states, log_odds, fits = self.places
         if kidnap >= RECOUNT_FROM or (kidnap > LEAST_KIDNAP and self.certainty >= SURE):
             self.age = 0
             fits = np.full_like(fits, -1.0)
             states = (states + self.model.initial) / 2
-        self.places = Hypotheses(poses, covs, states, log_odds - max(excess, 0.0), fits)
+        self.places = Hypotheses(poses, covs, states, log_odds - excess, fits)
+        self.log_odds -= excess
         self.window = ()
         self.search = None
         self.unlisted = 0.0
 
-    def _survivors(self) -> NDArray[np.intp]:
+    def _keep(self, places: Hypotheses) -> None:
+        """Drop the negligible places, choose the one to report, and work out their weights."""
+        if len(places.poses) > 1:
+            places = places.take(self._survivors(places))
+        self.places = places
+        self.log_odds = places.total()
+        total = _log_add(self.log_odds, 0.0)
+        shares = [math.exp(each - total) for each in places.log_odds.tolist()]
+        if not shares:
+            return
+        if self.unlisted and self.confirmed:
+            # Candidates that were not weighed fall behind a confirmed place as the others do.
+            self.unlisted = min(self.unlisted, 2 * (1 - shares[0]))
+        self.weights = [(1 - self.unlisted) * share for share in shares]
+        self.fit = max(places.fits[0].tolist())
+        self.silent = math.prod(places.states[0, : self.lasers, SILENT].tolist())
+        self.certainty = self.weights[0]
+        self.cov = places.covs[0]
+        if len(shares) > 1 and self.certainty > 0:
+            weights = self.weights * within(places.poses, places.poses[0], NEIGHBOURHOOD)
+            errors = wrapped(places.poses - places.poses[0], (2,))
+            self.certainty = float(weights.sum())
+            self.cov = self.cov + (errors.T * weights) @ errors / self.certainty
+
+    def _survivors(self, places: Hypotheses) -> NDArray[np.intp]:
         """The indices of the places to keep, with the one to report first."""
-        places = self.places
         kept = places.distinct(NEGLIGIBLE, MOST_PLACES)
         # The reported place may have been merged into a better one.
         heirs = kept[within(places.poses[kept], places.poses[0], SAME_PLACE)]
@@ -320,24 +240,55 @@ class Tracker:
         else:
             needed = _log_add(own + 0.1, math.log(FIRST_SWITCH_ODDS))
         if best > needed:
-            self.silence = 0
+            self.monitor.silence = 0
             if not within(places.poses[kept[:1]], places.poses[0], NEIGHBOURHOOD)[0]:
                 self.as_given = self.confirmed = False
             return kept
         return np.append(reported, kept[kept != reported])
 
+    def _judge(self) -> None:
+        """Set the status."""
+        silent = self.silent if self.fit < FITS_WELL else 0.0
+        fits = self.fit >= (STILL_FITS if self.confirmed else FITS)
+        if self.log_odds < 0 or (silent > SILENT_FROM and not fits):
+            self.status = Status.LOST
+        elif self.certainty < SURE or silent > 0.5 or not fits or self.monitor.has_doubts:
+            self.status = Status.AMBIGUOUS
+        else:
+            self.status = Status.LOCALIZED
+            self.anchored = self.confirmed = True
+            self.monitor.failures = 0
+
+    def _inform_monitor(self) -> None:
+        """Tell the monitor how a keyframe's scan fitted the reported place."""
+        monitor = self.monitor
+        monitor.wait -= 1
+        if self.misfit <= SILENT_FROM:
+            monitor.silence = max(monitor.silence - 2, 0)
+        elif not (monitor.silence and self.confirmed and self._is_off_the_map()):
+            monitor.silence += 1
+        if monitor.suspects_kidnap:
+            log_odds = self.places.log_odds.item(0) if self.confirmed else -math.inf
+            monitor.judge_kidnap(log_odds, self.fit)
+
+    def _is_off_the_map(self) -> bool:
+        """Whether the reported place is in unknown space, where silence is only to be expected."""
+        floor = self.map.floor
+        row, column = np.rint(floor.to_cell(*self.places.poses[0, :2])).tolist()
+        rows, columns = floor.occupancy.shape
+        inside = 0 <= row < rows and 0 <= column < columns
+        return not inside or floor.occupancy[int(row), int(column)] == UNKNOWN
+
     def _start_search(self) -> None:
         """Begin a search if one is due: near the reported place, further afield, or both."""
-        area = self._area_to_search()
-        if area is None:
+        monitor = self.monitor
+        area = monitor.due(self.log_odds, self.unlisted, self.misfit > SILENT_FROM)
+        if area is None or not (area or self.anchored):
             return
-        near, region = None, area if isinstance(area, Region) else None
-        if self.anchored:
-            far_off = 0 * FAR_OFF if self.check_nearby else FAR_OFF
-            near = self.places.poses[0], self._reach(), self.window[0].log_odds
-            region = region if area else Region.around(near[0], near[1] + far_off, 3.0)
-        elif not area:
-            return
+        nearby = self._nearby() if self.anchored else None
+        region = area if isinstance(area, Region) else None
+        if nearby and not area:
+            region = nearby.region(far_off=not monitor.check_nearby)
         keyframes = [step.keyframe for step in self.window]
         work = Relocalization.start(self.map.search_grid, region, keyframes)
         if work is None:
@@ -348,73 +299,30 @@ class Tracker:
             # only as far as the reported place has stopped fitting.
             bias = self.model.bias * (self.misfit if self.anchored else 1.0)
             # Each search that fails makes it likelier that the robot is not on this map at all.
-            places = self.map.volume(region) / PLACE_VOLUME * (1 + self.failures)
+            places = self.map.volume(region) / PLACE_VOLUME * (1 + monitor.failures)
             log_prior = bias - math.log(places)
-        self.search = Search(work, log_prior, near)
+        self.search = Search(work, log_prior, nearby)
 
-    def _area_to_search(self) -> Region | bool | None:
-        """A region, True for anywhere, False for near the reported place, or None for nowhere."""
-        if self.check_nearby:
-            return False
-        if self.requested:
-            return self.requested
-        if self.wait > 0:
-            return None
-        if not self.weights:
-            return self.allowed
-        lost = self._total() < math.log(1 / SEARCH_FROM - 1) or self.unlisted > UNLISTED_MATTERS
-        patience = LONG_SILENCE if self._total() > ESTABLISHED else SHORT_SILENCE
-        if lost or (self.silence > patience and not self.looked_afar):
-            return self.allowed
-        return False if self.silence and self.misfit > SILENT_FROM else None
-
-    def _reach(self) -> Array:
-        """The covariance of where the robot is, if it is near the reported place at all."""
-        if self.check_nearby:
-            return np.asarray(self.places.covs[0])
-        return np.asarray(
-            self.places.covs[0] + (MISJUDGED if self.as_given and not self.confirmed else SLIPPED)
-        )
+    def _nearby(self) -> Nearby:
+        cov = self.places.covs[0]
+        if not self.monitor.check_nearby:
+            cov = cov + (MISJUDGED if self.as_given and not self.confirmed else SLIPPED)
+        return Nearby(self.places.poses[0], cov, self.window[0].log_odds)
 
     def _adopt(self, search: Search, found: Found) -> None:
         """Add the places that a search has found."""
-        places, pose = found.places, search.work.keyframes[0].pose
-        log_prior = np.full(len(places.poses), search.log_prior)
-        if search.near:
-            mean, cov, log_odds = search.near
-            close = _log_share(places.poses, mean, cov)
-            far_off = math.log(FAR_OFF_SHARE) + _log_share(places.poses, mean, cov + FAR_OFF)
-            log_prior = np.logaddexp(log_prior, log_odds + np.logaddexp(close, far_off))
-        places = places._replace(log_odds=places.log_odds + log_prior)
-        places = places.take(places.distinct(NEGLIGIBLE, MOST_PLACES))
-        for keyframe in search.later:
-            places = places.predict(relative(pose, keyframe.pose), keyframe.step_cov)
-            places = places.innovate(keyframe, self.map.chart, self.model)
-            pose = keyframe.pose
-        places = places.predict(relative(pose, self.keyframe_pose), np.zeros((3, 3)))
-        self.places = self.places.joined(places)
+        new = search.caught_up(found.places, self.keyframe_pose, self.map.chart, self.model)
+        places = self.places.joined(new)
+        looked_afar = search.log_prior > -math.inf
+        if looked_afar:
+            share = math.exp(new.total() - _log_add(places.total(), 0.0))
+            self.unlisted = found.unlisted * min(2 * share, 1.0)
+        checked_nearby = self.monitor.check_nearby
         self.search = None
-        self.looked_afar = search.log_prior > -math.inf
-        if self.looked_afar:
-            share = np.logaddexp.reduce(places.log_odds) - _log_add(self._total(), 0.0)
-            self.unlisted = found.unlisted * min(2 * math.exp(share), 1.0)
-            self.requested = False
-        self.failures += not self.check_nearby
-        self.wait = (
-            0 if self.check_nearby else min(SHORTEST_WAIT + self.failures // 2, LONGEST_WAIT)
-        )
-        checked_nearby, self.check_nearby = self.check_nearby, False
-        self.settle()
+        self.monitor.note_search(looked_afar)
+        self.take(places)
         if checked_nearby:
             self._start_search()
-
-
-def _log_share(poses: Array, mean: Array, cov: Array) -> Array:
-    """The log of the share of a Gaussian that falls in the place at each pose."""
-    errors = wrapped(poses - mean, (2,))
-    distances = np.einsum("ki,ij,kj->k", errors, np.linalg.inv(cov), errors)
-    peak = PLACE_VOLUME / math.sqrt(np.linalg.det(math.tau * cov))
-    return np.asarray(math.log(min(peak, 1.0)) - distances / 2)
 
 
 def _log_add(a: float, b: float) -> float:

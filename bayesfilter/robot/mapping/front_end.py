@@ -10,7 +10,7 @@ from bayesfilter._kernels.robot.beams import NO_SWEEP, Sweep
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.laser_state import duration
 from bayesfilter.robot.localization.scan_odometry import COVERED, ScanOdometry
-from bayesfilter.robot.localization.update_gate import NEW_VIEW, separation
+from bayesfilter.robot.localization.update_gate import NEW_VIEW, WORTH_MATCHING, separation
 from bayesfilter.robot.mapping.submaps import Match, Submap
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import Odometry
@@ -83,7 +83,7 @@ class FrontEnd:
         keyframe = None
         surfels = NO_SURFELS
         sweep = NO_SWEEP
-        skipped = scan is not None and motion.may_skip(wheels, scan)
+        skipped = scan is not None and motion.change(wheels, scan) <= WORTH_MATCHING
         if scan is not None:
             keyframe = None if skipped else motion.observe(wheels, scan, model)
             sweep = motion.lasers[scan.laser.name].last_sweep

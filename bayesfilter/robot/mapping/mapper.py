@@ -47,8 +47,8 @@ class Mapper:
     ) -> Pose:
         """Take the odometry pose, if there is one, and a scan. Returns the robot's pose."""
         reported = None if odometry is None else as_pose("odometry", odometry)
-        self._gapless = self._gapless.advanced(reported)
-        wheels = None if reported is None else self._gapless.pose
+        gapless = self._gapless.advance(reported)
+        wheels = None if reported is None else gapless
         if not isinstance(scan, Scan | None):
             raise ValueError(f"scan must come from laser(ranges), but is {type(scan).__name__}")
         pose, lag, surfels, sweep, information = self._front.update(
@@ -64,7 +64,7 @@ class Mapper:
         if scan is not None and len(surfels):
             moved = separation(self._viewed_from, pose) if self._views else math.inf
             if information is not None or moved > DRAW_EVERY:
-                view = View(update, node, step, self._gapless.pose, scan, sweep, [scan.ranges])
+                view = View(update, node, step, gapless, scan, sweep, [scan.ranges])
                 self._views.append(view)
                 self._viewed_from = pose
             elif moved < PARKED:

@@ -39,7 +39,7 @@ class Odometry:
 
     def __call__(self, step: ArrayLike) -> "OdometryStep":
         pose = as_pose("step", step)
-        return OdometryStep(pose, np.array([(1.0, *self.std(pose))]))
+        return OdometryStep(pose, self.std(pose))
 
     def std(self, step: Pose) -> Pose:
         """The standard deviations of a step's error: along it, across it, and in heading."""
@@ -55,36 +55,32 @@ class Odometry:
 class OdometryStep(Noisy):
     """x' = compose(x, step + noise), for states (x, y, heading).
 
-    The noise is a `mixture` of one or two Gaussians, as rows of (probability, std along the step,
-    std across it, std in heading).
+    The noise is Gaussian, with the standard deviations `stds` along the step, across it, and in
+    heading.
     """
 
-    __slots__ = ("mixture", "step")
+    __slots__ = ("stds", "step")
 
     angles = state_angles = noise_axes = (2,)
     allows_smoothing = False
 
-    def __init__(self, step: Pose, mixture: Array) -> None:
+    def __init__(self, step: Pose, stds: Pose) -> None:
         self.step = step
-        self.mixture = mixture
+        self.stds = stds
 
     def mean(self, states: Array, /) -> Array:
         return advance(_poses(states), self.step, np.zeros((len(states), 3)))
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
-        mixture, rng = self.mixture, arguments.generator(rng)
-        stds = mixture[0, 1:]
-        if len(mixture) > 1:
-            stds = np.where(rng.random((len(states), 1)) < mixture[1, 0], mixture[1, 1:], stds)
-        return advance(_poses(states), self.step, rng.standard_normal((len(states), 3)) * stds)
+        errors = arguments.generator(rng).standard_normal((len(states), 3)) * self.stds
+        return advance(_poses(states), self.step, errors)
 
     def jacobian(self, state: Array, /) -> Array:
         dx, dy, _ = self.mean(state[None])[0] - state
         return np.array([[1.0, 0.0, -dy], [0.0, 1.0, dx], [0.0, 0.0, 1.0]])
 
     def noise_root(self, state: Array, /) -> Array:
-        mixture = self.mixture
-        along, across, heading = np.sqrt(mixture[:, 0] @ mixture[:, 1:] ** 2)
+        along, across, heading = self.stds
         course = state[2] + math.atan2(self.step[1], self.step[0])
         cos, sin = math.cos(course), math.sin(course)
         return np.array(
