@@ -1,0 +1,115 @@
+"""When the localizer searches, what it learns of the wheels, and which scans it spends work on."""
+
+import math
+
+import pytest
+
+from bayesfilter._kernels.robot import icp
+from bayesfilter.robot import Localizer, Region
+from bayesfilter.robot.localization.calibration import Calibration
+from bayesfilter.robot.localization.monitor import Monitor
+from robot.rooms import FLAT, TOUR, draw, errors, follow, lidar, odometry_along, path
+
+FLOOR = draw(FLAT)
+LASER = lidar(FLOOR)
+HALL = Region((0, 5), (0, 5))
+
+
+def log_odds(probability):
+    return math.log(probability / (1 - probability))
+
+
+@pytest.mark.parametrize(
+    ("probability", "fit", "outcome"),
+    [
+        (0.996, 0.8, "dropped"),
+        (0.994, 0.8, "put off"),
+        (0.55, 0.7, "put off"),
+        (0.45, 0.9, "search"),
+        (0.9, 0.6, "search"),
+        # Waiting would never end, as the place cannot get surer.
+        (0.996, 0.7, "search"),
+    ],
+)
+def test_a_suspected_kidnap_is_searched_for_only_if_the_old_place_is_in_doubt(
+    probability, fit, outcome
+):
+    monitor = Monitor(HALL)
+    monitor.suspects_kidnap = True
+    monitor.judge_kidnap(log_odds(probability), fit)
+    assert monitor.requested is (HALL if outcome == "search" else False)
+    assert monitor.has_doubts == (outcome != "dropped")
+
+
+@pytest.mark.parametrize(
+    ("probability", "unlisted", "silence", "area"),
+    [
+        (0.2, 0, 0, HALL),
+        (0.3, 0, 0, None),
+        (0.9, 0.0015, 0, HALL),
+        (0.9, 0.0007, 0, None),
+        (0.9999, 0, 2, False),
+        (0.9999, 0, 3, HALL),
+        (0.99995, 0, 30, False),
+        (0.99995, 0, 31, HALL),
+    ],
+)
+def test_a_search_stays_near_an_established_place(probability, unlisted, silence, area):
+    monitor = Monitor(HALL)
+    monitor.silence = silence
+    assert monitor.due(log_odds(probability), unlisted, misfits=silence > 0) is area
+
+
+def test_searches_that_fail_grow_rarer_but_never_stop():
+    monitor, waits = Monitor(True), []
+    for _ in range(16):
+        monitor.note_search(looked_afar=True)
+        waits.append(monitor.wait)
+        assert monitor.due(-math.inf, 0, misfits=True) is None
+    assert waits[0] == 2 and waits == sorted(waits) and waits[-4:] == [8] * 4
+
+
+def test_reversed_signs_are_learnt_in_three_steps_and_not_from_one_slip():
+    reported, calibration, steps = (0.4, 0.1, 0.3), Calibration(), []
+    for _ in range(3):
+        calibration = calibration.updated(reported, (-0.4, 0.1, -0.3))
+        steps.append(calibration.signed(reported))
+    assert steps == [reported, reported, (-0.4, 0.1, -0.3)]
+    assert not calibration.is_steady and not calibration.has_advanced
+
+
+def test_small_steps_and_jumps_teach_no_signs():
+    assert Calibration().updated((0.09, 0, 0.09), (-0.4, 0, -0.4)) == Calibration()
+    assert Calibration().updated((3.0, 0, 0.3), (-0.4, 0, -0.3)) == Calibration()
+
+
+def test_most_scans_of_a_localized_robot_need_no_scan_odometry(monkeypatch):
+    register, calls = icp.register, []
+    monkeypatch.setattr(icp, "register", lambda *given: calls.append(1) or register(*given))
+    estimates = follow(Localizer(FLOOR, TOUR[0]), LASER, TOUR)
+    assert len(calls) < len(TOUR) / 6
+    assert errors(estimates, TOUR)[0].max() < 0.03
+
+
+@pytest.mark.parametrize(
+    ("pose", "turn", "travel", "alike"),
+    [
+        ((4.0, 3.5, 0.0), 0.0, 0.0, True),
+        ((4.12, 3.5, 0.0), 0.0, 0.12, True),
+        ((4.0, 3.5, 0.15), 0.12, 0.0, True),
+        ((4.25, 3.5, 0.0), 0.0, 0.0, False),
+        ((4.0, 3.5, 0.3), 0.0, 0.0, False),
+        ((7.0, 3.5, 0.0), 0.0, 0.12, False),
+    ],
+)
+def test_scans_look_alike_only_if_the_wheels_explain_their_difference(pose, turn, travel, alike):
+    before, now = LASER.ranges((4.0, 3.5, 0.0)), LASER.ranges(pose)
+    assert icp.looks_alike(before, now, LASER.angle_increment, turn, travel) == alike
+
+
+def test_wheels_that_read_forward_while_the_robot_backs_up_are_overruled():
+    ahead = path((2.0, 3.5), (7.0, 3.5), step=0.1)
+    poses = ahead + ahead[::-1]
+    wheels = odometry_along(poses, lambda k, step: (abs(step[0]), *step[1:]))
+    estimates = follow(Localizer(FLOOR, poses[0]), LASER, poses, wheels)
+    assert errors(estimates, poses)[0].max() < 0.1
