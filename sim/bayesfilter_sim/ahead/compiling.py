@@ -14,9 +14,10 @@ def compile_list(scenario: str, done: str) -> None:
     # Compiling makes many objects and frees few, and this process is short-lived.
     gc.disable()
     labels = lists()["scenarios"][scenario]
-    for label in *reversed(labels["first_step"]), *labels["later"]:
-        kernel, signature = look_up(label)
-        kernel.compile(signature)
+    for part in "first_step", "later":
+        for label in reversed(labels[part]):
+            kernel, signature = look_up(label)
+            kernel.compile(signature)
     Path(done).touch()
 
 

@@ -129,11 +129,18 @@ class MapperSpec(FilterSpec):
 
 
 def _predicted(previous: FilterFrame, inputs: Inputs) -> bf.Gaussian:
-    """The belief at the last keyframe, moved on to this step."""
+    """The belief at the last keyframe, moved on to this step.
+
+    `Gaussian.predict` gives the same, but takes seconds to compile for this one use.
+    """
     belief: bf.Gaussian = previous.belief
     now = compose(tuple(previous.estimate.tolist()), inputs.motion)
-    step = relative(tuple(belief.mean.tolist()), now)
-    return belief.predict(inputs._replace(motion=step).move)
+    then: Pose = tuple(belief.mean.tolist())
+    step = relative(then, now)
+    root = inputs._replace(motion=step).move.noise_root(np.zeros(3))
+    cov = belief.cov
+    carry(cov, then[2], step, root @ root.T, STILL)
+    return bf.Gaussian(now, (cov + cov.T) / 2, angles=(2,))
 
 
 def _cov_by(constraint: Constraint, mapper: Mapper, memory: _Memory) -> Array:
