@@ -199,6 +199,13 @@ class Smoother:
         for k in range(last, -1, -1):
             node = nodes[k]
             agrees = node.agrees_with(predicted)
+            if not (agrees or dispute.places):
+                # If the forward filter led here without a jump, the backward one has wandered off.
+                later = nodes[k + 1]
+                again = predicted._replace(poses=later.place.poses, covs=later.place.covs)
+                again = _stepped_back(again, later.keyframe, node.keyframe)
+                if agrees := node.agrees_with(again):
+                    predicted = again._replace(covs=RESTART_COV[None])
             if dispute.places or not agrees:
                 dispute.cross(max(nodes[k + 1].keyframe.kidnap, LEAST_KIDNAP))
             posterior = self._innovated(predicted, node.keyframe)

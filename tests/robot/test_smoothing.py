@@ -1,8 +1,11 @@
+import shutil
+
 import numpy as np
 import pytest
 
-from bayesfilter.robot import Localizer, Smoother, Status
+from bayesfilter.robot import Localizer, Smoother, Status, read_log, read_map, read_tum
 from bayesfilter.robot.poses import relative
+from bayesfilter_sim.replay import lasers_on, replay
 from robot.rooms import FLAT, TOUR, draw, errors, follow, lidar, odometry_along, path
 
 # Two corridors that are the same but for their right-hand ends.
@@ -76,3 +79,13 @@ def test_with_no_scans_it_gives_the_filters_estimates():
     assert smoother.estimates() == []
     filtered = [smoother.update(relative(TOUR[0], pose)).pose for pose in TOUR[:20]]
     assert [each.pose for each in smoother.estimates()] == filtered
+
+
+def test_a_backward_filter_that_wanders_on_a_plan_does_not_overrule_the_forward_one(data, tmp_path):
+    shutil.unpack_archive(data / "field/plan2.zip", tmp_path)
+    scans = read_log(next(tmp_path.rglob("*.db3")).parent)
+    floor, truth = read_map(data / "field/plan2.yaml"), read_tum(data / "field/plan2.tum").poses
+    smoother = Smoother(Localizer(floor, truth[0]))
+    list(replay(scans, smoother, lasers_on(floor), stamped=True))
+    # The run starts beside two corners that look alike, 0.7 m apart.
+    assert errors(smoother.estimates(), truth)[0][:200].max() < 0.4
