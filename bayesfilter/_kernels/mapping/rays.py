@@ -12,7 +12,7 @@ from bayesfilter.protocols import Array
 MARGIN = 1.0
 
 
-@kernel()
+@kernel(_nrt=False)
 def add_scan(
     log_odds: NDArray[np.float32],
     last_seen: NDArray[np.int32],

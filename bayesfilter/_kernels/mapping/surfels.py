@@ -14,7 +14,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import REORDER, helper, kernel
+from bayesfilter._kernels.compiling import REORDER, helper, kernel, variable
 from bayesfilter._kernels.robot import icp
 from bayesfilter._kernels.robot.beams import Optics, Sweep, beam_ends, spread_beams
 from bayesfilter.protocols import Array, Pose
@@ -42,7 +42,7 @@ def surfels_of(ranges: Array, directions: Array, optics: Optics, sweep: Sweep, l
     outwards = math.copysign(1.0, optics[3])
     surfels = np.zeros((MOST_BEAMS, COLUMNS))
     count = 0
-    for b in spread_beams(ends, MOST_BEAMS, 0.0):
+    for b in spread_beams(ends, variable(MOST_BEAMS), 0.0):
         if ends[b, 2] > LONGEST:
             continue
         flat = surfaces[b, 6] > 0

@@ -43,7 +43,7 @@ def newton_step(hessian: Array, gradient: Array, offset: Array) -> float:
     return size
 
 
-@kernel(fastmath=False)
+@kernel(_nrt=False, fastmath=False)
 def widest(cov: Array) -> float:
     """The variance of position in its least certain direction."""
     half_gap = (cov[0, 0] - cov[1, 1]) / 2

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import REORDER, kernel
+from bayesfilter._kernels.compiling import REORDER, helper, kernel
 from bayesfilter.protocols import Array
 
 # A laser as kernels read it, in the robot's frame: its x and y; the first beam's angle and the
@@ -49,7 +49,7 @@ def beam_ends(ranges: Array, directions: Array, optics: Optics, sweep: Sweep) ->
     return ends
 
 
-@kernel(forceinline=True, fastmath=REORDER)
+@helper(fastmath=REORDER, forceinline=True)
 def turned(x: float, y: float, angle: float) -> tuple[float, float]:
     """A point turned about the origin by less than a radian, with Taylor series for speed."""
     square = angle * angle

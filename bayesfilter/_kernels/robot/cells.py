@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.compiling import helper, kernel
 from bayesfilter.protocols import Array, Pose
 
 Keys = NDArray[np.int64]
@@ -22,12 +22,12 @@ TAILS = 4.5
 SMALLEST_SHARE = 1e-11
 
 
-@kernel(forceinline=True)
+@kernel(_nrt=False, forceinline=True)
 def pack(layer: int, row: int, column: int) -> int:
     return (((layer << BITS) + row + BIAS) << BITS) + column + BIAS
 
 
-@kernel(forceinline=True)
+@helper(fastmath=False, forceinline=True)
 def unpack(key: int) -> tuple[int, int, int]:
     return key >> (2 * BITS), ((key >> BITS) & MASK) - BIAS, (key & MASK) - BIAS
 
@@ -44,7 +44,7 @@ def new_table(entries: int) -> NDArray[np.int32]:
     return table
 
 
-@kernel(forceinline=True)
+@helper(fastmath=False, forceinline=True)
 def slot_of(table: NDArray[np.int32], keys: Keys, key: int) -> np.uint64:
     """The slot that holds the position of `key`, or else the empty one (-1) where it belongs."""
     last = np.uint64(len(table) - 1)
@@ -54,7 +54,7 @@ def slot_of(table: NDArray[np.int32], keys: Keys, key: int) -> np.uint64:
     return slot
 
 
-@kernel()
+@helper(fastmath=False)
 def fill_taps(taps: Array, mean: float, std: float) -> tuple[int, int]:
     """Write a distribution over whole cells into `taps`; return its first cell and its length.
 

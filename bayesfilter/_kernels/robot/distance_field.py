@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.compiling import helper
 
 # Distances saturate here, in metres. That lets a large map be transformed a tile at a time.
 FAR = 2.0
@@ -17,7 +17,7 @@ FARTHEST = 1e12
 Frame = tuple[float, float, float, float, float]
 
 
-@kernel(forceinline=True)
+@helper(fastmath=False, forceinline=True)
 def in_pixels(
     frame: Frame, x: float, y: float, heading: float
 ) -> tuple[float, float, float, float]:
@@ -32,7 +32,7 @@ def in_pixels(
     )
 
 
-@kernel(forceinline=True)
+@helper(fastmath=False, forceinline=True)
 def distance_at(distance: NDArray[np.float32], column: float, row: float) -> float:
     """The field at the pixel that holds a point."""
     if 0 <= row < distance.shape[0] and 0 <= column < distance.shape[1]:

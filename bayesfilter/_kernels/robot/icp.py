@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import REORDER, helper, kernel
+from bayesfilter._kernels.compiling import REORDER, helper, kernel, variable
 from bayesfilter._kernels.robot.algebra import discount, invert, newton_step, widest
 from bayesfilter._kernels.robot.beams import (
     FULL_WEIGHT,
@@ -297,7 +297,7 @@ def looks_alike(
 @kernel(fastmath=REORDER)
 def overlap_after(reference: Array, fan: Fan, ends: Array, step: Pose) -> float:
     """The share of points on which a scan agrees with a reference taken one `step` before."""
-    points = _sample(ends, spread_beams(ends, SAMPLES, 1.0), fan)
+    points = _sample(ends, spread_beams(ends, variable(SAMPLES), 1.0), fan)
     state = np.zeros(4)
     state[0], state[1], state[2] = step
     return _linearize(reference, fan, points, state, NARROW, 0.0, np.empty((4, 5)))[0]
@@ -329,7 +329,7 @@ def register(
     agree, the weight of the matched points, and whether the wheels slipped.
     """
     ends = beam_ends(ranges, directions, optics, sweep)
-    points = _sample(ends, spread_beams(ends, SAMPLES, 1.0), fan)
+    points = _sample(ends, spread_beams(ends, variable(SAMPLES), 1.0), fan)
     precisions = (
         1 / (UNKNOWN_STEP[0] ** 2 + stds[0] ** 2),
         1 / (UNKNOWN_STEP[1] ** 2 + stds[0] ** 2),

@@ -7,7 +7,7 @@ from bayesfilter._kernels.compiling import kernel
 from bayesfilter.protocols import Array, Pose
 
 
-@kernel()
+@kernel(_nrt=False)
 def advance(poses: Array, step: Pose, errors: Array) -> Array:
     """Move `poses` in place by the step plus errors (along it, across it, in heading)."""
     distance, bearing = math.hypot(step[0], step[1]), math.atan2(step[1], step[0])

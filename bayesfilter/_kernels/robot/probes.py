@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import REORDER, kernel
+from bayesfilter._kernels.compiling import REORDER, helper, kernel
 from bayesfilter._kernels.robot.beams import NO_RETURN
 from bayesfilter._kernels.robot.icp import AGREES, Fan, compare, in_polar
 from bayesfilter.protocols import Array, Pose
@@ -37,7 +37,7 @@ Squares = NDArray[np.int32]
 NOTHING_COUNTED: Squares = np.zeros(MEMORY, np.int32)
 
 
-@kernel(forceinline=True)
+@helper(fastmath=False, forceinline=True)
 def _square(x: float, y: float, kind: int, far: bool) -> tuple[int, int]:
     """Where a square is remembered, and a nonzero number that tells it from others there."""
     side = SQUARE if kind == HIT and not far else 2 * SQUARE
@@ -90,7 +90,8 @@ def new_probes(
             there_x = step[0] + step_cos * x - step_sin * y
             there_y = step[1] + step_sin * x + step_cos * y
             polar = in_polar(fan, there_x, there_y)
-            fresh = compare(earlier, fan, (there_x, there_y), polar, True)[0] == AGREES
+            # A constant True would compile `compare` a second time.
+            fresh = compare(earlier, fan, (there_x, there_y), polar, kind == HIT)[0] == AGREES
         if fresh:
             if link != DETACHED and not last_written:
                 probes[rows, 0], probes[rows, 1] = last_x, last_y

@@ -5,12 +5,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.compiling import helper, kernel
 from bayesfilter._kernels.robot.distance_field import BORDER, Frame, in_pixels
 from bayesfilter.protocols import Array, Pose
 
 
-@kernel()
+@helper(fastmath=False)
 def cast(
     distance: NDArray[np.float32],
     walls: NDArray[np.bool_],

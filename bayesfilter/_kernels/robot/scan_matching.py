@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.angles import wrap
-from bayesfilter._kernels.compiling import REORDER, kernel
+from bayesfilter._kernels.compiling import REORDER, helper, kernel, variable
 from bayesfilter._kernels.robot.algebra import discount, invert, newton_step, widest
 from bayesfilter._kernels.robot.beams import Optics, Sweep, beam_ends, spread_beams
 from bayesfilter._kernels.robot.distance_field import FARTHEST, Frame, in_pixels
@@ -97,7 +97,7 @@ def match(
     invert(cov)
 
 
-@kernel(fastmath=False)
+@helper(fastmath=False)
 def _start_at_the_best(
     distance: NDArray[np.float32],
     frame: Frame,
@@ -153,7 +153,7 @@ def polished(
     return (mean[0], mean[1], mean[2]), fit, widest(cov)
 
 
-@kernel(fastmath=True)
+@helper(fastmath=True)
 def _sums(
     distance: NDArray[np.float32],
     frame: Frame,
@@ -201,7 +201,7 @@ def _sums(
 @kernel(fastmath=REORDER)
 def hits_to_match(ends: Array) -> tuple[Array, float]:
     """The points to match to the map, and the longest range."""
-    chosen = spread_beams(ends, MATCHED, 0.0)
+    chosen = spread_beams(ends, variable(MATCHED), 0.0)
     points = np.empty((len(chosen), 2))
     longest = 0.0
     for p in range(len(chosen)):

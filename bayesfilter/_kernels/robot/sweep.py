@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.compiling import helper, kernel
 from bayesfilter._kernels.robot.cells import Keys, new_table, pack, slot_of, unpack
 from bayesfilter.protocols import Array, Pose
 
@@ -26,7 +26,7 @@ MARGIN = 20
 BIN_CELLS, BIN_ANGLE = 2, 0.13
 
 
-@kernel()
+@helper(fastmath=False)
 def aim(
     offsets: Whole,
     shape: tuple[int, int, int],
@@ -76,7 +76,7 @@ def gather(
     return scores
 
 
-@kernel()
+@helper(fastmath=False)
 def score_row(scores: NDArray[np.uint16], flat: Bytes, base: int, offsets: Whole, n: int) -> int:
     """Score the n cells from `base` on, and return the best score."""
     cells = np.uint64(n)
@@ -142,7 +142,7 @@ def sweep(
     return keys[:count], scores[:count], counts
 
 
-@kernel()
+@helper(fastmath=False)
 def raise_bar(
     keys: Keys, scores: Whole, count: int, counts: Whole, lowest: int, most: int
 ) -> tuple[int, int]:
