@@ -1,8 +1,10 @@
 """The process that compiles a scenario's kernels on a second core."""
 
+import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import numba
@@ -11,6 +13,7 @@ import psutil
 import pytest
 
 from bayesfilter_sim import ahead
+from bayesfilter_sim.ahead.compiling import look_up
 from bayesfilter_sim.ahead.signatures import parsed, written
 
 STALE = "run `python benchmarks/list_kernels.py`"
@@ -87,3 +90,26 @@ def test_argument_types_are_read_back_as_they_were_written(monkeypatch):
     arrays = np.ones((2, 2), bool).T, np.frombuffer(bytes(8)), np.ones(4, np.float32)[::2]
     kind = numba.typeof((*arrays, True, None, b"", bytearray(), (1.0, 2.0), Named(arrays[0], 1.0)))
     assert parsed(written(kind)) == kind
+
+
+LISTED_ANEW = """
+import json, list_kernels
+from bayesfilter_sim.scenario.catalog import find_scenario
+
+names = "linear", "office", "mapping"
+print(json.dumps(list_kernels.listed({name: find_scenario(name) for name in names})))
+"""
+
+
+def test_the_lists_are_up_to_date():
+    def calls(lists, name):
+        labels = lists["scenarios"][name]["first_step"] + lists["scenarios"][name]["later"]
+        return {(label.rstrip("'"), str(lists["kernels"][label])) for label in labels}
+
+    for label in ahead.lists()["kernels"]:
+        kernel, signature = look_up(label)
+        assert kernel.py_func.__code__.co_argcount == len(signature), f"{label}: {STALE}"
+    benchmarks = Path(__file__).parents[2] / "benchmarks"
+    anew = json.loads(subprocess.check_output([sys.executable, "-c", LISTED_ANEW], cwd=benchmarks))
+    for name in anew["scenarios"]:
+        assert calls(ahead.lists(), name) == calls(anew, name), STALE
