@@ -235,16 +235,23 @@ class Smoother:
         return place.innovate(keyframe, self._tracker.map.chart, self._tracker.model)
 
     def _matched(self, estimate: Estimate, update: _Update) -> Estimate:
-        """An estimate refined by its own scan, which the filter matches only at keyframes."""
+        """An estimate refined by all of its own scan, which the filter may have only sampled."""
         if update.view is None or estimate.status is not Status.LOCALIZED:
             return estimate
         assert self._tracker is not None
         scan, sweep, offset = update.view
         points, _ = hits_to_match(beam_ends(scan.ranges, scan.directions, scan.laser.optics, sweep))
         distance, _, _, frame = self._tracker.map.chart
-        matched = np.array(compose(estimate.pose, offset))
+        # The filter's pose follows the map between keyframes, and so has already made the small
+        # corrections that hindsight makes to a keyframe. They must not be added to it again.
+        # That pose holds some of this scan too, which halves the variance of the guess.
+        start, cov = estimate.pose, estimate.cov.copy()
+        shift = wrapped(np.subtract(start, update.estimate.pose)[None], (2,))[0]
+        if shift @ np.linalg.solve(cov, shift) < 1:
+            start, cov = update.estimate.pose, cov / 2
+        matched = np.array(compose(start, offset))
         work = in_pixel_units(points, frame[4])
-        match(distance, frame, work, scan.laser.std, 1.0, matched, estimate.cov.copy())
+        match(distance, frame, work, scan.laser.std, 1.0, matched, cov)
         pose = compose(tuple(matched.tolist()), relative(offset, STILL))
         best, *others = estimate.hypotheses
         return estimate._replace(pose=pose, hypotheses=(best._replace(pose=pose), *others))
