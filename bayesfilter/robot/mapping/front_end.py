@@ -22,9 +22,7 @@ SLACK = np.diag([0.03, 0.03, 0.02]) ** 2
 UNSTEADY = np.diag([0.1, 0.1, 0.1]) ** 2
 # The share of each step that goes into that speed.
 SPEED_RATE = 0.3
-# Below this overlap, a match from the wheels' guess is tried again at that speed.
-DOUBTFUL = 0.8
-# A second guess is believed if it improves the overlap by this much. With wheels, by double.
+# Without wheels, a second guess is believed if it improves the overlap by this much.
 BETTER = 0.05
 # A surface faces a direction if their cosine is above FACING.
 FACING = 0.5
@@ -113,12 +111,6 @@ class FrontEnd:
             match = self.submap.match(
                 surfels, compose(self._keyframe, step), cov, step[2], twist_std
             )
-            if match.overlap < DOUBTFUL:
-                steady = self._speed.real, self._speed.imag, relative(self._wheels, wheels)[2]
-                other = self.submap.match(
-                    surfels, compose(self._pose, steady), UNSTEADY, 0.0, twist_std
-                )
-                match = other if other.overlap > match.overlap + 2 * BETTER else match
             self.blind = 0
             self.had_wheels = True
         else:
