@@ -70,28 +70,3 @@ def moments(
         for i in range(sources):
             noise[j, i] = root[j, i]
         noise[j, sources + n] = math.sqrt(2.0 - scale * scale / n) * shift
-
-
-@kernel(_nrt=False)
-def discount_repeats(
-    z: Array, expected: Array, circular: Array, slopes: Array, noise: Array
-) -> None:
-    """Zero the slopes of each output whose residual is within the error of the linearization.
-
-    The filter treats that error as independent noise, but it is the same at every reading. Where it
-    exceeds the real noise, repeated readings would shrink the covariance with no new information.
-    """
-    n = slopes.shape[1]
-    sources = noise.shape[1] - n - 1
-    for j in range(len(z)):
-        noise_variance = curvature = linear_variance = 0.0
-        for i in range(sources):
-            noise_variance += noise[j, i] ** 2
-        for i in range(sources, noise.shape[1]):
-            curvature += noise[j, i] ** 2
-        for i in range(n):
-            linear_variance += slopes[j, i] ** 2
-        residual = wrap(z[j] - expected[j]) if circular[j] else z[j] - expected[j]
-        if residual**2 < curvature and noise_variance + linear_variance < curvature:
-            for i in range(n):
-                slopes[j, i] = 0.0
