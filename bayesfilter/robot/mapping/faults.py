@@ -16,7 +16,7 @@ from bayesfilter.robot.mapping.views import View
 MOST_BLIND = 40
 # Limits on the measures of `Consistency`. Below POOR_AGREEMENT, any fault is put down to the laser.
 LEAST_AGREEMENT, POOR_AGREEMENT = 0.7, 0.93
-MOST_BREAK, LEAST_OVERLAP = 0.038, 0.45
+MOST_BREAK, LEAST_OVERLAP = 0.045, 0.45
 # Two views are far apart if the wheels report over NEW_VIEW of motion between them, or if the robot
 # waits this many times as long as usual. Then several things may move between them, not just one.
 WAIT, SEVERAL = 5, 3

@@ -39,6 +39,8 @@ GATE = 11.3
 # The least share of the points that must lie on the earlier visit's walls: of one scan, and of the
 # stretch that a search has found, whose older end may not have reached those walls.
 LEAST_OVERLAP, LEAST_FOUND = 0.6, 0.35
+# One keyframe in this many is matched to an earlier visit.
+FOLLOW_EVERY = 2
 # A closure counts as a path of this many metres.
 CLOSURE_PATH = 1.0
 # Besides at each loop, the graph is optimized when it has grown by this factor.
@@ -134,7 +136,7 @@ class LoopCloser:
                 self.loops += 1
                 return
         near = np.flatnonzero((gaps < NEARBY) & (self._paths[: len(gaps)] < SHORT_PATH))
-        if len(near):
+        if len(near) and node % FOLLOW_EVERY == 0:
             turns = self.graph.poses[near, 2] - self.graph.poses[node, 2]
             # The first visit is preferred, so that later ones do not drift away from it together.
             costs = gaps[near] + 1 - np.cos(turns) + near / node

@@ -37,6 +37,8 @@ class View(NamedTuple):
 
     def hits(self) -> Array:
         """Where beams end. Each has its median range, which leaves out people who walk past."""
-        ranges = np.sort(self.repeats, axis=0)[len(self.repeats) // 2]
+        ranges = self.scan.ranges
+        if len(self.repeats) > 1:
+            ranges = np.sort(self.repeats, axis=0)[len(self.repeats) // 2]
         ends = beam_ends(ranges, self.scan.directions, self.scan.laser.optics, self.sweep)
         return ends[(ends[:, 2] > 0) & (ends[:, 2] < LONGEST), :2]
