@@ -15,6 +15,8 @@ from bayesfilter.robot.poses import compose, relative
 
 # Two maps of one wall differ by up to this many metres, or by two cells. That is no change.
 SAME_WALL = 0.15
+# A map that has changed much may never make the localizer sure. A place this probable will do then.
+PROBABLE = 0.95
 
 Cells = NDArray[np.bool_]
 
@@ -31,14 +33,25 @@ class Refreshed(NamedTuple):
     """Cells that were unknown, or beyond the old map's edge."""
 
 
+def trusted(estimates: Sequence[Estimate]) -> NDArray[np.bool_]:
+    """Which estimates are localized or, if none is, ambiguous at a very probable place."""
+    localized = [each.status is Status.LOCALIZED for each in estimates]
+    probable = [
+        each.status is Status.AMBIGUOUS
+        and any(one.weight >= PROBABLE for one in each.hypotheses[:1])
+        for each in estimates
+    ]
+    return np.array(localized if any(localized) else probable, bool)
+
+
 def anchor(mapper: Mapper, estimates: Sequence[Estimate]) -> None:
     """Move a finished run into an old map's frame, given each update's estimate on that map.
 
-    Localized estimates hold the pose graph. Elsewhere, as off the old map, it keeps its own shape.
+    `trusted` estimates hold the pose graph. Elsewhere, as off the old map, it keeps its own shape.
     """
     graph = mapper.closer.graph
     on_old = [estimates[update] for update in mapper.keyframes]
-    held = np.array([estimate.status is Status.LOCALIZED for estimate in on_old], bool)
+    held = trusted(on_old)
     anchors = np.flatnonzero(held)
     if not len(anchors):
         raise ValueError("the robot is never localized on the old map")

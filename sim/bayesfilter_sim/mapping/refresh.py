@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesfilter.errors import BadFile
-from bayesfilter.robot import Localizer, LoggedScan, Mapper, Status, read_map
-from bayesfilter.robot.mapping.refresh import Refreshed, anchor, refreshed
+from bayesfilter.robot import Localizer, LoggedScan, Mapper, read_map
+from bayesfilter.robot.mapping.refresh import Refreshed, anchor, refreshed, trusted
 from bayesfilter.robot.poses import Pose
 from bayesfilter_sim.localizing.run import Job, follow
 from bayesfilter_sim.localizing.statistics import ReplayStatistics
@@ -33,7 +33,7 @@ class Refresh:
         job = Job(log, map_file, None, {}, smooth=True)
         stats = ReplayStatistics(keep_path=False)
         (self._steps,) = follow(job, scans, self._old, Localizer(self._old, initial), stats)
-        if not stats.counts[Status.LOCALIZED]:
+        if not trusted([step.estimate for step in self._steps]).any():
             raise BadFile(
                 f"{log} never shows for certain where the robot is on {map_file}, so the changes"
                 " could be drawn in the wrong place. Give its first pose with --initial, or record"
