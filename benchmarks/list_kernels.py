@@ -17,10 +17,6 @@ from bayesfilter_sim.ahead.signatures import parsed, written
 from bayesfilter_sim.engine.runner import Run
 from bayesfilter_sim.scenario.catalog import bundled_scenarios
 
-# The kernels of this many steps come first. With 1, a laser's first step would come sooner, but
-# its second would freeze for seconds.
-OPENING_STEPS = 10
-
 
 def all_kernels():
     for found in pkgutil.walk_packages(_kernels.__path__, f"{_kernels.__name__}."):
@@ -49,15 +45,15 @@ def run(path):
 
 
 def calls_of(path):
-    """The kernels that Python calls in the opening steps, and those that it calls later.
+    """The kernels that Python calls up to the first step, and those that it calls later.
 
     It needs a new process and a full cache, where no kernel is compiled for another kernel's sake.
     """
     calls = []
     for kernel in set(all_kernels()):
         kernel.compile = noting(kernel, calls)
-    count = [len(calls) for _ in Run(path)][OPENING_STEPS - 1]
-    return {"opening": calls[:count], "later": calls[count:]}
+    counts = [len(calls) for _ in Run(path)]
+    return {"first_step": calls[: counts[0]], "later": calls[counts[0] :]}
 
 
 def listed(paths):

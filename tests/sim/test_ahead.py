@@ -103,7 +103,7 @@ print(json.dumps(list_kernels.listed({name: find_scenario(name) for name in name
 
 def test_the_lists_are_up_to_date():
     def calls(lists, name):
-        labels = lists["scenarios"][name]["opening"] + lists["scenarios"][name]["later"]
+        labels = lists["scenarios"][name]["first_step"] + lists["scenarios"][name]["later"]
         return {(label.rstrip("'"), str(lists["kernels"][label])) for label in labels}
 
     for label in ahead.lists()["kernels"]:
