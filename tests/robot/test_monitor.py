@@ -2,13 +2,14 @@
 
 import math
 
+import numpy as np
 import pytest
 
 from bayesfilter._kernels.robot import icp
 from bayesfilter.robot import Localizer, Region
-from bayesfilter.robot.localization.calibration import Calibration
 from bayesfilter.robot.localization.monitor import Monitor
-from robot.rooms import FLAT, TOUR, draw, errors, follow, lidar, odometry_along, path
+from bayesfilter.robot.localization.wheels import Wheels
+from robot.rooms import FLAT, draw, errors, follow, lidar, odometry_along, path
 
 FLOOR = draw(FLAT)
 LASER = lidar(FLOOR)
@@ -70,41 +71,35 @@ def test_searches_that_fail_grow_rarer_but_never_stop():
 
 
 def test_reversed_signs_are_learnt_in_three_steps_and_not_from_one_slip():
-    reported, calibration, steps = (0.4, 0.1, 0.3), Calibration(), []
+    reported, wheels, steps = (0.4, 0.1, 0.3), Wheels(), []
+    wheels.pose = (0.0, 0.0, 0.0)
     for _ in range(3):
-        calibration = calibration.updated(reported, (-0.4, 0.1, -0.3))
-        steps.append(calibration.signed(reported))
-    assert steps == [reported, reported, (-0.4, 0.1, -0.3)]
-    assert not calibration.is_steady and not calibration.has_advanced
+        wheels.learn_signs(reported, (-0.4, 0.1, -0.3))
+        steps.append(wheels.since(reported))
+    assert steps == [reported, reported, (-0.4, 0.1, -0.3)] and not wheels.has_advanced
 
 
-def test_small_steps_and_jumps_teach_no_signs():
-    assert Calibration().updated((0.09, 0, 0.09), (-0.4, 0, -0.4)) == Calibration()
-    assert Calibration().updated((3.0, 0, 0.3), (-0.4, 0, -0.3)) == Calibration()
-
-
-def test_most_scans_of_a_localized_robot_need_no_scan_odometry(monkeypatch):
-    register, calls = icp.register, []
-    monkeypatch.setattr(icp, "register", lambda *given: calls.append(1) or register(*given))
-    estimates = follow(Localizer(FLOOR, TOUR[0]), LASER, TOUR)
-    assert len(calls) < len(TOUR) / 6
-    assert errors(estimates, TOUR)[0].max() < 0.03
+@pytest.mark.parametrize("reported", [(0.09, 0, 0.09), (3.0, 0, 0.3)])
+def test_small_steps_and_jumps_teach_no_signs(reported):
+    wheels = Wheels()
+    wheels.learn_signs(reported, (-0.4, 0, -0.4))
+    assert wheels.travel_sign == wheels.turn_sign == 1
 
 
 @pytest.mark.parametrize(
-    ("pose", "turn", "travel", "alike"),
+    ("pose", "turn", "motion", "alike"),
     [
         ((4.0, 3.5, 0.0), 0.0, 0.0, True),
         ((4.12, 3.5, 0.0), 0.0, 0.12, True),
-        ((4.0, 3.5, 0.15), 0.12, 0.0, True),
+        ((4.0, 3.5, 0.15), 0.12, 0.15, True),
         ((4.25, 3.5, 0.0), 0.0, 0.0, False),
         ((4.0, 3.5, 0.3), 0.0, 0.0, False),
         ((7.0, 3.5, 0.0), 0.0, 0.12, False),
     ],
 )
-def test_scans_look_alike_only_if_the_wheels_explain_their_difference(pose, turn, travel, alike):
+def test_scans_look_alike_only_if_the_wheels_explain_their_difference(pose, turn, motion, alike):
     before, now = LASER.ranges((4.0, 3.5, 0.0)), LASER.ranges(pose)
-    assert icp.looks_alike(before, now, LASER.angle_increment, turn, travel) == alike
+    assert icp.looks_alike(before, now, LASER.angle_increment, turn, motion) == alike
 
 
 def test_wheels_that_read_forward_while_the_robot_backs_up_are_overruled():
@@ -113,3 +108,20 @@ def test_wheels_that_read_forward_while_the_robot_backs_up_are_overruled():
     wheels = odometry_along(poses, lambda k, step: (abs(step[0]), *step[1:]))
     estimates = follow(Localizer(FLOOR, poses[0]), LASER, poses, wheels)
     assert errors(estimates, poses)[0].max() < 0.1
+
+
+@pytest.mark.parametrize("last_first", [False, True])
+def test_beams_that_are_listed_in_the_reverse_of_their_timing_are_put_right(last_first):
+    """The robot circles at 1.2 rad/s, and its laser takes 0.1 s over a sweep."""
+
+    def pose_at(time):
+        return 4.5 + 0.2 * math.sin(1.2 * time), 3.6 - 0.2 * math.cos(1.2 * time), 1.2 * time
+
+    laser = lidar(FLOOR, time_increment=0.1 / 180)
+    delays = np.arange(180)[:: -1 if last_first else 1] * laser.time_increment
+    localizer, stamps, estimates = Localizer(FLOOR, pose_at(0)), np.arange(0, 12, 0.1).tolist(), []
+    for stamp in stamps:
+        ranges = [laser.ranges(pose_at(stamp + delay))[b] for b, delay in enumerate(delays)]
+        estimates.append(localizer.update(pose_at(stamp), laser(ranges), stamp=stamp))
+    metres, radians = errors(estimates[80:], [pose_at(stamp) for stamp in stamps[80:]])
+    assert metres.max() < 0.025 and radians.max() < 0.015

@@ -50,8 +50,6 @@ NARROW, WIDE = 0.08, 0.4
 # With this overlap a match is good enough to look for no better. Another first guess must improve
 # the overlap by BETTER to be believed.
 GOOD_OVERLAP, BETTER = 0.85, 0.1
-# The quick comparison of two scans allows for an error of this many radians in the wheels' turn.
-TURN_SLACK = 0.03
 # A match is loose if it leaves the position this uncertain, in metres.
 LOOSE = 0.05
 # The wheels have slipped if the squared Mahalanobis distance to the scans' step is above this.
@@ -274,14 +272,18 @@ def _sample(ends: Array, chosen: NDArray[np.int64], fan: Fan) -> Array:
 
 @kernel(fastmath=REORDER, _nrt=False)
 def looks_alike(
-    earlier: Array, ranges: Array, increment: float, turn: float, travel: float
+    earlier: Array, ranges: Array, increment: float, turn: float, motion: float
 ) -> bool:
-    """A quick test that most ranges are an earlier scan's, allowing for the motion since."""
+    """A quick test that most ranges are those of a scan from before a `turn`.
+
+    It allows for `motion` besides, which changes ranges, shifts edges and uncovers what was hidden.
+    """
     count = len(ranges)
-    if len(earlier) != count or not abs(turn) + TURN_SLACK < abs(increment) * count:
+    swing = motion / FULL_WEIGHT
+    if len(earlier) != count or not abs(turn) + swing < abs(increment) * count:
         return False
     shift = int(np.rint(turn / increment))
-    slack = int(np.rint(TURN_SLACK / abs(increment)))
+    slack = int(np.rint(swing / abs(increment)))
     alike = compared = 0
     for b in range(max(slack - shift, 0), count - max(slack + shift, 0), count // SAMPLES + 1):
         now = ranges[b]
@@ -289,9 +291,8 @@ def looks_alike(
         if 0 < before[1] < math.inf or 0 < now < math.inf:
             gap = min(abs(now - before[1]), abs(now - before[0]), abs(now - before[2]))
             compared += 1
-            alike += gap < travel + TOLERANCE + TOLERANCE_PER_METRE * min(now, before[1])
-    # Motion shifts edges and uncovers what was hidden.
-    return alike >= (GOOD_OVERLAP - min(travel + abs(turn), BETTER)) * compared
+            alike += gap < motion + TOLERANCE + TOLERANCE_PER_METRE * min(now, before[1])
+    return alike >= (GOOD_OVERLAP - min(motion, BETTER)) * compared
 
 
 @kernel(fastmath=REORDER)

@@ -55,14 +55,15 @@ def match(
     trust: float,
     pose: Array,
     cov: Array,
-) -> None:
+) -> float:
     """The iterated Kalman update, in place, of N(pose, cov) by "these points lie on walls".
 
-    The points' information is multiplied by `trust`.
+    The points' information is multiplied by `trust`. Returns their closeness to the walls: the mean
+    robust weight, which is 1 if all lie exactly on one.
     """
     count = work.shape[1]
     if not count or not abs(pose[0] - frame[0]) + abs(pose[1] - frame[1]) < FARTHEST * frame[4]:
-        return
+        return 0.0
     std = math.hypot(std, 0.6 * frame[4])
     precision = trust * min(1.0, INDEPENDENT / count) / std**2
     scale = max(CAPTURE, 3 * std, min(1.5 * math.sqrt(widest(cov)), 1.0))
@@ -85,7 +86,7 @@ def match(
                 posterior[j, k] = cov[j, k] + information[j, k]
                 gradient[j] += cov[j, k] * offset[k]
         change = newton_step(posterior, gradient, offset)
-        if scale <= max(CAPTURE, 3 * std) and change < SETTLED:
+        if scale <= 3 * std and change < SETTLED:
             break
         scale = max(0.6 * scale, 3 * std)
     discount(information, ROUGHNESS * (information[0, 0] + information[1, 1]))
@@ -95,6 +96,7 @@ def match(
             cov[j, k] += information[j, k]
     pose[2] = wrap(pose[2])
     invert(cov)
+    return float(near / count)
 
 
 @helper(fastmath=False)
@@ -132,10 +134,11 @@ def polished(
     sweep: Sweep,
     stride: int,
     pose: Pose,
-) -> tuple[Pose, float, float]:
+) -> tuple[Pose, float, float, float]:
     """A pose that is good to a few centimetres, matched to the map by one beam in `stride`.
 
-    Also returns its `share_on_walls`, and its variance in the direction that the map fixes least.
+    Also returns its `share_on_walls`, its variance in the direction that the map fixes least, and
+    the closeness that `match` gives.
     """
     count = (len(ranges) + stride - 1) // stride
     few_ranges, few_directions = np.empty(count), np.empty((count, 2))
@@ -148,9 +151,9 @@ def polished(
     for j in range(3):
         mean[j], cov[j, j] = pose[j], POLISH_STD**2
     std = optics[7]
-    match(distance, frame, in_pixel_units(points, frame[4]), std, 1.0, mean, cov)
+    closeness = match(distance, frame, in_pixel_units(points, frame[4]), std, 1.0, mean, cov)
     fit = share_on_walls(distance, walls, frame, mean, points, std)
-    return (mean[0], mean[1], mean[2]), fit, widest(cov)
+    return (mean[0], mean[1], mean[2]), fit, widest(cov), closeness
 
 
 @helper(fastmath=True)

@@ -74,14 +74,14 @@ def _mounting_fault(keyframe: Keyframe, chart: Chart, pose: Array, cov: Array) -
 
 def may_face_backwards(odometry: ScanOdometry) -> bool:
     """Whether the robot has only ever been seen to travel against its wheels."""
-    return odometry.calibration.travel_sign < REVERSED and not odometry.calibration.has_advanced
+    return odometry.wheels.travel_sign < REVERSED and not odometry.wheels.has_advanced
 
 
 def sentences(odometry: ScanOdometry, mountings: Mountings) -> tuple[str, ...]:
     """What seems wrong."""
     found = [f"{name} {FROZEN}" for name, laser in odometry.lasers.items() if laser.frozen]
     found += [f"{name} {fault}" for name, fault in mountings.faults.items()]
-    if odometry.calibration.turn_sign < REVERSED:
+    if odometry.wheels.turn_sign < REVERSED:
         found.append(TURNS_BACKWARDS)
     if may_face_backwards(odometry):
         found.append(TRAVELS_BACKWARDS)

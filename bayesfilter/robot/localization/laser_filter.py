@@ -26,11 +26,12 @@ from bayesfilter.robot.localization.estimate import (
     moved,
 )
 from bayesfilter.robot.localization.hypotheses import LASER_SLOTS
+from bayesfilter.robot.localization.laser_state import ORDER_SETTLED
 from bayesfilter.robot.localization.map_error import RETIMED, MapError
 from bayesfilter.robot.localization.monitor import FITS_WELL, Area
 from bayesfilter.robot.localization.scan_odometry import ScanOdometry
 from bayesfilter.robot.localization.tracker import LIKELY_KIDNAP, Tracker
-from bayesfilter.robot.localization.update_gate import WORTH_MATCHING, Keyframe, separation
+from bayesfilter.robot.localization.update_gate import Keyframe, separation
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
@@ -40,9 +41,7 @@ from bayesfilter.robot.poses import STILL, Pose, compose, relative
 RECOUNT_EVERY = 6
 # After this many scans that were not worth matching, one is matched in case the wheels stall.
 MOST_SKIPPED = 4
-# A quick match to the map is tried within this much motion of the last scan.
-QUICK_STEP = 0.15
-# It uses at least this many beams.
+# A quick match to the map uses at least this many beams.
 QUICK_BEAMS = 90
 # It is not believed if it leaves the position uncertain by this many metres, as in a bare corridor.
 LOOSEST = 0.02
@@ -50,6 +49,8 @@ LOOSEST = 0.02
 LARGEST_CORRECTION = 0.08
 # Quick matches and skipped scans add errors of about this many metres to those at keyframes.
 BETWEEN_KEYFRAMES = 0.005
+# A sweep that turns the robot by this many radians shows in which order its beams were taken.
+TELLING_SWEEP = 0.02
 # With this share of the points on no wall, the robot is taken to be in a crowd.
 CROWDED = 0.22
 
@@ -87,16 +88,27 @@ class LaserFilter(Copyable):
     ) -> None:
         """Take one update's odometry and readings."""
         self.odometry.note_time(wheels, stamp, scans[0] if scans else None)
-        is_lone_scan = len(scans) == 1 and not others and not self.tracker.search
-        if not (is_lone_scan and self._take_quickly(wheels, scans[0])):
-            self._take_fully(wheels, model, scans, others)
+        before = self.tracker
+        is_quick = len(scans) == 1 and not others and self._take_quickly(wheels, scans[0])
+        if is_quick and not before.search:
+            return
+        is_matched = not is_quick and self._take_fully(wheels, model, scans, others)
+        if self.tracker.search:
+            self.tracker = self.tracker.copy()
+            self.tracker.advance_search()
+        if self.tracker is not before:
+            self.updates += self.tracker.predicted is not before.predicted
+            self._summarize()
+        self._carry_on(model)
+        if is_matched and self.fits_well and self.tracker is before:
+            self._polish()
 
     def estimate(self, wheels: Pose) -> Estimate:
         """What to report at the odometry pose `wheels`."""
         pose, cov, status, hypotheses = self.latest
-        if wheels == self.odometry.wheels:
+        if wheels == self.odometry.wheels.pose:
             return Estimate(pose, cov.copy(), status, hypotheses)
-        return moved(pose, cov.copy(), status, hypotheses, self.odometry.since(wheels))
+        return moved(pose, cov.copy(), status, hypotheses, self.odometry.wheels.since(wheels))
 
     def request_search(self, area: Area, model: Odometry) -> None:
         """Doubt the present places, and count all that the next scans show as new evidence."""
@@ -109,17 +121,16 @@ class LaserFilter(Copyable):
     def _take_quickly(self, wheels: Pose, scan: Scan) -> bool:
         """Skip a scan, or follow the robot to it by the map. Returns whether either would do."""
         odometry = self.odometry
-        change = odometry.change(wheels, scan)
-        if change <= WORTH_MATCHING and self.skipped < MOST_SKIPPED:
+        if self.skipped < MOST_SKIPPED and odometry.may_skip(wheels, scan):
             self.skipped += 1
             return True
-        if not (change < QUICK_STEP and self.fits_well and odometry.may_pass_over(scan)):
+        if not (self.fits_well and odometry.may_pass_over(wheels, scan)):
             return False
         at_scan, sweep = odometry.sweep_of(wheels, scan)
-        reported = odometry.since(at_scan)
+        reported = odometry.wheels.since(at_scan)
         last, cov, status, hypotheses = self.latest
         guess = compose(last, reported)
-        pose, fit, variance = self._polished(
+        pose, fit, variance, _ = self._polished(
             guess, scan, sweep, len(scan.ranges) // QUICK_BEAMS or 1
         )
         if fit < FITS_WELL or variance > LOOSEST**2 or separation(guess, pose) > LARGEST_CORRECTION:
@@ -132,9 +143,8 @@ class LaserFilter(Copyable):
 
     def _take_fully(
         self, wheels: Pose, model: Odometry, scans: list[Scan], others: list[Reading]
-    ) -> None:
-        """Run scan odometry on each scan, and the tracker on any keyframes that it makes."""
-        before = self.tracker
+    ) -> bool:
+        """Run scan odometry, and filter any keyframes. Returns whether a match set the pose."""
         odometry = self.odometry
         coasting = bool(others) or not scans
         for scan in scans:
@@ -144,24 +154,20 @@ class LaserFilter(Copyable):
             coasting |= odometry.is_coasting
         if coasting and (keyframe := odometry.coast(wheels, model, at_once=bool(others))):
             self._filter(keyframe, others)
-        if self.tracker.search:
-            self.tracker = self.tracker.copy()
-            self.tracker.advance_search()
-        if self.tracker is not before:
-            self.updates += self.tracker.predicted is not before.predicted
-            self._summarize()
-        self._carry_on(model)
-        if self.fits_well and self.tracker is before and not coasting:
-            laser = odometry.lasers[odometry.primary]
-            if laser.last_scan in scans:
-                pose, _, _ = self._polished(self.latest.pose, laser.last_scan, laser.last_sweep, 1)
-                step = relative(self.latest.pose, pose)
-                odometry.correct(step)
-                self.latest = moved(*self.latest, step)
+        return not coasting
+
+    def _polish(self) -> None:
+        """Match the primary laser's last scan to the map, as it was no keyframe."""
+        laser = self.odometry.lasers[self.odometry.primary]
+        if laser.last_scan:
+            pose = self._polished(self.latest.pose, laser.last_scan, laser.last_sweep, 1)[0]
+            step = relative(self.latest.pose, pose)
+            self.odometry.correct(step)
+            self.latest = moved(*self.latest, step)
 
     def _polished(
         self, pose: Pose, scan: Scan, sweep: Sweep, stride: int
-    ) -> tuple[Pose, float, float]:
+    ) -> tuple[Pose, float, float, float]:
         """`polished`, on this map."""
         distance, walls, _, frame = self.tracker.map.chart
         beams = scan.ranges, scan.directions, scan.laser.optics
@@ -250,6 +256,20 @@ class LaserFilter(Copyable):
         self.scans_fitted += (
             tracker.status is not Status.LOST and fit >= FITS and keyframe.kidnap < LIKELY_KIDNAP
         )
+        if scan.laser.time_increment and tracker.fit >= FITS:
+            self._check_order(scan)
         if scan.laser.name not in self.mountings.fitting:
-            has_advanced = odometry.calibration.has_advanced
+            has_advanced = odometry.wheels.has_advanced
             self.mountings = self.mountings.updated(keyframe, fit, tracker, has_advanced)
+
+    def _check_order(self, scan: Scan) -> None:
+        """Try a keyframe's beams in the other order too, as some drivers misstate it."""
+        laser = self.odometry.lasers[scan.laser.name]
+        ahead, left, turn, bend = sweep = laser.last_sweep
+        if laser.order_evidence >= ORDER_SETTLED or abs(turn) < TELLING_SWEEP:
+            return
+        start = tuple(self.tracker.places.poses[0].tolist())
+        end = compose(start, (ahead, left, turn))
+        closeness = self._polished(start, scan, sweep, 1)[3]
+        in_reverse = self._polished(end, scan, (-ahead, -left, -turn, bend), 1)[3]
+        laser.note_order(closeness - in_reverse)

@@ -1,17 +1,25 @@
 """What scan odometry keeps of each laser."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+
+import numpy as np
 
 from bayesfilter._kernels.robot import icp
 from bayesfilter._kernels.robot.beams import NO_SWEEP, Sweep, beam_ends
-from bayesfilter._kernels.robot.probes import NOTHING_COUNTED, Squares
+from bayesfilter._kernels.robot.probes import NOTHING_COUNTED, Squares, new_probes
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.copyable import Copyable
 from bayesfilter.robot.localization.timing import ClockOffset, Sighting
 from bayesfilter.robot.localization.update_gate import NEW_VIEW, separation
+from bayesfilter.robot.localization.wheels import Wheels
 from bayesfilter.robot.models.laser import Scan
-from bayesfilter.robot.poses import STILL, Pose, relative
+from bayesfilter.robot.poses import STILL, Pose, compose, relative
+
+# The order of a laser's beams is settled by this much `order_evidence`.
+ORDER_SETTLED = 1.0
+NO_SURFACES = np.empty((0, 7))
 
 
 class Match(NamedTuple):
@@ -39,7 +47,7 @@ class Reference:
     reckoned: Pose
     wheels: Pose
     time: float
-    """When its first beam was taken, by the odometry's clock."""
+    """When its sweep began, by the odometry's clock."""
     settled: bool
     """Whether the odometry of its whole sweep was known when `surfaces` were made."""
 
@@ -62,6 +70,52 @@ class LaserState(Copyable):
     changed_at: Pose = STILL
     """The odometry when its ranges last changed."""
     frozen: bool = False
+    last_first: bool = False
+    """Whether it lists its beams in the reverse of the order in which it takes them."""
+    order_evidence: float = 0.0
+    """By how much its scans have fitted the map better in that order than in the other."""
+
+    def timing(self, scan: Scan, start: float) -> tuple[float, float]:
+        """For a sweep from `start`: when its first listed beam is taken, and the last after it."""
+        seconds = duration(scan)
+        return (start + seconds, -seconds) if self.last_first else (start, seconds)
+
+    def note_order(self, evidence: float) -> None:
+        """Add to `order_evidence`, and change the order once that is clearly against it."""
+        self.order_evidence = min(self.order_evidence + evidence, ORDER_SETTLED)
+        if self.order_evidence < -ORDER_SETTLED / 4:
+            self.last_first = not self.last_first
+            self.order_evidence = 0.0
+
+    def learn_clock(self, wheels: Wheels) -> None:
+        """Update the clock offset, and move the reference to the odometry of its new time."""
+        before = self.clock.mean
+        self.clock = self.clock.updated(wheels.history, wheels.turn_sign)
+        if (change := self.clock.mean - before) and (reference := self.reference):
+            self.reference = replace(
+                reference,
+                reckoned=compose(reference.reckoned, wheels.motion(reference.time, change)),
+                time=reference.time + change,
+                settled=not reference.scan.laser.time_increment,
+            )
+
+    def new_probes(self, ends: Array, fan: icp.Fan, pose: Pose, step: Pose | None) -> Array:
+        """What a scan shows that is not counted yet. `step` is from the reference, if known."""
+        self.counted = self.counted.copy()
+        if self.reference is None or step is None:
+            return new_probes(ends, fan, pose, self.counted, NO_SURFACES, STILL)
+        earlier_fan = (*self.reference.fan[:4], self.reach)
+        return new_probes(ends, earlier_fan, pose, self.counted, self.reference.surfaces, step)
+
+    def follows_on(self, wheels: Pose, scan: Scan, reach: float, leeway: float) -> bool:
+        """Whether a scan is within some motion of the last, and looks like it but for `leeway`."""
+        if self.frozen or self.last_scan is None or self.reference is None:
+            return False
+        if separation(self.changed_at, wheels) > reach:
+            return False
+        turn = math.remainder(wheels[2] - self.changed_at[2], math.tau)
+        increment = scan.laser.optics[3]
+        return icp.looks_alike(self.last_scan.ranges, scan.ranges, increment, turn, leeway)
 
     def overlap(self, previous: Scan, scan: Scan, sweep: Sweep, pose: Pose) -> float:
         """The share of a scan's points on which it agrees with the previous one."""

@@ -249,7 +249,7 @@ class Localizer:
             tracker.monitor.requested = start.region or self._allowed or True
         state = LaserFilter(tracker, self._sampling, guess)
         state.updates = plain.updates
-        state.odometry.wheels = wheels
+        state.odometry.wheels.pose = wheels
         return state
 
     def _shown(self, state: LaserFilter) -> BeliefViews:

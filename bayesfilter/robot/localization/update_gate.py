@@ -13,8 +13,6 @@ from bayesfilter.robot.poses import Pose
 
 # Motion is measured in metres, with a radian counting as this many.
 PER_RADIAN = 0.8
-# A scan that looks like the last one is not matched before this much motion.
-WORTH_MATCHING = 0.06
 # A scan becomes a keyframe after this much motion.
 NEW_VIEW = 0.35
 

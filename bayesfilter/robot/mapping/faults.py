@@ -32,7 +32,7 @@ class Watch:
 
     def note(self, update: int, front: FrontEnd) -> None:
         """Call this after each update."""
-        self._mirrored |= front.motion.calibration.turn_sign < diagnostics.REVERSED
+        self._mirrored |= front.motion.wheels.turn_sign < diagnostics.REVERSED
         if front.had_wheels and not self._had_wheels:
             self._blind_at = None  # The robot was parked, with its odometry still at the origin.
         self._had_wheels = front.had_wheels

@@ -10,7 +10,7 @@ from bayesfilter._kernels.robot.beams import NO_SWEEP, Sweep
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.laser_state import duration
 from bayesfilter.robot.localization.scan_odometry import COVERED, ScanOdometry
-from bayesfilter.robot.localization.update_gate import NEW_VIEW, WORTH_MATCHING, separation
+from bayesfilter.robot.localization.update_gate import NEW_VIEW, separation
 from bayesfilter.robot.mapping.submaps import Match, Submap
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import Odometry
@@ -81,7 +81,7 @@ class FrontEnd:
         keyframe = None
         surfels = NO_SURFELS
         sweep = NO_SWEEP
-        skipped = scan is not None and motion.change(wheels, scan) <= WORTH_MATCHING
+        skipped = scan is not None and motion.may_skip(wheels, scan)
         if scan is not None:
             keyframe = None if skipped else motion.observe(wheels, scan, model)
             sweep = motion.lasers[scan.laser.name].last_sweep
@@ -95,10 +95,9 @@ class FrontEnd:
             keyframe = motion.coast(wheels, model)
         now = motion.pose
         if scan is not None and skipped:
-            offset = motion.lasers[scan.laser.name].clock.mean if motion.timed else 0.0
-            at_scan = motion.history.at(motion.history.latest + offset) if offset else wheels
-            now = compose(now, motion.since(at_scan))
-        lag = relative(now, compose(motion.pose, motion.since(wheels)))
+            at_scan, _ = motion.sweep_of(wheels, scan)
+            now = compose(now, motion.wheels.since(at_scan))
+        lag = relative(now, compose(motion.pose, motion.wheels.since(wheels)))
 
         last_step = relative(self._odometry, now)
         twist_std = 0.0
