@@ -127,16 +127,15 @@ class LaserFilter(Copyable):
         if not (self.fits_well and odometry.may_pass_over(wheels, scan)):
             return False
         at_scan, sweep = odometry.sweep_of(wheels, scan)
-        reported = odometry.wheels.since(at_scan)
         last, cov, status, hypotheses = self.latest
-        guess = compose(last, reported)
+        guess = compose(last, odometry.wheels.since(at_scan))
         pose, fit, variance, _ = self._polished(
             guess, scan, sweep, len(scan.ranges) // QUICK_BEAMS or 1
         )
         if fit < FITS_WELL or variance > LOOSEST**2 or separation(guess, pose) > LARGEST_CORRECTION:
             return False
         step = relative(last, pose)
-        odometry.pass_over(scan, sweep, wheels, at_scan, reported, step)
+        odometry.pass_over(scan, sweep, wheels, at_scan, step)
         self.latest = moved(last, cov, status, hypotheses, step)
         self.skipped = 0
         return True

@@ -79,7 +79,7 @@ class ScanOdometry(Copyable):
         self.pose = STILL
         """As of the odometry pose `wheels.pose`."""
         self.reckoned = STILL
-        """The pose by dead reckoning, put right only where the wheels slip."""
+        """The pose by dead reckoning, put right where the wheels slip or a scan is passed over."""
         self.keyframe_pose = STILL
         self.matched_pose = STILL
         """The pose at the primary laser's last match."""
@@ -242,12 +242,10 @@ class ScanOdometry(Copyable):
         is_due = separation(laser.reference.pose, self.pose) > PASSED_VIEW
         return not is_due and scan.ranges.tobytes() != laser.last_scan.ranges.tobytes()
 
-    def pass_over(
-        self, scan: Scan, sweep: Sweep, wheels: Pose, at_scan: Pose, reported: Pose, step: Pose
-    ) -> None:
-        """Take a `step` to a scan that was not matched, where the wheels `reported` another."""
+    def pass_over(self, scan: Scan, sweep: Sweep, wheels: Pose, at_scan: Pose, step: Pose) -> None:
+        """Take a `step` to a scan without matching it. The rest is as `sweep_of` gave it."""
         self.wheels.pose = at_scan
-        self.reckoned = compose(self.reckoned, reported)
+        self.reckoned = compose(self.reckoned, step)
         self.measured_cov = PASSED_COV
         self.slip.note_step(step)
         laser = self.lasers[self.primary]
