@@ -217,7 +217,8 @@ class Tracker(Copyable):
             self.unlisted = min(self.unlisted, 2 * (1 - shares[0]))
         self.weights = [(1 - self.unlisted) * share for share in shares]
         self.fit = max(places.fits[0].tolist())
-        self.silent = math.prod(places.states[0, : self.lasers, SILENT].tolist())
+        silent = math.prod(places.states[0, : self.lasers, SILENT].tolist())
+        self.silent = silent if self.fit < FITS_WELL else 0.0
         self.certainty = self.weights[0]
         self.cov = places.covs[0]
         if len(shares) > 1 and self.certainty > 0:
@@ -248,11 +249,10 @@ class Tracker(Copyable):
 
     def _judge(self) -> None:
         """Set the status."""
-        silent = self.silent if self.fit < FITS_WELL else 0.0
         fits = self.fit >= (STILL_FITS if self.confirmed else FITS)
-        if self.log_odds < 0 or (silent > SILENT_FROM and not fits):
+        if self.log_odds < 0 or (self.silent > SILENT_FROM and not fits):
             self.status = Status.LOST
-        elif self.certainty < SURE or silent > 0.5 or not fits or self.monitor.has_doubts:
+        elif self.certainty < SURE or self.silent > 0.5 or not fits or self.monitor.has_doubts:
             self.status = Status.AMBIGUOUS
         else:
             self.status = Status.LOCALIZED
