@@ -46,7 +46,7 @@ QUICK_BEAMS = 90
 # It is not believed if it leaves the position uncertain by this many metres, as in a bare corridor.
 LOOSEST = 0.02
 # Nor is it if it corrects the wheels by this much motion, as after a slip.
-LARGEST_CORRECTION = 0.08
+LARGEST_CORRECTION = 0.05
 # Quick matches and skipped scans add errors of about this many metres to those at keyframes.
 BETWEEN_KEYFRAMES = 0.005
 # A sweep that turns the robot by this many radians shows in which order its beams were taken.
@@ -246,7 +246,7 @@ class LaserFilter(Copyable):
             correction = relative(predicted, tuple(tracker.places.poses[0].tolist()))
             self.map_error = self.map_error.updated(correction, step)
         odometry.clutter = min(max(1 - tracker.fit, 0.0) / CROWDED, 1.0) ** 2
-        odometry.recounts_freely = sure = tracker.certainty >= SURE
+        odometry.is_sure = sure = tracker.certainty >= SURE
         self.unchallenged = self.unchallenged + 1 if sure else 0
         if self.unchallenged == RECOUNT_EVERY:
             self.unchallenged = 0

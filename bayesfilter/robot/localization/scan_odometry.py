@@ -38,6 +38,8 @@ CHECK_BELOW = 0.82
 EVEN_OVERLAP, STEEPNESS = 0.66, 32.0
 # A view also breaks when someone steps in front of the laser, so a kidnap is never certain.
 MOST_KIDNAP = 0.35
+# It is given this many scans to come back.
+MOST_POSTPONED = 2
 # The probability of a kidnap between keyframes that cannot be compared.
 UNWATCHED_KIDNAP = 1e-3
 # From this probability of a kidnap on, all that is in view is counted anew.
@@ -89,14 +91,14 @@ class ScanOdometry(Copyable):
         """Of the motion from the last keyframe to there."""
         self.overlap = 1.0
         """The share of the last scan's points on which it agreed with those before."""
-        self.postponed = False
-        """Whether that scan was set aside, for the next to show what happened."""
+        self.postponed = 0
+        """How many scans in a row have been set aside."""
 
         # What only the map can tell. The owner keeps these up to date.
         self.clutter = 0.0
         """From 0 to 1, how likely it is that people are about."""
-        self.recounts_freely = False
-        """Whether walls may count as evidence again after any doubt. True with one hypothesis."""
+        self.is_sure = False
+        """Whether one place is sure. Walls may then count as evidence again after any doubt."""
 
     def copy(self) -> Self:
         twin = super().copy()
@@ -108,7 +110,7 @@ class ScanOdometry(Copyable):
     @property
     def may_be_broken(self) -> bool:
         """Whether a scan that was set aside looked like the first after a kidnap."""
-        return self.postponed and self.overlap < CHECK_BELOW
+        return self.postponed > 0 and self.overlap < CHECK_BELOW
 
     @property
     def is_coasting(self) -> bool:
@@ -202,12 +204,11 @@ class ScanOdometry(Copyable):
             pose = compose(reference.pose, match.step)
             continuity = max(continuity, laser.overlap(previous, scan, match.sweep, pose))
         self.overlap = continuity
-        # A jolt during the sweep bends a scan in a way that the odometry cannot tell of yet.
-        bent = continuity < CHECK_BELOW or match.slip is not None
-        self.postponed = bent and not self.postponed and not sweep_is_known
-        if self.postponed:
+        if self._is_worth_waiting(laser, match, sweep_is_known):
+            self.postponed += 1
             laser.last_scan = previous
             return None
+        self.postponed = 0
 
         if name != self.primary:
             # Another laser takes over if it matches far more, or once the primary falls silent.
@@ -289,6 +290,17 @@ class ScanOdometry(Copyable):
             laser.counted = NOTHING_COUNTED
             laser.last_scan = None
             laser.reach = 0.0
+
+    def _is_worth_waiting(self, laser: LaserState, match: Match, sweep_is_known: bool) -> bool:
+        """Whether to set a scan aside, for the next to show what happened."""
+        # A jolt during the sweep bends a scan in a way that the odometry cannot tell of yet.
+        is_bent = self.overlap < CHECK_BELOW or match.slip is not None
+        if is_bent and not sweep_is_known and not self.postponed:
+            return True
+        # The view comes back once a passer-by has gone, or the robot has stopped rocking.
+        is_broken = self.is_sure and self.overlap < EVEN_OVERLAP
+        is_near = separation(laser.last_pose, self.pose) < NEW_VIEW
+        return is_broken and is_near and self.postponed < MOST_POSTPONED
 
     def _move(self, wheels: Pose) -> Pose:
         """Follow the odometry to a new pose. Returns the step that it reported."""
@@ -410,7 +422,7 @@ class ScanOdometry(Copyable):
         if self.wheels.timed:
             unbroken = kidnap < 0.95 * MOST_KIDNAP
             laser.note_sighting(scan, sweep, step if unbroken else None, self.wheels.history.latest)
-        if kidnap >= RECOUNT_FROM or (kidnap and self.recounts_freely):
+        if kidnap >= RECOUNT_FROM or (kidnap and self.is_sure):
             laser.counted, step = NOTHING_COUNTED, None
         probes = laser.new_probes(ends, fan, self.pose, step)
         if not self.primary:
