@@ -151,7 +151,9 @@ class LaserFilter(Copyable):
             if keyframe := odometry.observe(wheels, scan, model):
                 self._filter(keyframe)
             coasting |= odometry.is_coasting
-        if coasting and (keyframe := odometry.coast(wheels, model, at_once=bool(others))):
+        # A scan that was set aside may be the first after a kidnap, so no keyframe comes between.
+        may_coast = coasting and (others or not (scans and odometry.postponed))
+        if may_coast and (keyframe := odometry.coast(wheels, model, at_once=bool(others))):
             self._filter(keyframe, others)
         return not coasting
 
