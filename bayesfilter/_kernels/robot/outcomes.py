@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import helper, kernel
+from bayesfilter._kernels.compiling import REORDER, helper, kernel
 from bayesfilter._kernels.robot.distance_field import Frame, distance_at, in_pixels
 from bayesfilter._kernels.robot.probes import CONTEXT, EMPTY, ROBOT
 from bayesfilter._kernels.robot.rays import cast
@@ -66,7 +66,7 @@ def _crosses(
     return False
 
 
-@kernel(_nrt=False, fastmath=False)
+@kernel(_nrt=False, fastmath=REORDER)
 def share_on_walls(
     distance: NDArray[np.float32],
     walls: NDArray[np.bool_],

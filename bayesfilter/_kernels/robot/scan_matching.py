@@ -35,7 +35,7 @@ POLISH_STD = 0.03
 MATCHED = 400
 
 
-@kernel(fastmath=False)
+@kernel(fastmath=REORDER)
 def in_pixel_units(points: Array, resolution: float) -> NDArray[np.float32]:
     """A scan's points (N, 2) as `match` takes them: two rows, and eight more of scratch space."""
     work = np.empty((10, len(points)), np.float32)

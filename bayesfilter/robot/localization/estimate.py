@@ -7,7 +7,7 @@ import numpy as np
 from bayesfilter._compat import StrEnum
 from bayesfilter._kernels.robot import algebra
 from bayesfilter.protocols import Array
-from bayesfilter.robot.poses import Pose, compose
+from bayesfilter.robot.poses import Pose, compose, relative
 
 # "Localized" needs a place of this probability, and a standard deviation this small, in metres and
 # radians. With a laser, the scans must also fit.
@@ -73,16 +73,15 @@ def carried(
     position_variance, heading_variance = algebra.carry(cov, pose[2], step, step_cov, extra)
     if status is Status.LOCALIZED and not _is_tight(position_variance, heading_variance):
         status = Status.AMBIGUOUS
-    return moved(pose, cov, status, hypotheses, step)
+    return placed(Estimate(pose, cov, status, hypotheses), compose(pose, step))
 
 
-def moved(
-    pose: Pose, cov: Array, status: Status, hypotheses: tuple[Hypothesis, ...], step: Pose
-) -> Estimate:
-    """An estimate with its places moved by a step, and the rest as it is."""
-    pose = compose(pose, step)
+def placed(estimate: Estimate, pose: Pose) -> Estimate:
+    """A copy of an estimate at another pose, with its other places moved by the same step."""
+    earlier, cov, status, hypotheses = estimate
     if len(hypotheses) == 1:
-        return Estimate(pose, cov, status, (Hypothesis(pose, hypotheses[0].weight),))
+        return Estimate(pose, cov.copy(), status, (Hypothesis(pose, hypotheses[0].weight),))
+    step = relative(earlier, pose)
     places = [Hypothesis(compose(place, step), weight) for place, weight in hypotheses]
     places[:1] = [first._replace(pose=pose) for first in places[:1]]
-    return Estimate(pose, cov, status, tuple(places))
+    return Estimate(pose, cov.copy(), status, tuple(places))

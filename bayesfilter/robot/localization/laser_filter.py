@@ -23,7 +23,7 @@ from bayesfilter.robot.localization.estimate import (
     Hypothesis,
     Status,
     carried,
-    moved,
+    placed,
 )
 from bayesfilter.robot.localization.hypotheses import LASER_SLOTS
 from bayesfilter.robot.localization.laser_state import ORDER_SETTLED
@@ -65,7 +65,9 @@ class LaserFilter(Copyable):
         self.summary = guess._replace(status=Status.LOST)
         """The estimate as of the last keyframe."""
         self.latest = self.summary
-        """That, carried on to scan odometry's pose."""
+        """That, carried on to scan odometry's last match."""
+        self.pose = guess.pose
+        """Where scan odometry's pose is on the map."""
         self.fits_well = False
         """Whether the robot is localized, and its scans fit the map well."""
         self.map_error = MapError()
@@ -105,10 +107,9 @@ class LaserFilter(Copyable):
 
     def estimate(self, wheels: Pose) -> Estimate:
         """What to report at the odometry pose `wheels`."""
-        pose, cov, status, hypotheses = self.latest
         if wheels == self.odometry.wheels.pose:
-            return Estimate(pose, cov.copy(), status, hypotheses)
-        return moved(pose, cov.copy(), status, hypotheses, self.odometry.wheels.since(wheels))
+            return placed(self.latest, self.pose)
+        return placed(self.latest, compose(self.pose, self.odometry.wheels.since(wheels)))
 
     def request_search(self, area: Area, model: Odometry) -> None:
         """Doubt the present places, and count all that the next scans show as new evidence."""
@@ -127,16 +128,13 @@ class LaserFilter(Copyable):
         if not (self.fits_well and odometry.may_pass_over(wheels, scan)):
             return False
         at_scan, sweep = odometry.sweep_of(wheels, scan)
-        last, cov, status, hypotheses = self.latest
-        guess = compose(last, odometry.wheels.since(at_scan))
-        pose, fit, variance, _ = self._polished(
-            guess, scan, sweep, len(scan.ranges) // QUICK_BEAMS or 1
-        )
+        guess = compose(self.pose, odometry.wheels.since(at_scan))
+        stride = len(scan.ranges) // QUICK_BEAMS or 1
+        pose, fit, variance, _ = self._polished(guess, scan, sweep, stride)
         if fit < FITS_WELL or variance > LOOSEST**2 or separation(guess, pose) > LARGEST_CORRECTION:
             return False
-        step = relative(last, pose)
-        odometry.pass_over(scan, sweep, wheels, at_scan, step)
-        self.latest = moved(last, cov, status, hypotheses, step)
+        odometry.pass_over(scan, sweep, wheels, at_scan, relative(self.pose, pose))
+        self.pose = pose
         self.skipped = 0
         return True
 
@@ -161,18 +159,19 @@ class LaserFilter(Copyable):
         """Match the primary laser's last scan to the map, as it was no keyframe."""
         laser = self.odometry.lasers[self.odometry.primary]
         if laser.last_scan:
-            pose = self._polished(self.latest.pose, laser.last_scan, laser.last_sweep, 1)[0]
-            step = relative(self.latest.pose, pose)
-            self.odometry.correct(step)
-            self.latest = moved(*self.latest, step)
+            pose = self._polished(self.pose, laser.last_scan, laser.last_sweep, 1)[0]
+            self.odometry.correct(relative(self.pose, pose))
+            self.pose = pose
 
     def _polished(
         self, pose: Pose, scan: Scan, sweep: Sweep, stride: int
     ) -> tuple[Pose, float, float, float]:
         """`polished`, on this map."""
         distance, walls, _, frame = self.tracker.map.chart
-        beams = scan.ranges, scan.directions, scan.laser.optics
-        return polished(distance, walls, frame, *beams, sweep, stride, pose)
+        optics = scan.laser.optics
+        return polished(
+            distance, walls, frame, scan.ranges, scan.directions, optics, sweep, stride, pose
+        )
 
     def _carry_on(self, model: Odometry) -> None:
         """Bring `latest` up to date with `summary` and with scan odometry."""
@@ -185,6 +184,7 @@ class LaserFilter(Copyable):
         step = relative(odometry.keyframe_pose, odometry.pose)
         step_cov = odometry.pending_cov(model)
         self.latest = carried(pose, cov, status, hypotheses, step, step_cov, self.extra_variances)
+        self.pose = self.latest.pose
         self.fits_well = self.latest.status is Status.LOCALIZED and self.tracker.fit >= FITS_WELL
 
     def _summarize(self) -> None:

@@ -25,6 +25,8 @@ from bayesfilter.robot.poses import Pose, relative
 # The work of one update: this many look-ups of the coarse search, or this many points weighed.
 LOOKUPS = 2.6e8
 WEIGHINGS = 36_000
+# A probe counts as one such point, or as one for each this many metres of a longer ray.
+LONG_RAY = 4.0
 # The coarse search uses this many hits and points in open space, from this many keyframes, and
 # within this many metres. It needs at least FEWEST_HITS.
 HITS, CLEAR, RECENT, REACH = 48, 16, 30, 18.0
@@ -145,7 +147,8 @@ class Relocalization(NamedTuple):
 
 def _cost(keyframe: Keyframe) -> float:
     """The share of an update's work that it takes to weigh one candidate by a keyframe."""
-    return (FEW_POINTS + len(keyframe.probes)) / WEIGHINGS
+    lengths = np.hypot(keyframe.probes[:, 0], keyframe.probes[:, 1])
+    return (FEW_POINTS + float(np.maximum(lengths / LONG_RAY, 1).sum())) / WEIGHINGS
 
 
 def _query(keyframes: Sequence[Keyframe]) -> tuple[Array, Array]:

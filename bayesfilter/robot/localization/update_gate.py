@@ -38,4 +38,6 @@ class Keyframe(NamedTuple):
 
 def separation(a: Pose, b: Pose) -> float:
     """How much motion lies between two poses."""
-    return math.hypot(b[0] - a[0], b[1] - a[1], PER_RADIAN * math.remainder(b[2] - a[2], math.tau))
+    dx, dy = b[0] - a[0], b[1] - a[1]
+    arc = PER_RADIAN * math.remainder(b[2] - a[2], math.tau)
+    return math.sqrt(dx * dx + dy * dy + arc * arc)
