@@ -25,7 +25,7 @@ from bayesfilter.robot.localization.estimate import (
     carried,
     placed,
 )
-from bayesfilter.robot.localization.hypotheses import LASER_SLOTS
+from bayesfilter.robot.localization.hypotheses import LASER_SLOTS, MOST_PLACES
 from bayesfilter.robot.localization.laser_state import ORDER_SETTLED
 from bayesfilter.robot.localization.map_error import RETIMED, MapError
 from bayesfilter.robot.localization.monitor import FITS_WELL, Area
@@ -96,8 +96,10 @@ class LaserFilter(Copyable):
             return
         is_matched = not is_quick and self._take_fully(wheels, model, scans, others)
         if self.tracker.search:
+            # Weighing many places by a keyframe has used up to half of this update's time.
+            weighed = 0 if self.tracker is before else len(self.tracker.weights)
             self.tracker = self.tracker.copy()
-            self.tracker.advance_search()
+            self.tracker.advance_search(1 - weighed / MOST_PLACES / 2)
         if self.tracker is not before:
             self.updates += self.tracker.predicted is not before.predicted
             self._summarize()

@@ -72,9 +72,9 @@ class Relocalization(NamedTuple):
             return None
         return cls(newest_first, GlobalSearch.start(grid, region, hits, clear))
 
-    def advanced(self, chart: Chart, model: Model) -> "Relocalization | Found":
-        """After one update's share of the work."""
-        search, budget = self, 1.0
+    def advanced(self, chart: Chart, model: Model, budget: float = 1.0) -> "Relocalization | Found":
+        """After some work: the share `budget` of what one update may do."""
+        search = self
         while budget > 0:
             if search.waiting is None:
                 search, spent = search._search_coarsely(budget)

@@ -174,10 +174,10 @@ class Tracker(Copyable):
         self._keep(places)
         self._judge()
 
-    def advance_search(self) -> None:
-        """Do one update's share of the search that is under way."""
+    def advance_search(self, budget: float) -> None:
+        """Go on with the search that is under way, for a share of one update's time."""
         assert self.search is not None
-        work = self.search.work.advanced(self.map.chart, self.model)
+        work = self.search.work.advanced(self.map.chart, self.model, budget)
         if isinstance(work, Found):
             self._adopt(self.search, work)
         else:
