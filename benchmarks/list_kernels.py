@@ -45,15 +45,31 @@ def run(path):
 
 
 def calls_of(path):
-    """The kernels that Python calls up to the first step, and those that it calls later.
+    """The kernels that Python calls to start a run, in its first step, and later.
 
     It needs a new process and a full cache, where no kernel is compiled for another kernel's sake.
     """
     calls = []
     for kernel in set(all_kernels()):
         kernel.compile = noting(kernel, calls)
-    counts = [len(calls) for _ in Run(path)]
-    return {"first_step": calls[: counts[0]], "later": calls[counts[0] :]}
+    steps = Run(path)
+    started = len(calls)
+    counts = [len(calls) for _ in steps]
+    first_step = sorted(calls[started : counts[0]], key=size_of, reverse=True)
+    return {"start": calls[:started], "first_step": first_step, "later": calls[counts[0] :]}
+
+
+def size_of(call):
+    """The length of the bytecode of a kernel and of all that it calls, as a guide to its cost."""
+    waiting = [pkgutil.resolve_name(f"{_kernels.__name__}.{call[0]}")]
+    found = set()
+    while waiting:
+        function = waiting.pop().py_func
+        if function not in found:
+            found.add(function)
+            named = map(function.__globals__.get, function.__code__.co_names)
+            waiting += filter(is_jitted, named)
+    return sum(len(function.__code__.co_code) for function in found)
 
 
 def listed(paths):

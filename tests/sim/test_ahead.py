@@ -56,6 +56,24 @@ def test_it_leaves_the_default_scenario_nothing_to_compile_and_is_not_started_ag
     assert printed("print(started)") == "[]"
 
 
+THEN_SHARE = """
+from numba.core.event import install_recorder
+from bayesfilter_sim.engine.runner import Run
+
+run = Run(find_scenario("bayes"))
+ahead.share_the_work(find_scenario("bayes"))
+with install_recorder("numba:compile") as compiles:
+    next(iter(run))
+print(len(compiles.buffer))
+"""
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_sharing_the_work_leaves_the_first_step_nothing_to_compile(printed, is_killed):
+    first = "started[0].kill()" if is_killed else ""
+    assert printed(first + THEN_SHARE, "bayes") == "0"
+
+
 def test_it_ends_with_the_command(printed):
     assert not psutil.pid_exists(int(printed("print(started[0].pid)", "office")))
 
@@ -103,7 +121,8 @@ print(json.dumps(list_kernels.listed({name: find_scenario(name) for name in name
 
 def test_the_lists_are_up_to_date():
     def calls(lists, name):
-        labels = lists["scenarios"][name]["first_step"] + lists["scenarios"][name]["later"]
+        parts = lists["scenarios"][name]
+        labels = parts["start"] + parts["first_step"] + parts["later"]
         return {(label.rstrip("'"), str(lists["kernels"][label])) for label in labels}
 
     for label in ahead.lists()["kernels"]:

@@ -1,16 +1,15 @@
 """A robot that is given no map, and builds one with the `Mapper` of `bayesfilter map`."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 import bayesfilter as bf
+from bayesfilter import robot
 from bayesfilter._kernels.robot.algebra import carry
 from bayesfilter.protocols import Array
-from bayesfilter.robot import Mapper, OccupancyGrid, OccupancyMap, PosedScan
-from bayesfilter.robot.mapping.pose_graph import Constraint
-from bayesfilter.robot.maps.occupancy import UNKNOWN
+from bayesfilter.robot.maps.occupancy import UNKNOWN, OccupancyMap
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
 from bayesfilter_sim.config.section import ConfigError
@@ -18,6 +17,11 @@ from bayesfilter_sim.filters.base import FilterSpec, Inputs, Prior, Setup
 from bayesfilter_sim.frames import FilterFrame, OwnMap
 from bayesfilter_sim.world.settings import SettingsView
 from bayesfilter_sim.world.terrain import World
+
+# Every scenario imports this file, so the mapper loads only when it is used, through `robot`.
+if TYPE_CHECKING:
+    from bayesfilter.robot import Mapper, OccupancyGrid
+    from bayesfilter.robot.mapping.pose_graph import Constraint
 
 RESOLUTION = 0.05
 # The map is drawn anew once a keyframe has moved by this many metres or radians.
@@ -37,19 +41,19 @@ class _Memory:
     """A `Mapper` changes in place, so each step hands it on. A repeated step makes it again."""
 
     start: bf.Gaussian
-    blank: OccupancyGrid
-    grid: OccupancyGrid
+    blank: "OccupancyGrid"
+    grid: "OccupancyGrid"
     updates: tuple[tuple[Pose, Scan | None, float | None], ...] = ()
     keyframes: tuple[_Keyframe, ...] = ()
     drawn_at: Any = ()
     """The graph's poses (keyframes, 3) as `grid` shows them."""
-    mapper: Mapper | None = None
+    mapper: "Mapper | None" = None
 
-    def take_mapper(self, inputs: Inputs) -> Mapper:
+    def take_mapper(self, inputs: Inputs) -> "Mapper":
         mapper = self.mapper
         self.mapper = None
         if mapper is None:
-            mapper = Mapper(inputs.assumed.model(inputs.drive))
+            mapper = robot.Mapper(inputs.assumed.model(inputs.drive))
             for odometry, scan, stamp in self.updates:
                 mapper.update(odometry, scan, stamp=stamp)
         return mapper
@@ -91,7 +95,7 @@ class MapperSpec(FilterSpec):
         assert setup.prior is not None
         assert setup.world.floor is not None
         floor = OccupancyMap([[UNKNOWN]], RESOLUTION, setup.world.floor.origin)
-        blank = OccupancyGrid.from_map(floor)
+        blank = robot.OccupancyGrid.from_map(floor)
         updates = () if setup.stamp is None else ((setup.odometry, None, setup.stamp),)
         frame = self.summary(setup.prior, setup.world)
         memory = _Memory(setup.prior, blank, blank, updates)
@@ -143,7 +147,7 @@ def _predicted(previous: FilterFrame, inputs: Inputs) -> bf.Gaussian:
     return bf.Gaussian(now, (cov + cov.T) / 2, angles=(2,))
 
 
-def _cov_by(constraint: Constraint, mapper: Mapper, memory: _Memory) -> Array:
+def _cov_by(constraint: "Constraint", mapper: "Mapper", memory: _Memory) -> Array:
     """The covariance of the newest keyframe's pose, if only this constraint led to it."""
     cov = memory.keyframes[constraint.start].cov.copy()
     heading = memory.in_world(mapper.closer.graph.pose(constraint.start))[2]
@@ -161,6 +165,6 @@ def _draw(memory: _Memory, poses: Array) -> None:
         memory.grid = memory.blank
     new = zip(memory.keyframes[len(drawn) :], poses[len(drawn) :].tolist(), strict=True)
     memory.grid = memory.grid.innovate_all(
-        PosedScan(scan, memory.in_world(pose)) for (scan, _), pose in new if scan
+        robot.PosedScan(scan, memory.in_world(pose)) for (scan, _), pose in new if scan
     )
     memory.drawn_at = np.concatenate([drawn, poses[len(drawn) :]])

@@ -144,6 +144,8 @@ class Player:
         from bayesfilter_sim.viewer.playback.snapshot import take_snapshot
 
         assert self.session is not None
+        if step:
+            self.source.prepare_steps()
         self.session.go_to(step)
         self.request = self._submitted = self.request._replace(step=step)
         self.snapshot = take_snapshot(self.session, self.request, exact)
@@ -178,12 +180,15 @@ class Player:
 
     def _submit(self, move: Callable[[], None]) -> None:
         session = self.session
+        source = self.source
         request = self.request
         assert session is not None
 
         def job() -> "DisplaySnapshot":
             from bayesfilter_sim.viewer.playback.snapshot import take_snapshot
 
+            if request.step:
+                source.prepare_steps()
             move()
             return take_snapshot(session, request, exact=not request.playing)
 

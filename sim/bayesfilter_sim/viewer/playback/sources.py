@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from bayesfilter_sim.ahead import compile_ahead
+from bayesfilter_sim.ahead import compile_ahead, share_the_work
 from bayesfilter_sim.viewer.playback.walls import Stroke, painted
 
 if TYPE_CHECKING:
@@ -25,6 +25,10 @@ class ScenarioSource(NamedTuple):
         from bayesfilter_sim.scenario.loading import load_scenario
 
         return Run(painted(load_scenario(self.path), self.strokes), self.seed)
+
+    def prepare_steps(self) -> None:
+        """On a first run, compile what the steps need."""
+        share_the_work(self.path)
 
     def files(self, run: "Runner") -> list[Path]:
         """The files to reload on."""
@@ -68,6 +72,9 @@ class LogSource(NamedTuple):
         from bayesfilter_sim.engine.log_run import run_of_log
 
         return run_of_log(self.path, self.map, self.reference, self.options, self.localizer)
+
+    def prepare_steps(self) -> None:
+        """A log has no list of kernels, so they are compiled as they are called."""
 
     def files(self, run: "Runner") -> list[Path]:
         return []
