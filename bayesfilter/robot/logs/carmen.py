@@ -18,6 +18,8 @@ from bayesfilter.robot.logs.carmen_messages import SICK_RANGE, Message, Parser
 from bayesfilter.robot.logs.scans import LaserGeometry, LoggedScan
 
 MAX_LINE = 1_000_000
+# Bytes unpacked at a time. In small pieces, parsing pushes bzip2's tables out of the CPU's cache.
+BZIP2_CHUNK = 1 << 20
 PROGRESS_LINES = 32
 LISTED_NAMES = 12
 # A scan that is logged in both forms is recognized if they are within this many messages.
@@ -89,6 +91,8 @@ def _lines(
         elif start.startswith(b"BZh"):
             unpacked = bz2.BZ2File(raw)
         with io.TextIOWrapper(cast(IO[bytes], unpacked), "utf-8-sig", "replace") as text:
+            if isinstance(unpacked, bz2.BZ2File):
+                text._CHUNK_SIZE = BZIP2_CHUNK  # type: ignore[attr-defined]
             try:
                 _refuse_mistake(path, unpacked.peek(16))
                 while line := text.readline(MAX_LINE + 1):

@@ -119,7 +119,7 @@ def _split(text: str) -> tuple[Array, float]:
     if len(words) < 4:
         raise ValueError("is too short")
     try:
-        values = np.array(words[0].split(), dtype=np.float64)
+        values = np.loadtxt(words[:1], comments=None, ndmin=1)
         stamp = float(words[1])
     except ValueError as error:
         raise ValueError(f"has a word where a number belongs ({str(error)[:80]})") from None
