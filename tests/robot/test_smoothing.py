@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from bayesfilter.robot import Localizer, Smoother, Status, read_log, read_map, read_tum
 from bayesfilter.robot.poses import relative
@@ -81,11 +82,25 @@ def test_with_no_scans_it_gives_the_filters_estimates():
     assert [each.pose for each in smoother.estimates()] == filtered
 
 
-def test_a_backward_filter_that_wanders_on_a_plan_does_not_overrule_the_forward_one(data, tmp_path):
+def test_on_an_inexact_plan_it_keeps_the_place_and_puts_more_beams_on_walls(data, tmp_path):
     shutil.unpack_archive(data / "field/plan2.zip", tmp_path)
     scans = read_log(next(tmp_path.rglob("*.db3")).parent)
     floor, truth = read_map(data / "field/plan2.yaml"), read_tum(data / "field/plan2.tum").poses
     smoother = Smoother(Localizer(floor, truth[0]))
-    list(replay(scans, smoother, lasers_on(floor), stamped=True))
+    lasers = lasers_on(floor)
+    steps = list(replay(scans, smoother, lasers, stamped=True))
+    smoothed = smoother.estimates()
     # The run starts beside two corners that look alike, 0.7 m apart.
-    assert errors(smoother.estimates(), truth)[0][:200].max() < 0.4
+    assert errors(smoothed, truth)[0][:200].max() < 0.4
+
+    # The reference is the odometry under one fixed transform, so the walls judge the details.
+    gaps = ndimage.distance_transform_edt(~floor.walls) * floor.resolution
+    readings = [lasers(step.scan.geometry)(step.scan.ranges) for step in steps]
+
+    def share_on_walls(poses):
+        ends = [scan.endpoints(pose) for scan, pose in zip(readings, poses, strict=True)]
+        cells = floor.to_cell(*np.concatenate(ends).T)
+        return np.mean(ndimage.map_coordinates(gaps, cells, order=1, mode="nearest") < 0.05)
+
+    by_filter = share_on_walls([step.estimate.pose for step in steps])
+    assert share_on_walls([each.pose for each in smoothed]) > by_filter > share_on_walls(truth)
