@@ -275,6 +275,21 @@ def test_a_faulty_laser_is_named(spoil, cause):
     assert cause in mapped(scans, odometry_along(TOUR)).fault()
 
 
+@pytest.mark.parametrize("blank", [0.1, math.inf], ids=["covered", "no returns"])
+def test_blank_scans_of_a_parked_robot_erase_nothing(blank):
+    laser = lidar(draw(FLAT))
+    seen = scans_along(laser, [TOUR[0]])
+    blanks = [laser(np.full(laser.beams, blank))] * 50
+    alone, parked = (mapped(scans, [(1, 1, 0)] * len(scans)) for scans in (seen, seen + blanks))
+    assert np.array_equal(parked.to_map().occupancy, alone.to_map().occupancy)
+
+
+def test_a_slow_robots_poses_are_right_between_matches_to_the_submap():
+    poses = path((1.0, 1.0), (3.5, 1.0), step=0.015)
+    wheels = odometry_along(poses, lambda k, step: (1.2 * step[0], step[1], step[2]))
+    assert misses(mapped(scans_along(lidar(draw(FLAT)), poses), wheels), poses).max() < 0.03
+
+
 def test_a_kidnap_is_named_with_its_scan():
     poses = TOUR[:100] + path((1.0, 1.0), (3.5, 1.0))
     odometry = odometry_along(poses, lambda k, step: (0, 0, 0) if k == 99 else step)

@@ -6,10 +6,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import helper, kernel
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, Pose
 
 # A beam says nothing of this many cells before its end, where range noise may have put the wall.
 MARGIN = 1.0
+
+
+@kernel()
+def rays_from(pose: Pose, mount: Pose, points: Array) -> Array:
+    """The laser and then the points, which are in the frame of `pose`, in the world."""
+    cos, sin = math.cos(pose[2]), math.sin(pose[2])
+    rays = np.empty((1 + len(points), 2))
+    for k in range(len(rays)):
+        x, y = (points[k - 1, 0], points[k - 1, 1]) if k else (mount[0], mount[1])
+        rays[k, 0] = pose[0] + cos * x - sin * y
+        rays[k, 1] = pose[1] + sin * x + cos * y
+    return rays
 
 
 @kernel(_nrt=False)

@@ -40,7 +40,10 @@ class Consistency:
     def __init__(self, scans: Sequence[PosedScan]) -> None:
         beams, samples = zip(*(outline(scan.rays) for scan in scans), strict=True)
         self._lasers = np.array([scan.rays[0] for scan in scans])
-        self._beams = np.concatenate([each[each[:, 0].argsort()] for each in beams])
+        self._beams = np.concatenate(
+            # Beams come nearly in order, which the stable sort makes use of.
+            [each.take(each[:, 0].argsort(kind="stable"), axis=0) for each in beams]
+        )
         self._starts = np.cumsum([0, *map(len, beams)])
         self._numbers = np.arange(len(scans))
         self._points = np.concatenate(samples)

@@ -4,13 +4,8 @@ A long beam may glance off the floor, and a small error of heading moves its end
 nothing else would correct it, so it would leave a ghost of the wall there.
 """
 
-import copy
-
-import numpy as np
-
 from bayesfilter._kernels.mapping.rays import shares_before_walls
-from bayesfilter.protocols import Array
-from bayesfilter.robot.mapping.occupancy_grid import OccupancyGrid, PosedScan
+from bayesfilter.robot.mapping.occupancy_grid import OccupancyGrid, PosedScan, fans_on
 from bayesfilter.robot.maps.occupancy import OccupancyMap
 
 # Beams up to this many metres long are drawn first.
@@ -25,21 +20,15 @@ def draw(scans: list[PosedScan], resolution: float) -> OccupancyMap:
     """The most probable map, with cells of `resolution` metres."""
     near, far = [], []
     for scan in scans:
-        laser, ends = scan.rays[0], scan.rays[1:]
-        is_near = np.hypot(*(ends - laser).T) <= NEAR
-        near.append(_ending_at(scan, ends[is_near]))
-        if not is_near.all():
-            far.append(_ending_at(scan, ends[~is_near]))
-    grid = OccupancyGrid(resolution).innovate_all(near)
-    floor = grid.to_map()
-    for scan in far:
-        fan = np.column_stack(floor.to_cell(*scan.rays.T)) + 0.5
+        x, y = (scan.rays - scan.rays[0]).T
+        is_far = x * x + y * y > NEAR**2
+        near.append(scan.rays.compress(~is_far, axis=0))
+        if len(near[-1]) < len(scan.rays):
+            is_far[0] = True  # Both sets of rays begin with the laser.
+            far.append(scan.rays.compress(is_far, axis=0))
+    grid = OccupancyGrid(resolution).innovate_rays(near)
+    fans, _, _ = fans_on(grid.to_map(), far)
+    for rays, fan in zip(far, fans, strict=True):
         shares = shares_before_walls(grid.log_odds, fan, SOLID, FAR_END)
-        scan.rays[1:] = scan.rays[0] + shares[:, None] * (scan.rays[1:] - scan.rays[0])
-    return grid.innovate_all(far).to_map()
-
-
-def _ending_at(scan: PosedScan, ends: Array) -> PosedScan:
-    result = copy.copy(scan)
-    result.rays = np.concatenate([scan.rays[:1], ends])
-    return result
+        rays[1:] = rays[0] + shares[:, None] * (rays[1:] - rays[0])
+    return grid.innovate_rays(far).to_map()

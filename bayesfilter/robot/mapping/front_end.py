@@ -1,4 +1,4 @@
-"""Following the robot from scan to scan, by matching each to the last keyframes' submap."""
+"""Following the robot from scan to scan, by scan odometry and the last keyframes' submap."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -28,6 +28,10 @@ BETTER = 0.05
 FACING = 0.5
 # After this much motion a keyframe is made, even if scan odometry has seen less and makes none.
 OVERDUE = 1.5 * NEW_VIEW
+# With wheels, scan odometry alone follows the robot for this much motion from a submap's match.
+WORTH_MATCHING = 0.1
+# Besides keyframes, a scan is drawn after this much motion. Every such scan is matched.
+DRAW_EVERY = 0.18
 # The turn during a sweep is matched too, since drivers misstate its timing and even its direction.
 # It is as uncertain as the recent turns plus TWIST_SLACK radians, up to FASTEST_TURN rad/s.
 TWIST_SLACK = 0.01
@@ -45,17 +49,20 @@ class Tracked(NamedTuple):
     lag: Pose
     """The step from there to the update's odometry, if the laser's clock is off."""
     surfels: Array
+    """Empty for a scan that is not matched to the submap."""
     sweep: Sweep
     information: Array | None
     """Of the step from the last keyframe, if this is the next."""
 
 
 class FrontEnd:
-    """The robot's pose in a frame that drifts slowly. Renew `submap` after each keyframe."""
+    """The robot's pose in a frame that drifts slowly. Keep `submap` and `viewed_from` current."""
 
     def __init__(self) -> None:
         self.motion = ScanOdometry()
         self.submap = Submap([NO_SURFELS])
+        self.viewed_from = STILL
+        """The pose of the last scan that is drawn."""
         self.blind = 0
         """For how many scans neither wheels nor walls have shown how far the robot moves."""
         self.had_wheels = False
@@ -63,6 +70,8 @@ class FrontEnd:
         self._pose = self._keyframe = STILL
         self._odometry = self._keyframe_odometry = STILL
         """Those two poses by scan odometry."""
+        self._matched = STILL
+        """The pose at the last match to the submap."""
         self._speed = 0j
         """Ahead and left, in metres for each update."""
         self._order: defaultdict[str, float] = defaultdict(float)
@@ -79,7 +88,6 @@ class FrontEnd:
         motion = self.motion
         motion.note_time(wheels, stamp, scan)
         keyframe = None
-        surfels = NO_SURFELS
         sweep = NO_SWEEP
         skipped = scan is not None and motion.may_skip(wheels, scan)
         if scan is not None:
@@ -90,7 +98,6 @@ class FrontEnd:
                 sweep = NO_SWEEP
             elif self._order[scan.laser.name] < REVERSED:
                 sweep = (-sweep[0], -sweep[1], -sweep[2], sweep[3])
-            surfels = self._surfels(scan, sweep)
         if keyframe is None and (scan is None or motion.is_coasting):
             keyframe = motion.coast(wheels, model)
         now = motion.pose
@@ -100,8 +107,20 @@ class FrontEnd:
         lag = relative(now, compose(motion.pose, motion.wheels.since(wheels)))
 
         last_step = relative(self._odometry, now)
+        self._wheels = wheels
+        self._odometry = now
+        if has_wheels:
+            self.blind = 0
+            self.had_wheels = True
+            guess = compose(self._pose, last_step)
+            if keyframe is None and not self._needs_match(scan, guess):
+                self._move_to(guess)
+                return Tracked(guess, lag, NO_SURFELS, sweep, None)
+
+        surfels = NO_SURFELS
         twist_std = 0.0
         if scan is not None:
+            surfels = self._surfels(scan, sweep)
             turning = TWIST_SLACK + abs(sweep[2]) + abs(last_step[2])
             twist_std = min(turning, FASTEST_TURN * abs(duration(scan)))
         if has_wheels:
@@ -110,8 +129,6 @@ class FrontEnd:
             match = self.submap.match(
                 surfels, compose(self._keyframe, step), cov, step[2], twist_std
             )
-            self.blind = 0
-            self.had_wheels = True
         else:
             cov = UNSTEADY
             match = self._match_without_wheels(surfels, last_step, twist_std)
@@ -121,16 +138,25 @@ class FrontEnd:
             surfels = self._surfels(scan, sweep)
             match = match._replace(pose=compose(match.pose, (0.0, 0.0, -match.twist / 2)))
 
-        ahead, left, _ = relative(self._pose, match.pose)
-        self._speed += SPEED_RATE * (complex(ahead, left) - self._speed)
-        self._pose = match.pose
-        self._wheels = wheels
-        self._odometry = now
+        self._move_to(match.pose)
+        self._matched = match.pose
         if keyframe is None and separation(self._keyframe, match.pose) < OVERDUE:
             return Tracked(match.pose, lag, surfels, sweep, None)
         self._keyframe = match.pose
         self._keyframe_odometry = now
         return Tracked(match.pose, lag, surfels, sweep, match.information + np.linalg.inv(cov))
+
+    def _needs_match(self, scan: Scan | None, guess: Pose) -> bool:
+        """Whether scan odometry's `guess` is not good enough for a scan that is no keyframe."""
+        if scan is not None and duration(scan):
+            return True  # Only the match finds the turn during the sweep.
+        is_drawn = separation(self.viewed_from, guess) > DRAW_EVERY
+        return is_drawn or separation(self._matched, guess) > WORTH_MATCHING
+
+    def _move_to(self, pose: Pose) -> None:
+        ahead, left, _ = relative(self._pose, pose)
+        self._speed += SPEED_RATE * (complex(ahead, left) - self._speed)
+        self._pose = pose
 
     def _surfels(self, scan: Scan, sweep: Sweep) -> Array:
         number = self.motion.lasers[scan.laser.name].number

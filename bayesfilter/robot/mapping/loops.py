@@ -40,7 +40,7 @@ GATE = 11.3
 # stretch that a search has found, whose older end may not have reached those walls.
 LEAST_OVERLAP, LEAST_FOUND = 0.6, 0.35
 # One keyframe in this many is matched to an earlier visit.
-FOLLOW_EVERY = 2
+FOLLOW_EVERY = 4
 # A closure counts as a path of this many metres.
 CLOSURE_PATH = 1.0
 # Besides at each loop, the graph is optimized when it has grown by this factor.

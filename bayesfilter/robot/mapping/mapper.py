@@ -10,7 +10,7 @@ from bayesfilter.robot.localization.timing import GaplessOdometry
 from bayesfilter.robot.localization.update_gate import separation
 from bayesfilter.robot.mapping.drawing import draw
 from bayesfilter.robot.mapping.faults import Watch, contradiction
-from bayesfilter.robot.mapping.front_end import FrontEnd
+from bayesfilter.robot.mapping.front_end import DRAW_EVERY, FrontEnd
 from bayesfilter.robot.mapping.loops import RECENT, LoopCloser
 from bayesfilter.robot.mapping.occupancy_grid import PosedScan
 from bayesfilter.robot.mapping.pose_graph import WORLD
@@ -20,8 +20,7 @@ from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, Pose, as_pose, compose, relative
 
-# Besides keyframes, a scan is drawn after this much motion. Below PARKED, the robot has not moved.
-DRAW_EVERY = 0.18
+# Within this much motion of the last view, the robot has not moved.
 PARKED = 0.02
 
 
@@ -37,7 +36,6 @@ class Mapper:
         self._front = FrontEnd()
         self._gapless = GaplessOdometry()
         self._views: list[View] = []
-        self._viewed_from = STILL
         self._steps: list[tuple[int, Pose]] = []
         """For each update, the last keyframe and the step from it."""
         self._watch = Watch()
@@ -61,12 +59,12 @@ class Mapper:
         update = len(self._steps)
         node = len(tracked) - 1
         step = relative(tracked[node], pose) if tracked else pose
-        if scan is not None and len(surfels):
-            moved = separation(self._viewed_from, pose) if self._views else math.inf
-            if information is not None or moved > DRAW_EVERY:
+        if scan is not None:
+            moved = separation(self._front.viewed_from, pose) if self._views else math.inf
+            if len(surfels) and (information is not None or moved > DRAW_EVERY):
                 view = View(update, node, step, gapless, scan, sweep, [scan.ranges])
                 self._views.append(view)
-                self._viewed_from = pose
+                self._front.viewed_from = pose
             elif moved < PARKED:
                 self._views[-1].repeat(update, scan)
         self._watch.note(update, self._front)

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from typing_extensions import Self
 
 from bayesfilter._checks import arguments, roles
-from bayesfilter._kernels.mapping.rays import add_scan
+from bayesfilter._kernels.mapping.rays import add_scan, rays_from
 from bayesfilter.protocols import Array
 from bayesfilter.robot.maps.occupancy import (
     FREE,
@@ -24,6 +24,9 @@ from bayesfilter.robot.maps.occupancy import (
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.poses import as_pose
 
+# This many scans are converted to cells at once, which is quick and takes little memory.
+BATCH = 64
+
 
 class PosedScan:
     """A scan and the robot's pose when it was taken: a reading for `OccupancyGrid`.
@@ -34,10 +37,10 @@ class PosedScan:
     def __init__(self, scan: Scan, pose: ArrayLike, points: Array | None = None) -> None:
         if not isinstance(scan, Scan):
             raise ValueError(f"scan must come from laser(ranges), but is {type(scan).__name__}")
-        x, y, heading = as_pose("pose", pose)
-        cos, sin = math.cos(heading), math.sin(heading)
-        local = np.vstack([scan.laser.mount[:2], scan.points if points is None else points])
-        self.rays: Array = local @ np.array([[cos, sin], [-sin, cos]]) + (x, y)
+        points = np.array(scan.points if points is None else points, float, order="C")
+        if points.shape[1:] != (2,):
+            raise ValueError(f"points must have shape (hits, 2), but has {points.shape}")
+        self.rays: Array = rays_from(as_pose("pose", pose), scan.laser.mount, points)
         """(1 + hits, 2) in the world: the laser, and then the end of each beam that hit."""
 
 
@@ -80,17 +83,20 @@ class OccupancyGrid:
 
     def innovate_all(self, readings: Iterable[PosedScan], /) -> Self:
         """The same as `innovate` with each reading, but the grid is copied only once."""
-        fans = []
+        rays = []
         for reading in readings:
             if isinstance(reading, Scan):
                 raise ValueError("reading needs a pose, as in innovate(PosedScan(scan, pose))")
             roles.require_reading(self, reading, "rays")
-            fans.append(np.column_stack(self._lattice.to_cell(*reading.rays.T)) + 0.5)
-        if not fans:
+            rays.append(reading.rays)
+        return self.innovate_rays(rays)
+
+    def innovate_rays(self, rays: Sequence[Array], /) -> Self:
+        """The same as `innovate_all`, given each reading's `rays`."""
+        if not rays:
             return self
-        low = np.floor(np.min([fan.min(axis=0) for fan in fans], axis=0))
-        high = np.floor(np.max([fan.max(axis=0) for fan in fans], axis=0)) + 1
-        grid = self._grown(low, high)
+        fans, low, high = fans_on(self._lattice, rays)
+        grid = self._grown(np.floor(low), np.floor(high) + 1)
         last_seen = np.zeros(grid._log_odds.shape, np.int32)
         steps = float(logit(self._hit)), float(logit(self._miss))
         for number, fan in enumerate(fans, 1):
@@ -157,3 +163,16 @@ class OccupancyGrid:
         row, column = grid._offset - self._offset
         grid._log_odds[row : row + old.shape[0], column : column + old.shape[1]] = old
         return grid
+
+
+def fans_on(floor: OccupancyMap, rays: Sequence[Array]) -> tuple[list[Array], Array, Array]:
+    """Each scan's rays as (row, column), where cell k spans k to k + 1, and their two bounds."""
+    fans = []
+    low, high = np.full(2, np.inf), np.full(2, -np.inf)
+    for first in range(0, len(rays), BATCH):
+        batch = rays[first : first + BATCH]
+        cells = np.array(floor.to_cell(*np.concatenate(batch).T)) + 0.5
+        low = np.minimum(low, cells.min(axis=1))
+        high = np.maximum(high, cells.max(axis=1))
+        fans += np.split(cells.T.copy(), np.cumsum([len(each) for each in batch[:-1]], dtype=int))
+    return fans, low, high

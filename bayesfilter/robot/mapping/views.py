@@ -7,6 +7,7 @@ import numpy as np
 from bayesfilter._kernels.mapping.surfels import LONGEST
 from bayesfilter._kernels.robot.beams import Sweep, beam_ends
 from bayesfilter.protocols import Array
+from bayesfilter.robot.localization.scan_odometry import COVERED
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.poses import Pose
 
@@ -29,10 +30,12 @@ class View(NamedTuple):
     """Its ranges, and those of later scans from the same spot."""
 
     def repeat(self, update: int, scan: Scan) -> None:
-        """Consider keeping a later scan from the same spot."""
+        """Consider keeping a later scan from the same spot, unless it shows nothing."""
         due = update >= self.update + REPEAT_EVERY * len(self.repeats)
         alike = scan.laser.name == self.scan.laser.name and len(scan.ranges) == len(self.repeats[0])
-        if due and alike and len(self.repeats) < MOST_REPEATS:
+        if not (due and alike and len(self.repeats) < MOST_REPEATS):
+            return
+        if (np.isfinite(scan.ranges) & (scan.ranges > COVERED)).any():
             self.repeats.append(scan.ranges)
 
     def hits(self) -> Array:
@@ -41,4 +44,4 @@ class View(NamedTuple):
         if len(self.repeats) > 1:
             ranges = np.sort(self.repeats, axis=0)[len(self.repeats) // 2]
         ends = beam_ends(ranges, self.scan.directions, self.scan.laser.optics, self.sweep)
-        return ends[(ends[:, 2] > 0) & (ends[:, 2] < LONGEST), :2]
+        return ends.compress((ends[:, 2] > 0) & (ends[:, 2] < LONGEST), axis=0)[:, :2]
