@@ -16,10 +16,12 @@ BAD_INPUT = 2
 def main() -> None:
     """Run the command line, turning bad input into a message."""
     from bayesfilter_sim.batch.threads import use_one_thread
+
+    use_one_thread()
+    _start_compiling(sys.argv[1:])
     from bayesfilter_sim.cli.commands import application
     from bayesfilter_sim.config import plugins
 
-    use_one_thread()
     try:
         application()(prog_name="bayesfilter")
     except Exception as error:
@@ -55,6 +57,17 @@ def run() -> None:
         if not ctrl_c.pressed:
             raise
         sys.exit(INTERRUPTED)
+
+
+def _start_compiling(arguments: list[str]) -> None:
+    """For ``watch`` of a bundled scenario, put the second core to work before the parser loads."""
+    if arguments[:1] == ["watch"]:
+        from bayesfilter_sim import ahead
+        from bayesfilter_sim.scenario.catalog import DEFAULT, bundled_scenarios
+
+        name = arguments[1] if arguments[1:] else DEFAULT
+        if path := bundled_scenarios().get(name):
+            ahead.compile_ahead(path)
 
 
 def _missing_resource(error: Exception) -> str | None:
