@@ -207,14 +207,14 @@ class HasNoiseAxes(Protocol):
 
 
 class Pointwise(NoisyFunction, Protocol):
-    """A `NoisyFunction` that is quicker to evaluate at one state than through `mean`."""
+    """A `NoisyFunction` that is quicker to linearize in one call than through its other methods."""
 
-    # Whether `jacobian` is only a finite difference. `Gaussian` then takes the differences itself,
-    # with steps that suit the belief's spread.
-    lacks_jacobian: bool
+    def tangent_at(self, state: Array, /) -> tuple[Array, Array | None, Array]:
+        """f(x) (k,), its Jacobian (k, n) and the noise root (k, r), as floats of checked shapes.
 
-    def value_at(self, state: Array, /) -> Array:
-        """f(x) for one state (n,), which is left unchanged, as floats (k,)."""
+        The state (n,) is left unchanged. The Jacobian is None if it would be a finite difference.
+        `Gaussian` then takes the differences itself, with steps that suit the belief's spread.
+        """
 
 
 class UsesAngles(Protocol):

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from bayesfilter._checks import labelled
@@ -22,7 +23,7 @@ _DATES = "dates have no natural zero; subtract a start, or take differences for 
 
 def floats(name: str, value: ArrayLike) -> Array:
     """A private float array of any shape, with durations in seconds and missing entries as NaN."""
-    if type(value) is np.ndarray and value.dtype is _FLOAT:
+    if type(value) is ndarray and value.dtype is _FLOAT:
         return value.copy()
     kind = type(value)
     try:
@@ -62,7 +63,7 @@ def deviations(name: str, value: ArrayLike, size: int) -> Array:
 def vector(name: str, value: ArrayLike, size: int | None = None, *, missing: bool = False) -> Array:
     """A finite vector, from a scalar, a flat list, a row or a column. `missing` allows NaN."""
     array = floats(name, value)
-    is_valid = _has_no_infinity(array) if missing else _is_finite(array)
+    is_valid = _has_no_infinity(array) if missing else is_finite(array)
     if is_valid and size and array.shape == (size,):
         return array
     if array.size not in (*array.shape, 1) or array.size == 0 or size not in (None, array.size):
@@ -81,7 +82,7 @@ def matrix(
     wanted = (rows or array.shape[0], columns or array.shape[1])
     if array.shape != wanted or array.size == 0:
         raise ValueError(f"{name} must be a matrix of shape {wanted}, but has shape {array.shape}")
-    if not _is_finite(array):
+    if not is_finite(array):
         raise ValueError(f"{name} must be finite")
     return array
 
@@ -170,7 +171,7 @@ def _holds_mask(rows: list[Any] | tuple[Any, ...]) -> bool:
     )
 
 
-def _is_finite(array: Array) -> bool:
+def is_finite(array: Array) -> bool:
     # On a few numbers, Python's sum is several times quicker than numpy's reductions.
     small = array.size <= 64 and math.isfinite(sum(array.ravel().tolist()))
     return small or bool(np.isfinite(array).all())

@@ -50,3 +50,9 @@ def _singular_root(name: str, cov: Array) -> Array:
     values[values < len(cov) * np.finfo(float).eps] = 0.0
     root: Array = std[:, None] * vectors * np.sqrt(values)
     return np.ascontiguousarray(root)
+
+
+def deviations_of(root: Array) -> Array:
+    """The standard deviations (k,) of the covariance root root', for root (k, r)."""
+    deviations: Array = np.hypot.reduce(root, axis=1, initial=0.0)
+    return deviations

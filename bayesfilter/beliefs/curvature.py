@@ -5,27 +5,36 @@ A plain extended or unscented filter grows thinner than that as the reading repe
 each small turn of the Jacobian for a measurement along the arc.
 """
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from numpy.linalg import norm
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.kalman.packing import flags, measured
 from bayesfilter._kernels.kalman.sigma import moments, sigma_points
-from bayesfilter._kernels.kalman.single import precision_test
+from bayesfilter._kernels.kalman.triage import (
+    PRECISE,
+    UNCHECKED,
+    WEAK,
+    compiled_tolerances,
+    compiled_triage,
+)
 from bayesfilter._math.angles import wrapped
+from bayesfilter._math.covariance import deviations_of
 from bayesfilter.beliefs.iterated import iterated
 from bayesfilter.beliefs.linearization import Linearization, pack
-from bayesfilter.beliefs.square_root import SquareRootForm, innovated, root_of, rows_of, state_of
+from bayesfilter.beliefs.square_root import (
+    SquareRootForm,
+    Stored,
+    copied,
+    innovated,
+    layout_of,
+    root_of,
+    rows_of,
+    state_of,
+)
 from bayesfilter.protocols import Array, NoisyFunction
 
-# If the belief's deviation in some output is this many times the noise's, the posterior may be far
-# from where the model was linearized, however straight the model is across it.
-PRECISE = 10.0
-# An error below this share of the noise's standard deviation is ignored.
-NEGLIGIBLE = 0.2
 # A residual is explained up to this many standard deviations of the noise and the error together.
 EXPLAINED = 4.0
 # Halving the spread divides a parabola's error by 4, and a cone's by 2.
@@ -47,55 +56,69 @@ def is_repeat(residual: Array, slopes: Array, noise: Array, error: Array) -> NDA
 
 
 def relinearized(
-    belief: SquareRootForm, model: NoisyFunction, z: Array, linear: Linearization
-) -> Linearization:
-    """The extended filter's linearization of a reading, mended where the model is curved."""
-    is_precise = precision_test()
-    state = state_of(belief)
-    # Looking for curvature takes twice as long as the step, so a weak reading is spared it.
-    if not is_precise(state, linear.matrix, linear.noise, 1.0):
-        return linear
-    mended = _with_curvature(belief, model, z, linear)
-    if mended is linear and not is_precise(state, linear.matrix, linear.noise, PRECISE):
-        return linear
+    belief: Stored, model: NoisyFunction, z: Array, linear: Linearization
+) -> tuple[Stored, Linearization]:
+    """The extended filter's linearization of a reading, mended where the model is curved.
+
+    The belief that comes with it also remembers a weak reading that was found straight.
+    """
+    triage = compiled_triage()
+    strength = triage(state_of(belief), linear.matrix, linear.noise, z, False)
+    if strength == UNCHECKED:
+        return belief, linear
+    mended = _with_curvature(belief, model, z, linear, is_weak=strength == WEAK)
+    if strength == WEAK:
+        if mended is linear:
+            belief = copied(belief)
+            triage(state_of(belief), linear.matrix, linear.noise, z, True)
+        return belief, mended
+    if mended is linear and strength != PRECISE:
+        return belief, linear
     # Iterating on a repeat would slide along the curve, to where the Jacobian makes it look new.
     if not mended.matrix[~np.isnan(z)].any():
-        return mended
-    return _with_curvature(belief, model, z, iterated(belief, model, z, linear))
+        return belief, mended
+    converged = iterated(belief, model, z, linear)
+    return belief, mended if converged is linear else _with_curvature(belief, model, z, converged)
 
 
 def _with_curvature(
-    belief: SquareRootForm, model: NoisyFunction, z: Array, linear: Linearization
+    belief: SquareRootForm,
+    model: NoisyFunction,
+    z: Array,
+    linear: Linearization,
+    is_weak: bool = False,
 ) -> Linearization:
     """A Taylor series, with its error over the posterior added to the noise.
 
     It is `linear` itself if that error is negligible. An output with no noise is a constraint, and
-    stays exact.
+    stays exact. After a weak reading the posterior is close to the prior, which stands in for it.
     """
-    stds = norm(linear.noise, axis=1)
-    tolerances = np.where((stds > 0) & ~np.isnan(z), NEGLIGIBLE * stds, np.inf)
-    if np.isinf(tolerances).all():
+    tolerances = np.empty(len(z))
+    if not compiled_tolerances()(state_of(belief), linear.matrix, linear.noise, z, tolerances):
         return linear
-    packed = pack(belief, model, linear, z)
-    posterior = innovated(belief, packed, measured(packed))
+    posterior = belief
+    if not is_weak:
+        packed = pack(belief, model, linear, z)
+        posterior = innovated(belief, packed, measured(packed))
     bias, error = _error(posterior, model, len(z), 1.0)
-    if (norm(error, axis=1) <= tolerances).all():
+    if (deviations_of(error) <= tolerances).all():
         return linear
     # The tangent of a vague belief runs far past the curve that it stands for. Only the part of it
     # over which the model is a parabola counts.
     for halvings in range(1, MAX_HALVINGS):
         nearer = _error(posterior, model, len(z), 0.5**halvings)
-        allowed = np.maximum(norm(error, axis=1) / PARABOLIC, tolerances)
-        if np.isfinite(error).all() and (norm(nearer[1], axis=1) <= allowed).all():
+        allowed = np.maximum(deviations_of(error) / PARABOLIC, tolerances)
+        if np.isfinite(error).all() and (deviations_of(nearer[1]) <= allowed).all():
             break
         bias, error = nearer
-    curved = norm(error, axis=1) > tolerances
+    curved = deviations_of(error) > tolerances
     value = np.where(curved, linear.value + bias, linear.value)
     error = np.where(curved[:, None], error, 0.0)
     residual = wrapped(z - value, tuple(model.angles))
     repeats = is_repeat(residual, linear.matrix @ root_of(belief).T, linear.noise, error)
     matrix = np.where(repeats[:, None], 0.0, linear.matrix)
-    return replace(linear, value=value, matrix=matrix, noise=np.hstack([linear.noise, error]))
+    noise = np.hstack([linear.noise, error])
+    return replace(linear, value=value, matrix=matrix, noise=noise)
 
 
 def _error(
@@ -105,13 +128,17 @@ def _error(
 
     It is taken over this share of the belief's spread, and is NaN if the model fails there.
     """
-    mean = belief.mean
-    n = len(mean)
+    n = layout_of(belief).size
     points = np.empty((2 * n + 1, n))
     scale, _ = sigma_points(rows_of(belief), points)
-    images = np.full((len(points), outputs), np.nan)
-    with suppress(ArithmeticError, LookupError, ValueError), np.errstate(all="ignore"):
-        images[:] = model.mean(mean + share * (points - mean))
+    if share < 1:
+        points = points[0] + share * (points - points[0])
+    images = np.empty((len(points), outputs))
+    try:
+        with np.errstate(all="ignore"):
+            images[:] = model.mean(points)
+    except (ArithmeticError, LookupError, ValueError):
+        images[:] = np.nan
     centre = images[0].copy()
     error = np.empty((outputs, n + 1))
     circular = flags(tuple(model.angles), outputs)

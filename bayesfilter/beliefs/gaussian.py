@@ -21,7 +21,7 @@ from bayesfilter._math.angles import wrapped
 from bayesfilter._math.covariance import covariance_root
 from bayesfilter._notebook import Drawable
 from bayesfilter.beliefs.curvature import relinearized
-from bayesfilter.beliefs.linearization import Linearization, pack, taylor
+from bayesfilter.beliefs.linearization import pack, taylor
 from bayesfilter.beliefs.square_root import (
     SquareRootForm,
     evaluated,
@@ -30,7 +30,7 @@ from bayesfilter.beliefs.square_root import (
     root_of,
     with_layout,
 )
-from bayesfilter.protocols import Array, NoisyFunction, PackedMove, PackedReading
+from bayesfilter.protocols import Array, PackedMove, PackedReading
 
 Kind = TypeVar("Kind", bound="Gaussian")
 _FLOAT = np.dtype(np.float64)
@@ -105,13 +105,10 @@ class Gaussian(SquareRootForm, Drawable):
         mean, cov = (np.array2string(a, separator=", ") for a in (self.mean, self.cov))
         return f"{type(self).__name__}(mean={mean}, cov={' '.join(cov.split())}{angles})"
 
-    def _linearize(self, model: NoisyFunction, outputs: int) -> Linearization:
-        """The model as a linear one near this belief."""
-        return taylor(self, model, outputs)
-
-    def _relinearize(self, model: NoisyFunction, z: Array, linear: Linearization) -> Linearization:
-        """A reading's linearization, corrected where its error matters beside the noise."""
-        return relinearized(self, model, z, linear)
+    # _linearize(model, outputs) is the model as a linear one near this belief.
+    _linearize = taylor
+    # _relinearize(model, z, linear) corrects a reading's linearization where it is curved.
+    _relinearize = relinearized
 
 
 def prepare_move(belief: Kind, move: Any) -> tuple[Kind, Array]:
@@ -134,7 +131,7 @@ def prepare_reading(belief: Kind, reading: Any) -> tuple[Kind, Array, bytes]:
             return _adopt_angles(belief, sensor.state_angles, reading), sensor.packed, reading.data
     belief = _adopt_reading(belief, reading)
     z = np.asarray(reading.value, _FLOAT)
-    linear = belief._relinearize(reading, z, belief._linearize(reading, len(z)))
+    belief, linear = belief._relinearize(reading, z, belief._linearize(reading, len(z)))
     packed = pack(belief, reading, linear, z)
     return belief, packed, measured(packed)
 
@@ -149,12 +146,13 @@ def expected_reading(belief: Gaussian, reading: Any) -> tuple[Array, Array, Arra
 
 def _adopt_reading(belief: Kind, reading: Any) -> Kind:
     """Check a reading that has Gaussian noise, and adopt its angles."""
-    require_reading(belief, reading, "noise_root")
-    require_reading(belief, reading, "value")
+    if callable(reading) or not (hasattr(reading, "noise_root") and hasattr(reading, "value")):
+        require_reading(belief, reading, "noise_root")
+        require_reading(belief, reading, "value")
     if reading.state_angles:
         belief = _adopt_angles(belief, reading.state_angles, reading)
-    if belief._layout.rates:
-        require_positions(reading, belief._layout.rates)
+    if rates := belief._layout.rates:
+        require_positions(reading, rates)
     return belief
 
 

@@ -12,17 +12,18 @@ from dataclasses import replace
 import numpy as np
 from numpy.linalg import norm
 
+from bayesfilter._checks.arguments import is_finite
+from bayesfilter._kernels.kalman.packing import flags, measured
+from bayesfilter._kernels.kalman.tangent import compiled_holds
 from bayesfilter._math.angles import wrapped
+from bayesfilter._math.covariance import deviations_of
 from bayesfilter._math.differences import differences
-from bayesfilter.beliefs.linearization import Linearization
-from bayesfilter.beliefs.square_root import SquareRootForm, root_of
+from bayesfilter.beliefs.linearization import Linearization, pack, shape_error
+from bayesfilter.beliefs.square_root import SquareRootForm, innovated, root_of, rows_of
 from bayesfilter.protocols import Array, NoisyFunction
 
 MAX_ITERATIONS = 50
 MAX_HALVINGS = 30
-# A linearization error is ignored below these shares of an output's deviation and of its size.
-DEVIATION_TOLERANCE = 1e-6
-SIZE_TOLERANCE = 1e-12
 # Iteration stops at a step this short, in the prior's standard deviations.
 CONVERGED = 1e-12
 # If the iterations run out, their result is still used when the last step was this short.
@@ -40,20 +41,24 @@ def iterated(
     `prior` is kept if the two differ by less than the noise, or if the search fails.
     """
     seen = ~np.isnan(z)
-    if not (seen.any() and np.isfinite(prior.value).all() and np.isfinite(prior.matrix).all()):
+    if not (seen.any() and is_finite(prior.value) and is_finite(prior.matrix)):
         return prior
     mean = belief.mean
     root = root_of(belief).copy()
     angles = tuple(model.angles)
-    deviations = norm(prior.matrix @ root.T, axis=1)
-    sizes = np.abs(prior.value) + np.abs(prior.matrix) @ np.abs(mean)
-    tolerance = (
-        norm(prior.noise, axis=1) + DEVIATION_TOLERANCE * deviations + SIZE_TOLERANCE * sizes
-    )
-
-    known = ~prior.noise.any(axis=1) & (np.abs(wrapped(z - prior.value, angles)) <= KNOWN * sizes)
-    known &= deviations <= KNOWN * np.abs(prior.matrix) @ norm(root, axis=0)
-    if known.any():
+    known = ~prior.noise.any(axis=1)
+    if not known.any():
+        # Most readings need no iteration. The filter's own step shows that sooner than the search.
+        packed = pack(belief, model, prior, z)
+        step = innovated(belief, packed, measured(packed)).mean - mean
+        found = _backtrack(model, prior.differenced, mean, step, root)
+        if found and found[0] == 1 and _holds(belief, model, z, prior, step, *found[1:]):
+            return prior
+    else:
+        deviations = deviations_of(prior.matrix @ root.T)
+        sizes = np.abs(prior.value) + np.abs(prior.matrix) @ np.abs(mean)
+        known &= np.abs(wrapped(z - prior.value, angles)) <= KNOWN * sizes
+        known &= deviations <= KNOWN * np.abs(prior.matrix) @ deviations_of(root.T)
         value = np.where(known, z, prior.value)
         prior = replace(prior, value=value, matrix=np.where(known[:, None], 0.0, prior.matrix))
 
@@ -63,7 +68,7 @@ def iterated(
     damping = 1.0
     for iteration in range(MAX_ITERATIONS):
         system = np.hstack([linear.matrix @ root.T, linear.noise])[seen]
-        scales = norm(system, axis=1) + 1e-300
+        scales = deviations_of(system) + 1e-300
         residual = wrapped(z - linear.value, angles)[seen] / scales
         goal = np.linalg.lstsq(system / scales[:, None], residual, rcond=1e-8)[0][: len(mean)]
         step = goal - white
@@ -80,12 +85,29 @@ def iterated(
         share, value, jacobian = found
         white = white + share * damping * step
         if not iteration and share == 1:
-            value_error = wrapped(value - prior.value - prior.matrix @ (white @ root), angles)
-            slope_error = norm((jacobian - prior.matrix) @ root.T, axis=1)
-            if (np.hypot(value_error, slope_error) <= tolerance)[seen & ~known].all():
+            unknown = np.where(known, np.nan, z)
+            if _holds(belief, model, unknown, prior, white @ root, value, jacobian):
                 return prior
         linear = replace(prior, value=value - jacobian @ (white @ root), matrix=jacobian)
     return linear if norm(previous_step) < NEARLY_CONVERGED else prior
+
+
+def _holds(
+    belief: SquareRootForm,
+    model: NoisyFunction,
+    z: Array,
+    prior: Linearization,
+    step: Array,
+    value: Array,
+    jacobian: Array,
+) -> bool:
+    """Whether `prior` agrees with the value and Jacobian that were found `step` from the mean."""
+    if value.shape != z.shape or jacobian.shape != prior.matrix.shape:
+        raise shape_error(len(step), len(z), mean=value, jacobian=jacobian)
+    circular = flags(tuple(model.angles), len(z))
+    return compiled_holds()(
+        rows_of(belief), prior.noise, prior.value, prior.matrix, value, jacobian, step, circular, z
+    )
 
 
 def _backtrack(
@@ -101,6 +123,6 @@ def _backtrack(
                 jacobian = differences(model.mean, state, value, model.angles, root)[0]
             else:
                 jacobian = np.asarray(model.jacobian(state), np.float64)
-            if np.isfinite(value).all() and np.isfinite(jacobian).all():
+            if is_finite(value) and is_finite(jacobian):
                 return share, value, jacobian
     return None

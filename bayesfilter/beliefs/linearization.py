@@ -38,21 +38,21 @@ class Linearization:
 def taylor(belief: SquareRootForm, model: NoisyFunction, outputs: int) -> Linearization:
     """The extended Kalman filter's linearization: a first-order Taylor series at the mean."""
     mean = belief.mean
-    noise = np.asarray(model.noise_root(mean), _FLOAT)
     if offers(model, Pointwise):
-        value = model.value_at(mean)
-        differenced = model.lacks_jacobian
+        value, jacobian, noise = model.tangent_at(mean)
     else:
+        noise = np.asarray(model.noise_root(mean), _FLOAT)
         value = np.asarray(model.mean(mean[None].copy())[0], _FLOAT)
-        differenced = False
-    if differenced:
-        jacobian = differences(model.mean, mean, value, model.angles, root_of(belief).copy())[0]
-    else:
         jacobian = np.asarray(model.jacobian(mean), _FLOAT)
-    fits = noise.ndim == 2 and value.shape == (len(noise),) == (outputs,)
-    if not fits or jacobian.shape != (outputs, len(mean)):
-        raise shape_error(len(mean), outputs, mean=value, jacobian=jacobian, noise_root=noise)
-    return Linearization(EXTENDED, value, jacobian, noise, differenced)
+        fits = noise.ndim == 2 and value.shape == (len(noise),) == (outputs,)
+        if not fits or jacobian.shape != (outputs, len(mean)):
+            raise shape_error(len(mean), outputs, mean=value, jacobian=jacobian, noise_root=noise)
+    if len(value) != outputs:
+        raise shape_error(len(mean), outputs, mean=value)
+    if jacobian is not None:
+        return Linearization(EXTENDED, value, jacobian, noise, False)
+    jacobian = differences(model.mean, mean, value, model.angles, root_of(belief).copy())[0]
+    return Linearization(EXTENDED, value, jacobian, noise, True)
 
 
 def shape_error(inputs: int, outputs: int, **results: Array) -> ValueError:

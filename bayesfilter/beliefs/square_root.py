@@ -74,8 +74,7 @@ class SquareRootForm:
             self._mean_copy = None
             return mean
         if self._state is None:
-            _run_deferred(self)
-            return self.mean
+            return _run_deferred(self)[1]
         return np.frombuffer(self._state[self._layout.mean_bytes])
 
     @property
@@ -104,7 +103,7 @@ def predicted(belief: Stored, move: Array) -> Stored:
     layout = belief._layout
     new: Stored = _new(*layout.new_arguments)
     new._layout = layout
-    new._before_move = belief._state or _run_deferred(belief)
+    new._before_move = belief._state or _run_deferred(belief)[0]
     new._move = move
     new._state = new._mean_copy = None
     return new
@@ -141,7 +140,7 @@ def layout_of(belief: SquareRootForm) -> Layout:
 
 def state_of(belief: SquareRootForm) -> bytearray:
     """The packed belief, which must not be changed."""
-    return belief._state or _run_deferred(belief)
+    return belief._state or _run_deferred(belief)[0]
 
 
 def rows_of(belief: SquareRootForm) -> Array:
@@ -159,8 +158,14 @@ def last_nis(belief: SquareRootForm) -> float:
     return float(rows_of(belief)[SCORES, NIS])
 
 
-def with_evidence(belief: Stored, log_evidence: float) -> Stored:
+def copied(belief: Stored) -> Stored:
+    """An equal belief, whose packed state may be changed until it is shared."""
     new: Stored = _holding(state_of(belief).copy(), belief._layout)
+    return new
+
+
+def with_evidence(belief: Stored, log_evidence: float) -> Stored:
+    new = copied(belief)
     rows_of(new)[SCORES, EVIDENCE] = log_evidence
     return new
 
@@ -169,19 +174,19 @@ def with_layout(belief: Stored, angles: tuple[int, ...], rates: tuple[int, ...])
     """The belief with these angles besides its own, and with these rates."""
     layout = Layout(type(belief), belief._layout.size, {*belief.angles, *angles}, rates)
     new: Stored = _holding(state_of(belief).copy(), layout)
-    rows_of(new)[ANGLES, list(angles)] = 1.0
+    for axis in angles:
+        rows_of(new)[ANGLES, axis] = 1.0
     return new
 
 
-def _run_deferred(belief: SquareRootForm) -> bytearray:
-    """Compute the deferred predict. Threads that race here compute the same result."""
+def _run_deferred(belief: SquareRootForm) -> tuple[bytearray, Array]:
+    """Compute the deferred predict, and its mean. Threads that race here get the same result."""
     state = belief._before_move.copy()
     mean = _empty(belief._layout.size)
     if status := single.advance(state, mean, belief._move, NO_MODEL, b"", None):
         single.finish(status, state, mean, belief._move, NO_MODEL, b"")
     belief._state = state
-    belief._mean_copy = mean
-    return state
+    return state, mean
 
 
 def _holding(state: bytearray, layout: Layout) -> Any:

@@ -1,6 +1,7 @@
 """The unscented Kalman filter. The transform itself is in `bayesfilter._kernels.kalman.sigma`."""
 
 import numpy as np
+from typing_extensions import Self
 
 from bayesfilter._kernels.kalman.packing import SLOPES, flags
 from bayesfilter._kernels.kalman.sigma import moments, sigma_points
@@ -38,10 +39,12 @@ class Unscented(Gaussian):
             value, slopes, noise = regression(model, self.mean, root_of(self), self.angles, slopes)
         return Linearization(SLOPES, value, slopes, noise, differenced=True)
 
-    def _relinearize(self, model: NoisyFunction, z: Array, linear: Linearization) -> Linearization:
+    def _relinearize(
+        self, model: NoisyFunction, z: Array, linear: Linearization
+    ) -> tuple[Self, Linearization]:
         first_error = -1 - linear.matrix.shape[1]
         noise = linear.noise[:, :first_error]
         error = linear.noise[:, first_error:]
         residual = wrapped(z - linear.value, tuple(model.angles))
         linear.matrix[is_repeat(residual, linear.matrix, noise, error)] = 0.0
-        return linear
+        return self, linear

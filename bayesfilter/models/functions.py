@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments
@@ -93,28 +94,32 @@ class Sensor(_UserModel):
 
     def sample(self, states: Array, rng: np.random.Generator, /, *given: Any) -> Array:
         """One reading for each of states (N, n), as (N, m)."""
-        size = _BoundFunction(self, given)._one_by_one(arguments.states(states)[:1]).size
+        size = _BoundFunction(self, given, None)._one_by_one(arguments.states(states)[:1]).size
         return self(np.zeros(size), *given).sample(states, rng)
 
 
 class _BoundFunction(Noisy):
     """A user's function together with its further arguments."""
 
-    def __init__(self, model: _UserModel, extra: tuple[Any, ...]) -> None:
-        self._model = model
-        self.angles = model.angles
-        self.lacks_jacobian = model.jacobian_function is None
-        self._extra = extra and tuple(map(snapshot, extra))
+    __slots__ = ("_extra", "_model", "_outputs", "angles")
 
-    def _size(self, state_size: int) -> int:
-        raise NotImplementedError
+    def __init__(self, model: _UserModel, extra: tuple[Any, ...], outputs: int | None) -> None:
+        """`outputs` is the size of the function's result, or None if that is the state's size."""
+        self._model = model
+        self._outputs = outputs
+        self.angles = model.angles
+        self._extra = extra and tuple(map(snapshot, extra))
 
     def _call(self, state: Array) -> Array:
         """A flat copy of the function's result. The function may change `state`."""
+        function = self._model.function
+        extra = self._extra
         try:
-            result = self._model.function(state, *self._extra)
+            result = function(state, *extra) if extra else function(state)
         except TypeError as error:
             raise misfit(self._wanted("function"), error) from None
+        if type(result) is ndarray and result.dtype is _FLOAT:
+            return result.flatten()
         if result is None:
             raise ValueError("function must return its result, but returned None")
         numbers = arguments.floats("function's result", result)
@@ -129,7 +134,7 @@ class _BoundFunction(Noisy):
             raise ValueError("function must return the same shape for every state") from None
 
     def _require_outputs(self, count: int, state_size: int) -> None:
-        size = self._size(state_size)
+        size = self._outputs or state_size
         if count != size:
             raise ValueError(f"function must return shape ({size},), but returned shape ({count},)")
         if size <= self._model._last_angle:
@@ -165,21 +170,32 @@ class _BoundFunction(Noisy):
         self._require_outputs(means.shape[1], states.shape[1])
         return means
 
-    def value_at(self, state: Array, /) -> Array:
+    def tangent_at(self, state: Array, /) -> tuple[Array, Array | None, Array]:
+        model = self._model
+        inputs = len(state)
+        outputs = self._outputs or inputs
+        noise = model._root_for(outputs)
         value = self._call(state.copy())
-        self._require_outputs(len(value), len(state))
-        return value
+        if len(value) != outputs or outputs <= model._last_angle:
+            self._require_outputs(len(value), inputs)
+        return value, self._given_jacobian(state, (outputs, inputs)), noise
 
     def jacobian(self, state: Array, /) -> Array:
-        if self._model.jacobian_function is None:
-            return super().jacobian(state)
+        given = self._given_jacobian(state, (self._outputs or len(state), len(state)))
+        return super().jacobian(state) if given is None else given
+
+    def _given_jacobian(self, state: Array, shape: tuple[int, int]) -> Array | None:
+        """A copy of the result of the user's `jacobian`, or None if there is no such function."""
+        function = self._model.jacobian_function
+        if function is None:
+            return None
+        extra = self._extra
         try:
-            result = self._model.jacobian_function(state.copy(), *self._extra)
+            result = function(state.copy(), *extra) if extra else function(state.copy())
         except TypeError as error:
             raise misfit(self._wanted("jacobian"), error) from None
-        shape = self._size(len(state)), len(state)
         # The usual case skips the check for NaN, which the Kalman kernels make anyway.
-        if type(result) is np.ndarray and result.shape == shape and result.dtype is _FLOAT:
+        if type(result) is ndarray and result.shape == shape and result.dtype is _FLOAT:
             return result.copy()
         result = arguments.floats("jacobian", result)
         if result.shape == shape[:1] and shape[1] == 1:
@@ -187,26 +203,24 @@ class _BoundFunction(Noisy):
         return arguments.matrix("jacobian", result, *shape)
 
     def noise_root(self, state: Array, /) -> Array:
-        return self._model._root_for(self._size(len(state)))
+        return self._model._root_for(self._outputs or len(state))
 
 
 class FunctionMove(_BoundFunction):
     """What calling a `Motion` returns."""
 
-    def __init__(self, motion: Motion, u: tuple[Any, ...]) -> None:
-        _BoundFunction.__init__(self, motion, u)
-        self.state_angles = self.angles
+    __slots__ = ("state_angles",)
 
-    def _size(self, state_size: int) -> int:
-        return state_size
+    def __init__(self, motion: Motion, u: tuple[Any, ...]) -> None:
+        _BoundFunction.__init__(self, motion, u, None)
+        self.state_angles = self.angles
 
 
 class FunctionReading(_BoundFunction, Measured):
     """What calling a `Sensor` returns."""
 
-    def __init__(self, sensor: Sensor, given: tuple[Any, ...], value: Array) -> None:
-        _BoundFunction.__init__(self, sensor, given)
-        self.value = value
+    __slots__ = ("value",)
 
-    def _size(self, state_size: int) -> int:
-        return len(self.value)
+    def __init__(self, sensor: Sensor, given: tuple[Any, ...], value: Array) -> None:
+        _BoundFunction.__init__(self, sensor, given, len(value))
+        self.value = value

@@ -1,6 +1,7 @@
 """Any model with Gaussian noise, with the deviation of that noise multiplied by a factor."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,13 @@ class ScaledModel:
         return drawn
 
 
+def _scaled_tangent(
+    given: Pointwise, factor: float, state: Array
+) -> tuple[Array, Array | None, Array]:
+    value, jacobian, noise = given.tangent_at(state)
+    return value, jacobian, factor * noise
+
+
 class _Scaled(Noisy):
     def __init__(self, given: Any, factor: float) -> None:
         self._given = given
@@ -38,13 +46,11 @@ class _Scaled(Noisy):
         self.angles = given.angles
         self.state_angles = given.state_angles
         self.noise_axes = given.noise_axes if offers(given, HasNoiseAxes) else None
-        self.lacks_jacobian = offers(given, Pointwise) and given.lacks_jacobian
+        if offers(given, Pointwise):
+            self.tangent_at = partial(_scaled_tangent, given, factor)
 
     def mean(self, states: Array, /) -> Array:
         return self._given.mean(states)  # type: ignore[no-any-return]
-
-    def value_at(self, state: Array, /) -> Array:
-        return self.mean(state[None].copy())[0]  # type: ignore[no-any-return]
 
     def jacobian(self, state: Array, /) -> Array:
         return self._given.jacobian(state)  # type: ignore[no-any-return]

@@ -102,3 +102,61 @@ def test_a_model_need_not_be_defined_across_the_belief():
     sensor = bf.Sensor(lambda x: math.sqrt(x[0]) + x[1], 1e-4)
     belief = bf.Gaussian([1, 0], [4, 4]).innovate(sensor(1.0))
     assert math.sqrt(belief.mean[0]) + belief.mean[1] == pytest.approx(1, abs=0.2)
+
+
+def range_posterior(prior, zs, std):
+    """The exact posterior for ranges to the origin, by quadrature in polar coordinates."""
+    steps, angles = np.meshgrid(np.linspace(-6, 6, 61), np.linspace(-math.pi, math.pi, 1_000))
+    radii = zs.mean() + steps * std / math.sqrt(len(zs))
+    states = np.c_[(radii * np.cos(angles)).ravel(), (radii * np.sin(angles)).ravel()]
+    weights = (radii * np.exp(-0.5 * steps**2)).ravel() * np.exp(prior.log_density(states))
+    return bf.Particles(states, weights)
+
+
+def assert_matches_the_arc(mean, cov, exact):
+    across, along = np.linalg.eigvalsh(cov) / np.linalg.eigvalsh(exact.cov)
+    offset = exact.mean - mean
+    expected_nees = np.trace(np.linalg.solve(cov, exact.cov + np.outer(offset, offset)))
+    assert along == pytest.approx(1, abs=0.15)
+    assert 0.7 < across < 1.5
+    assert expected_nees < 4
+
+
+@pytest.mark.parametrize("std", [0.1, 0.3, 0.5, 1.0])
+def test_weak_ranges_add_up_to_the_moments_of_the_arc(std):
+    prior = bf.Gaussian([4, 3], [[0.5, -0.3], [-0.3, 0.5]])
+    zs = np.random.default_rng(2).normal(5.1, std, 1_000)
+    result = bf.filter_sequence(prior, None, bf.RangeOnly([[0, 0]], std), zs)
+    assert_matches_the_arc(result.means[-1], result.covs[-1], range_posterior(prior, zs, std))
+
+
+@pytest.mark.parametrize(("before", "between"), [(0, 1), (0, 7), (500, 0), (500, 2)])
+def test_weak_ranges_are_checked_among_the_readings_of_a_straight_sensor(before, between):
+    belief = prior = bf.Gaussian([4, 3], [[0.5, -0.3], [-0.3, 0.5]])
+    uninformative = bf.Sensor(lambda x: x[0], 1e12, lambda x: np.eye(1, 2))(0.0)
+    still = bf.LinearMotion(np.eye(2), 0)()
+    sensor = bf.Sensor(np.linalg.norm, 0.5**2)
+    zs = np.random.default_rng(3).normal(5.1, 0.5, 300)
+    for _ in range(before):
+        belief = belief.innovate(uninformative)
+    for z in zs:
+        for _ in range(between):
+            belief = belief.innovate(uninformative)
+        belief = belief.predict(still).innovate(sensor(z))
+    assert_matches_the_arc(belief.mean, belief.cov, range_posterior(prior, zs, 0.5))
+
+
+def test_a_straight_sensor_is_seldom_checked_but_never_trusted_for_good():
+    calls = []
+
+    def counted(x):
+        calls.append(step)
+        return x[0]
+
+    motion, sensor = bf.LinearMotion(1, 0.01), bf.Sensor(counted, 1, lambda x: 1)
+    belief = bf.Gaussian(0, 0.1)
+    for step in range(1_000):  # noqa: B007 - `counted` reads it
+        belief = belief.predict(motion()).innovate(sensor(0.0))
+    checked = np.flatnonzero(np.bincount(calls) > 1)
+    assert 1_000 // 128 <= len(checked) <= 20
+    assert np.diff(checked).max() <= 128

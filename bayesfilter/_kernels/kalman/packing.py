@@ -6,7 +6,8 @@ Rows are padded with zeros to a whole number of SIMD vectors.
 The rows of a belief of n components:
 
     ANGLES        1.0 for each component that is an angle
-    SCORES        the log evidence, and the last reading's normalized innovation squared (NIS)
+    SCORES        the log evidence, the last reading's normalized innovation squared (NIS), and what
+                  `triage` keeps of the readings that it found straight
     BODY on       n rows of U, and then the mean
 
 The rows of a model of k outputs:
@@ -45,7 +46,7 @@ from bayesfilter._kernels.kalman.numbers import LANES, inlined, inner
 from bayesfilter.protocols import Array
 
 ANGLES, SCORES, BODY = range(3)
-EVIDENCE, NIS = range(2)
+EVIDENCE, NIS, AGE, STRAIGHT = range(4)
 
 HEADER, OFFSET, CIRCULAR, VALUE, SLOPE_ERROR, NOISE = range(6)
 OUTPUTS, INPUTS, KIND, ZERO_NOISE = range(4)
@@ -81,7 +82,8 @@ def pack_belief(mean: Array, root: Array, angles: tuple[int, ...]) -> bytearray:
     """N(mean, root root'), as bytes because they are quicker to copy than an array."""
     n = len(mean)
     state = np.zeros((BODY + n + 1, padded(n)))
-    state[ANGLES, list(angles)] = 1.0
+    for axis in angles:
+        state[ANGLES, axis] = 1.0
     state[BODY:-1, :n], state[-1, :n] = root.T, mean
     return bytearray(state.data)
 
@@ -102,7 +104,10 @@ def pack_model(
     if not COMPILES:
         # No kernel will read this. A move with a control input still finds its offset in it.
         return np.vstack([np.zeros(k), offset, root.T, matrix.T])
-    return _packer()(kind, offset, flags(angles, k), value, matrix, root)
+    # A kernel takes longer to return an array than to fill one. So this has room for every output.
+    packed = np.zeros((NOISE + k + matrix.shape[1], padded(k or 1)))
+    missing = _packer()(packed, kind, offset, flags(angles, k), value, matrix, root)
+    return packed[:-missing, : padded(k - missing or 1)].copy() if missing else packed
 
 
 def measured(packed: Array) -> bytes:
@@ -125,21 +130,28 @@ def compiled_for(function: Any, *signature: Any) -> Callable[..., Any]:
 
 
 @cache
-def _packer() -> Callable[..., Array]:
-    return compiled_for(_pack, types.intp, *[ANY_VECTOR] * 3, ANY_MATRIX, ANY_MATRIX)
+def _packer() -> Callable[..., int]:
+    arguments = types.float64[:, ::1], types.intp, *[ANY_VECTOR] * 3, ANY_MATRIX, ANY_MATRIX
+    return compiled_for(_pack, *arguments)
 
 
-@kernel(nogil=False)
+@kernel(nogil=False, _nrt=False)
 def _pack(
-    kind: int, offset: Array, circular: Array, value: Array, matrix: Array, root: Array
-) -> Array:
+    packed: Array,
+    kind: int,
+    offset: Array,
+    circular: Array,
+    value: Array,
+    matrix: Array,
+    root: Array,
+) -> int:
+    """Fill the top left of `packed`, which is zero. Returns how many outputs are missing."""
     inputs = matrix.shape[1]
     sources = root.shape[1]
     k = variable(0)
     for j in range(len(matrix)):
         k += not math.isnan(value[j])
     width = ((k - 1) | (LANES - 1)) + 1 if k else LANES
-    packed = np.zeros((NOISE + k + inputs, width))
     model = as_matrix(packed)
     noise = scratch(model, k + sources + 1, width)
     clear(noise)
@@ -165,7 +177,7 @@ def _pack(
     put(model, HEADER, OUTPUTS, float(k))
     put(model, HEADER, INPUTS, float(inputs))
     put(model, HEADER, KIND, float(kind))
-    return packed
+    return len(matrix) - k
 
 
 @inner

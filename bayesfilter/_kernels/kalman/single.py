@@ -1,10 +1,9 @@
 """One step of one belief, called from Python, where the call costs more than the arithmetic."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
-from numba import typeof, types
+from numba import typeof
 
 from bayesfilter._kernels.compiling import kernel
 from bayesfilter._kernels.kalman import zero_noise
@@ -23,9 +22,11 @@ from bayesfilter._kernels.kalman.matrices import (
 )
 from bayesfilter._kernels.kalman.numbers import LANES, inlined, some
 from bayesfilter._kernels.kalman.packing import (
+    AGE,
     ANGLES,
-    ANY_MATRIX,
     BODY,
+    EXTENDED,
+    KIND,
     NIS,
     OUTPUTS,
     SCORES,
@@ -76,6 +77,8 @@ def _advance(
         predict(move, body, n, work)
         wrap_means(means, angles)
     put(scores, 0, NIS, 0.0)
+    if header(sensor, KIND) == EXTENDED:
+        put(scores, 0, AGE, at(scores, 0, AGE) + 1.0)
     joint = innovate(sensor, zs, body, n, angles, scores, work)
     if has_zero_noise is not None and not zero_noise.conclude(
         sensor, zs, body, joint, scores, work
@@ -98,31 +101,6 @@ def _if_any(angles: Matrix) -> Matrix:
         found = found | some(load(angles, 0, k) != 0.0)
         k = k + LANES
     return block(angles, 0, 1, 0, width(angles) * found)
-
-
-@kernel(nogil=False, _nrt=False)
-def _is_precise(belief: bytearray, jacobian: Array, noise: Array, ratio: float) -> bool:
-    """Whether a packed belief's deviation in some output is over `ratio` times the noise's."""
-    n = jacobian.shape[1]
-    state = from_bytes(belief, BODY + n + 1)
-    for j in range(len(jacobian)):
-        belief_variance = noise_variance = 0.0
-        for row in range(BODY, BODY + n):
-            slope = 0.0
-            for i in range(n):
-                slope += at(state, row, i) * jacobian[j, i]
-            belief_variance += slope * slope
-        for i in range(noise.shape[1]):
-            noise_variance += noise[j, i] ** 2
-        if belief_variance > ratio * ratio * noise_variance:
-            return True
-    return False
-
-
-@cache
-def precision_test() -> Callable[[bytearray, Array, Array, float], bool]:
-    """`_is_precise`, compiled."""
-    return compiled_for(_is_precise, typeof(bytearray()), ANY_MATRIX, ANY_MATRIX, types.float64)
 
 
 def finish(
