@@ -4,7 +4,7 @@ from typing_extensions import Self
 
 
 class Copyable:
-    """Its methods replace attributes and never change one in place, so a shallow copy is safe."""
+    """A subclass copies those of its parts that it changes in place. All others are shared."""
 
     def copy(self) -> Self:
         """An independent twin."""

@@ -73,7 +73,7 @@ class LaserFilter(Copyable):
         self.map_error = MapError()
         self.extra_variances = STILL
         self.mountings = diagnostics.Mountings()
-        self.updates = self.scans_fitted = self.unchallenged = self.skipped = 0
+        self.updates = self.scans_fitted = self.sure_keyframes = self.skipped = 0
 
     def copy(self) -> Self:
         twin = super().copy()
@@ -117,17 +117,17 @@ class LaserFilter(Copyable):
         """Doubt the present places, and count all that the next scans show as new evidence."""
         self.tracker = self.tracker.copy()
         self.tracker.request_search(area)
-        self.odometry.recount()
+        self.odometry.restart_matching()
         self._summarize()
         self._carry_on(model)
 
     def _take_quickly(self, wheels: Pose, scan: Scan) -> bool:
-        """Skip a scan, or follow the robot to it by the map. Returns whether either would do."""
+        """Skip a scan, or follow the robot to it by the map. False if scan odometry must run."""
         odometry = self.odometry
         if self.skipped < MOST_SKIPPED and odometry.may_skip(wheels, scan):
             self.skipped += 1
             return True
-        if not (self.fits_well and odometry.may_pass_over(wheels, scan)):
+        if not (self.fits_well and odometry.may_follow_map(wheels, scan)):
             return False
         at_scan, sweep = odometry.sweep_of(wheels, scan)
         guess = compose(self.pose, odometry.wheels.since(at_scan))
@@ -135,7 +135,7 @@ class LaserFilter(Copyable):
         pose, fit, variance, _ = self._polished(guess, scan, sweep, stride)
         if fit < FITS_WELL or variance > LOOSEST**2 or separation(guess, pose) > LARGEST_CORRECTION:
             return False
-        odometry.pass_over(scan, sweep, wheels, at_scan, relative(self.pose, pose))
+        odometry.follow_map(scan, sweep, wheels, at_scan, relative(self.pose, pose))
         self.pose = pose
         self.skipped = 0
         return True
@@ -168,7 +168,7 @@ class LaserFilter(Copyable):
     def _polished(
         self, pose: Pose, scan: Scan, sweep: Sweep, stride: int
     ) -> tuple[Pose, float, float, float]:
-        """`polished`, on this map."""
+        """Match a scan to this map. `polished` says what is returned."""
         distance, walls, _, frame = self.tracker.map.chart
         optics = scan.laser.optics
         return polished(
@@ -251,9 +251,9 @@ class LaserFilter(Copyable):
             self.map_error = self.map_error.updated(correction, step)
         odometry.clutter = min(max(1 - tracker.fit, 0.0) / CROWDED, 1.0) ** 2
         odometry.is_sure = sure = tracker.certainty >= SURE
-        self.unchallenged = self.unchallenged + 1 if sure else 0
-        if self.unchallenged == RECOUNT_EVERY:
-            self.unchallenged = 0
+        self.sure_keyframes = self.sure_keyframes + 1 if sure else 0
+        if self.sure_keyframes == RECOUNT_EVERY:
+            self.sure_keyframes = 0
             odometry.forget_counted()
         fit = tracker.places.fits.item(0, keyframe.laser % LASER_SLOTS)
         self.scans_fitted += (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesfilter._kernels.robot import icp
-from bayesfilter._kernels.robot.beams import NO_SWEEP, Sweep, beam_ends
+from bayesfilter._kernels.robot.beams import FULL_WEIGHT, NO_SWEEP, Sweep, beam_ends
 from bayesfilter._kernels.robot.probes import NOTHING_COUNTED, Squares, new_probes
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.copyable import Copyable
@@ -19,6 +19,8 @@ from bayesfilter.robot.poses import STILL, Pose, compose, relative
 
 # The order of a laser's beams is settled by this much `order_evidence`.
 ORDER_SETTLED = 1.0
+# With no wheels to go by, a laser is frozen once it has repeated a scan this many times.
+FROZEN_AFTER = 3
 NO_SURFACES = np.empty((0, 7))
 
 
@@ -69,22 +71,32 @@ class LaserState(Copyable):
     last_sweep: Sweep = NO_SWEEP
     changed_at: Pose = STILL
     """The odometry when its ranges last changed."""
+    repeats: int = 0
+    """How many scans have repeated them since."""
     frozen: bool = False
-    last_first: bool = False
+    postponed: int = 0
+    """How many of its scans in a row have been set aside, for the next to show what happened."""
+    overlap_seen: float = 1.0
+    """The share of its last scan's points on which that agreed with those before."""
+    beams_reversed: bool = False
     """Whether it lists its beams in the reverse of the order in which it takes them."""
     order_evidence: float = 0.0
     """By how much its scans have fitted the map better in that order than in the other."""
 
+    def support(self, match: Match) -> float:
+        """What a match is worth. A laser that sees nothing far may be looking at its own robot."""
+        return match.support * min(self.reach, FULL_WEIGHT)
+
     def timing(self, scan: Scan, start: float) -> tuple[float, float]:
         """For a sweep from `start`: when its first listed beam is taken, and the last after it."""
         seconds = duration(scan)
-        return (start + seconds, -seconds) if self.last_first else (start, seconds)
+        return (start + seconds, -seconds) if self.beams_reversed else (start, seconds)
 
     def note_order(self, evidence: float) -> None:
         """Add to `order_evidence`, and change the order once that is clearly against it."""
         self.order_evidence = min(self.order_evidence + evidence, ORDER_SETTLED)
         if self.order_evidence < -ORDER_SETTLED / 4:
-            self.last_first = not self.last_first
+            self.beams_reversed = not self.beams_reversed
             self.order_evidence = 0.0
 
     def learn_clock(self, wheels: Wheels) -> None:
@@ -128,11 +140,18 @@ class LaserState(Copyable):
             relative(self.last_pose, pose),
         )
 
-    def is_stale(self, previous: Scan, scan: Scan, wheels: Pose) -> bool:
-        """Whether a scan repeats the last to the bit. Only an empty view does that in earnest."""
+    def is_stale(self, previous: Scan, scan: Scan, wheels: Pose, stalled: bool) -> bool:
+        """Whether a scan repeats the last to the bit, which only an empty view may rightly do.
+
+        The laser is frozen if the wheels move meanwhile, or if they are `stalled` and cannot tell.
+        """
         if scan.ranges.tobytes() != previous.ranges.tobytes() or not len(scan.points):
+            self.repeats = 0
+            self.frozen = False
             return False
-        self.frozen = self.frozen or separation(self.changed_at, wheels) > NEW_VIEW / 2
+        self.repeats += 1
+        self.frozen |= separation(self.changed_at, wheels) > NEW_VIEW / 2
+        self.frozen |= stalled and self.repeats >= FROZEN_AFTER
         return True
 
     def note_sighting(self, scan: Scan, sweep: Sweep, step: Pose | None, stamp: float) -> None:

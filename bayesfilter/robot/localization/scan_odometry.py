@@ -55,11 +55,11 @@ TURN_RATE_STD = 0.7
 MOST_LASERS = 16
 # A scan that looks like the last one is not matched before this much motion.
 WORTH_MATCHING = 0.06
-# A scan may be passed over within this much motion of the last scan, and of the last keyframe.
-PASSED_STEP = 0.15
-PASSED_VIEW = 2 * NEW_VIEW
-# The covariance of the motion from that keyframe to a scan that was passed over.
-PASSED_COV = np.diag([0.015, 0.015, 0.005]) ** 2
+# The map may be followed within this much motion of the last scan, and of the last keyframe.
+FOLLOWING_STEP = 0.15
+FOLLOWING_VIEW = 2 * NEW_VIEW
+# The covariance of the motion from that keyframe to a scan that was reached by the map.
+FOLLOWING_COV = np.diag([0.015, 0.015, 0.005]) ** 2
 
 NO_ERROR = np.zeros((3, 3))
 NO_POINTS = np.empty((0, 2))
@@ -76,12 +76,12 @@ class ScanOdometry(Copyable):
         self.primary = ""
         """The laser whose matches move the pose."""
         self.support = 0.0
-        """About how many of its points were matched last."""
+        """What its last match was worth."""
 
         self.pose = STILL
         """As of the odometry pose `wheels.pose`."""
         self.reckoned = STILL
-        """The pose by dead reckoning, put right where the wheels slip or a scan is passed over."""
+        """The pose by dead reckoning, put right where the wheels slip or the map is followed."""
         self.keyframe_pose = STILL
         self.matched_pose = STILL
         """The pose at the primary laser's last match."""
@@ -91,8 +91,6 @@ class ScanOdometry(Copyable):
         """Of the motion from the last keyframe to there."""
         self.overlap = 1.0
         """The share of the last scan's points on which it agreed with those before."""
-        self.postponed = 0
-        """How many scans in a row have been set aside."""
 
         # What only the map can tell. The owner keeps these up to date.
         self.clutter = 0.0
@@ -108,9 +106,19 @@ class ScanOdometry(Copyable):
         return twin
 
     @property
+    def postponed(self) -> list[LaserState]:
+        """The lasers whose last scans were set aside, unless they have fallen silent since."""
+        return [
+            laser
+            for laser in self.lasers.values()
+            if laser.postponed and separation(laser.last_pose, self.pose) < BLIND
+        ]
+
+    @property
     def may_be_broken(self) -> bool:
         """Whether a scan that was set aside looked like the first after a kidnap."""
-        return self.postponed > 0 and self.overlap < CHECK_BELOW
+        lasers = self.postponed
+        return bool(lasers) and any(laser.overlap_seen < CHECK_BELOW for laser in lasers)
 
     @property
     def is_coasting(self) -> bool:
@@ -154,7 +162,7 @@ class ScanOdometry(Copyable):
     def may_skip(self, wheels: Pose, scan: Scan) -> bool:
         """Whether a scan adds too little to its laser's last to be worth matching."""
         laser = self.lasers.get(scan.laser.name)
-        if self.slip.stalled or self.postponed or laser is None:
+        if laser is None or laser.postponed or self.slip.stalled:
             return False
         return laser.follows_on(wheels, scan, WORTH_MATCHING, 0.0)
 
@@ -173,18 +181,19 @@ class ScanOdometry(Copyable):
         name = scan.laser.name
         laser = self.lasers.get(name) or self._add_laser(name)
         previous = laser.last_scan
-        if previous and laser.is_stale(previous, scan, wheels):
+        if previous and laser.is_stale(previous, scan, wheels, self.slip.stalled):
             self._move(wheels)
             return None
         laser.last_scan = scan
+        # Since this laser's last scan, as other updates may have come in between.
+        reported = relative(laser.changed_at, wheels)
         laser.changed_at = wheels
-        laser.frozen = False
 
         if laser.clock.waiting:
             laser.learn_clock(self.wheels)
         time = self.wheels.history.latest + laser.clock.mean
         at_scan, sweep = self.sweep_of(wheels, scan)
-        reported = self._move(at_scan)
+        self._move(at_scan)
         reference = laser.reference
         if reference is None or abs(scan.laser.angle_increment) > SPARSE:
             if reference and separation(reference.pose, self.pose) < NEW_VIEW:
@@ -203,19 +212,17 @@ class ScanOdometry(Copyable):
         if continuity < CHECK_BELOW and previous and previous is not reference.scan:
             pose = compose(reference.pose, match.step)
             continuity = max(continuity, laser.overlap(previous, scan, match.sweep, pose))
-        self.overlap = continuity
+        self.overlap = laser.overlap_seen = continuity
         if self._is_worth_waiting(laser, match, sweep_is_known):
-            self.postponed += 1
+            laser.postponed += 1
             laser.last_scan = previous
             return None
-        self.postponed = 0
+        laser.postponed = 0
 
-        if name != self.primary:
-            # Another laser takes over if it matches far more, or once the primary falls silent.
-            self.support *= 0.95
-            if match.support > 1.5 * self.support:
-                self.primary = name
+        if name != self.primary and self._takes_over(laser, match):
+            self.primary = name
         if name == self.primary:
+            self.support = laser.support(match)
             self._follow(reference, match, reported)
         laser.last_pose = self.pose
         laser.last_sweep = match.sweep
@@ -230,24 +237,24 @@ class ScanOdometry(Copyable):
                 self.wheels.learn_signs(relative(reference.wheels, at_scan), match.step)
         return self._keyframe(laser, scan, match.sweep, time, kidnap, model, match.step)
 
-    def may_pass_over(self, wheels: Pose, scan: Scan) -> bool:
-        """Whether another way of following the robot to a scan may stand in for `observe`."""
-        if scan.laser.name != self.primary or self.postponed:
+    def may_follow_map(self, wheels: Pose, scan: Scan) -> bool:
+        """Whether a match to the map may stand in for `observe` at a scan."""
+        if scan.laser.name != self.primary:
             return False
         if self.slip.stalled or self.slip.slipped or abs(self.wheels.travel_sign) < STEADY:
             return False
         laser = self.lasers[self.primary]
-        if not laser.follows_on(wheels, scan, PASSED_STEP, PASSED_STEP):
+        if laser.postponed or not laser.follows_on(wheels, scan, FOLLOWING_STEP, FOLLOWING_STEP):
             return False
         assert laser.reference and laser.last_scan
-        is_due = separation(laser.reference.pose, self.pose) > PASSED_VIEW
+        is_due = separation(laser.reference.pose, self.pose) > FOLLOWING_VIEW
         return not is_due and scan.ranges.tobytes() != laser.last_scan.ranges.tobytes()
 
-    def pass_over(self, scan: Scan, sweep: Sweep, wheels: Pose, at_scan: Pose, step: Pose) -> None:
-        """Take a `step` to a scan without matching it. The rest is as `sweep_of` gave it."""
+    def follow_map(self, scan: Scan, sweep: Sweep, wheels: Pose, at_scan: Pose, step: Pose) -> None:
+        """Take the `step` to a scan that the map gave. `at_scan` and `sweep` are `sweep_of`'s."""
         self.wheels.pose = at_scan
         self.reckoned = compose(self.reckoned, step)
-        self.measured_cov = PASSED_COV
+        self.measured_cov = FOLLOWING_COV
         self.slip.note_step(step)
         laser = self.lasers[self.primary]
         laser.last_scan = scan
@@ -278,37 +285,47 @@ class ScanOdometry(Copyable):
     def restarted(self) -> Self:
         """A copy that starts at the origin again, and keeps what it has learnt of the sensors."""
         twin = self.copy()
-        twin.recount()
+        twin.restart_matching()
         twin.pose = twin.reckoned = twin.keyframe_pose = twin.matched_pose = STILL
         twin.measured_pose, twin.measured_cov = STILL, NO_ERROR
         return twin
 
-    def recount(self) -> None:
+    def restart_matching(self) -> None:
         """Make each laser's next scan a keyframe, with all that it shows as new evidence."""
         for laser in self.lasers.values():
             laser.reference = None
             laser.counted = NOTHING_COUNTED
-            laser.last_scan = None
+            laser.last_scan = laser.last_scan if laser.frozen else None
+            laser.postponed = 0
             laser.reach = 0.0
 
     def _is_worth_waiting(self, laser: LaserState, match: Match, sweep_is_known: bool) -> bool:
         """Whether to set a scan aside, for the next to show what happened."""
         # A jolt during the sweep bends a scan in a way that the odometry cannot tell of yet.
         is_bent = self.overlap < CHECK_BELOW or match.slip is not None
-        if is_bent and not sweep_is_known and not self.postponed:
+        if is_bent and not sweep_is_known and not laser.postponed:
             return True
         # The view comes back once a passer-by has gone, or the robot has stopped rocking.
         is_broken = self.is_sure and self.overlap < EVEN_OVERLAP
         is_near = separation(laser.last_pose, self.pose) < NEW_VIEW
-        return is_broken and is_near and self.postponed < MOST_POSTPONED
+        return is_broken and is_near and laser.postponed < MOST_POSTPONED
 
-    def _move(self, wheels: Pose) -> Pose:
-        """Follow the odometry to a new pose. Returns the step that it reported."""
+    def _takes_over(self, laser: LaserState, match: Match) -> bool:
+        """Whether another laser is to move the pose from now on.
+
+        It must match far more than the primary, whose worth fades once it falls silent. Less will
+        do if it sees a slip to which the primary is blind, as along a bare corridor.
+        """
+        self.support *= 0.95
+        sees_slip = match.slip is not None and not self.slip.slipped
+        return laser.support(match) > (0.5 if sees_slip else 1.5) * self.support
+
+    def _move(self, wheels: Pose) -> None:
+        """Follow the odometry to a new pose."""
         step = self.wheels.since(wheels)
         self.wheels.pose = wheels
         if step != STILL:
             self._advance(step)
-        return step
 
     def _advance(self, step: Pose) -> None:
         self.pose = compose(self.pose, step)
@@ -371,10 +388,11 @@ class ScanOdometry(Copyable):
 
     def _follow(self, reference: Reference, match: Match, reported: Pose) -> None:
         """Move the pose to where the primary laser's match puts it."""
-        self.support = match.support
         self.pose = self.measured_pose = compose(reference.pose, match.step)
         self.measured_cov = match.cov
-        if match.overlap > 0.5:
+        # The step at which a slip is noticed makes up for many scans, and so shows no speed.
+        catches_up = match.slip is not None and not self.slip.stalled
+        if match.overlap > 0.5 and not catches_up:
             self.slip.note_step(relative(self.matched_pose, self.pose))
         self.matched_pose = self.pose
         self.slip.note_match(match, reported)

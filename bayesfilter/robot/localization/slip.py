@@ -52,7 +52,7 @@ class Slip(Copyable):
         return position, heading
 
     def bridge(self, reported: Pose) -> Pose:
-        """The step to add to what stalled wheels `reported`: one at the last speed seen."""
+        """What to add to the step that stalled wheels `reported`, to keep the last speed seen."""
         ahead, left, turn = self.velocity
         speed = math.hypot(ahead, left)
         self.has_heading = reported[2] != 0
@@ -61,7 +61,8 @@ class Slip(Copyable):
         if wheels_roll or turns_on_the_spot:
             self.stalled = False
             return STILL
-        return scaled((ahead, left, 0.0 if self.has_heading else turn), MOMENTUM)
+        ahead, left, turn = scaled(self.velocity, MOMENTUM)
+        return ahead - reported[0], left - reported[1], 0.0 if self.has_heading else turn
 
     def note_step(self, step: Pose) -> None:
         """Take the robot's step since the last matched scan."""

@@ -16,13 +16,7 @@ from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.copyable import Copyable
 from bayesfilter.robot.localization.estimate import SURE, Status
-from bayesfilter.robot.localization.hypotheses import (
-    LASER_SLOTS,
-    MOST_PLACES,
-    NEGLIGIBLE,
-    Hypotheses,
-    within,
-)
+from bayesfilter.robot.localization.hypotheses import MOST_PLACES, NEGLIGIBLE, Hypotheses, within
 from bayesfilter.robot.localization.monitor import FITS_WELL, UNLISTED_MATTERS, Area, Monitor
 from bayesfilter.robot.localization.prepared_map import PreparedMap
 from bayesfilter.robot.localization.reliability import Model
@@ -83,7 +77,6 @@ class Tracker(Copyable):
         """The steps since the robot could last have been carried off."""
         self.age = 0
         """Keyframes weighed since then."""
-        self.lasers = 1
         self.log_evidence = 0.0
         self.anchored = False
         """Whether the robot has been given a pose or been localized."""
@@ -148,7 +141,6 @@ class Tracker(Copyable):
 
     def innovate(self, keyframe: Keyframe) -> None:
         """Weigh the places by the scan of the keyframe that `predict` moved to."""
-        self.lasers = max(self.lasers, min(keyframe.laser + 1, LASER_SLOTS))
         keyframe = keyframe._replace(age=self.age)
         self.age += len(keyframe.probes) > 0
         before = self.places.log_odds.item(0) if self.weights else -math.inf
@@ -216,8 +208,12 @@ class Tracker(Copyable):
             # Candidates that were not weighed fall behind a confirmed place as the others do.
             self.unlisted = min(self.unlisted, 2 * (1 - shares[0]))
         self.weights = [(1 - self.unlisted) * share for share in shares]
-        self.fit = max(places.fits[0].tolist())
-        silent = math.prod(places.states[0, : self.lasers, SILENT].tolist())
+        fits = places.fits[0].tolist()
+        self.fit = max(fits)
+        # A laser that has had no point to fit has no say, unless none has.
+        silences = places.states[0, :, SILENT].tolist()
+        heard = [each for each, fit in zip(silences, fits, strict=True) if fit >= 0]
+        silent = math.prod(heard) if heard else silences[0]
         self.silent = silent if self.fit < FITS_WELL else 0.0
         self.certainty = self.weights[0]
         self.cov = places.covs[0]
