@@ -22,7 +22,7 @@ from bayesfilter.beliefs.square_root import last_nis
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.models.linear import LinearSensor
 from bayesfilter.protocols import Array, HasCov, HasLoops, NoisyReading, offers
-from bayesfilter.spaces import Box
+from bayesfilter.spaces import Box, Floor
 
 
 def innovation(belief: Any, reading: NoisyReading) -> tuple[Array, Array]:
@@ -64,8 +64,8 @@ def _weighted_projection(belief: Grid | Particles, reading: Any) -> tuple[Array,
 
 
 def cell_variances(belief: Any) -> Array:
-    """What `cov` leaves out on each axis of a `Box`: the state is anywhere within its cell."""
-    if isinstance(belief, Grid) and isinstance(belief.space, Box):
+    """What `cov` leaves out on each continuous axis: the state is anywhere within its cell."""
+    if isinstance(belief, Grid) and isinstance(belief.space, Box | Floor):
         return belief.space.step**2 / 12
     return np.zeros(len(belief.mean))
 

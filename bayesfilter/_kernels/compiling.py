@@ -10,7 +10,6 @@ from numba.extending import overload, register_jitable
 
 from bayesfilter._kernels import angles
 from bayesfilter._kernels.cache import cached
-from bayesfilter._kernels.pipeline import Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,7 +33,7 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     """Compile on first use, cache on disk, and release the GIL. Options go to `numba.njit`."""
 
     def decorate(function: Function) -> Function:
-        jit = partial(numba.njit, pipeline_class=Pipeline, **DEFAULTS | options)
+        jit = partial(numba.njit, **DEFAULTS | options)
         return cast(Function, cached(jit, function))
 
     return decorate
