@@ -1,9 +1,12 @@
 """The JSON Schema of a scenario file, made from the models that check it."""
 
+import ast
+import inspect
 import json
+from itertools import pairwise
 from typing import Any
 
-from pydantic.json_schema import models_json_schema
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from bayesfilter_sim.config.registry import Registry
 from bayesfilter_sim.config.section import Section
@@ -16,12 +19,43 @@ Schema = dict[str, Any]
 REGISTRIES: tuple[Registry[Any], ...] = (SENSORS, FAULTS, ACTIONS, FILTERS)
 
 
+class _Described(GenerateJsonSchema):
+    """Describes each key by the docstring under its field.
+
+    pydantic's `use_attribute_docstrings` would parse the source at the start of every command.
+    """
+
+    def model_schema(self, schema: Any) -> Schema:
+        table = super().model_schema(schema)
+        kind = schema["cls"]
+        for name, docstring in _docstrings(kind).items():
+            key = kind.model_fields[name].alias or name
+            table["properties"][key]["description"] = docstring
+        return table
+
+
+def _docstrings(kind: type[Section]) -> dict[str, str]:
+    """Of a section's fields, the inherited ones too."""
+    found = {}
+    for base in reversed(kind.__mro__):
+        if issubclass(base, Section):
+            (definition,) = ast.parse(inspect.getsource(base)).body
+            assert isinstance(definition, ast.ClassDef)
+            for pair in pairwise(definition.body):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        found[name] = text
+    return {name: text for name, text in found.items() if name in kind.model_fields}
+
+
 def definitions() -> dict[str, Schema]:
     """The schema of every table, by the name of its class."""
     classes: list[type[Section]] = [Settings]
     for registry in REGISTRIES:
         classes += [registry.base, *registry.kinds.values()]
-    _, schema = models_json_schema([(kind, "validation") for kind in classes])
+    _, schema = models_json_schema(
+        [(kind, "validation") for kind in classes], schema_generator=_Described
+    )
     return {name: _tidied(table) for name, table in schema["$defs"].items()}
 
 
