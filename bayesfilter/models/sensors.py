@@ -84,6 +84,10 @@ class Sighting(Measured):
     def noise_root(self, state: Array, /) -> Array:
         return self.sensor._root
 
+    def tangent_at(self, state: Array, /) -> tuple[Array, Array, Array]:
+        value = self._expected(state[None], self.sensor.points)[0]
+        return value, self.jacobian(state), self.sensor._root
+
     def log_likelihood(self, states: Array, /) -> Array:
         """Computed for the points that were seen only, which is quicker."""
         seen = ~np.isnan(self.value).reshape(-1, self.sensor._per_point).all(axis=1)

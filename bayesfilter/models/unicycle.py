@@ -107,6 +107,12 @@ class Arc(Noisy):
     def noise_root(self, state: Array, /) -> Array:
         return world_noise_root(_heading(state), self._packed)
 
+    def tangent_at(self, state: Array, /) -> tuple[Array, Array, Array]:
+        heading = _heading(state)
+        packed = self._packed
+        end = drive(state[None].copy(), packed[3:])[0]
+        return end, arc_jacobian(heading, packed), world_noise_root(heading, packed)
+
     def scaled(self, factor: float) -> "Arc":
         ahead, slip, turn = (factor * each for each in self._noise)
         return Arc(self._speed, self._turn_rate, self._dt, (ahead, slip, turn))
