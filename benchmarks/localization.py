@@ -12,6 +12,7 @@ import math
 import resource
 import sys
 import time
+from collections import deque
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -40,18 +41,19 @@ def log_row(folder, kind, unit):
     lasers = {scan.geometry: Laser(floor, *scan.geometry) for scan in scans}
     fresh = Localizer(floor, filter=kind)
     fresh.warm_up()
-    runs, before = [], []
+    before = []
     while fresh.estimate.status is not Status.LOCALIZED:
         scan = scans[len(before)]
         before.append(fresh.update(scan.odometry, lasers[scan.geometry](scan.ranges)))
 
     def run():
-        localizer, later = copy.copy(fresh), scans[len(before) :]
-        estimates = [localizer.update(s.odometry, lasers[s.geometry](s.ranges)) for s in later]
-        runs[:] = [estimates]
+        localizer = copy.copy(fresh)
+        for scan in scans[len(before) :]:
+            yield localizer.update(scan.odometry, lasers[scan.geometry](scan.ranges))
 
-    cpu = best_times(run, repeats=3)[0] / unit
-    estimates = before + runs[0]
+    # As on a robot, the timed runs keep no estimates for the garbage collector to go through.
+    cpu = best_times(lambda: deque(run(), maxlen=0), repeats=3)[0] / unit
+    estimates = before + list(run())
     at = {round(scan.stamp * 1e6): e for scan, e in zip(scans, estimates, strict=True)}
     stamps, poses = read_tum(folder / "reference.tum")
     found = [at[round(stamp * 1e6)] for stamp in stamps]

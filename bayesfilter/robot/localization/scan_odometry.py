@@ -38,8 +38,8 @@ CHECK_BELOW = 0.82
 EVEN_OVERLAP, STEEPNESS = 0.66, 32.0
 # A view also breaks when someone steps in front of the laser, so a kidnap is never certain.
 MOST_KIDNAP = 0.35
-# It is given this many scans to come back.
-MOST_POSTPONED = 2
+# If more than this share of the view is left, it is given this many scans to come back.
+PARTLY_BROKEN, MOST_POSTPONED = 1 / 3, 2
 # The probability of a kidnap between keyframes that cannot be compared.
 UNWATCHED_KIDNAP = 1e-3
 # From this probability of a kidnap on, all that is in view is counted anew.
@@ -306,7 +306,7 @@ class ScanOdometry(Copyable):
         if is_bent and not sweep_is_known and not laser.postponed:
             return True
         # The view comes back once a passer-by has gone, or the robot has stopped rocking.
-        is_broken = self.is_sure and self.overlap < EVEN_OVERLAP
+        is_broken = self.is_sure and PARTLY_BROKEN < self.overlap < EVEN_OVERLAP
         is_near = separation(laser.last_pose, self.pose) < NEW_VIEW
         return is_broken and is_near and laser.postponed < MOST_POSTPONED
 
