@@ -9,7 +9,9 @@ class Copyable:
     def copy(self) -> Self:
         """An independent twin."""
         twin = object.__new__(type(self))
-        twin.__dict__ = self.__dict__.copy()
+        # Assigning `__dict__` would be quicker, but CPython would then read attributes more slowly.
+        for name, value in vars(self).items():
+            setattr(twin, name, value)
         return twin
 
     def __copy__(self) -> Self:
