@@ -121,7 +121,7 @@ class LaserState(Copyable):
 
     def follows_on(self, wheels: Pose, scan: Scan, reach: float, leeway: float) -> bool:
         """Whether a scan is within some motion of the last, and looks like it but for `leeway`."""
-        if self.frozen or self.last_scan is None or self.reference is None:
+        if self.frozen or self.postponed or self.last_scan is None or self.reference is None:
             return False
         if separation(self.changed_at, wheels) > reach:
             return False

@@ -89,8 +89,6 @@ class ScanOdometry(Copyable):
         """The pose at the last match or keyframe."""
         self.measured_cov = NO_ERROR
         """Of the motion from the last keyframe to there."""
-        self.overlap = 1.0
-        """The share of the last scan's points on which it agreed with those before."""
 
         # What only the map can tell. The owner keeps these up to date.
         self.clutter = 0.0
@@ -117,8 +115,7 @@ class ScanOdometry(Copyable):
     @property
     def may_be_broken(self) -> bool:
         """Whether a scan that was set aside looked like the first after a kidnap."""
-        lasers = self.postponed
-        return bool(lasers) and any(laser.overlap_seen < CHECK_BELOW for laser in lasers)
+        return any(laser.overlap_seen < CHECK_BELOW for laser in self.postponed)
 
     @property
     def is_coasting(self) -> bool:
@@ -162,7 +159,7 @@ class ScanOdometry(Copyable):
     def may_skip(self, wheels: Pose, scan: Scan) -> bool:
         """Whether a scan adds too little to its laser's last to be worth matching."""
         laser = self.lasers.get(scan.laser.name)
-        if laser is None or laser.postponed or self.slip.stalled:
+        if laser is None or self.slip.stalled:
             return False
         return laser.follows_on(wheels, scan, WORTH_MATCHING, 0.0)
 
@@ -212,7 +209,7 @@ class ScanOdometry(Copyable):
         if continuity < CHECK_BELOW and previous and previous is not reference.scan:
             pose = compose(reference.pose, match.step)
             continuity = max(continuity, laser.overlap(previous, scan, match.sweep, pose))
-        self.overlap = laser.overlap_seen = continuity
+        laser.overlap_seen = continuity
         if self._is_worth_waiting(laser, match, sweep_is_known):
             laser.postponed += 1
             laser.last_scan = previous
@@ -244,7 +241,7 @@ class ScanOdometry(Copyable):
         if self.slip.stalled or self.slip.slipped or abs(self.wheels.travel_sign) < STEADY:
             return False
         laser = self.lasers[self.primary]
-        if laser.postponed or not laser.follows_on(wheels, scan, FOLLOWING_STEP, FOLLOWING_STEP):
+        if not laser.follows_on(wheels, scan, FOLLOWING_STEP, FOLLOWING_STEP):
             return False
         assert laser.reference and laser.last_scan
         is_due = separation(laser.reference.pose, self.pose) > FOLLOWING_VIEW
@@ -302,11 +299,11 @@ class ScanOdometry(Copyable):
     def _is_worth_waiting(self, laser: LaserState, match: Match, sweep_is_known: bool) -> bool:
         """Whether to set a scan aside, for the next to show what happened."""
         # A jolt during the sweep bends a scan in a way that the odometry cannot tell of yet.
-        is_bent = self.overlap < CHECK_BELOW or match.slip is not None
+        is_bent = laser.overlap_seen < CHECK_BELOW or match.slip is not None
         if is_bent and not sweep_is_known and not laser.postponed:
             return True
         # The view comes back once a passer-by has gone, or the robot has stopped rocking.
-        is_broken = self.is_sure and PARTLY_BROKEN < self.overlap < EVEN_OVERLAP
+        is_broken = self.is_sure and PARTLY_BROKEN < laser.overlap_seen < EVEN_OVERLAP
         is_near = separation(laser.last_pose, self.pose) < NEW_VIEW
         return is_broken and is_near and laser.postponed < MOST_POSTPONED
 
