@@ -42,7 +42,7 @@ def _square(x: float, y: float, kind: int, far: bool) -> tuple[int, int]:
     """Where a square is remembered, and a nonzero number that tells it from others there."""
     side = SQUARE if kind == HIT and not far else 2 * SQUARE
     key = (math.floor(x / side) * 1_000_003 + math.floor(y / side)) * 6 + 2 * kind + far
-    mixed = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = np.uint64(np.int64(key)) * np.uint64(0x9E3779B97F4A7C15)
     return int(np.int64(mixed >> np.uint64(40))) % MEMORY, key % 0x7FFFFFF1 + 1
 
 

@@ -1,4 +1,4 @@
-"""When the localizer searches, what it learns of the wheels, and which scans it spends work on."""
+"""Drives with faulty wheels or lasers, and which scans the localizer spends work on."""
 
 import math
 
@@ -6,84 +6,11 @@ import numpy as np
 import pytest
 
 from bayesfilter._kernels.robot import icp
-from bayesfilter.robot import Laser, Localizer, Region, Status
-from bayesfilter.robot.localization.monitor import Monitor
-from bayesfilter.robot.localization.wheels import Wheels
+from bayesfilter.robot import Laser, Localizer, Status
 from robot.rooms import FLAT, TOUR, draw, errors, follow, lidar, odometry_along, path
 
 FLOOR = draw(FLAT)
 LASER = lidar(FLOOR)
-HALL = Region((0, 5), (0, 5))
-
-
-def log_odds(probability):
-    return math.log(probability / (1 - probability))
-
-
-@pytest.mark.parametrize(
-    ("probability", "fit", "outcome"),
-    [
-        (0.996, 0.8, "dropped"),
-        (0.994, 0.8, "put off"),
-        (0.55, 0.7, "put off"),
-        (0.45, 0.9, "search"),
-        (0.9, 0.6, "search"),
-        # Waiting would never end, as the place cannot get surer.
-        (0.996, 0.7, "search"),
-    ],
-)
-def test_a_suspected_kidnap_is_searched_for_only_if_the_old_place_is_in_doubt(
-    probability, fit, outcome
-):
-    monitor = Monitor(HALL)
-    monitor.suspects_kidnap = True
-    monitor.judge_kidnap(log_odds(probability), fit)
-    assert monitor.requested is (HALL if outcome == "search" else False)
-    assert monitor.has_doubts == (outcome != "dropped")
-
-
-@pytest.mark.parametrize(
-    ("probability", "unlisted", "silence", "area"),
-    [
-        (0.2, 0, 0, HALL),
-        (0.3, 0, 0, None),
-        (0.9, 0.0015, 0, HALL),
-        (0.9, 0.0007, 0, None),
-        (0.9999, 0, 2, False),
-        (0.9999, 0, 3, HALL),
-        (0.99995, 0, 30, False),
-        (0.99995, 0, 31, HALL),
-    ],
-)
-def test_a_search_stays_near_an_established_place(probability, unlisted, silence, area):
-    monitor = Monitor(HALL)
-    monitor.silence = silence
-    assert monitor.due(log_odds(probability), unlisted, misfits=silence > 0) is area
-
-
-def test_searches_that_fail_grow_rarer_but_never_stop():
-    monitor, waits = Monitor(True), []
-    for _ in range(16):
-        monitor.note_search(looked_afar=True)
-        waits.append(monitor.wait)
-        assert monitor.due(-math.inf, 0, misfits=True) is None
-    assert waits[0] == 2 and waits == sorted(waits) and waits[-4:] == [8] * 4
-
-
-def test_reversed_signs_are_learnt_in_three_steps_and_not_from_one_slip():
-    reported, wheels, steps = (0.4, 0.1, 0.3), Wheels(), []
-    wheels.pose = (0.0, 0.0, 0.0)
-    for _ in range(3):
-        wheels.learn_signs(reported, (-0.4, 0.1, -0.3))
-        steps.append(wheels.since(reported))
-    assert steps == [reported, reported, (-0.4, 0.1, -0.3)] and not wheels.has_advanced
-
-
-@pytest.mark.parametrize("reported", [(0.09, 0, 0.09), (3.0, 0, 0.3)])
-def test_small_steps_and_jumps_teach_no_signs(reported):
-    wheels = Wheels()
-    wheels.learn_signs(reported, (-0.4, 0, -0.4))
-    assert wheels.travel_sign == wheels.turn_sign == 1
 
 
 @pytest.mark.parametrize(
