@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from bayesfilter._checks import roles
+from bayesfilter._grid.filtering import Distribution
+from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.operators import Composition, Operator, SparseOperator
 from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import HasGaussianNoise, offers
@@ -34,6 +36,26 @@ def _is_periodic(model: Any, space: Space, component: int) -> bool:
     means = np.asarray(model.mean(states), np.float64)
     same = np.abs(wrapped(means[1:] - means[0], tuple(model.angles))).max(axis=1) < 1e-9
     return bool(same[1] and not same[0])
+
+
+def with_ends_joined(prior: Distribution, before: Space, space: Space) -> Distribution:
+    """A belief on `before`, given the angles that `space` has adopted since.
+
+    Where the two end cells of such an axis are one heading, they share the larger of their weights.
+    """
+    for axis in space.adopted:
+        turn = round(space.periods[axis] / space.step[axis])
+        if axis in before.adopted or not turn or (space.shape[axis] - 1) % turn:
+            continue
+        mass = prior.evaluated()
+        ends = mass.logs().reshape(space.shape).swapaxes(0, axis)[[0, -1]]
+        shares = np.ones(space.shape)
+        with np.errstate(invalid="ignore", under="ignore"):
+            ratios = np.exp(ends.min(axis=0) - ends.max(axis=0))
+        shares.swapaxes(0, axis)[[0, -1]] = 1 / (1 + np.nan_to_num(ratios))
+        joined = mass.times(Mass(shares.ravel(), 0.5))
+        prior = Mass(joined.values, joined.least, mass.log_scale)
+    return prior
 
 
 def through_closed_space(space: Space, operator: Operator) -> Operator:

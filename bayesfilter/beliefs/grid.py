@@ -11,7 +11,7 @@ from typing_extensions import Self
 from bayesfilter._checks import arguments, roles
 from bayesfilter._checks.axes import axis_list, require_axes, require_no_rates, require_positions
 from bayesfilter._grid import moments
-from bayesfilter._grid.angles import with_angles_of
+from bayesfilter._grid.angles import with_angles_of, with_ends_joined
 from bayesfilter._grid.capabilities import likelihood_of, transition_of
 from bayesfilter._grid.conversion import mass_of
 from bayesfilter._grid.filtering import Distribution, total_probability
@@ -97,7 +97,9 @@ class Grid(Drawable):
         elif rates and roles.is_reading(model):
             require_no_rates(roles.state_angles_of(model), rates)
             require_positions(model, rates)
-        return _grid(type(self), with_angles_of(model, self._space), self._distribution, rates)
+        space = with_angles_of(model, self._space)
+        distribution = with_ends_joined(self._distribution, self._space, space)
+        return _grid(type(self), space, distribution, rates)
 
     @property
     def mass(self) -> Mass:

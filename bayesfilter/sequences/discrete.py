@@ -171,9 +171,9 @@ def _posteriors(track: Track, smooth: bool) -> Mass:
     """Every step's probabilities end to end, with the log evidence as their scale."""
     transition = track.transition(0)
     if isinstance(transition, DenseOperator) and track.has_one_move:
-        first = total_probability(track.prior.mass, transition).evaluated()
+        first = total_probability(track.start, transition).evaluated()
         return markov.posteriors(first, transition, *track.log_table(), smooth)
-    mass = track.prior.mass
+    mass = track.start
     masses = []
     for step in range(len(track.zs)):
         if not track.has_one_move:
@@ -209,7 +209,7 @@ def _backward_pass(track: Track, masses: list[Mass]) -> None:
 
 def _best_path(track: Track) -> tuple[Indices, float]:
     """The Viterbi path, and the log of its joint probability with the readings."""
-    first = track.prior.mass
+    first = track.start
     transition = track.transition(0)
     if transition is not None:
         first = total_probability(first, transition).evaluated()

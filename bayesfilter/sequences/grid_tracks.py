@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bayesfilter._checks import arguments, roles
 from bayesfilter._checks.axes import require_no_rates, require_positions
-from bayesfilter._grid.angles import with_angles_of
+from bayesfilter._grid.angles import with_angles_of, with_ends_joined
 from bayesfilter._grid.capabilities import likelihood_of, transition_of
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.operators import Operator
@@ -36,6 +36,11 @@ class Track(NamedTuple):
     def has_one_move(self) -> bool:
         """Whether every step has the same move."""
         return self.controls is None and not inputs.is_listed(self.motion)
+
+    @property
+    def start(self) -> Mass:
+        """The prior's probabilities on `space`."""
+        return with_ends_joined(self.prior.mass, self.prior.space, self.space).evaluated()
 
     def transition(self, step: int) -> Operator | None:
         move = inputs.move_of(self.motion, self.controls, step)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import bayesfilter as bf
 from bayesfilter._math.angles import wrap
@@ -35,7 +36,7 @@ def test_readings_on_either_side_of_the_seam_fuse_at_it(box, sensor):
     belief = bf.Grid.uniform(box).innovate(sensor(zs[0])).innovate(sensor(zs[1]))
     assert belief.angles == belief.marginal(0).angles == (0,)
     assert wrap(belief.mean[0] - seam(box)) == pytest.approx(0, abs=0.002)
-    assert belief.cov[0, 0] == pytest.approx(STD**2 / 2, rel=0.17)
+    assert belief.cov[0, 0] == pytest.approx(STD**2 / 2, rel=0.04)
     assert np.ptp(belief.interval(0.95)) == pytest.approx(2 * 1.96 * STD / 2**0.5, rel=0.06)
     for run in bf.filter_sequence, bf.smooth_sequence:
         assert_allclose(run(bf.Grid.uniform(box), None, sensor, zs).means[-1], belief.mean)
@@ -56,6 +57,25 @@ def test_a_turn_carries_the_belief_across_the_seam(box, particles):
         assert wrap(moved.mean[0] - kalman.mean[0] - turn) == pytest.approx(0, abs=0.005)
         assert moved.cov[0, 0] == pytest.approx(variance, rel=0.04)
         assert moved.log_evidence == pytest.approx(0, abs=1e-9)
+
+
+def test_a_heading_at_both_ends_of_a_box_counts_once():
+    box, compass = bf.Box([-math.pi], [math.pi], 37), bf.Compass(0.15, axis=0)
+    density = stats.norm.pdf(wrap(box.centres()[:-1] - 3.0), 0, 0.15)
+    stepped = bf.Grid.uniform(box).innovate(compass(3.0))
+    whole = bf.smooth_sequence(bf.Grid.uniform(box), None, compass, [3.0])
+    for result in stepped, whole:
+        headings = np.bincount(np.arange(37) % 36, result.probabilities.ravel())
+        assert_allclose(headings, density / density.sum(), atol=1e-12)
+        assert result.log_evidence == pytest.approx(-math.log(math.tau), abs=1e-5)
+    assert stepped.mean[0] == pytest.approx(3.0, abs=1e-4)
+
+
+def test_a_heading_given_at_one_end_keeps_its_probability():
+    box = bf.Box([0, -math.pi], [1, math.pi], [2, 5])
+    prior = bf.Grid(box, [[2, 0, 2, 0, 0], [1, 0, 3, 0, 1]])
+    still = prior.predict(bf.Motion(lambda x: x, np.zeros((2, 2)), angles=[1])())
+    assert_allclose(8 * still.probabilities, [[1, 0, 2, 0, 1], [0.5, 0, 3, 0, 0.5]])
 
 
 def test_an_arc_with_a_gap_averages_across_the_gap():
