@@ -150,7 +150,7 @@ def woods_rows():
         our, their = (kalman_woods.errors(woods, means) for means in (ours().means, theirs()))
         np.testing.assert_array_less(our, their * (1 + 1e-9))
         work = f"{name}, real robot: RMSE {our[0]:.6f} m, theirs {their[0]:.6f} m"
-        yield compare(work, "filterpy", ours, theirs, steps=len(woods.zs), repeats=1, target=None)
+        yield compare(work, "filterpy", ours, theirs, steps=len(woods.zs), repeats=3, target=None)
 
 
 def rows():

@@ -12,13 +12,14 @@ def log_likelihoods(reading: Reading, states: Array) -> Array:
     """log p(z | x) for states (N, n), checked: a private array (N,), finite or -inf."""
     logs = arguments.floats("reading's result", reading.log_likelihood(states))
     count = len(states)
-    if logs.shape not in ((count,), (count, 1)):
+    if logs.shape == (count, 1):
+        logs = logs.reshape(count)
+    elif logs.shape != (count,):
         raise ValueError(
             f"reading must give log-likelihoods of shape ({count},), but gave shape {logs.shape}"
         )
-    logs = logs.reshape(count)
     # argmax finds a NaN too, and on a short array takes a fraction of the time of max.
-    if count and not logs[logs.argmax()] < math.inf:
+    if count and not logs.item(logs.argmax()) < math.inf:
         raise ValueError("reading gave a log-likelihood of NaN or +inf")
     return logs
 

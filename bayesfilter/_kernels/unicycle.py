@@ -45,7 +45,7 @@ def pack_arc(speed: float, rate: float, dt: float, ahead: float, slip: float, tu
 
 
 @kernel(_nrt=False)
-def drive(poses: Array, steps: Array) -> Array:
+def drive(poses: Array, steps: Array) -> None:
     """Move `poses` in place, by one step for all or by a step each."""
     for i in range(len(poses)):
         j = min(i, len(steps) - 1)
@@ -55,26 +55,17 @@ def drive(poses: Array, steps: Array) -> Array:
         poses[i, 0] += cos * ahead - sin * left
         poses[i, 1] += sin * ahead + cos * left
         poses[i, 2] = wrap(heading)
-    return poses
 
 
-@kernel()
-def arc_jacobian(heading: float, packed: Array) -> Array:
-    result = np.zeros((3, 3))
-    cos, sin = math.cos(heading), math.sin(heading)
-    result[0, 0] = result[1, 1] = result[2, 2] = 1.0
-    result[0, 2] = -sin * packed[3, 0] - cos * packed[3, 1]
-    result[1, 2] = cos * packed[3, 0] - sin * packed[3, 1]
-    return result
-
-
-@kernel()
-def world_noise_root(heading: float, packed: Array) -> Array:
-    """The noise root in the world's frame."""
-    result = np.empty((3, 3))
+@kernel(_nrt=False)
+def linearize_arc(heading: float, packed: Array, jacobian: Array, root: Array) -> None:
+    """Fill in the Jacobian (3, 3), and the noise root (3, 3) in the world's frame."""
     cos, sin = math.cos(heading), math.sin(heading)
     for j in range(3):
-        result[0, j] = cos * packed[0, j] - sin * packed[1, j]
-        result[1, j] = sin * packed[0, j] + cos * packed[1, j]
-        result[2, j] = packed[2, j]
-    return result
+        for i in range(3):
+            jacobian[i, j] = i == j
+        root[0, j] = cos * packed[0, j] - sin * packed[1, j]
+        root[1, j] = sin * packed[0, j] + cos * packed[1, j]
+        root[2, j] = packed[2, j]
+    jacobian[0, 2] = -sin * packed[3, 0] - cos * packed[3, 1]
+    jacobian[1, 2] = cos * packed[3, 0] - sin * packed[3, 1]

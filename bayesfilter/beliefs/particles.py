@@ -210,7 +210,7 @@ class Particles(Drawable):
     def states(self) -> Array:
         """(N, n), read-only."""
         view = self._states.view()
-        view.setflags(write=False)
+        view.setflags(False)  # type: ignore[call-arg]  # quicker than by keyword
         return view
 
     @property

@@ -33,7 +33,7 @@ _empty = np.empty
 class Layout:
     """What the components of the state are. Successive beliefs share one of these."""
 
-    __slots__ = ("angles", "mean_bytes", "new_arguments", "rates", "size")
+    __slots__ = ("angles", "mean_bytes", "new_arguments", "rates", "root_view", "size")
 
     def __init__(
         self, kind: type, size: int, angles: Iterable[int], rates: tuple[int, ...] = ()
@@ -44,8 +44,10 @@ class Layout:
         require_no_rates(self.angles, rates)
         # `_new(*new_arguments)` takes two thirds of the time of `_new(type(belief))`.
         self.new_arguments = (kind,)
-        start = 8 * (BODY + size) * padded(size)
+        row = 8 * padded(size)
+        start = (BODY + size) * row
         self.mean_bytes = slice(start, start + 8 * size)
+        self.root_view = BODY * row, (row, 8)  # the offset and the strides, in bytes
 
 
 class SquareRootForm:
@@ -150,7 +152,8 @@ def rows_of(belief: SquareRootForm) -> Array:
 
 def root_of(belief: SquareRootForm) -> Array:
     """A view of U (n, n)."""
-    return rows_of(belief)[BODY:-1, : belief._layout.size]
+    layout = belief._layout
+    return np.ndarray((layout.size, layout.size), float, state_of(belief), *layout.root_view)
 
 
 def last_nis(belief: SquareRootForm) -> float:

@@ -71,37 +71,38 @@ class Sighting(Measured):
         self.state_angles = sensor.state_angles
 
     def mean(self, states: Array, /) -> Array:
-        return self._expected(states, self.sensor.points)
+        return self._expected(self._poses(states), self.sensor.points)
 
     def jacobian(self, state: Array, /) -> Array:
-        sensor = self.sensor
-        result = np.zeros((len(self.value), len(state)))
-        range_bearing_jacobian(
-            self._poses(state), sensor.points, sensor.mount, sensor._per_point, result
-        )
-        return result
+        return self._jacobian(self._poses(state))
 
     def noise_root(self, state: Array, /) -> Array:
         return self.sensor._root
 
     def tangent_at(self, state: Array, /) -> tuple[Array, Array, Array]:
-        value = self._expected(state[None], self.sensor.points)[0]
-        return value, self.jacobian(state), self.sensor._root
+        pose = self._poses(state)
+        value = self._expected(pose[None], self.sensor.points)[0]
+        return value, self._jacobian(pose), self.sensor._root
 
     def log_likelihood(self, states: Array, /) -> Array:
         """Computed for the points that were seen only, which is quicker."""
         seen = ~np.isnan(self.value).reshape(-1, self.sensor._per_point).all(axis=1)
         kept = seen.repeat(self.sensor._per_point)
-        means = self._expected(arguments.states(states), self.sensor.points[seen])
+        means = self._expected(self._poses(arguments.states(states)), self.sensor.points[seen])
         root = np.diag(self.sensor._root.diagonal()[kept])
         return log_normal(self.value[kept], means, root, self.angles[: len(root) // 2])
 
-    def _expected(self, states: Array, points: Array) -> Array:
-        means = np.empty((len(states), len(points) * self.sensor._per_point))
-        ranges_and_bearings(
-            self._poses(states), points, self.sensor.mount, self.sensor._per_point, means
-        )
+    def _expected(self, poses: Array, points: Array) -> Array:
+        sensor = self.sensor
+        means = np.empty((len(poses), len(points) * sensor._per_point))
+        ranges_and_bearings(poses, points, sensor.mount, sensor._per_point, means)
         return means
+
+    def _jacobian(self, pose: Array) -> Array:
+        sensor = self.sensor
+        result = np.zeros((len(self.value), len(pose)))
+        range_bearing_jacobian(pose, sensor.points, sensor.mount, sensor._per_point, result)
+        return result
 
     def _poses(self, states: Array) -> Array:
         if states.shape[-1] < 2 + len(self.state_angles):
@@ -150,7 +151,9 @@ class RangeBearing(_PointSensor):
         super().__init__(points, np.column_stack([ranges, bearings]), mount)
 
     def __call__(self, z: ArrayLike) -> Sighting:
-        value = arguments.floats("z", labelled.aligned("z", z, self._index))
+        value = labelled.aligned("z", z, self._index)
+        if type(value) is not np.ndarray:
+            value = arguments.floats("z", value)
         if value.shape not in (self.points.shape, (self.points.size,)):
             raise ValueError(
                 f"z must have shape {self.points.shape} or ({self.points.size},),"

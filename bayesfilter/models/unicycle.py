@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesfilter._checks import arguments
-from bayesfilter._kernels.unicycle import arc_jacobian, drive, pack_arc, world_noise_root
+from bayesfilter._kernels.unicycle import drive, linearize_arc, pack_arc
 from bayesfilter.models.noisy import Noisy, with_noise
 from bayesfilter.protocols import Array
 
@@ -90,7 +90,9 @@ class Arc(Noisy):
         return Arc(self._speed, self._turn_rate, self._dt / count, self._noise, exact=True), count
 
     def mean(self, states: Array, /) -> Array:
-        return drive(_poses(states), self._packed[3:])
+        poses = _poses(states)
+        drive(poses, self._packed[3:])
+        return poses
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         poses = _poses(arguments.states(states))
@@ -102,16 +104,23 @@ class Arc(Noisy):
         return poses
 
     def jacobian(self, state: Array, /) -> Array:
-        return arc_jacobian(_heading(state), self._packed)
+        return self._linearized(state)[0]
 
     def noise_root(self, state: Array, /) -> Array:
-        return world_noise_root(_heading(state), self._packed)
+        return self._linearized(state)[1]
 
     def tangent_at(self, state: Array, /) -> tuple[Array, Array, Array]:
-        heading = _heading(state)
-        packed = self._packed
-        end = drive(state[None].copy(), packed[3:])[0]
-        return end, arc_jacobian(heading, packed), world_noise_root(heading, packed)
+        jacobian, root = self._linearized(state)
+        end = state.copy()
+        drive(end[None], self._packed[3:])
+        return end, jacobian, root
+
+    def _linearized(self, state: Array) -> tuple[Array, Array]:
+        """The Jacobian and the noise root."""
+        _require_size(len(state))
+        jacobian, root = np.empty((3, 3)), np.empty((3, 3))
+        linearize_arc(float(state[2]), self._packed, jacobian, root)
+        return jacobian, root
 
     def scaled(self, factor: float) -> "Arc":
         ahead, slip, turn = (factor * each for each in self._noise)
@@ -163,11 +172,6 @@ def _integral(*rates: complex) -> complex:
 def _poses(states: Array) -> Array:
     _require_size(states.shape[-1])
     return states.astype(np.float64, order="C")
-
-
-def _heading(state: Array) -> float:
-    _require_size(len(state))
-    return float(state[2])
 
 
 def _require_size(size: int) -> None:

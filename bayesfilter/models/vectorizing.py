@@ -20,18 +20,22 @@ from bayesfilter._compat import has_handlers
 from bayesfilter.protocols import Array
 
 NUMBERS = (float, int, np.generic)
+_FLOAT = np.dtype(np.float64)
 
 
 def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     """The methods for `self op other` and for `other op self`."""
 
     def forward(self: "Column", other: Any) -> Any:
-        if type(other) in (float, int):
+        kind = type(other)
+        if kind is float or kind is int:
             return Column(function(self._values, other))
+        if kind is Column and other._values.dtype is _FLOAT:
+            return Column(function(self._values, other._values))
         return _elementwise(function, self, other)
 
     def backward(self: "Column", other: Any) -> Any:
-        if type(other) in (float, int):
+        if type(other) is float or type(other) is int:
             return Column(function(other, self._values))
         return _elementwise(function, other, self)
 
@@ -52,7 +56,7 @@ class Column:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options or ufunc.signature or ufunc.nout != 1:
             return NotImplemented
-        return _elementwise(ufunc, *inputs)
+        return Column(ufunc(self._values)) if len(inputs) == 1 else _elementwise(ufunc, *inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if function in (np.where, np.clip) and len(args) == 3 and not options:
@@ -152,15 +156,15 @@ def vectorized(
     function: Callable[..., Any], states: Array, extra: tuple[Any, ...] = ()
 ) -> Array | None:
     """function(x, *extra) for states (N, n), as (N, k); None if it needs one state at a time."""
-    states = np.asarray(states, dtype=np.float64)
-    state = np.empty(states.shape[1], object)
-    for axis in range(len(state)):
-        state[axis] = Column(states[:, axis])
+    columns = np.asarray(states, _FLOAT).T
+    state = np.empty(len(columns), object)
+    for axis in range(len(columns)):
+        state[axis] = Column(columns[axis])
     try:
         outputs = function(state, *extra)
         if type(outputs) is Column:
             outputs = [outputs]
-        elif not (type(outputs) is list and set(map(type, outputs)) == {Column}):
+        elif not (type(outputs) is list and {Column}.issuperset(map(type, outputs))):
             outputs = np.array(outputs, dtype=object).ravel().tolist()
         result = np.empty((len(states), len(outputs)))
         for axis, output in enumerate(outputs):

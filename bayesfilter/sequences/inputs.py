@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from bayesfilter._checks import arguments
-from bayesfilter._checks.roles import called, is_belief, is_reading
+from bayesfilter._checks.roles import is_belief, is_reading, misfit
 from bayesfilter.protocols import (
     Array,
     CellMove,
@@ -114,13 +114,14 @@ def move_of(motion: Any, controls: Array | None = None, step: int = 0) -> Any:
     motion = at_step(motion, step)
     if not callable(motion):
         return motion
-    if controls is None:
-        move = called(
-            "motion must be a model to call with nothing, as there are no controls", motion
-        )
-    else:
-        u = controls[step, 0 if controls.shape[1] == 1 else ...]
-        move = called("motion must be a model to call with a row of controls", motion, u)
+    try:
+        if controls is None:
+            move = motion()
+        else:
+            move = motion(controls[step, 0] if controls.shape[1] == 1 else controls[step])
+    except TypeError as error:
+        data = "nothing, as there are no controls" if controls is None else "a row of controls"
+        raise misfit(f"motion must be a model to call with {data}", error) from None
     if not (move is None or _is_move(move)):
         raise ValueError(f"motion must give a move, but gave {type(move).__name__}")
     return move
@@ -128,7 +129,10 @@ def move_of(motion: Any, controls: Array | None = None, step: int = 0) -> Any:
 
 def reading_of(sensor: Any, z: Any) -> Any:
     """One step's reading, or None."""
-    reading = called("sensor must be a model to call with a row of zs", sensor, z)
+    try:
+        reading = sensor(z)
+    except TypeError as error:
+        raise misfit("sensor must be a model to call with a row of zs", error) from None
     if not (reading is None or is_reading(reading) or isinstance(reading, CellReading)):
         raise ValueError(f"sensor must give a reading, but gave {type(reading).__name__}")
     return reading
@@ -138,5 +142,5 @@ def _is_move(given: Any) -> bool:
     if is_reading(given) or is_belief(given):
         return False
     return (
-        isinstance(given, CellMove) or offers(given, HasGaussianNoise) or offers(given, SampledMove)
+        offers(given, SampledMove) or offers(given, HasGaussianNoise) or isinstance(given, CellMove)
     )

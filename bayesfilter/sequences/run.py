@@ -157,10 +157,11 @@ class Tracks:
         varies = controls is not None or inputs.is_listed(motion)
         move = None if varies else inputs.move_of(motion)
         missing = np.isnan(self.zs[track]).all(axis=1).tolist()
+        sensors = sensor if inputs.is_listed(sensor) else [sensor] * len(missing)
         for t, z in enumerate(self.zs[track]):
             if varies:
                 move = inputs.move_of(motion, controls, t)
-            yield move, None if missing[t] else inputs.reading_of(inputs.at_step(sensor, t), z)
+            yield move, None if missing[t] else inputs.reading_of(sensors[t], z)
 
 
 def _loop(belief: Any, steps: Iterator[tuple[Any, Any]], means: Array, covs: Array) -> Any:
