@@ -3,9 +3,9 @@
     python benchmarks/wrong_constants.py [MODULE_OR_CONSTANT ...]
 
 Each number in a named constant is doubled, and then halved, one at a time. The tests in
-tests/robot/model run against each such mutant in a forked process. For a kernel's constants numba is
-switched off, so that nothing is compiled again. The script lists the mutants that pass, and exits 1
-if there are any.
+tests/robot/model run against each such mutant in a forked process. For a kernel's constants numba
+is switched off, so that nothing is compiled again. The script lists the mutants that pass, and
+exits 1 if there are any.
 """
 
 import ast
@@ -28,6 +28,8 @@ SOURCES = [
 ]
 # Numbers in these calls are shapes or labels.
 SHAPES = ("range", "np.zeros", "np.empty")
+# These use beliefs that do not run with numba switched off.
+ONLY_COMPILED = ("test_plain_filter.py", "test_rendering.py", "test_start.py")
 SECONDS_FOR_EACH = 300
 
 
@@ -82,7 +84,7 @@ def passes(mutant, compiled):
     files = sorted(TESTS.glob("test_*.py"))
     if not compiled:
         os.environ["NUMBA_DISABLE_JIT"] = "1"
-        files.remove(TESTS / "test_start.py")  # A `Gaussian` runs only compiled.
+        files = [file for file in files if file.name not in ONLY_COMPILED]
     if mutant:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         get_code = SourceFileLoader.get_code
@@ -91,7 +93,7 @@ def passes(mutant, compiled):
         )
         # The module's own tests are the likeliest to fail, so they go first.
         files.sort(key=lambda file: file.name != f"test_{mutant.path.name}")
-    options = ["-qx", "--tb=no", "--noconftest", "-p", "no:cacheprovider"]
+    options = ["-qx", "--tb=no", "--disable-warnings", "--noconftest", "-p", "no:cacheprovider"]
     status = pytest.main([*options, *map(str, files)])
     sys.stdout.flush()
     os._exit(status)

@@ -1,6 +1,7 @@
 """Inputs for the localizer's parts, made without the library's own ray caster."""
 
 import math
+import sys
 from itertools import pairwise
 
 import numpy as np
@@ -83,3 +84,19 @@ def keyframe(points=(), probes=(), pose=(0.0, 0.0, 0.0), kidnap=0.0, laser=0, st
 def points_of(walls, beams=90, pose=(0, 0, 0)):
     laser = ring(beams)
     return laser(ranges(laser, walls, pose)).points
+
+
+def record(monkeypatch, module, name):
+    """The arguments of each call from now on."""
+    function, calls = getattr(module, name), []
+    monkeypatch.setattr(module, name, lambda *given: calls.append(given) or function(*given))
+    return calls
+
+
+def run_as_python(monkeypatch):
+    """Replace the robot's kernels by their source, so that a test can stand in for one of them."""
+    modules = [each for name, each in sys.modules.items() if "_kernels.robot." in name]
+    for module in modules:
+        for name, each in list(vars(module).items()):
+            if hasattr(each, "py_func"):
+                monkeypatch.setattr(module, name, each.py_func)

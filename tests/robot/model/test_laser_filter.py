@@ -11,7 +11,7 @@ from bayesfilter.robot.localization import laser_filter
 from bayesfilter.robot.localization.laser_filter import LaserFilter
 from bayesfilter.robot.localization.map_error import MapError
 from bayesfilter.robot.localization.timing import ClockOffset
-from robot.model.parts import ROOM, TIGHT_COV, ranges, ring, tracking
+from robot.model.parts import ROOM, TIGHT_COV, ranges, record, ring, tracking
 
 LASER = ring()
 ORIGIN = (0.0, 0.0, 0.0)
@@ -32,13 +32,6 @@ class Drive:
         seen[:blocked] /= 2
         self.filter.update(pose, stamp, Odometry(), [self.laser(seen)], [])
         return self.filter.estimate(pose)
-
-
-def record(monkeypatch, module, name):
-    """The arguments of each call from now on."""
-    function, calls = getattr(module, name), []
-    monkeypatch.setattr(module, name, lambda *given: calls.append(given) or function(*given))
-    return calls
 
 
 def test_a_parked_robot_matches_one_scan_in_five_and_uses_90_of_its_beams(monkeypatch):

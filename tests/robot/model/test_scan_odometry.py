@@ -1,5 +1,6 @@
 """Keyframes, and the probability of a kidnap, from how well scans overlap."""
 
+import itertools
 import math
 
 import numpy as np
@@ -10,22 +11,19 @@ from bayesfilter._kernels.robot import icp
 from bayesfilter.robot import Laser, Odometry
 from bayesfilter.robot.localization.laser_state import LaserState
 from bayesfilter.robot.localization.scan_odometry import ScanOdometry
-from robot.model.parts import ROOM, box, ranges, ring
+from robot.model.parts import ROOM, box, ranges, record, ring
 
 LASER = ring()
 WHEELS = Odometry()
 ORIGIN = (0.0, 0.0, 0.0)
+SERIAL = itertools.count()
 
 
 def observe(odometry, pose, laser=LASER, walls=ROOM):
     """Give it true odometry, and a scan that differs from every other."""
-    observe.count += 1
-    scan = laser(ranges(laser, walls, pose) + 1e-9 * observe.count)
+    scan = laser(ranges(laser, walls, pose) + 1e-9 * next(SERIAL))
     odometry.note_time(pose, None, scan)
     return odometry.observe(pose, scan, WHEELS)
-
-
-observe.count = 0
 
 
 def started(laser=LASER):
@@ -113,11 +111,11 @@ def test_with_no_scan_the_wheels_make_a_keyframe_every_70_cm(distance, is_keyfra
 
 
 def test_the_turn_during_a_sweep_that_odometry_has_not_covered_is_uncertain(monkeypatch):
-    register, stds = icp.register, []
-    monkeypatch.setattr(icp, "register", lambda *given: stds.append(given[7]) or register(*given))
+    matches = record(monkeypatch, icp, "register")
     laser = ring(101, time_increment=0.001)
     observe(started(laser), ORIGIN, laser)
-    assert stds[0][2] == pytest.approx(0.7 * 0.1)
+    *_, (_, _, sweep_std), _, _, _ = matches[0]
+    assert sweep_std == pytest.approx(0.7 * 0.1)
 
 
 def test_only_the_newest_16_lasers_are_kept():
