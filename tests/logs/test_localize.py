@@ -446,7 +446,7 @@ def test_real_bags_end_where_they_should_with_no_options(run, data, log, floor, 
 def test_which_runs_are_localized_no_longer_than_chance_allows(
     stretches, localized_only_by_chance, source
 ):
-    tally = ReplayStatistics(keep_path=False)
+    tally = ReplayStatistics()
     statuses = [Status(name) for name, metres in stretches for _ in range(2 * metres)]
     for index, status in enumerate(statuses):
         pose = index / 2, 0, 0

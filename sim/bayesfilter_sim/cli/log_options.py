@@ -5,14 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from bayesfilter._compat import StrEnum
-
 Triple = tuple[float, float, float] | None
-
-
-class Drive(StrEnum):
-    DIFFERENTIAL = "differential"
-    OMNI = "omni"
 
 
 def file_option(name: str, text: str) -> Any:
@@ -31,6 +24,7 @@ Logs = Annotated[
         help="A CARMEN log (plain, .gz, .bz2), or a ROS bag: its file, folder, zip or parts.",
     ),
 ]
+Plot = Annotated[Path | None, file_option("--plot", "The path on the map: PNG, SVG or PDF.")]
 ScanTopics = Annotated[
     list[str] | None, _bag("--scan-topic", "TOPIC", "The laser. Repeat it to use several.")
 ]

@@ -13,7 +13,7 @@ REDRAW_S = 0.1
 
 
 @contextmanager
-def progress_bar(label: str = "Localizing") -> Iterator[Callable[[float], None]]:
+def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
     """Give a function that takes the share done. It draws only on a terminal."""
     if not sys.stderr.isatty():
         yield lambda share: None

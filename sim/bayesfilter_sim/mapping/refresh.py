@@ -7,17 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesfilter.errors import BadFile
+from bayesfilter.protocols import Array
 from bayesfilter.robot import Localizer, LoggedScan, Mapper, read_map
 from bayesfilter.robot.mapping.refresh import Refreshed, anchor, refreshed, trusted
 from bayesfilter.robot.poses import Pose
-from bayesfilter_sim.localizing.run import Job, follow
-from bayesfilter_sim.localizing.statistics import ReplayStatistics
+from bayesfilter_sim.localizing.run import LogRun
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-# Metres of map shown around what the run saw.
-MARGIN = 3.0
 
 
 class Refresh:
@@ -30,9 +27,7 @@ class Refresh:
         self, log: Path, scans: Iterator[LoggedScan], map_file: Path, initial: Pose | None
     ) -> None:
         self._old = read_map(map_file)
-        job = Job(log, map_file, None, {}, smooth=True)
-        stats = ReplayStatistics(keep_path=False)
-        (self._steps,) = follow(job, scans, self._old, Localizer(self._old, initial), stats)
+        self._steps = LogRun(log, map_file, Localizer(self._old, initial)).smoothed(scans)
         if not trusted([step.estimate for step in self._steps]).any():
             raise BadFile(
                 f"{log} never shows for certain where the robot is on {map_file}, so the changes"
@@ -55,25 +50,21 @@ class Refresh:
             f" {added:.1f} m2 newly mapped"
         )
 
-    def draw(self, ax: "Axes") -> None:
-        """Colour the changes on a drawn map, and show only them and what else is plotted."""
-        from bayesfilter.plot.style import PALETTE
+    def draw(self, ax: "Axes", path: Array) -> None:
+        """Colour the changes on a drawn map, and show only them and the points (N, 2) of `path`."""
+        from bayesfilter_sim.localizing.picture import GREEN, RED, figure_inches, show_around
 
-        _, red, green, *_ = PALETTE
         changes = self.changes
         floor = changes.floor
         kinds = [
             ("newly mapped", changes.added & floor.free, "#c5e5f7"),
-            ("new wall", changes.appeared, red),
-            ("wall gone", changes.gone, green),
+            ("new wall", changes.appeared, RED),
+            ("wall gone", changes.gone, GREEN),
         ]
-        points = [np.asarray(line.get_xydata()) for line in ax.lines]
-        points += [np.column_stack(floor.to_world(*np.nonzero(cells))) for _, cells, _ in kinds]
-        low = np.concatenate(points).min(axis=0) - MARGIN
-        high = np.concatenate(points).max(axis=0) + MARGIN
-        ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+        centres = [np.column_stack(floor.to_world(*np.nonzero(cells))) for _, cells, _ in kinds]
+        show_around(ax, np.concatenate([path, *centres]))
         # A cell's side in points if the view filled the figure, so that squares leave no gaps.
-        side = 72 * floor.resolution * min(ax.figure.bbox.size / (ax.figure.dpi * (high - low)))
-        for (label, _, colour), cells in zip(kinds, points[-3:], strict=True):
+        side = 72 * floor.resolution * np.divide(figure_inches(ax), ax.viewLim.size).min()
+        for (label, _, colour), cells in zip(kinds, centres, strict=True):
             ax.plot(*cells.T, "s", color=colour, ms=side + 0.5, mew=0, rasterized=True, zorder=1)
             ax.plot([], [], "s", color=colour, mew=0, label=label)

@@ -1,19 +1,17 @@
 """``bayesfilter localize``: a recorded log and a map in, a trajectory out."""
 
 import copy
-import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from bayesfilter._compat import StrEnum
 from bayesfilter_sim.cli.log_options import (
     BaseFrame,
-    Drive,
     Logs,
     Mount,
     Odom,
+    Plot,
     ScanTopics,
     Triple,
     UpsideDown,
@@ -21,16 +19,9 @@ from bayesfilter_sim.cli.log_options import (
 )
 
 Limits = tuple[float, float, float, float] | None
-
-
-class Filter(StrEnum):
-    GRID = "grid"
-    PARTICLES = "particles"
-
-
-class Relocalize(StrEnum):
-    ANYWHERE = "anywhere"
-    NEVER = "never"
+Filter = Literal["grid", "particles"]
+Drive = Literal["differential", "omni"]
+Relocalize = Literal["anywhere", "never"]
 
 
 def _filter(text: str, *names: str, metavar: str | None = None) -> Any:
@@ -42,8 +33,8 @@ def _search_options(relocalize: Relocalize, within: Limits) -> dict[str, Any]:
     from bayesfilter.robot import Region
 
     if within is None:
-        return {"relocalize": "on request"} if relocalize is Relocalize.NEVER else {}
-    if relocalize is Relocalize.NEVER:
+        return {"relocalize": "on request"} if relocalize == "never" else {}
+    if relocalize == "never":
         raise ValueError("--relocalize never and --relocalize-within contradict each other")
     try:
         return {"relocalize": Region(within[:2], within[2:])}
@@ -61,9 +52,7 @@ def command(
     csv: Annotated[
         Path | None, file_option("--csv", "Pose, covariance and status, as CSV.")
     ] = None,
-    plot: Annotated[
-        Path | None, file_option("--plot", "The path on the map: PNG, SVG or PDF.")
-    ] = None,
+    plot: Plot = None,
     reference: Annotated[
         Path | None, file_option("--reference", "A TUM trajectory to measure errors against.")
     ] = None,
@@ -71,18 +60,18 @@ def command(
     smooth: Annotated[
         bool, Option("--smooth", help="Revise each pose by the scans that came after it.")
     ] = False,
-    kind: Annotated[Filter, _filter("The kind of belief.", "--filter")] = Filter.GRID,
+    kind: Annotated[Filter, _filter("The kind of belief.", "--filter")] = "grid",
     initial: Annotated[
         Triple, _filter("The first pose, if known, in m and rad.", metavar="X Y HEADING")
     ] = None,
     relocalize: Annotated[
         Relocalize, _filter("Whether to search for a robot that has been lost.")
-    ] = Relocalize.ANYWHERE,
+    ] = "anywhere",
     relocalize_within: Annotated[
         Limits, _filter("Search for it only here, in m.", metavar="XMIN XMAX YMIN YMAX")
     ] = None,
     cell: Annotated[float, _filter("The grid's cell size, in m.", metavar="M")] = 0.1,
-    drive: Annotated[Drive, _filter("Whether it can move sideways.")] = Drive.DIFFERENTIAL,
+    drive: Annotated[Drive, _filter("Whether it can move sideways.")] = "differential",
     seed: Annotated[int, _filter("For the particle filter.", metavar="N")] = 0,
     scan_topics: ScanTopics = None,
     odom: Odom = None,
@@ -95,55 +84,36 @@ def command(
         from bayesfilter_sim.viewer import require_display, watch_log
 
         require_display()
-    from bayesfilter.robot import Localizer, Odometry, read_bag_map, read_log, read_map
-    from bayesfilter.robot.maps.files import image_of
-    from bayesfilter_sim.localizing.console import describe, progress_bar
-    from bayesfilter_sim.localizing.flags import with_flags
-    from bayesfilter_sim.localizing.outputs import check_outputs, files_of
-    from bayesfilter_sim.localizing.run import Job, localize
+    from bayesfilter.robot import Localizer, Odometry, read_bag_map, read_map
+    from bayesfilter_sim.localizing.console import describe
+    from bayesfilter_sim.localizing.outputs import check_outputs
+    from bayesfilter_sim.localizing.recording import Recording
+    from bayesfilter_sim.localizing.results import write_results
+    from bayesfilter_sim.localizing.run import LogRun
 
     search = _search_options(relocalize, relocalize_within)
     files = {"--out": out, "--json": json, "--csv": csv, "--plot": plot}
-    log, *other_parts = logs
-    outputs = {name: path for name, path in files.items() if path}
-    job = Job(log, map_file, reference, outputs, smooth=smooth)
-    log_options: dict[str, Any] = {
-        "scan_topics": scan_topics or (),
-        "odom": odom,
-        "base_frame": base_frame,
-        "mount": mount,
-        "upside_down": upside_down,
-    }
-
-    def warn(message: str) -> None:
-        # A bag that is read for its map and for its scans gives some warnings twice.
-        if with_flags(message) not in job.warnings:
-            job.warnings.append(with_flags(message))
-
-    try:
-        with progress_bar() as progress:
-            scans = read_log(logs, progress=progress, warn=warn, **log_options)
-            inputs = [reference, *(file for each in logs for file in files_of(each))]
-            if map_file:
-                inputs += [map_file, image_of(map_file)]
-            check_outputs(job.outputs, filter(None, inputs))
-            if map_file:
-                floor = read_map(map_file)
-            else:
-                floor = read_bag_map(logs, scan_topics=scan_topics or (), warn=warn)
-            odometry = Odometry(drive=drive.value)
-            localizer = Localizer(
-                floor, initial, odometry, filter=kind.value, cell=cell, seed=seed, **search
-            )
-            summary = localize(job, scans, floor, copy.copy(localizer) if watch else localizer)
-    except ValueError as error:
-        raise ValueError(with_flags(str(error))) from error
-    finally:
-        for warning in job.warnings:
-            print(f"warning: {warning}", file=sys.stderr)
+    outputs = {option: path for option, path in files.items() if path}
+    log = Recording(
+        logs,
+        scan_topics=scan_topics or (),
+        odom=odom,
+        base_frame=base_frame,
+        mount=mount,
+        upside_down=upside_down,
+    )
+    with log.scans("Localizing") as scans:
+        check_outputs(outputs, filter(None, [reference, *log.files()]), map_file)
+        if map_file:
+            floor = read_map(map_file)
+        else:
+            floor = read_bag_map(logs, scan_topics=scan_topics or (), warn=log.warn)
+        odometry = Odometry(drive=drive)
+        localizer = Localizer(floor, initial, odometry, filter=kind, cell=cell, seed=seed, **search)
+        run = LogRun(log.path, map_file, copy.copy(localizer) if watch else localizer)
+        summary = write_results(run, log, scans, outputs, reference, smooth)
     print(describe(summary))
     if watch:
-        log_options["other_parts"] = other_parts
-        watch_log(
-            log, map_file or log, log_options=log_options, localizer=localizer, reference=reference
-        )
+        options = log.options | {"other_parts": logs[1:]}
+        source = map_file or log.path
+        watch_log(log.path, source, log_options=options, localizer=localizer, reference=reference)

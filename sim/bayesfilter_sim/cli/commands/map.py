@@ -1,6 +1,5 @@
 """``bayesfilter map``: a recorded log in, a map out."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +10,9 @@ from bayesfilter_sim.cli.log_options import (
     Logs,
     Mount,
     Odom,
+    Plot,
     ScanTopics,
+    Triple,
     UpsideDown,
     file_option,
 )
@@ -21,15 +22,12 @@ def command(
     logs: Logs,
     out: Annotated[Path, file_option("--out", "The ROS map's YAML file. A PNG goes beside it.")],
     poses: Annotated[Path | None, file_option("--poses", "A pose for each scan, as TUM.")] = None,
-    plot: Annotated[
-        Path | None, file_option("--plot", "The path on the map: PNG, SVG or PDF.")
-    ] = None,
+    plot: Plot = None,
     old: Annotated[
         Path | None, file_option("--from", "An old map's YAML file, to bring up to date.")
     ] = None,
     initial: Annotated[
-        tuple[float, float, float] | None,
-        Option(metavar="X Y HEADING", help="The first pose on the old map, in m and rad."),
+        Triple, Option(metavar="X Y HEADING", help="The first pose on the old map, in m and rad.")
     ] = None,
     resolution: Annotated[
         float | None,
@@ -42,33 +40,22 @@ def command(
     upside_down: UpsideDown = False,
 ) -> None:
     """Build a map from a robot's recorded laser scans and any odometry."""
-    from bayesfilter.robot import read_log
-    from bayesfilter_sim.localizing.console import progress_bar
-    from bayesfilter_sim.localizing.flags import with_flags
+    from bayesfilter_sim.localizing.recording import Recording
     from bayesfilter_sim.mapping.run import Job, build_map
 
     if old and resolution:
         raise ValueError("--from keeps the old map's resolution, so leave out --resolution")
     if initial and not old:
         raise ValueError("--initial needs --from: a new map has its origin at the first pose")
-
-    def warn(message: str) -> None:
-        print(f"warning: {with_flags(message)}", file=sys.stderr)
-
-    try:
-        with progress_bar("Mapping") as progress:
-            scans = read_log(
-                logs,
-                scan_topics=scan_topics or (),
-                odom=odom,
-                base_frame=base_frame,
-                mount=mount,
-                upside_down=upside_down,
-                progress=progress,
-                warn=warn,
-            )
-            job = Job(logs, out, poses, plot, resolution or 0.05, old, initial)
-            summary = build_map(job, scans)
-    except ValueError as error:
-        raise ValueError(with_flags(str(error))) from error
+    outputs = {option: path for option, path in (("--poses", poses), ("--plot", plot)) if path}
+    log = Recording(
+        logs,
+        scan_topics=scan_topics or (),
+        odom=odom,
+        base_frame=base_frame,
+        mount=mount,
+        upside_down=upside_down,
+    )
+    with log.scans("Mapping") as scans:
+        summary = build_map(Job(out, outputs, resolution or 0.05, old, initial), log, scans)
     print(summary)

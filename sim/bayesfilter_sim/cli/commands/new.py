@@ -2,20 +2,15 @@
 
 import json
 from contextlib import ExitStack
-from enum import Enum
 from importlib import resources
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from bayesfilter.output import replacing
 
-
-class Exercise(Enum):
-    HISTOGRAM = "histogram"
-    KALMAN = "kalman"
-    PARTICLES = "particles"
+Exercise = Literal["histogram", "kalman", "particles"]
 
 
 def command(
@@ -47,7 +42,7 @@ def _exercise_files(file: Path, exercise: Exercise) -> dict[Path, str]:
     if file.suffix.lower() != ".toml":
         raise ValueError(f"{file}: name the scenario, such as hw.toml; the .py file goes beside it")
     solution = file.with_suffix(".py")
-    stem = f"homework/exercises/{exercise.value}"
+    stem = f"homework/exercises/{exercise}"
     quoted = json.dumps(solution.name, ensure_ascii=False)
     return {
         file: _template(f"{stem}.toml").replace('"SOLUTION"', quoted),
