@@ -131,3 +131,21 @@ def test_a_stall_that_only_the_rear_laser_can_see_is_bridged():
     for pose, at in zip(poses, wheels, strict=True):
         scans = [laser(laser.sample(np.array([pose]), rng)[0]) for laser in lasers]
         assert math.dist(localizer.update(at, *scans).pose[:2], pose[:2]) < 0.4
+
+
+@pytest.mark.parametrize("has_gyro", [False, True])
+@pytest.mark.parametrize("sends", [[], [LASER(np.full(180, np.nan))]], ids=["nothing", "NaN"])
+def test_with_no_wheels_a_silent_laser_ends_localized_before_the_pose_is_wrong(has_gyro, sends):
+    """The robot drives at 0.5 m/s. Its laser is silent from 8 s to 10 s."""
+    poses = path((1.5, 3.5), (8.5, 3.5))
+    ranges = LASER.sample(np.array(poses), np.random.default_rng(0))
+    localizer = Localizer(FLOOR, poses[0])
+    for k, pose in enumerate(poses):
+        scans = sends if 80 <= k < 100 else [LASER(ranges[k])]
+        estimate = localizer.update((0, 0, 1e-6 * k) if has_gyro else None, *scans, stamp=k / 10)
+        error = math.dist(estimate.pose[:2], pose[:2])
+        assert error < 0.3 or estimate.status is not Status.LOCALIZED
+        if k == 99:
+            assert error < 1.1 * math.sqrt(estimate.cov[0, 0]) < 1.2
+            assert (estimate.cov[2, 2] < 0.01) == has_gyro
+    assert estimate.status is Status.LOCALIZED and error < 0.05

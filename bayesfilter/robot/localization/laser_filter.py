@@ -29,7 +29,7 @@ from bayesfilter.robot.localization.hypotheses import LASER_SLOTS, MOST_PLACES
 from bayesfilter.robot.localization.laser_state import ORDER_SETTLED
 from bayesfilter.robot.localization.map_error import RETIMED, MapError
 from bayesfilter.robot.localization.monitor import FITS_WELL, Area
-from bayesfilter.robot.localization.scan_odometry import ScanOdometry
+from bayesfilter.robot.localization.scan_odometry import NO_ERROR, ScanOdometry
 from bayesfilter.robot.localization.tracker import LIKELY_KIDNAP, Tracker
 from bayesfilter.robot.localization.update_gate import Keyframe, separation
 from bayesfilter.robot.models.laser import Scan
@@ -53,6 +53,9 @@ BETWEEN_KEYFRAMES = 0.005
 TELLING_SWEEP = 0.02
 # With this share of the points on no wall, the robot is taken to be in a crowd.
 CROWDED = 0.22
+# The standard deviations of the speed of a robot that neither wheels nor scans follow, in metres
+# and radians a second.
+UNOBSERVED_SPEED = (0.5, 0.5)
 
 
 class LaserFilter(Copyable):
@@ -72,6 +75,8 @@ class LaserFilter(Copyable):
         """Whether the robot is localized, and its scans fit the map well."""
         self.map_error = MapError()
         self.extra_variances = STILL
+        self.unobserved = 0.0
+        """For how many seconds since the last scan the wheels have not followed the robot."""
         self.mountings = diagnostics.Mountings()
         self.updates = self.scans_fitted = self.sure_keyframes = self.skipped = 0
 
@@ -87,8 +92,11 @@ class LaserFilter(Copyable):
         model: Odometry,
         scans: list[Scan],
         others: list[Reading],
+        has_odometry: bool = True,
     ) -> None:
         """Take one update's odometry and readings."""
+        if self.unobserved or not has_odometry or self.odometry.slip.stalled:
+            self._count_unobserved(stamp, scans, has_odometry)
         self.odometry.note_time(wheels, stamp, scans[0] if scans else None)
         before = self.tracker
         is_quick = len(scans) == 1 and not others and self._take_quickly(wheels, scans[0])
@@ -109,9 +117,16 @@ class LaserFilter(Copyable):
 
     def estimate(self, wheels: Pose) -> Estimate:
         """What to report at the odometry pose `wheels`."""
-        if wheels == self.odometry.wheels.pose:
-            return placed(self.latest, self.pose)
-        return placed(self.latest, compose(self.pose, self.odometry.wheels.since(wheels)))
+        pose = self.pose
+        if wheels != self.odometry.wheels.pose:
+            pose = compose(pose, self.odometry.wheels.since(wheels))
+        if not self.unobserved:
+            return placed(self.latest, pose)
+        position, heading = [(speed * self.unobserved) ** 2 for speed in UNOBSERVED_SPEED]
+        if self.odometry.slip.has_heading:
+            heading = 0.0
+        widened = carried(*self.latest, STILL, NO_ERROR, (position, position, heading))
+        return placed(widened, pose)
 
     def request_search(self, area: Area, model: Odometry) -> None:
         """Doubt the present places, and count all that the next scans show as new evidence."""
@@ -120,6 +135,14 @@ class LaserFilter(Copyable):
         self.odometry.restart_matching()
         self._summarize()
         self._carry_on(model)
+
+    def _count_unobserved(self, stamp: float | None, scans: list[Scan], has_odometry: bool) -> None:
+        """Bring `unobserved` up to an update's time."""
+        known = self.odometry.wheels
+        if any(map(saw_anything, scans)):
+            self.unobserved = 0.0
+        elif stamp is not None and known.timed and (self.odometry.slip.stalled or not has_odometry):
+            self.unobserved += max(stamp - known.history.latest, 0.0)
 
     def _take_quickly(self, wheels: Pose, scan: Scan) -> bool:
         """Skip a scan, or follow the robot to it by the map. False if scan odometry must run."""
@@ -276,3 +299,8 @@ class LaserFilter(Copyable):
         closeness = self._polished(start, scan, sweep, 1)[3]
         in_reverse = self._polished(end, scan, (-ahead, -left, -turn, bend), 1)[3]
         laser.note_order(closeness - in_reverse)
+
+
+def saw_anything(scan: Scan) -> bool:
+    """Whether a scan has any valid beam."""
+    return bool(len(scan.points) or scan.no_returns)

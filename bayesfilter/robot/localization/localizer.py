@@ -17,7 +17,7 @@ from bayesfilter.robot.beliefs.pose_belief import PoseBelief, usable
 from bayesfilter.robot.beliefs.pose_grid import PoseGrid
 from bayesfilter.robot.localization import diagnostics, reliability
 from bayesfilter.robot.localization.estimate import Estimate
-from bayesfilter.robot.localization.laser_filter import LaserFilter
+from bayesfilter.robot.localization.laser_filter import LaserFilter, saw_anything
 from bayesfilter.robot.localization.plain_filter import PlainFilter
 from bayesfilter.robot.localization.prepared_map import PreparedMap
 from bayesfilter.robot.localization.rendering import BeliefViews
@@ -98,13 +98,13 @@ class Localizer:
                 # A user's reading may raise, which must change nothing.
                 state, gapless = copy.copy(state), gapless.copy()
             wheels = gapless.advance(reported)
-            if isinstance(state, PlainFilter) and any(map(_saw_anything, scans)):
+            if isinstance(state, PlainFilter) and any(map(saw_anything, scans)):
                 state = self._laser_filter(state, wheels)
             if isinstance(state, PlainFilter):
                 state = state.updated(wheels, self._odometry, others)
                 estimate = state.estimate(wheels, self._odometry)
             else:
-                state.update(wheels, stamp, self._odometry, scans, others)
+                state.update(wheels, stamp, self._odometry, scans, others, reported is not None)
                 estimate = state.estimate(wheels)
             self._state = state
             self._gapless = gapless
@@ -275,10 +275,6 @@ def _rehearse(sampling: Sampling | None) -> None:
     localizer.update((0.7, 0.0, 0.0), PositionFix(0.2)((1.0, 1.0)))
     for k in range(2):
         plain.update((0.1 * k, 0.0, 0.0), PositionFix(0.2)((1.0, 1.0)))
-
-
-def _saw_anything(scan: Scan) -> bool:
-    return bool(len(scan.points) or scan.no_returns)
 
 
 def _as_odometry(model: object) -> Odometry:

@@ -108,3 +108,14 @@ def test_at_most_50_places_are_named_and_none_under_a_thousandth(odds, named):
     for pose in (ORIGIN, (0.0, 0.0, math.pi / 2)):
         state.update(pose, None, Odometry(), [], [])
     assert len(state.estimate(pose).hypotheses) == named
+
+
+def test_with_neither_wheels_nor_scans_the_robot_may_move_half_a_metre_a_second():
+    drive = Drive()
+    before = drive.to(ORIGIN, stamp=5.0)
+    drive.filter.update(ORIGIN, 7.0, Odometry(), [], [], has_odometry=False)
+    # Wheels that come back cannot tell where the robot went meanwhile.
+    drive.filter.update(ORIGIN, 8.0, Odometry(), [], [])
+    after = drive.filter.estimate(ORIGIN)
+    assert after.cov - before.cov == pytest.approx(np.eye(3))
+    assert before.status is Status.LOCALIZED and after.status is Status.AMBIGUOUS
