@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bayesfilter._kernels.robot.distance_field import BORDER, FAR, Frame
 from bayesfilter.robot.maps.occupancy import UNKNOWN, OccupancyMap
 
+# Distances are found in squares of this many pixels, to bound the memory that scipy takes.
 TILE = 1024
 # A wall up to twice this thick, in metres, is a blurred surface, as a laser maps it. A thicker one
 # is solid: only its outermost pixels are surface, so that a beam that ends inside is pushed out.
@@ -39,7 +40,7 @@ def field_of(floor: OccupancyMap) -> Field:
         core = minimum_filter(walls, 2 * skin + 1)
         surface = walls & ~maximum_filter(core, 2 * skin - 1)
         if (floor.occupancy == UNKNOWN).any():
-            # A solid wall's back, towards unknown space, has never been seen and draws no beams.
+            # A solid wall's back, towards unknown space, has never been seen, so is no surface.
             seen = maximum_filter(np.pad(floor.free, BORDER), 3)
             surface &= seen | ~maximum_filter(core, 2 * skin + 1)
         x, y = floor.to_world(-BORDER - 0.5, -BORDER - 0.5)
@@ -65,16 +66,10 @@ def distance_to(targets: NDArray[np.bool_], resolution: float) -> NDArray[np.flo
     result = np.full(targets.shape, FAR, np.float32)
     for row in range(0, targets.shape[0], TILE):
         for column in range(0, targets.shape[1], TILE):
-            low, left = max(row - reach, 0), max(column - reach, 0)
-            window = targets[low : row + TILE + reach, left : column + TILE + reach]
+            bottom, left = max(row - reach, 0), max(column - reach, 0)
+            window = targets[bottom : row + TILE + reach, left : column + TILE + reach]
             if window.any():
-                # Asked for the distances too, scipy takes twice as long.
-                nearest = distance_transform_edt(
-                    ~window, return_distances=False, return_indices=True
-                )
-                up, right = nearest[:, row - low :, column - left :][:, :TILE, :TILE]
-                up = up - np.arange(row - low, row - low + len(up), dtype=np.int32)[:, None]
-                right = right - np.arange(right.shape[1], dtype=np.int32) - (column - left)
-                tile = np.sqrt((up * up + right * right).astype(np.float32)) * resolution
+                pixels = np.asarray(distance_transform_edt(~window), np.float32)
+                tile = pixels[row - bottom :, column - left :][:TILE, :TILE] * resolution
                 result[row : row + TILE, column : column + TILE] = np.minimum(tile, FAR)
     return result
