@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol
 
 from bayesfilter.robot.localization.estimate import Status
 from bayesfilter.robot.localization.localizer import Localizer
-from bayesfilter.robot.logs.headers import frame_name, map_of, stamp_of
+from bayesfilter.robot.logs.messages import frame_name, map_of, stamp_of
 from bayesfilter.robot.logs.transform_buffer import NoTransform
 from bayesfilter.robot.maps.occupancy import OccupancyMap
 from bayesfilter.robot.poses import Pose

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesfilter.protocols import Array
-from bayesfilter.robot.logs.headers import frame_name, transform_of
+from bayesfilter.robot.logs.messages import frame_name, transform_of
 from bayesfilter.robot.poses import Pose
 
 # Where x, y and heading are in a message's 6 x 6 covariance.

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from bayesfilter.robot.logs.headers import frame_name, geometry_of, ranges_of, stamp_of
 from bayesfilter.robot.logs.limits import MAX_SCAN_SECONDS, MAX_TILT_DEGREES, same_mount
+from bayesfilter.robot.logs.messages import frame_name, geometry_of, ranges_of, stamp_of
 from bayesfilter.robot.logs.scans import LaserGeometry
 from bayesfilter.robot.logs.transform_buffer import NoTransform, NoTransformYet, TransformBuffer
 from bayesfilter.robot.models.laser import Laser, Scan

@@ -16,7 +16,7 @@ from rosbags.typesys.store import Typestore
 from bayesfilter.robot.logs.bag_formats import ZSTD_MAGIC, open_storage
 from bayesfilter.robot.logs.bag_parts import find_parts
 from bayesfilter.robot.logs.bag_storage import Channel, Storage, blaming
-from bayesfilter.robot.logs.headers import topic_name
+from bayesfilter.robot.logs.messages import topic_name
 
 SCAN = "sensor_msgs/msg/LaserScan"
 ECHOES = "sensor_msgs/msg/MultiEchoLaserScan"
@@ -35,15 +35,19 @@ Received = tuple[str, float, Any]
 class Bag:
     """An open bag. Topic names all begin with a slash, whether or not they were recorded so."""
 
-    def __init__(self, path: Path, storages: Sequence[Storage], listed: Counter[str]) -> None:
-        self.path = path
-        self._storages = storages
-        self._listed = listed
+    def __init__(
+        self, paths: Sequence[Path], stack: ExitStack, warn: Callable[[str], object]
+    ) -> None:
+        self.path = paths[0]
+        self.stack = stack
+        """Holds its files, and whatever else is to close with them."""
+        files, self._listed = find_parts(paths, stack, warn)
+        self._storages = [open_storage(path, name, stack, warn) for path, name in files.items()]
         self.counts: Counter[str] = Counter()
         self.types: dict[str, str] = {}
         self.losses: dict[str, str] = {}
         """A warning for each topic that was read to its end, and lacked messages."""
-        for storage in storages:
+        for storage in self._storages:
             for channel in storage.channels.values():
                 if channel.size:
                     self.counts[topic_name(channel.topic)] += channel.size
@@ -103,9 +107,7 @@ class Bag:
 def open_bag(paths: Sequence[Path], warn: Callable[[str], object]) -> Iterator[Bag]:
     """Open the files, folders or zip archives that hold one recording."""
     with ExitStack() as stack:
-        files, listed = find_parts(paths, stack, warn)
-        storages = [open_storage(path, name, stack, warn) for path, name in files.items()]
-        bag = Bag(paths[0], storages, listed)
+        bag = Bag(paths, stack, warn)
         try:
             yield bag
         except GeneratorExit:  # The caller has stopped reading.

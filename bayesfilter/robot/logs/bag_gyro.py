@@ -1,14 +1,14 @@
 """A bag's IMU, as odometry that knows only the heading."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from bayesfilter._math.angles import wrap
 from bayesfilter.errors import BadFile
 from bayesfilter.robot.logs.bag_files import IMU, Bag
-from bayesfilter.robot.logs.headers import frame_name, stamp_of, topic_name
-from bayesfilter.robot.logs.history import LONGEST_GAP, Sample
+from bayesfilter.robot.logs.history import LONGEST_GAP, Samples
+from bayesfilter.robot.logs.messages import frame_name, stamp_of, topic_name
 from bayesfilter.robot.logs.namespaces import Namespaces
 from bayesfilter.robot.logs.transforms import Transform
 
@@ -22,9 +22,10 @@ class Gyro(NamedTuple):
     name: str
     mount: Transform
 
-    def samples(self, bag: Bag) -> Iterator[Sample]:
+    def samples(self, bag: Bag) -> Samples:
         """Poses (0, 0, heading), from the rate of turn about the base's z axis."""
         rotation = self.mount._replace(x=0.0, y=0.0, z=0.0)
+        samples = Samples(bag.stack)
         heading = 0.0
         last_stamp = last_recorded = -math.inf
         last_rate = 0.0
@@ -42,7 +43,8 @@ class Gyro(NamedTuple):
             last_stamp = stamp
             last_recorded = recorded
             last_rate = rate
-            yield recorded, stamp, Transform.level((0.0, 0.0, heading))
+            samples.add(recorded, stamp, Transform.level((0.0, 0.0, heading)))
+        return samples
 
 
 def named_gyro(bag: Bag, parts: Mapping[str, Transform], topic: str) -> Gyro:

@@ -12,7 +12,8 @@ from bayesfilter.protocols import Array
 from bayesfilter.robot.logs.bag_files import CLOUD, ECHOES, LASERS, Bag
 from bayesfilter.robot.logs.bag_odometry import BASES
 from bayesfilter.robot.logs.bag_robot import Robot
-from bayesfilter.robot.logs.headers import (
+from bayesfilter.robot.logs.limits import CLOCK_STEP, MAX_SCAN_SECONDS, MAX_TILT_DEGREES
+from bayesfilter.robot.logs.messages import (
     duration_of,
     frame_name,
     geometry_of,
@@ -21,7 +22,6 @@ from bayesfilter.robot.logs.headers import (
     stamp_of,
     topic_name,
 )
-from bayesfilter.robot.logs.limits import CLOCK_STEP, MAX_SCAN_SECONDS, MAX_TILT_DEGREES
 from bayesfilter.robot.logs.options import BagOptions
 from bayesfilter.robot.logs.scans import LaserGeometry
 from bayesfilter.robot.logs.slices import cloud_points, level_slice, scan_points

@@ -6,7 +6,7 @@ from pathlib import Path
 from bayesfilter.errors import BadFile
 from bayesfilter.robot.logs.bag_files import GRID, Bag, open_bag
 from bayesfilter.robot.logs.bag_lasers import scan_topics
-from bayesfilter.robot.logs.headers import leaf, map_of
+from bayesfilter.robot.logs.messages import leaf, map_of
 from bayesfilter.robot.logs.namespaces import Namespaces
 from bayesfilter.robot.logs.options import BagOptions
 from bayesfilter.robot.maps.occupancy import OccupancyMap

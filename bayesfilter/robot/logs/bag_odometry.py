@@ -1,15 +1,16 @@
 """Finding a bag's odometry."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import NamedTuple
 
 from bayesfilter.errors import BadFile
 from bayesfilter.robot.logs.bag_files import IMU, ODOMETRY, Bag
-from bayesfilter.robot.logs.frames import Frames, Link
-from bayesfilter.robot.logs.headers import frame_name, leaf, stamp_of, topic_name, transform_of
-from bayesfilter.robot.logs.history import Sample
+from bayesfilter.robot.logs.frames import Frames
+from bayesfilter.robot.logs.history import Samples
+from bayesfilter.robot.logs.messages import frame_name, leaf, stamp_of, topic_name, transform_of
 from bayesfilter.robot.logs.namespaces import Namespaces
 from bayesfilter.robot.logs.options import NO_WHEELS
+from bayesfilter.robot.logs.transforms import Link
 
 BASES = ("base_link", "base_footprint")
 
@@ -26,14 +27,15 @@ class Source(NamedTuple):
         """The value of `odom` that selects this source."""
         return self.topic or f"{self.parent}:{self.child}"
 
-    def samples(self, bag: Bag, frames: Frames) -> Iterator[Sample]:
+    def samples(self, bag: Bag, frames: Frames) -> Samples:
         """The poses of the child frame."""
         if self.topic is None:
-            yield from frames.history((self.parent, self.child))
-            return
+            return frames.samples((self.parent, self.child))
+        samples = Samples(bag.stack)
         for _, recorded, message in bag.messages([self.topic]):
             if pose := transform_of(message.pose.pose.position, message.pose.pose.orientation):
-                yield recorded, stamp_of(message), pose
+                samples.add(recorded, stamp_of(message), pose)
+        return samples
 
 
 def may_be_odometry(link: Link, wanted: str | None = None) -> bool:
@@ -46,7 +48,7 @@ def may_be_odometry(link: Link, wanted: str | None = None) -> bool:
 def find_source(
     bag: Bag, frames: Frames, namespaces: Namespaces, body: Collection[str], wanted: str | None
 ) -> Source | None:
-    """The best source of odometry, if any. `body` is the frames of the laser's carrier."""
+    """The best source of odometry, if any. `body` is the frames of the robot with the laser."""
     links = [Source(None, *link) for link in sorted(frames.counts)]
     topics = []
     for topic in bag.topics(ODOMETRY):

@@ -13,7 +13,7 @@ import yaml
 from bayesfilter.errors import BadFile
 from bayesfilter.robot.logs.bag_names import METADATA, PART, is_bag_file
 from bayesfilter.robot.logs.bag_storage import blaming, scratch_folder
-from bayesfilter.robot.logs.headers import topic_name
+from bayesfilter.robot.logs.messages import topic_name
 
 
 class Parts(NamedTuple):

@@ -1,43 +1,36 @@
 """The robot in a bag: its odometry, its base, and where its lasers are on that."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
-from tempfile import SpooledTemporaryFile
-from typing import IO
 
 from bayesfilter.errors import BadFile
 from bayesfilter.robot.logs.bag_files import IMU, Bag
 from bayesfilter.robot.logs.bag_gyro import Gyro, find_gyro, named_gyro
 from bayesfilter.robot.logs.bag_odometry import BASES, Source, find_source, may_be_odometry
-from bayesfilter.robot.logs.frames import Frames, Link
-from bayesfilter.robot.logs.headers import frame_name, leaf, topic_name
+from bayesfilter.robot.logs.frames import Frames
 from bayesfilter.robot.logs.history import History
+from bayesfilter.robot.logs.messages import frame_name, leaf, topic_name
 from bayesfilter.robot.logs.namespaces import Namespaces
 from bayesfilter.robot.logs.options import NO_WHEELS, SCANS_ALONE, BagOptions
 from bayesfilter.robot.logs.transform_buffer import TransformBuffer
-from bayesfilter.robot.logs.transforms import Transform
+from bayesfilter.robot.logs.transforms import Link, Transform
 from bayesfilter.robot.poses import Pose
-
-SPOOL_BYTES = 8_000_000
 
 
 class Robot:
-    """The robot that carries the frame `laser`. Its spools last until `stack` closes."""
+    """The robot that carries the frame `laser`, whose scans are on `topics`."""
 
-    def __init__(
-        self, bag: Bag, topics: Sequence[str], laser: str, options: BagOptions, stack: ExitStack
-    ) -> None:
+    def __init__(self, bag: Bag, topics: Sequence[str], laser: str, options: BagOptions) -> None:
         self._bag = bag
         self._options = options
-        self._stack = stack
         odom = options.odom
         namespaces = Namespaces(bag, topics)
-        self._frames = Frames(bag, namespaces, self._may_be_odometry, self._spool())
+        self._frames = Frames(bag, namespaces, self._may_be_odometry)
         body = self._frames.fixed_to(self._carrier(laser))
         imu = odom if odom and topic_name(odom) in bag.topics(IMU) else None
         wheels = None
         if not imu and odom not in (NO_WHEELS, SCANS_ALONE):
             wheels = find_source(bag, self._frames, namespaces, body, odom)
+
         wanted = frame_name(options.base_frame or "")
         default = BASES[0] if wheels or options.mount else laser
         # `child` is the frame whose poses the odometry gives.
@@ -53,20 +46,21 @@ class Robot:
         """Where each frame that is fixed to the base is on it."""
         self._joints: dict[Link, History] = {}
         self._base_in_child = around[self.base] if wheels and self.base != child else None
+
         gyro = None
         if imu:
             gyro = named_gyro(bag, self.parts, imu)
         elif not wheels and odom != SCANS_ALONE:
             gyro = find_gyro(bag, self.parts, namespaces)
         self.source: Source | Gyro | None = wheels or gyro
-        samples = wheels.samples(bag, self._frames) if wheels else gyro.samples(bag) if gyro else ()
-        self.history = History(samples, self._spool())
-        if self.source and not len(self.history.stamps):
+        samples = wheels.samples(bag, self._frames) if wheels else gyro and gyro.samples(bag)
+        self.history = History(samples) if samples and samples.stamps else None
+        if self.source and not self.history:
             raise BadFile(f"{bag.path}: the odometry {self.source.name} has no valid pose")
 
     def odometry(self, stamp: float, recorded: float) -> Pose | None:
         """The base's odometry pose at a scan, if it is known."""
-        child = self.history.at(stamp, recorded) if self.source else None
+        child = self.history.at(stamp, recorded) if self.history else None
         if child is None:
             return None
         return (child.then(self._base_in_child) if self._base_in_child else child).flat()
@@ -91,7 +85,7 @@ class Robot:
             transform: Transform | None = self._frames.links[link]
             if link in self._frames.moving:
                 if link not in self._joints:
-                    self._joints[link] = History(self._frames.history(link), self._spool())
+                    self._joints[link] = History(self._frames.samples(link))
                 transform = self._joints[link].at(stamp, recorded)
             if transform is None:
                 raise ValueError(f"is from a moving laser, and {' -> '.join(link)} has a gap then")
@@ -130,9 +124,6 @@ class Robot:
 
     def _may_be_odometry(self, link: Link) -> bool:
         return may_be_odometry(link, self._options.odom)
-
-    def _spool(self) -> IO[bytes]:
-        return self._stack.enter_context(SpooledTemporaryFile(SPOOL_BYTES))
 
 
 def _usual_base(frames: Iterable[str]) -> str | None:

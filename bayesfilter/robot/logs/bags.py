@@ -1,8 +1,11 @@
-"""ROS bags: each scan with its mount, and the odometry at its header's stamp."""
+"""ROS bags: each scan with its mount, and the odometry at its header's stamp.
+
+`bag_files` turns a recording's files into decoded messages. `bag_robot` finds the odometry and the
+frames among them, and `bag_lasers` turns a laser's messages into planar scans.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,7 @@ from bayesfilter.errors import BadFile
 from bayesfilter.robot.logs.bag_files import CLOUD, Bag, open_bag
 from bayesfilter.robot.logs.bag_lasers import LaserTopic, scan_topics
 from bayesfilter.robot.logs.bag_robot import Robot
+from bayesfilter.robot.logs.history import History
 from bayesfilter.robot.logs.limits import CLOCK_STEP
 from bayesfilter.robot.logs.options import BagOptions
 from bayesfilter.robot.logs.scans import LoggedScan
@@ -26,10 +30,10 @@ def read_bag(
     warn: Callable[[str], object],
 ) -> Iterator[LoggedScan]:
     """The scans in the order of recording."""
-    with open_bag(paths, warn) as bag, ExitStack() as stack:
+    with open_bag(paths, warn) as bag:
         topics = scan_topics(bag, options)
         lasers = {topic: LaserTopic(bag, topic, options) for topic in topics}
-        robot = Robot(bag, topics, lasers[topics[0]].frame, options, stack)
+        robot = Robot(bag, topics, lasers[topics[0]].frame, options)
         for topic, laser in lasers.items():
             try:
                 laser.fixed_mount(robot, laser.frame)
@@ -98,8 +102,8 @@ class _Faults:
             yield from self._of_laser(topic, laser)
         if self._first_step_back:
             yield f"the clock of {self._first_step_back}; scans keep their order and their stamps"
-        if self._robot.source:
-            yield from self._of_odometry(self._robot.source.name)
+        if self._robot.source and self._robot.history:
+            yield from self._of_odometry(self._robot.source.name, self._robot.history)
 
     def _of_laser(self, topic: str, laser: LaserTopic) -> Iterator[str]:
         of_all = f"of {self._bag.counts[topic]:,} scans on {topic}"
@@ -120,8 +124,7 @@ class _Faults:
                 " such scans are taken as instantaneous"
             )
 
-    def _of_odometry(self, name: str) -> Iterator[str]:
-        history = self._robot.history
+    def _of_odometry(self, name: str, history: History) -> Iterator[str]:
         count = self._used.total()
         if self._without_odometry == count:
             raise BadFile(

@@ -7,9 +7,9 @@ import re
 import zlib
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, cast
+from typing import cast
 
 import numpy as np
 
@@ -18,9 +18,10 @@ from bayesfilter.robot.logs.carmen_messages import SICK_RANGE, Message, Parser
 from bayesfilter.robot.logs.scans import LaserGeometry, LoggedScan
 
 MAX_LINE = 1_000_000
-# Bytes unpacked at a time. In small pieces, parsing pushes bzip2's tables out of the CPU's cache.
+# Bytes unpacked at a time. In the usual 8 kB, parsing pushes bzip2's tables out of the CPU's cache,
+# and a log takes over 1.5 times as long to read.
 BZIP2_CHUNK = 1 << 20
-PROGRESS_LINES = 32
+# The error about a log with no scans lists at most this many other kinds of message.
 LISTED_NAMES = 12
 # A scan that is logged in both forms is recognized if they are within this many messages.
 DUPLICATE_WINDOW = 8
@@ -56,12 +57,11 @@ def read_carmen(
     """The FLASER and ROBOTLASER1 scans, in the file's order."""
     max_range = _MaxRange()
     warned = False
-    fraction_read = deque([0.0], maxlen=1)
-    fraction_done = 0.0
-    for block in _blocks(_without_duplicates(_messages(path, fraction_read.append, warn))):
-        inferred = max_range.after([message for message in block if message.range_max is None])
-        fraction_per_scan = (fraction_read[0] - fraction_done) / len(block)
-        for stamp, odometry, ranges, angle_min, step, stated, mount in block:
+    done = 0.0
+    for block, fraction_read in _blocks(path, warn):
+        inferred = max_range.after([message for message in block if message.is_flaser])
+        fraction_per_scan = (fraction_read - done) / len(block)
+        for stamp, odometry, ranges, angle_min, step, stated, mount, _ in block:
             if ignores_odometry:
                 odometry = None
             elif odometry is None and not warned:
@@ -69,58 +69,70 @@ def read_carmen(
                 warned = True
             limit = stated or inferred
             geometry = LaserGeometry(angle_min, step, 0.0, limit, mount)
-            fraction_done = min(fraction_done + fraction_per_scan, 1.0)
-            progress(fraction_done)
+            done = min(done + fraction_per_scan, 1.0)
+            progress(done)
             yield LoggedScan(stamp, odometry, np.where(ranges >= limit, np.inf, ranges), geometry)
+
+
+def _blocks(path: Path, warn: Callable[[str], object]) -> Iterator[tuple[list[Message], float]]:
+    """The log's scans in blocks, each with the fraction of the file that has been read."""
+    file_size = path.stat().st_size  # It is 0 for a pipe.
+    block: list[Message] = []
+    size = 0
+    with path.open("rb") as raw, _text_of(raw) as text:
+        for message in _without_duplicates(_messages(path, _lines(path, text), warn)):
+            block.append(message)
+            size += len(message.ranges) + 50  # A message's own memory is about that of 50 ranges.
+            if size >= BLOCK_RANGES:
+                yield block, raw.tell() / file_size if file_size else 0.0
+                block = []
+                size = 0
+    if block:
+        yield block, 1.0
 
 
 class _Cut(Exception):
     """The log stops early, at the place that the message gives."""
 
 
-def _lines(
-    path: Path, progress: Callable[[float], object]
-) -> Generator[tuple[int, str], None, None]:
-    size = path.stat().st_size
+def _text_of(raw: io.BufferedReader) -> io.TextIOWrapper:
+    """The text of a file that is plain, or compressed with gzip or bzip2."""
+    start = raw.peek(3)
+    if start.startswith(b"\x1f\x8b"):
+        return io.TextIOWrapper(gzip.GzipFile(fileobj=raw), "utf-8-sig", "replace")
+    if start.startswith(b"BZh"):
+        text = io.TextIOWrapper(bz2.BZ2File(raw), "utf-8-sig", "replace")
+        text._CHUNK_SIZE = BZIP2_CHUNK  # type: ignore[attr-defined]
+        return text
+    return io.TextIOWrapper(raw, "utf-8-sig", "replace")
+
+
+def _lines(path: Path, text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
+    """Each line, after its number."""
     number = 0
-    with path.open("rb") as raw:
-        start = raw.peek(3)
-        unpacked: io.BufferedReader | gzip.GzipFile | bz2.BZ2File = raw
-        if start.startswith(b"\x1f\x8b"):
-            unpacked = gzip.GzipFile(fileobj=raw)
-        elif start.startswith(b"BZh"):
-            unpacked = bz2.BZ2File(raw)
-        with io.TextIOWrapper(cast(IO[bytes], unpacked), "utf-8-sig", "replace") as text:
-            if isinstance(unpacked, bz2.BZ2File):
-                text._CHUNK_SIZE = BZIP2_CHUNK  # type: ignore[attr-defined]
-            try:
-                _refuse_mistake(path, unpacked.peek(16))
-                while line := text.readline(MAX_LINE + 1):
-                    number += 1
-                    if len(line) > MAX_LINE:
-                        raise BadFile(f"{path}, line {number}: over {MAX_LINE:,} characters long")
-                    if size and not number % PROGRESS_LINES:
-                        progress(raw.tell() / size)
-                    yield number, line
-            except EOFError:
-                raise _Cut(f"the compressed data is cut off after line {number}") from None
-            except (OSError, zlib.error) as error:
-                raise BadFile(f"{path}: cannot be read after line {number} ({error})") from None
-
-
-def _refuse_mistake(path: Path, start: bytes) -> None:
-    for mark, kind in MISTAKES.items():
-        if start.startswith(mark):
-            raise BadFile(f"{path}: is {kind}")
+    try:
+        start = cast(io.BufferedReader, text.buffer).peek(16)
+        for mark, kind in MISTAKES.items():
+            if start.startswith(mark):
+                raise BadFile(f"{path}: is {kind}")
+        while line := text.readline(MAX_LINE + 1):
+            number += 1
+            if len(line) > MAX_LINE:
+                raise BadFile(f"{path}, line {number}: over {MAX_LINE:,} characters long")
+            yield number, line
+    except EOFError:
+        raise _Cut(f"the compressed data is cut off after line {number}") from None
+    except (OSError, zlib.error) as error:
+        raise BadFile(f"{path}: cannot be read after line {number} ({error})") from None
 
 
 def _messages(
-    path: Path, progress: Callable[[float], object], warn: Callable[[str], object]
+    path: Path, lines: Iterator[tuple[int, str]], warn: Callable[[str], object]
 ) -> Iterator[Message]:
+    """The scans among a log's lines. A bad line is refused, unless the log was cut off in it."""
     parser = Parser()
     parsers = {"FLASER": parser.flaser, "ROBOTLASER1": parser.robotlaser}
     others: Counter[str] = Counter()
-    lines = _lines(path, progress)
     last: Message | None = None
     try:
         for number, line in lines:
@@ -152,8 +164,6 @@ def _messages(
         if last is None:
             raise BadFile(f"{path}: {cut}, before its first whole scan") from None
         warn(f"{path}: {cut}; the last whole scan is stamped {last.stamp:.6f}")
-    finally:
-        lines.close()
     if last is None:
         held = ", ".join(f"{count:,} {name}" for name, count in others.most_common())
         raise BadFile(
@@ -165,45 +175,26 @@ def _messages(
 def _without_duplicates(messages: Iterator[Message]) -> Iterator[Message]:
     """Where one scan is logged in both forms, keep the ROBOTLASER1, which states its geometry."""
     waiting: deque[Message] = deque()
-    unpaired: deque[bool] = deque()
-    forms = set()
     for message in messages:
-        forms.add(message.range_max is None)
-        for index, other in enumerate(waiting if len(forms) > 1 else ()):
-            if unpaired[index] and _same_scan(message, other):
-                waiting[index] = other if message.range_max is None else message
-                unpaired[index] = False
+        for index, other in enumerate(waiting):
+            if not other.was_logged_twice and _same_scan(message, other):
+                kept = other if message.is_flaser else message
+                waiting[index] = kept._replace(was_logged_twice=True)
                 break
         else:
             waiting.append(message)
-            unpaired.append(True)
         if len(waiting) > DUPLICATE_WINDOW:
-            unpaired.popleft()
             yield waiting.popleft()
     yield from waiting
 
 
 def _same_scan(one: Message, other: Message) -> bool:
     """Whether these are a FLASER and a ROBOTLASER1 of one scan."""
-    if (one.range_max is None) == (other.range_max is None):
+    if one.is_flaser == other.is_flaser:
         return False
     return one.stamp == other.stamp or (
         one.odometry == other.odometry and np.array_equal(one.ranges, other.ranges)
     )
-
-
-def _blocks(messages: Iterator[Message]) -> Iterator[list[Message]]:
-    block = []
-    size = 0
-    for message in messages:
-        block.append(message)
-        size += len(message.ranges) + 50  # A message's own memory is about that of 50 ranges.
-        if size >= BLOCK_RANGES:
-            yield block
-            block = []
-            size = 0
-    if block:
-        yield block
 
 
 class _MaxRange:

@@ -15,7 +15,7 @@ from bayesfilter.robot.poses import STILL, Pose, relative
 SICK_RANGE = 80.0
 SICK_CODES_END = 82.0
 MAX_MOUNTS = 64
-# Degrees between FLASER's beams, by their number less any odd one, where they span no half circle.
+# FLASER's beams span a half circle, except for these counts (less 1 if odd): degrees between beams.
 KNOWN_STEPS = {400: 0.25, 540: 0.5}
 
 _DECIMAL = re.compile(r"\+?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -31,6 +31,11 @@ class Message(NamedTuple):
     angle_increment: float
     range_max: float | None
     mount: Pose
+    was_logged_twice: bool = False
+
+    @property
+    def is_flaser(self) -> bool:
+        return self.range_max is None
 
 
 class Parser:
@@ -100,7 +105,6 @@ class Parser:
 
     def _known_mount(self, mount: Pose) -> Pose:
         """The earlier mount that equals this one up to rounding, or else this one, remembered."""
-        x, y, heading = mount
         for known in self._mounts:
             if same_mount(known, mount):
                 return known
@@ -109,7 +113,8 @@ class Parser:
                 f"puts the laser in yet another place on the robot, after {MAX_MOUNTS} others."
                 " If the log's laser poses were corrected by SLAM, use the raw log"
             )
-        self._mounts.append((round(x, 5) + 0.0, round(y, 5) + 0.0, round(heading, 5) + 0.0))
+        x, y, heading = (round(each, 5) + 0.0 for each in mount)  # Adding 0.0 turns -0.0 into 0.0.
+        self._mounts.append((x, y, heading))
         return self._mounts[-1]
 
 

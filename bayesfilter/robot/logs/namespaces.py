@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from bayesfilter.errors import BadFile
 from bayesfilter.robot.logs.bag_files import LASERS, TF, Bag
-from bayesfilter.robot.logs.headers import leaf
+from bayesfilter.robot.logs.messages import leaf
 
 
 class Namespaces:

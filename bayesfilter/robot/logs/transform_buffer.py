@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from bayesfilter.robot.logs.headers import frame_name, stamp_of, transform_of
+from bayesfilter.robot.logs.messages import frame_name, links_of, stamp_of
 from bayesfilter.robot.logs.transforms import Transform
 
 # A timed link keeps this many seconds, as in tf.
@@ -105,18 +105,13 @@ class TransformBuffer:
 
     def add_message(self, message: Any, *, static: bool = False) -> int:
         """Add a tf2_msgs/TFMessage. Return how many of its transforms were invalid, and skipped."""
-        skipped = 0
-        for each in message.transforms:
-            parent = frame_name(each.header.frame_id)
-            child = frame_name(each.child_frame_id)
-            transform = transform_of(each.transform.translation, each.transform.rotation)
-            if transform is None or not parent or not child or parent == child:
-                skipped += 1
-            elif static:
-                self.join(parent, child, transform)
+        valid = list(links_of(message))
+        for link, each, transform in valid:
+            if static:
+                self.join(*link, transform)
             else:
-                self.add(parent, child, stamp_of(each), transform)
-        return skipped
+                self.add(*link, stamp_of(each), transform)
+        return len(message.transforms) - len(valid)
 
     def clear(self) -> None:
         """Forget the timed links, as when time jumps back. Static ones are not sent again."""

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from bayesfilter.robot.poses import Pose
 
+Link = tuple[str, str]
+"""(parent frame, child frame)"""
+
 
 class Transform(NamedTuple):
     """Where a child frame is in its parent: a position and a unit quaternion."""

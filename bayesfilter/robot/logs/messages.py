@@ -1,6 +1,7 @@
 """The frames, stamps, poses and maps in ROS messages, whether from a bag or from rclpy."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from bayesfilter.protocols import Array
 from bayesfilter.robot.logs.limits import MAX_COORDINATE, check_angles
 from bayesfilter.robot.logs.scans import LaserGeometry
-from bayesfilter.robot.logs.transforms import Transform
+from bayesfilter.robot.logs.transforms import Link, Transform
 from bayesfilter.robot.maps.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
 from bayesfilter.robot.models.laser import MAX_BEAMS
 
@@ -43,6 +44,16 @@ def transform_of(position: Any, rotation: Any) -> Transform | None:
     return Transform(position.x, position.y, position.z, *quaternion)
 
 
+def links_of(message: Any) -> Iterator[tuple[Link, Any, Transform]]:
+    """(link, TransformStamped, transform) for each valid transform in a tf2_msgs/TFMessage."""
+    for each in message.transforms:
+        parent = frame_name(each.header.frame_id)
+        child = frame_name(each.child_frame_id)
+        transform = transform_of(each.transform.translation, each.transform.rotation)
+        if transform and parent and child and parent != child:
+            yield (parent, child), each, transform
+
+
 def map_of(message: Any) -> OccupancyMap:
     """The map in a nav_msgs/OccupancyGrid. A malformed one raises ValueError."""
     info = message.info
@@ -59,7 +70,7 @@ def map_of(message: Any) -> OccupancyMap:
 
 
 def geometry_of(message: Any, mount: Transform, longest: float) -> LaserGeometry:
-    """That of a sensor_msgs/LaserScan. One whose fields make no sense raises ValueError.
+    """The geometry of a sensor_msgs/LaserScan. Fields that make no sense raise ValueError.
 
     A scan that would last over `longest` seconds is taken as instantaneous.
     """
@@ -83,6 +94,6 @@ def duration_of(message: Any) -> float:
 
 
 def ranges_of(message: Any) -> Array:
-    """Those of a sensor_msgs/LaserScan."""
+    """The ranges of a sensor_msgs/LaserScan."""
     with np.errstate(invalid="ignore"):  # some drivers send signalling NaNs
         return np.array(message.ranges, dtype=np.float64)
