@@ -61,7 +61,7 @@ def with_ends_joined(prior: Distribution, before: Space, space: Space) -> Distri
 def through_closed_space(space: Space, operator: Operator) -> Operator:
     """A move on `space.closed`, as a move on the space itself."""
     fold, unfold = folds(space)
-    return Composition(Composition(fold, operator), unfold)
+    return Composition(fold, operator, unfold)
 
 
 @lru_cache(maxsize=4)

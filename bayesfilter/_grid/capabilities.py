@@ -1,10 +1,10 @@
 """Turning a move into a transition operator, and a reading into a likelihood for each cell."""
 
-from functools import reduce
+from functools import partial
 from typing import Any
 
 from bayesfilter._checks.roles import require_move, require_reading, with_angles
-from bayesfilter._grid import noise
+from bayesfilter._grid import noise, tails
 from bayesfilter._grid.angles import through_closed_space
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.operators import Composition, Operator
@@ -19,7 +19,8 @@ PIECE_CELLS = 2
 def transition_of(move: Any, space: Space, belief: object) -> Operator:
     """p(x' | x) on the cells of `space`. The belief is only named in errors."""
     if space.adopted and space.closed is not space and not offers(move, JumpingMove):
-        return through_closed_space(space, transition_of(move, space.closed, belief))
+        closed = transition_of(move, space.closed, belief)
+        return tails.wrapped(closed, partial(through_closed_space, space))
     if isinstance(move, CellMove):
         return move.on_cells(space)  # type: ignore[no-any-return]
     require_move(belief, move, "noise_root")
@@ -27,8 +28,12 @@ def transition_of(move: Any, space: Space, belief: object) -> Operator:
     require_coordinates(space, move)
     if offers(move, Divisible):
         piece, count = move.divided(PIECE_CELLS * float(space.step[:2].max()))
-        return reduce(Composition, [noise.transition_of(piece, space)] * count)
+        return tails.wrapped(noise.transition_of(piece, space), partial(_repeated, count))
     return noise.transition_of(move, space)
+
+
+def _repeated(count: int, operator: Operator) -> Operator:
+    return Composition(*[operator] * count) if count > 1 else operator
 
 
 def likelihood_of(reading: Any, space: Space, belief: object) -> Mass | None:

@@ -7,7 +7,8 @@ import numpy as np
 from bayesfilter._grid.angles import folds
 from bayesfilter._grid.filtering import total_probability
 from bayesfilter._grid.mass import Mass
-from bayesfilter._grid.noise import Gaussians, gaussian_operator
+from bayesfilter._grid.noise import MAX_LINKS_PER_CELL, Gaussians, gaussian_operator
+from bayesfilter._grid.tails import LONGER_REACHES, REACH
 from bayesfilter._kernels.grid.edges import DROP, WRAP
 from bayesfilter.protocols import Array, HasAngles, HasDensity, WeightedStates, offers
 from bayesfilter.spaces import Space
@@ -50,5 +51,9 @@ def _mixture(space: Space, means: Array, cov: Array, weights: Array) -> Mass:
     edges = tuple(WRAP if edge == WRAP else DROP for edge in space.edges)
     open_space = Space(space.shape, space.low, space.step, edges, space.axes)
     sources = np.arange(len(means), dtype=np.int32)
-    operator = gaussian_operator(Gaussians.on(space, means, cov[None]), sources, open_space)
+    gaussians = Gaussians.on(space, means, cov[None])
+    # This is done once, so it can afford the longest tails that fit.
+    widths = 2 * np.sqrt(gaussians.covs[0].diagonal())
+    fitting = [each for each in LONGER_REACHES if np.prod(each * widths + 3) < MAX_LINKS_PER_CELL]
+    operator = gaussian_operator(gaussians, sources, open_space, max(fitting, default=REACH))
     return total_probability(Mass.of("belief's weights", weights), operator).evaluated()

@@ -1,5 +1,7 @@
 """The prediction step of the histogram filter, which is put off where that saves time."""
 
+from typing import Protocol
+
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.operators import Operator
 from bayesfilter._grid.separable import Convolution
@@ -26,7 +28,15 @@ class Deferred:
         return self._convolution.apply_times(self._prior, likelihood)
 
 
-Distribution = Mass | Deferred
+class Distribution(Protocol):
+    """A `Mass`, or what stands for one."""
+
+    @property
+    def is_zero(self) -> bool: ...
+
+    def evaluated(self) -> Mass: ...
+
+    def times(self, likelihood: Mass, /) -> "Distribution": ...
 
 
 def total_probability(prior: Distribution, transition: Operator) -> Distribution:

@@ -28,24 +28,24 @@ class LatticeTerm(NamedTuple):
     step: NDArray[np.int64]
     variance: float
 
-    @property
-    def radius(self) -> int:
-        """The number of steps at which the kernel is cut off."""
-        return int(6 * math.sqrt(self.variance)) + 1
+    def radius(self, reach: float) -> int:
+        """The number of steps that cover `reach` standard deviations."""
+        return int(reach * math.sqrt(self.variance)) + 1
 
     @property
     def cov(self) -> Array:
         return np.asarray(self.variance * np.outer(self.step, self.step))
 
-    def convolution(self, shape: tuple[int, ...]) -> Convolution:
+    def convolution(self, shape: tuple[int, ...], reach: float) -> Convolution:
         """This noise on an array of `shape`, whose mass must be at least a radius from any edge."""
         stride = sum(
             int(step) * math.prod(shape[axis + 1 :]) for axis, step in enumerate(self.step)
         )
-        weights = np.empty(2 * self.radius + 1)
+        radius = self.radius(reach)
+        weights = np.empty(2 * radius + 1)
         size = math.prod(shape)
-        gaussian_kernel(0.0, self.variance, self.radius, weights, self.radius)
-        offsets = [stride * k for k in range(-self.radius, self.radius + 1)]
+        gaussian_kernel(0.0, self.variance, radius, weights, radius)
+        offsets = [stride * k for k in range(-radius, radius + 1)]
         return Convolution.of([taps(zip(offsets, weights.tolist(), strict=True), size, size, WRAP)])
 
 

@@ -8,11 +8,12 @@ It is a composition of up to three stages:
 3. a separable convolution, for the noise that is independent along the axes.
 
 The convolutions cost only the sum of the widths, so they take as much of the noise as they can.
+The first two stages are cut off at a `reach` of some standard deviations (see `tails.py`).
 """
 
 import math
 from collections.abc import Iterator
-from functools import reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ from bayesfilter._grid.operators import (
     without_dropped,
 )
 from bayesfilter._grid.separable import Convolution
+from bayesfilter._grid.tails import REACH, Truncated
 from bayesfilter._grid.taps import Pairs, taps
 from bayesfilter._kernels.grid.discrete_gaussian import SNAP, gaussian_kernel, gaussian_links
 from bayesfilter._kernels.grid.edges import CLAMP, WRAP
@@ -41,6 +43,8 @@ RADIUS_STDS = 30
 INTERPOLATION_VARIANCE = 1 / 3
 MAX_STD = 20_000
 MAX_LINKS_PER_CELL = 2_000_000
+# Tails are lengthened only while a move has at most about this many links.
+MAX_LINKS_IN_TAILS = 500_000_000
 
 
 class Gaussians(NamedTuple):
@@ -72,13 +76,15 @@ def transition_of(move: NoisyFunction, space: Space) -> Operator:
     # A linear move is recognized by its matrices, and any other by its effect on every cell.
     linear = isinstance(move, PackedMove)
     key = move.arrays if isinstance(move, PackedMove) else _effect(move, space)
-    for was_linear, known, operator in space.recent_moves:
+    for was_linear, known, ready in space.recent_moves:
         if was_linear == linear and all(map(np.array_equal, known, key)):
-            return operator  # type: ignore[no-any-return]
+            return ready  # type: ignore[no-any-return]
     means, covs, groups = _effect(move, space) if linear else key
-    operator = _translation(means, covs, space) or gaussian_operator(
-        Gaussians.on(space, means, covs, groups), space.open_cells(), space
-    )
+    operator: Operator | None = _translation(means, covs, space)
+    if operator is None:
+        gaussians = Gaussians.on(space, means, covs, groups)
+        widened = partial(gaussian_operator, gaussians, space.open_cells(), space)
+        operator = Truncated(widened(REACH), widened)
     space.recent_moves = ((linear, key, operator), *space.recent_moves[:1])
     return operator
 
@@ -118,11 +124,13 @@ def _radius(variance: float) -> int:
     return int(RADIUS_STDS * math.sqrt(variance)) + 1
 
 
-def gaussian_operator(gaussians: Gaussians, cells: NDArray[np.int32], space: Space) -> Operator:
+def gaussian_operator(
+    gaussians: Gaussians, cells: NDArray[np.int32], space: Space, reach: float
+) -> Operator:
     """The operator from the sources in `cells` to the cells of `space`."""
     if isinstance(space, Floor):
         # Each link follows its own line, as convolving axis by axis would go round corners.
-        return _links(gaussians, cells, space)
+        return _links(gaussians, cells, space, reach)
     means, covs, groups = gaussians
     fractions, variances, terms = _split_noise(means, covs, np.equal(space.edges, WRAP))
     means = means - fractions
@@ -131,7 +139,7 @@ def gaussian_operator(gaussians: Gaussians, cells: NDArray[np.int32], space: Spa
         covs[np.abs(covs) < 1e-11 * gaussians.covs.max()] = 0.0
     lattice_margins = np.zeros(len(variances))
     for term in terms:
-        lattice_margins += term.radius * np.abs(term.step)
+        lattice_margins += term.radius(reach) * np.abs(term.step)
     # The links end on a padded space, of which the last convolution keeps only the real cells.
     axes = []
     origin = np.zeros(len(fractions))
@@ -142,7 +150,7 @@ def gaussian_operator(gaussians: Gaussians, cells: NDArray[np.int32], space: Spa
         if edge != WRAP:
             # The links may end outside, from where the convolutions bring mass back.
             std = math.sqrt(max(covs[:, axis, axis].max(), 0.0))
-            margin = int(6 * std + lattice_margins[axis]) + 2
+            margin = int(reach * std + lattice_margins[axis]) + 2
             beyond = radius + 1 + (margin if terms else 0)
             if terms:
                 # From further out nothing comes back, and lattice terms need their whole margin.
@@ -155,9 +163,9 @@ def gaussian_operator(gaussians: Gaussians, cells: NDArray[np.int32], space: Spa
         origin[axis] = low
     edges = tuple(WRAP if edge == WRAP else CLAMP for edge in space.edges)
     padded = Space(tuple(axis.size_in for axis in axes), origin, np.ones(len(axes)), edges)
-    convolutions = [*(term.convolution(padded.shape) for term in terms), Convolution.of(axes)]
-    links = _links(Gaussians(means - origin, covs, groups), cells, padded)
-    return reduce(Composition, convolutions, links)
+    links = _links(Gaussians(means - origin, covs, groups), cells, padded, reach)
+    along_lattice = [term.convolution(padded.shape, reach) for term in terms]
+    return Composition(links, *along_lattice, Convolution.of(axes))
 
 
 def _split_noise(
@@ -200,11 +208,11 @@ def _split_noise(
     return fractions, spare.min(axis=0), terms
 
 
-def _links(gaussians: Gaussians, cells: NDArray[np.int32], space: Space) -> Operator:
+def _links(gaussians: Gaussians, cells: NDArray[np.int32], space: Space, reach: float) -> Operator:
     """Links from each of `cells` to the cells under its Gaussian."""
     means, covs, groups = gaussians
     d = means.shape[1]
-    radius = int(6 * math.sqrt(max(covs.max(), 0.0))) + 2
+    radius = int(reach * math.sqrt(max(covs.max(), 0.0))) + 2
     # Cells with the same noise go together, so that the kernel can reuse their weights.
     means = np.ascontiguousarray(means)
     cells = cells[np.argsort(groups[cells], kind="stable")]
@@ -219,7 +227,9 @@ def _links(gaussians: Gaussians, cells: NDArray[np.int32], space: Space) -> Oper
         left = cells
         while len(left):
             links = np.empty(room, np.int32), np.empty((room, d), np.int64), np.empty(room)
-            done, count = gaussian_links(left, (means, covs, groups), links, scratch)
+            done, count = gaussian_links(left, (means, covs, groups), links, scratch, reach)
+            if reach > REACH and count * len(cells) > done * MAX_LINKS_IN_TAILS:
+                raise ValueError(f"a move's tails must have at most {MAX_LINKS_IN_TAILS:,} links")
             if done:
                 sources = links[0][:count]
                 goals = links[1][:count]

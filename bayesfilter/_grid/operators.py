@@ -3,8 +3,9 @@
 A link is one nonzero entry of such a map: a source cell, a target cell and a weight.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Protocol
 
 import numpy as np
@@ -110,29 +111,33 @@ class DenseOperator:
 
 
 class Composition:
-    """One operator, then another."""
+    """Operators that are applied in turn."""
 
-    def __init__(self, first: Operator, second: Operator) -> None:
-        self._first = first
-        self._second = second
-        self.least = first.least * second.least
-        self.lossless = first.lossless and second.lossless
+    def __init__(self, *operators: Operator) -> None:
+        self._operators = operators
+        self.least = math.prod([each.least for each in operators])
+        self.lossless = all(each.lossless for each in operators)
 
     def __call__(self, values: Values, /) -> Values:
-        return self._second(self._first(values))
+        for operator in self._operators:
+            values = operator(values)
+        return values
 
     def transposed(self) -> Operator:
-        return Composition(self._second.transposed(), self._first.transposed())
+        return Composition(*(each.transposed() for each in reversed(self._operators)))
 
     def matrix(self) -> Any:
-        first = self._first.matrix()
-        second = self._second.matrix()
-        # An upper bound on the entries in each row of the product.
-        reached = np.add.reduceat(
-            np.append(np.diff(second.indptr)[first.indices], 0), first.indptr[:-1]
-        )
-        require_entries(int(reached.clip(max=second.shape[1]).sum()))
-        return first @ second
+        return reduce(_product, (each.matrix() for each in self._operators))
+
+
+def _product(first: Any, second: Any) -> Any:
+    """The product of two sparse arrays, unless it would be too large."""
+    # An upper bound on the entries in each row of the product.
+    reached = np.add.reduceat(
+        np.append(np.diff(second.indptr)[first.indices], 0), first.indptr[:-1]
+    )
+    require_entries(int(reached.clip(max=second.shape[1]).sum()))
+    return first @ second
 
 
 class Repeatable:

@@ -17,6 +17,7 @@ from bayesfilter._grid.conversion import mass_of
 from bayesfilter._grid.filtering import Distribution, total_probability
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.table import LogTable, Table
+from bayesfilter._grid.tails import Revisable, Truncated, predicted_by
 from bayesfilter._kernels.grid.edges import WRAP
 from bayesfilter._notebook import Drawable
 from bayesfilter.errors import ImpossibleReading
@@ -71,7 +72,10 @@ class Grid(Drawable):
         """Total probability: p(x') = sum over x of p(x' | x) p(x)."""
         prior = self if isinstance(move, CellMove) else self._adopting(move)
         transition = transition_of(move, prior._space, self)
-        predicted = total_probability(prior._distribution, transition)
+        if type(transition) is Truncated or type(prior._distribution) is Revisable:
+            predicted = predicted_by(prior._distribution, transition)
+        else:
+            predicted = total_probability(prior._distribution, transition)
         if predicted.is_zero:
             raise ImpossibleReading(f"move takes all of the probability out of {self._space}")
         return _grid(type(self), prior._space, predicted, prior._rates)

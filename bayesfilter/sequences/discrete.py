@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._grid import markov, moments
-from bayesfilter._grid.filtering import total_probability
+from bayesfilter._grid.filtering import Distribution, total_probability
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.operators import DenseOperator
+from bayesfilter._grid.tails import REACH, Revisable, Truncated, predicted_by
 from bayesfilter._kernels.grid.plain import Indices
 from bayesfilter._notebook import Drawable
 from bayesfilter.beliefs.grid import Grid
@@ -173,23 +174,36 @@ def _posteriors(track: Track, smooth: bool) -> Mass:
     if isinstance(transition, DenseOperator) and track.has_one_move:
         first = total_probability(track.start, transition).evaluated()
         return markov.posteriors(first, transition, *track.log_table(), smooth)
-    mass = track.start
+    masses, widened = _forward_pass(track)
+    if smooth and widened is not track:
+        masses, _ = _forward_pass(widened)
+    log_evidence = masses[-1].log_scale
+    if smooth:
+        _backward_pass(widened, masses)
+    return Mass(_joined(masses).values, 0.0, log_evidence)
+
+
+def _forward_pass(track: Track) -> tuple[list[Mass], Track]:
+    """Each filtered belief, and the track with the longer tails that its outliers need."""
+    belief: Distribution = track.start
     masses = []
+    reaches = np.full(len(track.zs), REACH)
     for step in range(len(track.zs)):
-        if not track.has_one_move:
+        if not (step and track.has_one_move):
             transition = track.transition(step)
         likelihood = track.likelihood(step)
-        predicted = mass if transition is None else total_probability(mass, transition)
-        if likelihood is None or predicted.is_zero:
-            mass = predicted.evaluated()
-        else:
-            mass = predicted.times(likelihood)
-        if mass.is_zero:
+        if transition is not None:
+            belief = predicted_by(belief, transition)
+        if likelihood is not None and not belief.is_zero:
+            belief = belief.times(likelihood)
+        if belief.is_zero:
             raise markov.impossible(step)
-        masses.append(Mass(mass.values, mass.least))
-    if smooth:
-        _backward_pass(track, masses)
-    return Mass(_joined(masses).values, 0.0, mass.log_scale)
+        if isinstance(belief, Revisable) and belief.needed > REACH:
+            recent = reaches[max(step + 1 - len(belief.steps), 0) : step + 1]
+            np.maximum(recent, belief.needed, out=recent)
+        mass = belief.evaluated()
+        masses.append(Mass(mass.values, mass.least, mass.log_scale))
+    return masses, track._replace(reaches=reaches) if reaches.max() > REACH else track
 
 
 def _backward_pass(track: Track, masses: list[Mass]) -> None:
@@ -209,6 +223,8 @@ def _backward_pass(track: Track, masses: list[Mass]) -> None:
 
 def _best_path(track: Track) -> tuple[Indices, float]:
     """The Viterbi path, and the log of its joint probability with the readings."""
+    if isinstance(track.transition(0), Truncated):
+        _, track = _forward_pass(track)
     first = track.start
     transition = track.transition(0)
     if transition is not None:

@@ -12,6 +12,7 @@ from bayesfilter._grid.angles import with_angles_of, with_ends_joined
 from bayesfilter._grid.capabilities import likelihood_of, transition_of
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.operators import Operator
+from bayesfilter._grid.tails import REACH, Truncated
 from bayesfilter._kernels.grid.plain import Indices
 from bayesfilter.beliefs.grid import Grid
 from bayesfilter.models.tables import Likelihood, LogLikelihood, TableSensor
@@ -31,11 +32,12 @@ class Track(NamedTuple):
     sensor: Any
     zs: NDArray[Any]
     controls: Array | None
+    reaches: Array | None = None  # where each step's noise is cut off, in standard deviations
 
     @property
     def has_one_move(self) -> bool:
         """Whether every step has the same move."""
-        return self.controls is None and not inputs.is_listed(self.motion)
+        return self.controls is None and self.reaches is None and not inputs.is_listed(self.motion)
 
     @property
     def start(self) -> Mass:
@@ -44,7 +46,11 @@ class Track(NamedTuple):
 
     def transition(self, step: int) -> Operator | None:
         move = inputs.move_of(self.motion, self.controls, step)
-        return None if move is None else transition_of(move, self.space, self.prior)
+        operator = None if move is None else transition_of(move, self.space, self.prior)
+        if self.reaches is not None and isinstance(operator, Truncated):
+            reach = float(self.reaches[step])
+            return operator.widened(reach) if reach > REACH else operator
+        return operator
 
     def likelihood(self, step: int) -> Mass | None:
         z = self.zs[step]

@@ -1,6 +1,7 @@
 """Moves that are a function plus Gaussian noise."""
 
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -45,6 +46,92 @@ def test_a_reading_far_in_the_tail_still_matches_kalman():
     grid = bf.Grid.from_belief(prior, bf.Box([-8], [8], 801)).predict(move).innovate(reading)
     assert_allclose([grid.mean[0], grid.cov[0, 0]], [5, 0.02 / 3], 1e-8)
     assert grid.log_evidence == pytest.approx(-0.5 * (7.5**2 / 0.03 + math.log(math.tau * 0.03)))
+
+
+SQUARE = bf.Box([-6, -6], [6, 6], 81)
+CORRELATED = bf.LinearMotion(np.eye(2), [[0.1, 0.07], [0.07, 0.1]])
+NEAR_A_CORNER = bf.Gaussian([-4, -3], 0.04)
+
+
+def assert_same(grid, exact):
+    assert_allclose(grid.mean, exact.mean, 0, 2e-3)
+    assert_allclose(grid.cov, exact.cov, 0, 1e-3)
+    assert grid.log_evidence == pytest.approx(exact.log_evidence, abs=0.02)
+
+
+@pytest.mark.parametrize("moves", [1, 3])
+@pytest.mark.parametrize(
+    ("space", "motion"),
+    [
+        (SQUARE, CORRELATED),
+        (SQUARE, bf.LinearMotion([[1, 0.1], [0, 0.9]], [[0.1, 0.04], [0.04, 0.1]])),
+        (bf.Box([-12, -5], [6, 3], [91, 41], wrap=0), CORRELATED),
+        (bf.Floor(np.ones((16, 48)), 0.2, (-5.6, -4.6)), bf.LinearMotion(np.eye(2), [0.06, 0.02])),
+    ],
+    ids=["correlated", "sheared", "wrapping", "floor"],
+)
+def test_an_outlier_reaches_the_tails_of_any_noise(space, motion, moves):
+    exact, grid = NEAR_A_CORNER, bf.Grid.from_belief(NEAR_A_CORNER, space)
+    for _ in range(moves):
+        exact, grid = exact.predict(motion()), grid.predict(motion())
+    grid = pickle.loads(pickle.dumps(grid))
+    outlier = bf.PositionFix(0.2, [0])(2.5)
+    assert_same(grid.innovate(outlier), exact.innovate(outlier))
+
+
+def test_an_outlier_reaches_back_past_a_shift_and_other_readings():
+    exact = NEAR_A_CORNER.predict(CORRELATED()).predict(
+        bf.LinearMotion(np.eye(2), 0, offset=[0.3, 0])()
+    )
+    grid = bf.Grid.from_belief(NEAR_A_CORNER, SQUARE).predict(CORRELATED())
+    grid = grid.predict(bf.Shift()((2, 0)))
+    # Each of these is 2.7 deviations off at most, and together they are an outlier.
+    for _ in range(12):
+        reading = bf.PositionFix(0.6, [0])(exact.mean[0] + 2.7 * (exact.cov[0, 0] + 0.36) ** 0.5)
+        exact, grid = exact.innovate(reading), grid.innovate(reading)
+    assert_same(grid, exact)
+    outlier = bf.PositionFix(0.2, [0])(3.0)
+    assert_same(grid.innovate(outlier), exact.innovate(outlier))
+
+
+def test_sequences_follow_an_outlier_as_the_kalman_smoother_does():
+    space = bf.Box([-5, -4], [3, 3], [41, 36])
+    given = CORRELATED, bf.PositionFix(0.2, [0]), [-4.0, -3.9, 2.0, 2.1]
+    prior = bf.Grid.from_belief(NEAR_A_CORNER, space)
+    for run in bf.filter_sequence, bf.smooth_sequence:
+        grid, exact = run(prior, *given), run(NEAR_A_CORNER, *given)
+        assert_allclose(grid.means, exact.means, 0, 2e-3)
+        assert grid.log_evidence == pytest.approx(exact.log_evidence, abs=0.02)
+    assert_allclose(bf.most_likely_path(prior, *given).states, exact.means, 0, 0.2)
+
+
+def test_a_narrow_correlated_prior_has_its_tails():
+    exact = bf.Gaussian([-4, -3], [[0.1, 0.08], [0.08, 0.1]])
+    outlier = bf.PositionFix(0.2, [0])(1.5)
+    assert_same(bf.Grid.from_belief(exact, SQUARE).innovate(outlier), exact.innovate(outlier))
+
+
+def test_a_move_that_keeps_only_its_tail_has_that_for_evidence():
+    floor = bf.Floor(np.ones((1, 3)), wall="drop")
+    move = bf.LinearMotion(np.eye(2), [4, 0], offset=[20, 0])()
+    kept = stats.norm.pdf([0, 1, 2], 20, 2)
+    belief = bf.Grid(floor, [[1, 0, 0]]).predict(move)
+    assert_allclose(belief.probabilities[0] * math.exp(belief.log_evidence), kept, 1e-6)
+
+
+def test_tails_too_long_to_follow_name_the_remedy(monkeypatch):
+    monkeypatch.setattr("bayesfilter._grid.noise.MAX_LINKS_IN_TAILS", 1000)
+    belief = bf.Grid.from_belief(bf.Gaussian([-4, -3], 0.04), SQUARE).predict(CORRELATED())
+    with pytest.raises(bf.ImpossibleReading, match="gate it"):
+        belief.innovate(bf.PositionFix(0.2, [0])(2.5))
+
+
+@pytest.mark.parametrize("variance", [0, 0.1, 0.21, 0.3])
+def test_a_fraction_of_a_cell_adds_only_the_variance_that_it_must(variance):
+    space = bf.Box([-5], [5], 11)
+    move = bf.LinearMotion(1, variance, offset=[0.3])()
+    belief = bf.Grid(space, space.centres() == 0).predict(move)
+    assert_allclose([belief.mean[0], belief.cov[0, 0]], [0.3, max(variance, 0.3 * 0.7)], 0.01)
 
 
 @pytest.mark.parametrize("seed", range(24))

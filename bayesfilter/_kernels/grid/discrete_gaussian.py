@@ -49,11 +49,12 @@ def gaussian_kernel(fraction: float, variance: float, radius: int, out: Array, a
 
 @kernel(_nrt=False)
 def gaussian_links(
-    cells: NDArray[np.int32], gaussians: Any, links: Any, scratch: Any
+    cells: NDArray[np.int32], gaussians: Any, links: Any, scratch: Any, reach: float
 ) -> tuple[int, int]:
     """Links from each of `cells` to the cells under N(means[cell], covs[groups[cell]]).
 
-    Fills the arrays (sources, goals, weights), and returns how many cells and links fitted.
+    They cover about `reach` standard deviations. Fills the arrays (sources, goals, weights), and
+    returns how many cells and links fitted.
     """
     means, covs, groups = gaussians
     sources, goals, weights = links
@@ -86,7 +87,7 @@ def gaussian_links(
                 moments[0, d, a] = means[cell, a]
                 for b in range(d):
                     moments[0, a, b] = covs[groups[cell], a, b]
-            end = _place(goals, weights, count, scratch)
+            end = _place(goals, weights, count, scratch, reach)
             if end < 0:
                 return done, count
             template = cell
@@ -98,7 +99,7 @@ def gaussian_links(
 
 
 @subroutine
-def _place(goals: NDArray[np.int64], weights: Array, count: int, scratch: Any) -> int:
+def _place(goals: NDArray[np.int64], weights: Array, count: int, scratch: Any, reach: float) -> int:
     """Add the links of one Gaussian after the first `count`. Returns their end; -1 if too many.
 
     This is a depth-first walk with one level for each axis, widest first. Each axis is conditioned
@@ -126,7 +127,7 @@ def _place(goals: NDArray[np.int64], weights: Array, count: int, scratch: Any) -
             nearest = math.floor(moments[level, d, axis] + 0.5)
             fraction = moments[level, d, axis] - nearest
             fraction = fraction if abs(fraction) > SNAP else 0.0
-            radius = min(max(1, int(6 * math.sqrt(variance) - 1)), middle)
+            radius = min(max(1, int(reach * math.sqrt(variance) - 1)), middle)
             moments[level, axis, axis] = gaussian_kernel(fraction, variance, radius, kernels, at)
             levels[level, 0], levels[level, 1] = axis, nearest
             levels[level, 2], levels[level, 3] = radius, -radius - 1
