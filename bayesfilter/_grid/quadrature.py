@@ -9,7 +9,6 @@ Gaussian it is (width / deviation)².
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -17,7 +16,7 @@ from numpy.typing import NDArray
 
 from bayesfilter._checks.roles import allows_smoothing
 from bayesfilter._checks.weighing import log_likelihoods, where_defined
-from bayesfilter._grid.spikes import TOO_SHARP, log_excess, with_spikes
+from bayesfilter._grid.spikes import TOO_SHARP, Function, log_excess, probed, states_at, with_spikes
 from bayesfilter._kernels.grid.summaries import mark_curved
 from bayesfilter.protocols import Array, HasGaussianNoise, Reading, offers
 from bayesfilter.spaces import Box, Labels, Space
@@ -34,8 +33,6 @@ NEGLIGIBLE = 20.0
 PROBES = 9
 MAX_BOXES = 10_000_000
 
-Function = Callable[[Array], Array]
-
 
 def cell_log_likelihoods(reading: Reading, space: Space) -> Array:
     """log p(z | cell) for every cell, with the state uniform within a cell."""
@@ -45,8 +42,12 @@ def cell_log_likelihoods(reading: Reading, space: Space) -> Array:
     function = partial(where_defined, reading)
     with np.errstate(all="ignore"):
         if _may_hide_spikes(function, space, logs):
-            return with_spikes(function, space, logs.min(), MAX_BOXES)
+            return with_spikes(function, space, np.full(len(logs), logs.min()), MAX_BOXES)
         cells = _sharp_cells(logs.reshape(space.shape))
+        is_gaussian = offers(reading, HasGaussianNoise)
+        if not is_gaussian and len(spikes := _hidden_spikes(function, space, logs, cells)):
+            near = spikes[0] if np.ptp(spikes, axis=0).max() < 2 else None
+            return with_spikes(function, space, logs, MAX_BOXES, near)
         if not len(cells):
             return logs
         centres, widths = _boxes(function, space, cells)
@@ -54,7 +55,7 @@ def cell_log_likelihoods(reading: Reading, space: Space) -> Array:
         if sharpness := _sharpness(function, centres[best], widths[best]):
             # A jump in the likelihood is never smooth, so cuts stop well below the peak's width.
             finest = 1 / (8 * sharpness)
-            steepest = math.inf if offers(reading, HasGaussianNoise) else STEEP
+            steepest = math.inf if is_gaussian else STEEP
             logs[cells] = _quadrature(function, centres, widths, finest, steepest)
     return logs
 
@@ -77,6 +78,20 @@ def _may_hide_spikes(function: Function, space: Space, logs: Array) -> bool:
         if not (np.diff(line[first : first + 3], 2) >= -SHARP).all():
             return bool(_sharpness(function, *_boxes(function, space, best)))
     return False
+
+
+def _hidden_spikes(function: Function, space: Space, logs: Array, sharp: NDArray[np.intp]) -> Array:
+    """Positions on spikes that the centres give no sign of, outside the `sharp` cells."""
+    # A peak that is not sharp rises at most an eighth of its curvature above the nearest centre.
+    positions, found = probed(function, space, logs, len(space.shape) * SHARP / 8)
+    if not len(positions):
+        return positions
+    states = states_at(space, positions)
+    hidden = (found > logs.max() - NEGLIGIBLE) & ~np.isin(space.index(states), sharp)
+    best = states[hidden][np.argsort(-found[hidden])[:PROBES]]
+    # A step of a chart that is finer than the cells is no spike.
+    is_smooth = len(best) and _sharpness(function, best, np.tile(space.step / 16, (len(best), 1)))
+    return positions[hidden] if is_smooth else positions[:0]
 
 
 def _boxes(function: Function, space: Space, cells: NDArray[np.intp]) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """Readings that are sharper than a grid's cells, or than the gaps between particles."""
 
 import math
+from functools import reduce
 from types import SimpleNamespace
 
 import numpy as np
@@ -40,7 +41,7 @@ def test_a_cell_gets_the_integral_of_the_likelihood(fix, std, z):
 
 
 @pytest.mark.parametrize("family", [stats.laplace, stats.cauchy])
-@pytest.mark.parametrize("z", [0.0, 0.13, 0.21])
+@pytest.mark.parametrize("z", [0.0, 0.13, 0.21, 0.25])
 def test_a_peak_need_not_be_gaussian(family, z):
     reading = SimpleNamespace(log_likelihood=lambda states: family.logpdf(z, states[:, 0], 0.01))
     shares = np.diff(family.cdf(np.linspace(-5.25, 5.25, 22), z, 0.01))
@@ -244,6 +245,43 @@ def test_a_ring_on_a_level_floor_is_not_cut_along_an_axis_that_it_ignores(monkey
     belief = bf.Grid.uniform(box).innovate(with_outliers(bf.RangeOnly([[0.1, 0.2]], 0.05)(3.0)))
     ring = 0.9 * math.tau * 3
     assert belief.log_evidence == pytest.approx(math.log(ring / 10.2**2 + 1e-3), abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("z", "std", "broad", "cells"),
+    [
+        ([0.2], 0.01, [0.2], 21),
+        ([-5.2], 0.005, [8.0], 21),
+        ([1.012], 0.001, [1.012], 401),
+        ([0.24, -1.3], 0.01, [0.24, -1.3], 21),
+        ([0.24, -1.3], 0.05, [7.0, 7.0], 21),
+        ([0.224, -1.32], 0.001, [0.224, -1.32], 201),
+        ([0.24, -1.3, 2.2], 0.03, [0.24, -1.3, 2.2], 21),
+    ],
+)
+def test_a_spike_on_a_sloping_floor_is_found_between_the_centres(z, std, broad, cells):
+    box = bf.Box([-5] * len(z), [5] * len(z), cells)
+    edges = np.append(box.centres(), 5 + box.step[0]) - box.step[0] / 2
+    parts = (0.9, z, std), (0.1, broad, 4.0)
+
+    def log_likelihood(states):
+        logs = [math.log(share) + own_fix(*fix).log_likelihood(states) for share, *fix in parts]
+        return np.logaddexp(*logs)
+
+    shares = 0
+    for share, centre, width in parts:
+        along_axes = [np.diff(stats.norm.cdf(edges, value, width)) for value in centre]
+        shares += share * reduce(np.multiply.outer, along_axes)
+    belief = bf.Grid.uniform(box).innovate(SimpleNamespace(log_likelihood=log_likelihood))
+    assert_allclose(belief.probabilities, shares / shares.sum(), atol=0.005)
+    assert belief.log_evidence == pytest.approx(math.log(shares.mean() / box.step.prod()), abs=0.01)
+
+
+def test_a_chart_that_is_finer_than_the_cells_keeps_its_value_at_the_centres():
+    chart = np.linspace(0, 1, 33) + np.tile([3, 0, 0], 11)
+    reading = SimpleNamespace(log_likelihood=lambda states: chart[(3 * states[:, 0]).astype(int)])
+    belief = bf.Grid.uniform(bf.Box([0.5], [10.5], 11)).innovate(reading)
+    assert belief.log_evidence == pytest.approx(math.log(np.exp(chart[1::3]).mean()))
 
 
 def test_an_outlier_beyond_the_grid_leaves_the_prior():
