@@ -2,9 +2,9 @@
 
 import copy
 import math
-from collections.abc import Callable, Hashable, Mapping
-from functools import partial
+from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +25,14 @@ STATUSES = list(Status)
 LIKELY = 0.1
 
 
+class _Remarks(NamedTuple):
+    """What a filter says in words, from `step` on."""
+
+    step: int
+    problems: tuple[str, ...]
+    comparisons: Mapping[str, Comparison]
+
+
 class Trace:
     """The numbers of a run's frames, without their beliefs: a few hundred bytes a step."""
 
@@ -38,10 +46,10 @@ class Trace:
         self._columns: dict[Hashable, Array] = {}
         self._events: list[tuple[int, float, Event]] = []
         self._settings: list[tuple[int, SettingsView]] = []
-        self._problems: dict[str, dict[str, int]] = {name: {} for name in self._filters}
-        self._entropies: dict[str, float] = {}
-        # Each change in a filter's comparisons: its step, the filter and the new ones.
-        self._comparisons: list[tuple[int, str, Mapping[str, Comparison]]] = []
+        # By filter, at each step in which they changed.
+        self._remarks: dict[str, list[_Remarks]] = {
+            name: [_Remarks(0, (), {})] for name in self._filters
+        }
 
     def add(self, frame: Frame) -> None:
         """Record the next frame. An earlier one replaces its step and drops all that followed."""
@@ -90,19 +98,13 @@ class Trace:
         return earlier.result()
 
     def _add_filter(self, name: str, state: FilterFrame, truth: Array | None) -> None:
-        if state.updated or name not in self._entropies or not hasattr(state.belief, "entropy"):
-            self._entropies[name] = state.entropy
         self._put(("estimate", name), state.estimate)
         self._put(("cov", name), state.cov.ravel())
-        if state.comparisons and state.comparisons != self._comparisons_of(name):
-            self._comparisons.append((self.steps + 1, name, state.comparisons))
-        numbers = STATUSES.index(state.status), self._entropies[name], state.log_evidence
+        numbers = STATUSES.index(state.status), state.entropy, state.log_evidence
         self._put(("numbers", name), (*numbers, *self._places(state, truth)))
-        for problem in state.problems:
-            self._problems[name].setdefault(problem, self.steps)
-
-    def _comparisons_of(self, name: str) -> Mapping[str, Comparison]:
-        return next((each for _, owner, each in self._comparisons[::-1] if owner == name), {})
+        _, problems, comparisons = self._remarks[name][-1]
+        if state.problems != problems or state.comparisons != comparisons:
+            self._remarks[name].append(_Remarks(self.steps + 1, state.problems, state.comparisons))
 
     def _add_innovations(self, name: str, frame: Frame) -> None:
         for innovation, outlier in gating.judged(frame, name):
@@ -134,7 +136,7 @@ class Trace:
         if not spec.runs_here:  # It claims no bound on its error.
             cov = np.full_like(cov, np.inf)
             entropy = np.full_like(entropy, np.nan)
-        fitted = self.steps and spec.runs_here
+        remarks = self._remarks[name]
         return FilterResult(
             spec.type,
             spec.expect.after,
@@ -147,16 +149,14 @@ class Trace:
             places,
             nearest_place,
             innovations,
-            tuple(self._sensor_fits(name)) if fitted else (),
-            self._odometry_fit(name) if fitted else list,
-            tuple(self._problems[name]),
-            self._comparisons_of(name),
+            tuple(self._noise_fits(name)) if self.steps and spec.runs_here else (),
+            tuple(dict.fromkeys(problem for each in remarks for problem in each.problems)),
+            remarks[-1].comparisons,
             spec.expect,
         )
 
-    def _sensor_fits(self, name: str) -> list[NoiseFit]:
+    def _noise_fits(self, name: str) -> Iterator[NoiseFit]:
         settings = self._settings[-1][1]
-        fits = []
         spec = settings.filters[name]
         for sensor, key in self._keys("errors"):
             used = self._get(("outliers", name, sensor), 2)[:, 1] == 0
@@ -164,14 +164,10 @@ class Trace:
             squares, count = self._get(("errors", sensor, key), 2)[used].sum(axis=0)
             if count and sensor in spec.uses(settings):
                 assumed = getattr(settings.assumed_by(spec, sensor), key)
-                fits.append(NoiseFit(sensor, key, assumed, math.sqrt(squares / count), int(count)))
-        return fits
-
-    def _odometry_fit(self, name: str) -> Callable[[], list[NoiseFit]]:
-        settings = self._settings[-1][1]
+                yield NoiseFit(sensor, key, assumed, math.sqrt(squares / count), int(count))
         motions = self._get("motions", 6)[self._unchanged_from(name, ODOMETRY) :]
-        assumed = settings.assumed_by(settings.filters[name], ODOMETRY)
-        return partial(fitting.odometry, motions[:, :3], motions[:, 3:], assumed)
+        assumed = settings.assumed_by(spec, ODOMETRY)
+        yield from fitting.odometry(motions[:, :3], motions[:, 3:], assumed)
 
     def _unchanged_from(self, name: str, source: str) -> int:
         """The row since which neither the real nor the assumed noise of a source has been set."""
@@ -218,14 +214,12 @@ class Trace:
     def _forget_after(self, steps: int) -> None:
         """This changes nothing in place, so that a shallow copy can call it."""
         self._events = [entry for entry in self._events if entry[0] <= steps]
-        self._problems = {
-            name: {text: row for text, row in first_rows.items() if row < steps}
-            for name, first_rows in self._problems.items()
-        }
         self._settings = [entry for entry in self._settings if entry[0] <= steps]
+        self._remarks = {
+            name: [each for each in remarks if each.step <= steps]
+            for name, remarks in self._remarks.items()
+        }
         self.steps = steps
-        self._entropies = {}
-        self._comparisons = [entry for entry in self._comparisons if entry[0] <= steps]
 
 
 def run_scenario(scenario: str | Path | Scenario, seed: int | None = None) -> Result:

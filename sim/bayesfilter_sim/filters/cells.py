@@ -52,9 +52,3 @@ def are_free(floor: OccupancyMap, xs: Array, ys: Array) -> NDArray[np.bool_]:
     pixels = np.rint(floor.to_cell(xs, ys)).astype(np.intp)
     free = np.pad(floor.free, 1)
     return np.asarray(free.take(np.ravel_multi_index(tuple(pixels + 1), free.shape, mode="clip")))
-
-
-@lru_cache(maxsize=8)
-def states_of(space: Space) -> Array:
-    """`space.states` stored by column: numpy is several times slower along rows of two."""
-    return np.asfortranarray(space.states)

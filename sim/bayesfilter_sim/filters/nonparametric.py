@@ -1,7 +1,6 @@
 """The nonparametric filters, which can hold several modes at once: a grid, and particles."""
 
 import math
-from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ from pydantic import Field
 
 import bayesfilter as bf
 from bayesfilter.protocols import Array
-from bayesfilter.spaces import Space
 from bayesfilter_sim.config import limits
 from bayesfilter_sim.config.section import ANY_CASE, WHOLE, ConfigError, within
 from bayesfilter_sim.config.zone import Zone
@@ -111,7 +109,7 @@ class GridSpec(NonparametricSpec):
         if not self.jump:
             return moved
         share = self._kidnap_probability(inputs)
-        anywhere = _uniform(moved.space).probabilities
+        anywhere = bf.Grid.uniform(moved.space).probabilities
         return bf.Grid(moved.space, (1 - share) * moved.probabilities + share * anywhere)
 
     def summary(self, belief: Any, world: World) -> FilterFrame:
@@ -154,7 +152,7 @@ class ParticlesSpec(NonparametricSpec):
 
     def _uniform_states(self, world: World, count: int, rng: np.random.Generator) -> Array:
         space = cells.space_of(world, self.cell)
-        centres = _uniform(space).sample(count, rng)
+        centres = bf.Grid.uniform(space).sample(count, rng)
         return np.asarray(centres + space.step * rng.uniform(-0.5, 0.5, centres.shape))
 
 
@@ -166,8 +164,3 @@ class WrappedMove(NamedTuple):
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         return np.asarray(self.move.sample(states, rng) % self.period)
-
-
-@lru_cache(maxsize=8)
-def _uniform(space: Space) -> "bf.Grid":
-    return bf.Grid.uniform(space)

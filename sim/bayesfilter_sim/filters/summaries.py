@@ -8,7 +8,6 @@ from bayesfilter.protocols import Array
 from bayesfilter.robot.beliefs.modes import Mode, find_modes
 from bayesfilter.robot.localization.estimate import status_of
 from bayesfilter.spaces import Space
-from bayesfilter_sim.filters.cells import states_of
 from bayesfilter_sim.frames import FilterFrame, Peak
 from bayesfilter_sim.metrics.trajectory import RIGHT_METRES
 from bayesfilter_sim.world.terrain import World
@@ -24,7 +23,7 @@ def summarize_grid(space: Space, weights: Array, world: World) -> FilterFrame:
     """The frame of a probability for each cell."""
     # Cells further apart than an estimate may be wrong by are separate places.
     discrete = space.step.max() > RIGHT_METRES
-    states = states_of(space)
+    states = space.states
     modes = find_modes(states, weights, MOST_MODES, LOWEST, space.step, world.period, discrete)
     frame = _frame(modes, states, weights, world)
     # The robot is anywhere within its cell.

@@ -19,16 +19,12 @@ INLIERS = 0.999
 
 def judged(frame: Frame, name: str) -> Iterator[tuple[Innovation, bool]]:
     """Each innovation of the filter `name`, and whether it is of a rightly refused outlier."""
-    innovations = frame.filters[name].innovations
-    if all(innovation.used for innovation in innovations):
-        yield from ((innovation, False) for innovation in innovations)
-        return
     # Late readings of one sensor can arrive together. Their innovations are in the same order.
     arrived: dict[str, deque[Observation]] = defaultdict(deque)
     for observation in frame.readings:
         if not observation.spec.is_empty(observation.values):
             arrived[observation.sensor].append(observation)
-    for innovation in innovations:
+    for innovation in frame.filters[name].innovations:
         waiting = arrived[innovation.sensor]
         reading = waiting.popleft() if waiting else None
         if innovation.used or reading is None:

@@ -10,7 +10,7 @@ from bayesfilter_sim.metrics.series import FilterSeries, RunSeries
 from bayesfilter_sim.metrics.verdicts import Verdict
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class FilterResult(FilterSeries):
     """One filter's arrays, and what was expected of it."""
 
@@ -22,7 +22,7 @@ class FilterResult(FilterSeries):
         return f"FilterResult({kind}, {len(self.status):,} steps{ending})"
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Result(RunSeries, Drawable):
     """What happened in one run, or in the part of it so far. It pickles, and holds no map."""
 

@@ -1,6 +1,6 @@
 """A run as arrays, with one row for each step from the first on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -33,7 +33,7 @@ class NoiseFit(NamedTuple):
     samples: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FilterSeries:
     """One filter over T steps, for a state of n components. NaN where there is no truth."""
 
@@ -56,17 +56,12 @@ class FilterSeries:
     """The distance from the truth to the nearest of those."""
     innovations: dict[str, Innovations]
     """By sensor; only for Gaussian filters."""
-    sensor_fits: tuple[NoiseFit, ...]
-    fit_odometry: Callable[[], list[NoiseFit]]
+    fits: tuple[NoiseFit, ...]
+    """Each noise as assumed and as fitted, since it was last `set`. A log gives none."""
     problems: tuple[str, ...]
     """Each thing that it said, at any step, was wrong."""
     comparisons: Mapping[str, Comparison]
     """For a student's solution, under "predict" and "innovate"."""
-
-    @cached_property
-    def fits(self) -> tuple[NoiseFit, ...]:
-        """Each noise as assumed and as fitted, since it was last `set`. A log gives none."""
-        return (*self.sensor_fits, *self.fit_odometry())
 
     @cached_property
     def defined(self) -> NDArray[np.bool_]:
@@ -117,7 +112,7 @@ def _principal_axes(covs: Array) -> tuple[Array, Array]:
     return variances, axes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RunSeries:
     """What happened in one run, or in the part of it so far."""
 

@@ -1,7 +1,6 @@
 """The `[odometry]` table, and the motion models that it makes."""
 
 import math
-from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -33,7 +32,7 @@ class OdometryAssumed(Section):
 
     def model(self, drive: Any) -> Odometry:
         """The library's model, for a robot with a heading."""
-        return _odometry(self.travel, self.turn, self.veer, drive)
+        return Odometry(self.travel, self.turn, self.veer, drive)
 
     def move(self, world: World, drive: str, motion: Pose) -> Any:
         """One step of odometry as a move that any belief can predict with."""
@@ -97,6 +96,3 @@ class OdometrySpec(NoisySection):
         drawn = move.sample(np.zeros((1, world.dimensions)), scene.rng("odometry"))
         ahead, left, turn = (*drawn[0].tolist(), 0.0, 0.0)[:3]
         return self.sensed((ahead, left, turn))
-
-
-_odometry = lru_cache(maxsize=64)(Odometry)

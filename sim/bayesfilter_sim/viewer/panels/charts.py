@@ -131,7 +131,7 @@ def draw(ui: Context, rect: FRect) -> None:
         for each in placed:
             _chart(ui, *each)
 
-    key = snapshot.result_version, snapshot.focus, snapshot.span
+    key = snapshot.result, snapshot.focus, snapshot.span
     ui.canvas.cached("charts", key, rect, curves)
     for chart, axis, plot in placed:
         _heading(ui, chart, FRect(plot.left - axis, rect.top + 2, plot.width + axis, 26))

@@ -93,8 +93,6 @@ class CachedResult:
 
     def __init__(self) -> None:
         self.result: Result | None = None
-        self.version = object()
-        """A token that changes whenever `result` does."""
         self._due = 0.0
 
     def up_to(self, trace: Trace, steps: int, exact: bool) -> Result:
@@ -107,7 +105,6 @@ class CachedResult:
             before = time.thread_time()
             result = self.result = trace.up_to(steps)
             _ = result.verdicts, result.settled, result.diagnoses  # Fill their caches here.
-            self.version = object()
             # The wait is capped, since the first result is slow only because of its imports.
             longest = min(0.25 + steps / 2000, 5.0)
             self._due = start + min((time.thread_time() - before) / RESULT_SHARE, longest)
@@ -127,7 +124,7 @@ class Session:
         self._spacing = 8
         self._needs_restore = False
         self.first_entropies = {name: state.entropy for name, state in run.frame.filters.items()}
-        self.furthest = CachedResult()
+        self._furthest = CachedResult()
         self._rewound = CachedResult()
 
     @property
@@ -164,7 +161,7 @@ class Session:
         self.checkpoints = {at: kept for at, kept in self.checkpoints.items() if at <= self.step}
         if self.trace.steps > self.step:
             self.trace.add(self.run.frame)
-        self.furthest.result = self._rewound.result = None
+        self._furthest.result = self._rewound.result = None
 
     def results(self, predicting: bool, exact: bool) -> tuple[Result, Result]:
         """The run up to the furthest step reached, and up to this one.
@@ -173,9 +170,9 @@ class Session:
         """
         shown = self.step - predicting
         if self.step == self.trace.steps:
-            result = self.furthest.up_to(self.trace, shown, exact)
+            result = self._furthest.up_to(self.trace, shown, exact)
             return result, result
-        furthest = self.furthest.up_to(self.trace, self.trace.steps, exact)
+        furthest = self._furthest.up_to(self.trace, self.trace.steps, exact)
         return furthest, self._rewound.up_to(self.trace, shown, exact)
 
     def _advance(self) -> None:

@@ -56,8 +56,6 @@ class DisplaySnapshot:
     """The run up to what is shown."""
     first_entropies: dict[str, float]
     """Each filter's entropy at step 0, which a `Result` does not hold."""
-    result_version: object
-    """A token that changes whenever `result` does, as a cache key for the charts."""
     focus: str
     """The name of the filter in front."""
     predicting: bool
@@ -149,7 +147,6 @@ def take_snapshot(session: Session, request: PlaybackRequest, exact: bool) -> Di
         result,
         judged,
         session.first_entropies,
-        session.furthest.version,
         focus,
         predicting,
         displays,
