@@ -46,7 +46,7 @@ class Progress:
 
     def advance(self) -> None:
         """Count one more."""
-        self.done = self.done + 1
+        self.done += 1
         now = time.monotonic()
         self._bar.advance(self._task)
         if self._bar.disable and now >= self._due and self.done < self.total:

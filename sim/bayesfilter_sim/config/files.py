@@ -46,8 +46,8 @@ class Files:
         return cast(Content, self.content_of(path, reader, **options).content)
 
     def content_of(self, path: str, reader: Callable[..., Any], **options: Hashable) -> FileContent:
-        """`read`, giving the wrapper itself. A file is read once for each set of `options`."""
-        key = path, *sorted(options.items())
+        """`read`, giving the wrapper itself. Each reader reads a file once for its `options`."""
+        key = path, reader, *sorted(options.items())
         if key not in self._contents:
             file = Path(path)
             if not file.exists():

@@ -9,7 +9,7 @@ from typing_extensions import Self
 
 from bayesfilter.robot import Status, read_tum
 from bayesfilter.robot.logs.tum import Trajectory
-from bayesfilter.robot.poses import Pose, compose, relative
+from bayesfilter.robot.poses import Pose, compose, relative, scaled
 from bayesfilter_sim.config.section import Amount, ConfigError, within
 from bayesfilter_sim.filters.base import FilterSpec, Inputs, Setup, wide_prior
 from bayesfilter_sim.frames import FilterFrame, Peak
@@ -92,8 +92,7 @@ class TrajectorySpec(FilterSpec):
             row = due - 1 - int(abs(stamps[rows:due][::-1] - inputs.stamp).argmin())
             age = inputs.stamp - stamps[row]
             share = age / max(inputs.seconds, age) if age > slack else 0.0
-            ahead, left, turn = ((1 - share) * part for part in motion)
-            motion = relative((ahead, left, turn), motion)
+            motion = relative(scaled(motion, 1 - share), motion)
             pose = tuple(poses[row].tolist())
             carried = 0.0
         carried += math.hypot(motion[0], motion[1]) + abs(motion[2])

@@ -104,16 +104,10 @@ def converge_within(subject: Subject, limit: float) -> Outcome:
 
 def _recovery_starts(subject: Subject) -> list[float]:
     """When each fault ended, or when it began if it did not end within the run."""
-    starts = set()
-    still_on: dict[int, float] = {}
-    for at, event in subject.run.events:
-        if event.began and event.passing:
-            still_on[event.fault] = at
-        else:
-            still_on.pop(event.fault, None)
-            starts.add(at)
+    spans = subject.run.fault_spans
+    starts = {span.end for span in spans if span.end is not None}
     if subject.ended:
-        starts.update(still_on.values())
+        starts.update(span.start for span in spans if span.end is None)
     return sorted(starts)
 
 

@@ -112,6 +112,14 @@ def _principal_axes(covs: Array) -> tuple[Array, Array]:
     return variances, axes
 
 
+class FaultSpan(NamedTuple):
+    """When a fault acted. `end` is `start` for a fault with no end, and None while it is on."""
+
+    type: str
+    start: float
+    end: float | None
+
+
 @dataclass(frozen=True, eq=False)
 class RunSeries:
     """What happened in one run, or in the part of it so far."""
@@ -127,3 +135,17 @@ class RunSeries:
     events: tuple[tuple[float, Event], ...]
     """The time at which each fault began or ended."""
     filters: Mapping[str, FilterSeries]
+
+    @cached_property
+    def fault_spans(self) -> list[FaultSpan]:
+        """The `events` in pairs."""
+        spans = []
+        still_on: dict[int, FaultSpan] = {}
+        for time, event in self.events:
+            if not event.passing:
+                spans.append(FaultSpan(event.type, time, time))
+            elif event.began:
+                still_on[event.fault] = FaultSpan(event.type, time, None)
+            else:
+                spans.append(still_on.pop(event.fault)._replace(end=time))
+        return [*spans, *still_on.values()]

@@ -32,12 +32,6 @@ class Ledger:
         rows = self._database.execute(query, (key, record.seed, record.seed, _text(record)))
         return rows.fetchone() is not None
 
-    def first_seed(self, key: str, seeds: range) -> int | None:
-        """The lowest of `seeds` that has a record."""
-        rows = self._database.execute(f"SELECT min(seed) {_SOME}", (key, seeds[0], seeds[-1]))
-        seed: int | None = rows.fetchone()[0]
-        return seed
-
     def count(self, key: str, seeds: range) -> int:
         rows = self._database.execute(f"SELECT count(*) {_SOME}", (key, seeds[0], seeds[-1]))
         return int(rows.fetchone()[0])

@@ -54,6 +54,9 @@ class Delivery(Section):
 class Noise(Delivery):
     """What the world does to a measurement. Sizes are in the reading's unit, metres or radians."""
 
+    in_unit_of_std: ClassVar[slice] = slice(None)
+    """The components to which bias, drift, outliers and quantization apply."""
+
     std: Amount
     """The standard deviation of Gaussian noise on each component."""
     tails: Annotated[float, Field(ge=1, le=1000)] | None = None
@@ -80,7 +83,7 @@ class Noise(Delivery):
             draws = scene.rng(f"tails of {name}").chisquare(self.tails, len(values))
             error = wrapped(np.subtract(values, ideal, np.zeros(len(values)), where=seen), angles)
             values += error * (np.sqrt(self.tails / draws) - 1)
-        sized = values[self._sized]
+        sized = values[self.in_unit_of_std]
         sized += self.bias
         if self.drift:
             sized += self._drift(len(sized), name, scene)
@@ -91,11 +94,6 @@ class Noise(Delivery):
         if self.quantize:
             sized[:] = np.round(sized / self.quantize) * self.quantize
         return np.where(seen, wrapped(np.where(seen, values, 0.0), angles), values)
-
-    @property
-    def _sized(self) -> slice:
-        """The components that are in the unit of `std`."""
-        return slice(None)
 
     def _drift(self, size: int, name: str, scene: Scene) -> Array:
         since, offsets = scene.drifts.get(name, (0.0, np.zeros(size)))
@@ -115,12 +113,10 @@ class Assumed(Section):
 class SightingNoise(Noise):
     """`noise` of landmarks. Keys with a size, `std` included, are for the ranges."""
 
+    in_unit_of_std: ClassVar[slice] = slice(0, None, 2)
+
     bearing_std: Amount
     """The standard deviation of a bearing."""
-
-    @property
-    def _sized(self) -> slice:
-        return slice(0, None, 2)
 
 
 class SightingAssumed(Assumed):

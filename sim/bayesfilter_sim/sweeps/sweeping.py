@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from bayesfilter.output import replacing
@@ -101,9 +102,9 @@ def _spot_checks(cases: Sequence[Case], ledger: Ledger) -> Iterator[Task]:
     A plug-in can depend on data files and packages that no fingerprint covers.
     """
     for index, case in enumerate(cases):
-        seed = ledger.first_seed(case.key, case.seeds)
-        if seed is not None and isinstance(case.scenario, Scenario) and case.scenario.has_plugins:
-            yield Task(index, seed)
+        if isinstance(case.scenario, Scenario) and case.scenario.has_plugins:
+            for record in islice(ledger.records(case.key, case.seeds), 1):
+                yield Task(index, record.seed)
 
 
 def _replay(folder: Path, cell: Cell, seed: int) -> str:

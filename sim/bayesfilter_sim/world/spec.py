@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
@@ -52,7 +51,8 @@ class RobotSpec(Section):
         for index, place in enumerate(places):
             with within("route", index):
                 x, y, _ = world.pose(place, heading=False)
-                if not world.joins(world.pose(self.start or places[0])[:2], (x, y)):
+                start = world.pose(self.start or places[0])[:2]
+                if world.ground.area(start) != world.ground.area((x, y)):
                     raise ValueError(f"no way to {place} is wide enough for the robot")
 
 
@@ -142,7 +142,7 @@ class WorldSpec(Section):
             with within("map"):
                 return self.read(self.map, files)
         with within("log"), naming_keys():
-            return files.read(str(self.log), _own_map, map_of=self.scan_topics)
+            return files.read(str(self.log), read_bag_map, scan_topics=self.scan_topics)
 
     def read(self, path: str, files: Files) -> OccupancyMap:
         """The map in a YAML file or an image."""
@@ -166,10 +166,6 @@ class WorldSpec(Section):
             with within("mapped"):
                 floor = _cropped(floor, self.mapped)
         return floor
-
-
-def _own_map(bag: Path, map_of: tuple[str, ...]) -> OccupancyMap:
-    return read_bag_map(bag, scan_topics=map_of)
 
 
 @contextmanager

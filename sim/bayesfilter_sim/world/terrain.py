@@ -10,7 +10,7 @@ from bayesfilter._math.angles import wrap, wrapped
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
 from bayesfilter.robot.poses import Pose
-from bayesfilter_sim.world.ground import Corridor, Ground, Spot
+from bayesfilter_sim.world.ground import Corridor, Ground
 from bayesfilter_sim.world.tiles import Tiles
 
 STATES = {1: "x alone", 2: "(x, y)", 3: "(x, y, heading)"}
@@ -78,10 +78,6 @@ class World:
             nearest = [round(value, 2) for value in self.ground.nearest((x, y))[: len(self.axes)]]
             raise ValueError(f"the robot does not fit at {list(place)}; it does near {nearest}")
         return x, y, wrap(float(turn))
-
-    def joins(self, one: Spot, other: Spot) -> bool:
-        """Whether the robot can drive from one spot to the other."""
-        return self.ground.area(one) == self.ground.area(other)
 
 
 def bounds_of(floor: OccupancyMap) -> Array:

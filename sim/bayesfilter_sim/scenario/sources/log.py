@@ -58,11 +58,7 @@ class Log(NamedTuple):
 
 def load_log(world: WorldSpec, files: Files) -> Log:
     """Read the log and the reference that a `[world]` table names."""
-    options: dict[str, Any] = {}
-    if world.scan_topic:
-        options["scan_topics"] = world.scan_topics
-    if world.odom:
-        options["odom"] = world.odom
+    options = {"scan_topics": world.scan_topics, "odom": world.odom or None}
     with within("log"), naming_keys():
         log = files.content_of(str(world.log), read_scans, **options)
     with within("reference"):
@@ -95,8 +91,8 @@ def read_scans(
     count = 0
     ranges = 0
     for scan in read_log([path, *other_parts], **options):
-        count = count + 1
-        ranges = ranges + len(scan.ranges)
+        count += 1
+        ranges += len(scan.ranges)
         if count <= KEPT_SHARE * limits.STEPS and ranges <= KEPT_SHARE * limits.LOGGED_RANGES:
             scans.append(scan)
         if ranges > limits.LOGGED_RANGES or count > limits.STEPS:

@@ -103,16 +103,9 @@ CHARTS = (
 
 def faults_of(snapshot: "DisplaySnapshot") -> Iterator[tuple[str, float, float]]:
     """The type, start and end of each fault so far. One that never ends has no length."""
-    open_: dict[int, tuple[str, float]] = {}
-    for time, event in snapshot.result.events:
-        if not event.passing:
-            yield event.type, time, time
-        elif event.began:
-            open_[event.fault] = event.type, time
-        elif event.fault in open_:
-            yield *open_.pop(event.fault), time
-    for kind, start in open_.values():
-        yield kind, start, float(snapshot.result.time[-1])
+    result = snapshot.result
+    for kind, start, end in result.fault_spans:
+        yield kind, start, float(result.time[-1]) if end is None else end
 
 
 def draw(ui: Context, rect: FRect) -> None:
