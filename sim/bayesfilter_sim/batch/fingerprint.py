@@ -24,7 +24,7 @@ def scenario_fingerprint(scenario: "Scenario") -> str:
     pickler.fast = True  # Equal values then give equal bytes, whichever objects they share.
     specs = [*scenario.settings.sensors.values(), *scenario.settings.filters.values()]
     packages = {type(spec).__module__.partition(".")[0] for spec in specs}
-    # A plug-in that is a file travels inside the scenario, and has no import spec.
+    # A plug-in that is a file has no import spec, and its text is pickled with the scenario.
     installed = sorted(name for name in packages if sys.modules[name].__spec__)
     plugins = [_package_fingerprint(name) for name in installed]
     pickler.dump((scenario, code_fingerprint(), plugins, _library_versions()))

@@ -15,7 +15,7 @@ from bayesfilter_sim.results.summary import Summary, summarize
 
 
 def run_suite(cases: Sequence[Case], outputs: Outputs, jobs: int, scheduler: str | None) -> bool:
-    """Whether all passed."""
+    """Run, show and save every case. Returns whether all passed."""
     start = time.perf_counter()
     runs = sum(len(case.seeds) for case in cases)
     with open_ledger() as ledger:
@@ -33,6 +33,8 @@ def run_suite(cases: Sequence[Case], outputs: Outputs, jobs: int, scheduler: str
 
 
 class _Suite:
+    """Collects results in any order, and shows each case once it and those before it are done."""
+
     def __init__(self, cases: Sequence[Case], outputs: Outputs, ledger: Ledger) -> None:
         self._cases = cases
         self._outputs = outputs

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Task(NamedTuple):
-    """`case` numbers the scenario. `steps` and `figures` ask for more than the record."""
+    """One seed of the scenario with index `case`. `steps` and `figures` ask for CSV and plots."""
 
     case: int
     seed: int
@@ -38,7 +38,8 @@ class TaskResult(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """`share` turns a pickled scenario into what `submit` takes. `size` counts the workers."""
+    """Processes or a cluster. `share` makes a pickled scenario ready for `submit`, and `size`
+    counts the workers."""
 
     share: Callable[[bytes], Any]
     submit: Callable[[Any, Task], Future[TaskResult]]
@@ -46,7 +47,7 @@ class Pool(NamedTuple):
 
 
 def perform(scenario: "Scenario | Unloaded", task: Task) -> TaskResult:
-    """A filter that raises fails its seed. A scenario that cannot start is bad input."""
+    """Run one task. A filter's exception becomes a failed record, but bad input is raised."""
     from bayesfilter_sim.engine.trace import run_scenario
     from bayesfilter_sim.results.cases import Unloaded
     from bayesfilter_sim.results.records import Record

@@ -18,7 +18,7 @@ RESEND_S = 0.02
 
 
 class CtrlC:
-    """Takes over the signal for the rest of the process."""
+    """Handles SIGINT for the rest of the process, and repeats it until the command has stopped."""
 
     def __init__(self) -> None:
         self.pressed = False

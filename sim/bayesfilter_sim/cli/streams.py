@@ -11,7 +11,7 @@ READER_GONE = (errno.EPIPE, errno.EINVAL)
 
 
 def harden() -> None:
-    """If the reader has gone, as `head` does, the work goes on and its files are still saved."""
+    """Replace both streams, so that a closed pipe, as after `| head`, does not stop the work."""
     sys.stdout = _hardened(sys.stdout, "standard output")
     sys.stderr = _hardened(sys.stderr, None)
 

@@ -37,7 +37,7 @@ def import_installed(name: str) -> ModuleType | None:
 
 
 def import_source(path: str, source: str) -> ModuleType:
-    """Run a plug-in that travels with its scenario, once for each version of its text."""
+    """Import a plug-in from the text that its scenario holds, once for each version of it."""
     name = f"bayesfilter_plugin_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
     if name not in sys.modules:
         _PACKAGES.add(name)

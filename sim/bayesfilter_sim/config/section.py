@@ -24,7 +24,7 @@ class ConfigError(ValueError):
 
 @contextmanager
 def within(*key: str | int) -> Iterator[None]:
-    """Place what is refused in the block under `key`."""
+    """Raise the block's `ValueError` or `OSError` as a `ConfigError` of a key under `key`."""
     try:
         yield
     except ConfigError as problem:

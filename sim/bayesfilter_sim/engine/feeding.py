@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bayesfilter.history import History, Snapshot
-from bayesfilter_sim.engine.models import Models
+from bayesfilter_sim.engine.models import SensorModels
 from bayesfilter_sim.filters.base import FilterSpec, Inputs, Setup
 from bayesfilter_sim.frames import FilterFrame, Frame, Innovation
 from bayesfilter_sim.scenario.sources.base import Source
@@ -17,9 +17,9 @@ Pending = History[Inputs, FilterFrame] | None
 
 
 class Feeder:
-    """Knows what one filter assumes. The filter's state is passed in and out, never kept."""
+    """Steps one filter, with the noise that it assumes. Its state is passed in and out."""
 
-    def __init__(self, name: str, source: Source, models: Models) -> None:
+    def __init__(self, name: str, source: Source, models: SensorModels) -> None:
         self.name = name
         self._source = source
         self._models = models
@@ -82,6 +82,7 @@ class Feeder:
                 yield step if self._spec.late == "replay" else frame.step, (sensor, model(values))
 
     def _adopt(self, settings: SettingsView) -> None:
+        """Take the filter's assumed noise from `settings`, which a `set` action can replace."""
         self._settings = settings
         self._spec: FilterSpec = settings.filters[self.name]
         self._odometry = settings.assumed_by(self._spec, ODOMETRY)

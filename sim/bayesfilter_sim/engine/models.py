@@ -5,7 +5,7 @@ from typing import Any
 from bayesfilter_sim.scenario.sources.base import Source
 
 
-class Models:
+class SensorModels:
     """Keeps the latest model of each sensor for the world, and for each filter."""
 
     def __init__(self, source: Source) -> None:

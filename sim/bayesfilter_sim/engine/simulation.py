@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
-from bayesfilter_sim.engine.models import Models
+from bayesfilter_sim.engine.models import SensorModels
 from bayesfilter_sim.faults.base import Action, Fault
 from bayesfilter_sim.frames import Event, Frame, Observation
 from bayesfilter_sim.scenario.sources.base import TIME_TOLERANCE, Source
@@ -22,7 +22,7 @@ class Simulation:
     def __init__(self, source: Source, seed: int) -> None:
         settings = source.settings
         self._source = source
-        self.models = Models(source)
+        self.models = SensorModels(source)
         self.scene = Scene(source.world, settings, seed)
         source.start(self.scene)
         # A sweeping laser needs the robot's path for this many steps back and ahead.
@@ -69,7 +69,7 @@ class Simulation:
         return self._source.move(scene)
 
     def _reported(self, motion: Pose) -> Pose:
-        """What odometry passes on of the motion that it has measured."""
+        """The motion that odometry reports: none in a stall, and then any that was held back."""
         scene = self.scene
         if scene.unreported_motion != STILL:
             motion = compose(scene.unreported_motion, motion)
@@ -77,7 +77,7 @@ class Simulation:
         return STILL if scene.stalled else motion
 
     def _trajectory(self) -> Array:
-        """The way by which the robot came here and will go on, leaving out any kidnap."""
+        """The robot's poses just before and after now, as `Scene.trajectory`, without kidnaps."""
         poses = [self.scene.pose]
         for motion in reversed(self.scene.recent_motions):
             poses.insert(0, compose(poses[0], relative(motion, STILL)))
@@ -106,6 +106,7 @@ class Simulation:
                 fault.during(scene, index, seconds)
 
     def _sense(self, before: float) -> tuple[Observation, ...]:
+        """Take the readings that fell due since the time `before`, and give those that arrive."""
         scene = self.scene
         now = self.scene.time + TIME_TOLERANCE
         for name, spec in scene.settings.sensors.items():

@@ -43,8 +43,10 @@ class Trace:
         self._filters = run.source.settings.filters
         self.steps = 0
         self._capacity = 256
+        # Arrays with a row for each step, by a name such as ("estimate", filter).
         self._columns: dict[Hashable, Array] = {}
         self._events: list[tuple[int, float, Event]] = []
+        # The first step of each version of the settings, which `set` actions change.
         self._settings: list[tuple[int, SettingsView]] = []
         # By filter, at each step in which they changed.
         self._remarks: dict[str, list[_Remarks]] = {
@@ -114,6 +116,7 @@ class Trace:
                 self._sum(("refused evidence", name), innovation.log_density, 1)
 
     def _places(self, state: FilterFrame, truth: Array | None) -> tuple[int, float]:
+        """The number of likely hypotheses, and the distance from the truth to the nearest."""
         places = [place[:2].tolist() for place, weight in state.hypotheses if weight >= LIKELY]
         if truth is None:
             return len(places), math.nan
@@ -197,6 +200,7 @@ class Trace:
         self._column(key, len(values))[self.steps] = values
 
     def _sum(self, key: Hashable, total: ArrayLike, count: int) -> None:
+        """Add to this step's row of a column that holds a total and a count."""
         row = self._column(key, 2)[self.steps]
         row[0] += total
         row[1] += count
@@ -212,7 +216,7 @@ class Trace:
         self._forget_after(steps)
 
     def _forget_after(self, steps: int) -> None:
-        """This changes nothing in place, so that a shallow copy can call it."""
+        """Drop the later steps. Nothing is changed in place, so a shallow copy can call this."""
         self._events = [entry for entry in self._events if entry[0] <= steps]
         self._settings = [entry for entry in self._settings if entry[0] <= steps]
         self._remarks = {

@@ -52,13 +52,13 @@ def lasers_of(settings: SettingsView) -> dict[str, BagLaser]:
 
 
 @contextmanager
-def writing_bag(path: Path, settings: SettingsView, start: Frame) -> Iterator["Recorder"]:
+def writing_bag(path: Path, settings: SettingsView, start: Frame) -> Iterator["BagWriter"]:
     """A new bag at `path`. `start` is step 0, which is left out: ROS takes time 0 for "latest"."""
     with Writer(path, version=BAG_VERSION) as writer:
-        yield Recorder(writer, settings, start)
+        yield BagWriter(writer, settings, start)
 
 
-class Recorder:
+class BagWriter:
     """Writes each frame's messages. Odometry starts from zero, so as not to give the start away."""
 
     def __init__(self, writer: Writer, settings: SettingsView, start: Frame) -> None:

@@ -41,6 +41,7 @@ class Alteration(Fault):
 
 
 def _rebuild(scene: Scene) -> None:
+    """Make every alteration in force to the map, but leave free the floor around the robot."""
     world = scene.world
     assert world.floor is not None
     assert isinstance(world.ground, Ground)

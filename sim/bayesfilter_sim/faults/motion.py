@@ -1,4 +1,4 @@
-"""Faults that part the robot from its odometry."""
+"""Faults that make odometry disagree with the robot's true motion."""
 
 import math
 from typing import Annotated, ClassVar

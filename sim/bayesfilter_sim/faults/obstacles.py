@@ -68,11 +68,12 @@ class Furniture(Obstacles):
         del scene.furniture[index]
 
     def _free_spot(self, scene: Scene, rng: np.random.Generator) -> list[float]:
+        """The best of some random spots: above all off the robot, and then leaving a passage."""
         ground = _ground(scene)
         here = scene.pose[:2]
         spots = np.array([ground.random(rng, here) for _ in range(TRIES)])
         passage = self.radius + 2 * scene.world.radius + 2 * ROBOT_CLEARANCE
-        score = ground.room_at(spots).clip(max=passage) / passage
+        score = ground.clearance_at(spots).clip(max=passage) / passage
         score += scene.clear_of_furniture(spots, passage)
         score += 4 * (np.hypot(*(spots - here).T) > passage)
         return list(spots[score.argmax()])
@@ -110,7 +111,7 @@ class People(Obstacles):
         ahead = spots + self.speed * seconds * np.column_stack([np.cos(course), np.sin(course)])
         away = np.hypot(*(ahead - here).T)[:, None].clip(1e-9)
         ahead = here + (ahead - here) * np.maximum(self._gap(scene) / away, 1)
-        free = _ground(scene).room_at(ahead) >= self.radius / 2
+        free = _ground(scene).clearance_at(ahead) >= self.radius / 2
         spots[free] = ahead[free]
         course[~free] += rng.uniform(1, 5, (~free).sum())
         # Someone pinned against a wall, or left behind one, gives their place to a newcomer.
@@ -126,12 +127,13 @@ class People(Obstacles):
         return scene.world.radius + self.radius + ROBOT_CLEARANCE
 
     def _entrance(self, scene: Scene, rng: np.random.Generator) -> Array:
+        """A random spot for a new person, clear of the robot and of walls if possible."""
         ground = _ground(scene)
         here = scene.pose[:2]
         if self.within is None:
             spots = np.array([ground.random(rng, here) for _ in range(TRIES // 4)])
         else:
             spots = here + rng.uniform(-self.within, self.within, (TRIES, 2))
-        fits = ground.room_at(spots) >= self.radius
+        fits = ground.clearance_at(spots) >= self.radius
         apart = np.hypot(*(spots - here).T) >= self._gap(scene)
         return np.asarray(spots[(fits + 2 * apart).argmax()])

@@ -48,8 +48,8 @@ class ExtendedSpec(FilterSpec):
         if gated is None or gated.probability != self.gate:
             gated = bf.Gated(previous.belief, self.gate)
         frame = super().step(previous._replace(belief=gated, memory=misfits), inputs)
-        # A belief that overrules the gate brings the evidence of readings that were refused
-        # earlier. The verdicts score those already, so only this step's readings are added.
+        # When refused readings overrule the gate, the new belief's evidence includes them all.
+        # `Trace` has counted the earlier ones already, so only this step's are added.
         gained = sum(each.log_density for each in frame.innovations if each.used)
         return frame._replace(
             log_evidence=previous.log_evidence + gained,

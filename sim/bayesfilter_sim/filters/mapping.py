@@ -33,12 +33,16 @@ LEAST_INFORMATION = 1e-3 * np.eye(3)
 class _Keyframe(NamedTuple):
     scan: Scan | None
     cov: Array
-    """Of its pose, by the surest chain of constraints that leads to it from the start."""
+    """Of its pose, propagated along the least uncertain chain of constraints from the start."""
 
 
 @dataclass
 class _Memory:
-    """A `Mapper` changes in place, so each step hands it on. A repeated step makes it again."""
+    """What the filter keeps between steps.
+
+    A `Mapper` changes in place, so only the newest step holds it. Stepping on from an older one,
+    as after a rewind, builds it again from `updates`.
+    """
 
     start: bf.Gaussian
     blank: "OccupancyGrid"

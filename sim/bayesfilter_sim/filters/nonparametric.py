@@ -45,7 +45,7 @@ class NonparametricSpec(FilterSpec):
         """Keywords for `Localizer`."""
         options: dict[str, Any] = {"cell": self.cell, "headings": self.headings}
         if isinstance(self.relocalize, Zone):
-            options["relocalize"] = self.relocalize.region(_mapped(world))
+            options["relocalize"] = self.relocalize.region(_assumed_bounds(world))
         elif self.relocalize != "anywhere":
             options["relocalize"] = self.relocalize
         return options
@@ -67,7 +67,7 @@ class NonparametricSpec(FilterSpec):
             raise ConfigError(key, f"does not apply with{'' if world.angles else 'out'} a heading")
         if isinstance(self.relocalize, Zone):
             with within("relocalize"):
-                self.relocalize.check(_mapped(world))
+                self.relocalize.check(_assumed_bounds(world))
         with within("cell"):
             if world.angles:
                 localizing.check_size(world, self.cell, self.headings)
@@ -78,7 +78,7 @@ class NonparametricSpec(FilterSpec):
         return -math.expm1(-self.jump * inputs.seconds)
 
 
-def _mapped(world: World) -> Array:
+def _assumed_bounds(world: World) -> Array:
     """The bounds of the map that filters are given."""
     assert world.assumed_floor is not None
     return bounds_of(world.assumed_floor)

@@ -15,13 +15,13 @@ from bayesfilter_sim.world.terrain import World
 # A peak lower than this share of the highest one is not listed, nor more than this many.
 LOWEST = 0.05
 MOST_MODES = 8
-# A mode with over this share of a uniform belief's standard deviation is no place in particular.
+# A mode wider than this share of a uniform belief's standard deviation is not listed either.
 WIDEST = 0.7
 
 
 def summarize_grid(space: Space, weights: Array, world: World) -> FilterFrame:
     """The frame of a probability for each cell."""
-    # Cells further apart than an estimate may be wrong by are separate places.
+    # Cells wider than the tolerance for a right estimate each count as a separate mode.
     discrete = space.step.max() > RIGHT_METRES
     states = space.states
     modes = find_modes(states, weights, MOST_MODES, LOWEST, space.step, world.period, discrete)

@@ -23,7 +23,7 @@ class Grade(NamedTuple):
 
 
 class Grader:
-    """A solution that hangs, exits or alters numpy cannot affect another's grade."""
+    """Grades solutions apart, so that one that hangs, exits or alters numpy affects no other."""
 
     def __init__(self, scenario: Scenario, seeds: int, timeout: float) -> None:
         filters = scenario.settings.filters

@@ -18,7 +18,7 @@ UNDER = "underconfident"
 
 
 class Band(NamedTuple):
-    """A mean for each degree of freedom, which should be near 1, and its limits."""
+    """Mean NEES or NIS over its degrees of freedom, which should be near 1, and its limits."""
 
     ratio: float
     low: float
@@ -37,7 +37,7 @@ class Band(NamedTuple):
 
 
 def of_nis(total: float, degrees: float) -> Band | None:
-    """Innovations are independent, so their sum is chi-squared."""
+    """From the sum of NIS, which is chi-squared since innovations are independent."""
     return _band(total / degrees, degrees) if degrees else None
 
 

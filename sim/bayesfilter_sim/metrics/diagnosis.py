@@ -33,7 +33,7 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(name: str, run: RunSeries, expect: Expect) -> list[Diagnosis]:
-    """Too little assumed noise is always reported; too much, only if it shows in NEES or NIS."""
+    """A filter's wrong noises: too little always, and too much only if NEES or NIS shows it."""
     subject = measures.Subject.of(run, name)
     nees = measures.nees_band(subject)
     tests = [(nees, expect.nees)] if nees else []

@@ -36,7 +36,7 @@ class MeasuredBy(NamedTuple):
     measure: measures.Measure
     needs_truth: bool = True
     settles: measures.Settles | None = None
-    """None if only the end of the run decides it."""
+    """Tells when the verdict is final in the middle of a run. None if only the end decides it."""
 
 
 class Expect(Section):

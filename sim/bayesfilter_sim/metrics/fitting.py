@@ -34,9 +34,10 @@ def odometry(measured: Array, true: Array, assumed: OdometryAssumed) -> list[Noi
 
 
 def _heading(squares: Array, causes: Array, assumed: OdometryAssumed) -> list[NoiseFit]:
-    """Turning and driving both cause heading errors, and a run may not tell the two apart.
+    """`turn` and `veer`, from squared heading errors and each step's (angle, distance).
 
-    So each is given only if the errors are clearly more likely with it fitted than as assumed.
+    A run may not tell the two apart, so each is given only if a likelihood-ratio test prefers its
+    fitted value to the assumed one.
     """
     variances, best = _fitted(squares, causes, np.full(2, 0.01), np.full(2, True))
     fits = []

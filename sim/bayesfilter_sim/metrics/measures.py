@@ -15,7 +15,7 @@ from bayesfilter_sim.metrics.verdicts import NEVER
 
 
 class Subject(NamedTuple):
-    """One filter in a run. `counted` marks the steps from its `after` on."""
+    """What a measure judges: one filter in a run. `counted` marks the steps from its `after` on."""
 
     run: RunSeries
     filter: FilterSeries
@@ -33,7 +33,7 @@ class Subject(NamedTuple):
         return np.asarray(values[self.counted & ~np.isnan(self.run.truth[:, 0])])
 
 
-class Outcome(NamedTuple):
+class Measurement(NamedTuple):
     """What a measure gives: the fields of a `Verdict` that depend on the run."""
 
     expected: str
@@ -42,37 +42,37 @@ class Outcome(NamedTuple):
     held: bool | None = None
 
 
-Measure = Callable[[Subject, Any], Outcome]
+Measure = Callable[[Subject, Any], Measurement]
 
 
-def _at_most(value: float | None, limit: float, unit: str) -> Outcome:
+def _at_most(value: float | None, limit: float, unit: str) -> Measurement:
     expected = f"at most {limit:g}{unit}"
     if value is None:
-        return Outcome(expected)
+        return Measurement(expected)
     if not math.isfinite(value):
-        return Outcome(expected, NEVER if unit == " s" else str(value), None, False)
-    return Outcome(expected, f"{value:.3g}{unit}", value, value <= limit + 1e-9)
+        return Measurement(expected, NEVER if unit == " s" else str(value), None, False)
+    return Measurement(expected, f"{value:.3g}{unit}", value, value <= limit + 1e-9)
 
 
 def _rms(values: Array) -> float | None:
     return math.sqrt(np.mean(values**2)) if len(values) else None
 
 
-def rmse(subject: Subject, limit: float) -> Outcome:
+def rmse(subject: Subject, limit: float) -> Measurement:
     return _at_most(_rms(subject.known(subject.filter.error)), limit, " m")
 
 
-def max_error(subject: Subject, limit: float) -> Outcome:
+def max_error(subject: Subject, limit: float) -> Measurement:
     errors = subject.known(subject.filter.error)
     return _at_most(float(errors.max()) if len(errors) else None, limit, " m")
 
 
-def final_error(subject: Subject, limit: float) -> Outcome:
+def final_error(subject: Subject, limit: float) -> Measurement:
     errors = subject.known(subject.filter.error)
     return _at_most(float(errors[-1]) if len(errors) else None, limit, " m")
 
 
-def heading_error(subject: Subject, limit: float) -> Outcome:
+def heading_error(subject: Subject, limit: float) -> Measurement:
     return _at_most(_rms(subject.known(subject.filter.heading_error)), limit, " rad")
 
 
@@ -96,7 +96,7 @@ def _settling_time(subject: Subject, start: float) -> float | None:
     return math.inf if subject.ended or end < math.inf else float(run.time[steps[-1]] - start)
 
 
-def converge_within(subject: Subject, limit: float) -> Outcome:
+def converge_within(subject: Subject, limit: float) -> Measurement:
     first = float(subject.run.time[0]) if len(subject.run.time) else 0.0
     seconds = _settling_time(subject, first)
     return _at_most(None if seconds is None else float(seconds + first), limit, " s")
@@ -111,7 +111,7 @@ def _recovery_starts(subject: Subject) -> list[float]:
     return sorted(starts)
 
 
-def recover_within(subject: Subject, limit: float) -> Outcome:
+def recover_within(subject: Subject, limit: float) -> Measurement:
     times = []
     for start in _recovery_starts(subject):
         seconds = _settling_time(subject, start)
@@ -122,54 +122,54 @@ def recover_within(subject: Subject, limit: float) -> Outcome:
             measured = f"no true pose after the fault at {start:.3g} s"
             return _at_most(None, limit, " s")._replace(measured=measured)
         times.append(seconds)
-    outcome = _at_most(max(times, default=None), limit, " s")
-    return outcome if times else outcome._replace(measured="no fault to recover from")
+    measurement = _at_most(max(times, default=None), limit, " s")
+    return measurement if times else measurement._replace(measured="no fault to recover from")
 
 
-def status(subject: Subject, wanted: str) -> Outcome:
+def status(subject: Subject, wanted: str) -> Measurement:
     expected = f"ends {wanted}"
     seen = subject.filter.status[subject.counted]
     if not len(seen):
-        return Outcome(expected)
-    return Outcome(expected, f"ends {seen[-1]}", None, bool(seen[-1] == wanted))
+        return Measurement(expected)
+    return Measurement(expected, f"ends {seen[-1]}", None, bool(seen[-1] == wanted))
 
 
-def _share(marked: NDArray[np.bool_], limit: float, at_least: bool = False) -> Outcome:
+def _share(marked: NDArray[np.bool_], limit: float, at_least: bool = False) -> Measurement:
     """The share of the steps that are marked, which must be at most `limit`, or `at_least` that."""
     expected = f"at {'least' if at_least else 'most'} {limit:.1%}"
     if not len(marked):
-        return Outcome(expected)
+        return Measurement(expected)
     share = float(marked.mean())
     excess = limit - share if at_least else share - limit
-    return Outcome(expected, f"{share:.1%}", share, excess <= 1e-12)
+    return Measurement(expected, f"{share:.1%}", share, excess <= 1e-12)
 
 
-def localized(subject: Subject, least: float) -> Outcome:
+def localized(subject: Subject, least: float) -> Measurement:
     each = subject.filter
     marked = (each.status == "localized") & each.defined
     return _share(marked[subject.counted], least, at_least=True)
 
 
-def lost(subject: Subject, most: float) -> Outcome:
+def lost(subject: Subject, most: float) -> Measurement:
     each = subject.filter
     return _share(((each.status == "lost") | ~each.defined)[subject.counted], most)
 
 
-def falsely_localized(subject: Subject, most: float) -> Outcome:
+def falsely_localized(subject: Subject, most: float) -> Measurement:
     each = subject.filter
     return _share(subject.known((each.status == "localized") & each.wrong), most)
 
 
-def places(subject: Subject, wanted: int) -> Outcome:
+def places(subject: Subject, wanted: int) -> Measurement:
     expected = f"{wanted}, one of them right"
     each = subject.filter
     counts = subject.known(each.places)
     nearest = subject.known(each.nearest_place)
     if not len(counts):
-        return Outcome(expected)
+        return Measurement(expected)
     right = bool(nearest[-1] <= RIGHT_METRES)
     measured = f"{counts[-1]:.0f}, {'one' if right else 'none'} of them right"
-    return Outcome(expected, measured, float(counts[-1]), right and bool(counts[-1] == wanted))
+    return Measurement(expected, measured, float(counts[-1]), right and bool(counts[-1] == wanted))
 
 
 def nees_band(subject: Subject) -> bands.Band | None:
@@ -178,7 +178,7 @@ def nees_band(subject: Subject) -> bands.Band | None:
 
 
 def nis_bands(subject: Subject) -> dict[str, bands.Band]:
-    """The same of NIS, for each sensor that was used."""
+    """The mean NIS in its band, for each sensor that was used."""
     found = {
         name: bands.of_nis(nis[subject.counted].sum(), size[subject.counted].sum())
         for name, (nis, size) in subject.filter.innovations.items()
@@ -186,76 +186,78 @@ def nis_bands(subject: Subject) -> dict[str, bands.Band]:
     return {name: band for name, band in found.items() if band}
 
 
-def _in_band(band: bands.Band | None, wanted: bool | list[float], label: str = "") -> Outcome:
+def _in_band(band: bands.Band | None, wanted: bool | list[float], label: str = "") -> Measurement:
     if band is None:
-        return Outcome("within its band")
+        return Measurement("within its band")
     band = band.within(wanted)
     remark = f", {band.finding}" if band.finding else ""
     expected = f"{band.low:.3g} to {band.high:.3g}"
-    return Outcome(expected, f"{band.ratio:.3g}{label}{remark}", band.ratio, not band.finding)
+    return Measurement(expected, f"{band.ratio:.3g}{label}{remark}", band.ratio, not band.finding)
 
 
-def nees(subject: Subject, wanted: bool | list[float]) -> Outcome:
+def nees(subject: Subject, wanted: bool | list[float]) -> Measurement:
     return _in_band(nees_band(subject), wanted)
 
 
-def nis(subject: Subject, wanted: bool | list[float]) -> Outcome:
-    outcomes = [_in_band(band, wanted, f" ({name})") for name, band in nis_bands(subject).items()]
+def nis(subject: Subject, wanted: bool | list[float]) -> Measurement:
+    measurements = [
+        _in_band(band, wanted, f" ({name})") for name, band in nis_bands(subject).items()
+    ]
     return min(
-        outcomes,
-        key=lambda outcome: (outcome.held, -abs(math.log(outcome.value or 1e-300))),
+        measurements,
+        key=lambda measurement: (measurement.held, -abs(math.log(measurement.value or 1e-300))),
         default=_in_band(None, wanted),
     )
 
 
-def log_evidence(subject: Subject, least: float) -> Outcome:
+def log_evidence(subject: Subject, least: float) -> Measurement:
     expected = f"at least {least:g}"
     values = subject.filter.log_evidence
     # It stays at 0 in a filter that takes no readings, or that does not keep their evidence.
     if not values.any():
-        return Outcome(expected)
+        return Measurement(expected)
     value = float(values[-1])
     if not math.isfinite(value):
-        return Outcome(expected, str(value), None, False)
-    return Outcome(expected, f"{value:.4g}", value, value >= least)
+        return Measurement(expected, str(value), None, False)
+    return Measurement(expected, f"{value:.4g}", value, value >= least)
 
 
-def beats(subject: Subject, other: str) -> Outcome:
+def beats(subject: Subject, other: str) -> Measurement:
     expected = f"RMSE below {other}'s"
     own, theirs = (
         _rms(subject.known(f.error)) for f in (subject.filter, subject.run.filters[other])
     )
     if own is None or theirs is None:
-        return Outcome(expected)
-    return Outcome(expected, f"{own:.3g} m against {theirs:.3g} m", own, own < theirs)
+        return Measurement(expected)
+    return Measurement(expected, f"{own:.3g} m against {theirs:.3g} m", own, own < theirs)
 
 
 def matches(half_step: str) -> Measure:
     """The measure of a student's "predict" or "innovate"."""
 
-    def measure(subject: Subject, wanted: bool) -> Outcome:
+    def measure(subject: Subject, wanted: bool) -> Measurement:
         expected = "as the textbook"
         if half_step not in subject.filter.comparisons:
-            return Outcome(expected)
+            return Measurement(expected)
         step, difference = subject.filter.comparisons[half_step]
-        return Outcome(expected, difference or "the same", step or None, not difference)
+        return Measurement(expected, difference or "the same", step or None, not difference)
 
     return measure
 
 
-# Whether an outcome in the middle of a run is one that no later step can change.
-Settles = Callable[[Subject, Any, Outcome], bool]
+# Whether a measurement in the middle of a run is one that no later step can change.
+Settles = Callable[[Subject, Any, Measurement], bool]
 
 
-def once_missed(subject: Subject, wanted: Any, outcome: Outcome) -> bool:
-    return outcome.held is False
+def once_missed(subject: Subject, wanted: Any, measurement: Measurement) -> bool:
+    return measurement.held is False
 
 
-def once_missed_if_zero(subject: Subject, wanted: Any, outcome: Outcome) -> bool:
-    return outcome.held is False and wanted == 0
+def once_missed_if_zero(subject: Subject, wanted: Any, measurement: Measurement) -> bool:
+    return measurement.held is False and wanted == 0
 
 
-def once_missed_or_faulted(subject: Subject, wanted: Any, outcome: Outcome) -> bool:
-    if outcome.held is None:
+def once_missed_or_faulted(subject: Subject, wanted: Any, measurement: Measurement) -> bool:
+    if measurement.held is None:
         return False
-    return not outcome.held or _next_fault(subject.run, subject.run.time[0]) < math.inf
+    return not measurement.held or _next_fault(subject.run, subject.run.time[0]) < math.inf

@@ -46,7 +46,7 @@ def draw_figures(scenario: Scenario, result: Result) -> dict[str, str]:
 def _svg(
     draw: Callable[[Axes], None], size: tuple[float, float] = SIZE_INCHES, left: float = 0.11
 ) -> str:
-    """Margins are fixed, since an automatic layout takes as long as the drawing."""
+    """One figure. Its margins are fixed, since an automatic layout takes as long as the drawing."""
     figure = Figure(size)
     draw(figure.add_axes((left, 0.46 / size[1], 0.97 - left, 1 - 0.64 / size[1])))
     svg = io.StringIO()

@@ -27,7 +27,7 @@ class Timing(NamedTuple):
 
 
 class Outputs:
-    """`json` and `junit` are files. `report` and `csv` are folders, which are made if need be."""
+    """Where to save. `json` and `junit` are files; `report` and `csv` are folders to be made."""
 
     def __init__(
         self,

@@ -30,7 +30,10 @@ class Unloaded(NamedTuple):
 
 
 class Case(NamedTuple):
-    """`key` is what its records are kept under. If not `on_disk`, it may differ from its file."""
+    """A scenario and the seeds to run it on. The ledger keeps its records under `key`.
+
+    `on_disk` is False for a scenario that was passed from Python, and may differ from its file.
+    """
 
     name: str
     scenario: Scenario | Unloaded
@@ -77,7 +80,7 @@ def load_cases(files: Sequence[Path], seeds: int) -> list[Case]:
 
 
 def in_order(cases: Sequence[Case]) -> Iterator[tuple[int, int]]:
-    """Each (case, seed), with every first seed first: one that cannot start is found early."""
+    """Each (index, seed). Every case's first seed leads, to find early any that cannot start."""
     for part in (slice(1), slice(1, None)):
         for index, case in enumerate(cases):
             yield from ((index, seed) for seed in case.seeds[part])

@@ -30,7 +30,7 @@ class Expectation(NamedTuple):
 
 
 class FilterSummary(NamedTuple):
-    """`median` and `worst` are taken over the seeds, for each score by itself."""
+    """One filter over all the seeds. `median` and `worst` are taken for each score by itself."""
 
     tally: Tally
     expectations: list[Expectation]
@@ -54,7 +54,7 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """`errors` counts the seeds that raised an exception, which no `pass_rate` excuses."""
+    """A case over all its seeds. `errors` counts those that raised; no `pass_rate` excuses them."""
 
     case: Case
     filters: dict[str, FilterSummary]
@@ -123,6 +123,8 @@ def _statistic(function: Callable[[Sequence[float]], Any], values: Sequence[floa
 
 
 class _Totals:
+    """The numbers of the records so far. `ranks` orders each expectation's seeds for its median."""
+
     def __init__(self) -> None:
         self.finished = array("q")
         self.errors = 0
@@ -158,7 +160,8 @@ class _Totals:
             fit = diagnosis.fit
             kind = diagnosis._replace(fit=fit and fit._replace(fitted=0.0, samples=0))
             self._fitted[kind].append(fit.fitted if fit else 0.0)
-            self._on_failing.update([] if record.passed else [kind])
+            if not record.passed:
+                self._on_failing.add(kind)
 
     def _add_verdicts(self, record: Record) -> None:
         for verdict in record.verdicts:

@@ -25,7 +25,7 @@ MARK = re.compile(
 
 
 def is_candidate(path: Path) -> bool:
-    """A leading underscore is for a part of a scenario, which only other files extend."""
+    """Whether the name could be a scenario's. A leading underscore marks a file only to extend."""
     name = path.name.lower()
     return name.endswith(".toml") and not name.startswith((".", "_")) and name != "pyproject.toml"
 

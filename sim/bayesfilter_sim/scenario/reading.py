@@ -92,9 +92,8 @@ def _base(name: object, path: Path, extending: tuple[Path, ...]) -> MergedFiles:
         parent = find_scenario(name.replace("\\", "/"), path.parent)
     chain = (*extending, path.resolve())
     if parent.resolve() in chain:
-        hint = f"; for the bundled one, write {parent.stem!r}" * (
-            parent.stem in bundled_scenarios()
-        )
+        is_bundled = parent.stem in bundled_scenarios()
+        hint = f"; for the bundled one, write {parent.stem!r}" if is_bundled else ""
         raise ConfigError("extends", f"{parent} ends up extending itself{hint}")
     if len(chain) > limits.EXTENDS_DEPTH:
         raise ConfigError("extends", f"may go at most {limits.EXTENDS_DEPTH} files deep")

@@ -19,7 +19,7 @@ from bayesfilter_sim.config.section import ANY_CASE, WHOLE, Amount, ConfigError,
 from bayesfilter_sim.frames import Marks, Observation
 from bayesfilter_sim.scene import BeamDefects, Scene
 from bayesfilter_sim.sensors.base import SensorSpec
-from bayesfilter_sim.world.optics import NO_MIRRORS, trace
+from bayesfilter_sim.world.optics import NO_MIRRORS, cast_beams
 from bayesfilter_sim.world.terrain import World
 
 Beams = Annotated[int, Field(ge=1, le=limits.BEAMS), WHOLE]
@@ -131,7 +131,7 @@ class LaserSpec(SensorSpec):
         assert floor is not None
         groups = {"furniture": scene.furniture, "people": scene.people}
         discs = scene.discs(*[group for kind, group in groups.items() if kind in self.sees])
-        return trace(floor, poses, directions, self.range_max, discs.copy(), mirrors)
+        return cast_beams(floor, poses, directions, self.range_max, discs.copy(), mirrors)
 
     def _surfaces(self, scene: Scene) -> tuple[OccupancyMap | None, Array]:
         """The walls that stop its beams, and the mirrors that turn them."""

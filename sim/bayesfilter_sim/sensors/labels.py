@@ -138,13 +138,13 @@ class BumperSpec(LabelSpec):
         ground = world.ground
         reach = world.radius + self.reach
         assert isinstance(ground, Ground)
-        if reach >= ground.most_room:
+        if reach >= ground.max_clearance:
             raise ConfigError(
-                "reach", f"plus the robot's radius must be below {ground.most_room:.2f}"
+                "reach", f"plus the robot's radius must be below {ground.max_clearance:.2f}"
             )
 
         def touches(states: Array) -> NDArray[np.bool_]:
-            return ground.room_at(self.positions(states)) < reach
+            return ground.clearance_at(self.positions(states)) < reach
 
         return LabelSensor(touches, ("no contact", "contact"), noise.error)
 
@@ -152,6 +152,6 @@ class BumperSpec(LabelSpec):
         discs = scene.discs(scene.furniture, scene.people)
         gaps = np.hypot(*(discs[:, :2] - self.positions(scene.state[None])).T) - discs[:, 2]
         assert isinstance(scene.ground, Ground)
-        room = scene.ground.room_at(self.positions(scene.state[None]))
+        clearance = scene.ground.clearance_at(self.positions(scene.state[None]))
         reach = scene.world.radius + self.reach
-        return np.asarray((room < reach) | (gaps < reach).any(), dtype=float)
+        return np.asarray((clearance < reach) | (gaps < reach).any(), dtype=float)

@@ -119,7 +119,7 @@ def described(values: dict[str, Any]) -> str:
 
 
 def _misspelt(scenario: Scenario, axes: Sequence[Axis]) -> str:
-    """A wrong name begins a new sensor or filter, and the fault is then only that it is bare."""
+    """A hint for a misspelt sensor or filter, which is otherwise reported as lacking a type."""
     names = {"sensors": [*scenario.settings.sensors], "filters": [*scenario.settings.filters]}
     for axis in axes:
         group, name, *_ = *axis.key.split("."), ""

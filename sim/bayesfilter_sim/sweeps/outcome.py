@@ -5,11 +5,13 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from bayesfilter_sim.results.summary import Summary
-from bayesfilter_sim.sweeps.axes import Axis, Point, value_text
+from bayesfilter_sim.sweeps.axes import Axis, value_text
 
 
 class Cell(NamedTuple):
-    point: Point
+    """One value of each axis, by key, and how the scenario did with them."""
+
+    values: dict[str, Any]
     summary: Summary
 
 
@@ -22,7 +24,7 @@ class Line(NamedTuple):
 
     @property
     def judged(self) -> bool:
-        """A filter with no expectations cannot break, unless it raises."""
+        """Whether the filter can break: it has expectations, or it raised an exception."""
         return any(
             summary.errors or summary.filters[self.filter].expectations for _, summary in self.cells
         )
@@ -46,15 +48,15 @@ class Line(NamedTuple):
             return "has no expectations to break"
         parts = []
         for holds, cells in groupby(self.cells, lambda cell: cell.summary.holds(self.filter)):
-            values = [value_text(cell.point.values[axis.key]) for cell in cells]
+            values = [value_text(cell.values[axis.key]) for cell in cells]
             stretch = axis.numeric and len(values) > 1
             where = f"from {values[0]} to {values[-1]}" if stretch else f"at {', '.join(values)}"
             parts.append(f"{'holds' if holds else 'breaks'} {where}")
         return "; ".join(parts)
 
 
-class Outcome(NamedTuple):
-    """`cells` are in the order of `make_points`."""
+class Sweep(NamedTuple):
+    """The results, with a cell for each combination of values. The first axis changes fastest."""
 
     name: str
     axes: list[Axis]
@@ -65,8 +67,8 @@ class Outcome(NamedTuple):
         return list(dict.fromkeys(name for cell in self.cells for name in cell.summary.filters))
 
     def remark(self, name: str) -> str:
-        """A filter that is meant to fail holds by failing, which would mislead if left unsaid."""
-        specs = (cell.point.case.filters.get(name) for cell in self.cells)
+        """Names the expectations that a filter is meant to fail, since it "holds" by failing."""
+        specs = (cell.summary.case.filters.get(name) for cell in self.cells)
         fails = dict.fromkeys(key for spec in specs if spec for key in spec.expect.fails)
         return f" (meant to fail {', '.join(fails)})" if fails else ""
 
@@ -77,6 +79,6 @@ class Outcome(NamedTuple):
 
     def lines(self, name: str) -> Iterator[Line]:
         for row in self.rows():
-            others = {axis.key: row[0].point.values[axis.key] for axis in self.axes[1:]}
+            others = {axis.key: row[0].values[axis.key] for axis in self.axes[1:]}
             if cells := [cell for cell in row if name in cell.summary.filters]:
                 yield Line(name, others, cells)

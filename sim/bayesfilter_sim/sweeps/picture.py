@@ -15,7 +15,7 @@ from bayesfilter.plot.style import INK
 from bayesfilter_sim.reports.style import MUTED, WASH, colour, plain_log, shortened, styled
 from bayesfilter_sim.reports.text import counted
 from bayesfilter_sim.sweeps.axes import Axis, value_text
-from bayesfilter_sim.sweeps.outcome import Line, Outcome
+from bayesfilter_sim.sweeps.outcome import Line, Sweep
 
 RATES = LinearSegmentedColormap.from_list("rates", ["#f0a070", "#f7f3ee", "#8ec3e3"])
 ERRORS = LinearSegmentedColormap.from_list("errors", ["#f7f3ee", "#a995c9"])
@@ -23,29 +23,29 @@ ERRORS = LinearSegmentedColormap.from_list("errors", ["#f7f3ee", "#a995c9"])
 TICKS = 12
 
 
-def save_picture(outcome: Outcome, path: Path) -> None:
+def save_picture(sweep: Sweep, path: Path) -> None:
     with styled():
         figure = Figure(dpi=150, layout="constrained")
-        (_curves if len(outcome.axes) == 1 else _maps)(figure, outcome)
-        seeds = counted(len(outcome.cells[0].point.case.seeds), "seed")
-        title = f"{shortened(outcome.name, 40)}: where each filter breaks, over {seeds}"
+        (_curves if len(sweep.axes) == 1 else _maps)(figure, sweep)
+        seeds = counted(len(sweep.cells[0].summary.case.seeds), "seed")
+        title = f"{shortened(sweep.name, 40)}: where each filter breaks, over {seeds}"
         figure.suptitle(title, x=0.01, ha="left", size=12, weight="bold")
         figure.savefig(path)
 
 
-def _curves(figure: Figure, outcome: Outcome) -> None:
+def _curves(figure: Figure, sweep: Sweep) -> None:
     figure.set_size_inches(8, 6)
-    (axis,) = outcome.axes
+    (axis,) = sweep.axes
     rates, errors = figure.subplots(2, sharex=True)
     handles = []
-    for index, name in enumerate(outcome.filters):
-        (line,) = outcome.lines(name)
+    for index, name in enumerate(sweep.filters):
+        (line,) = sweep.lines(name)
         # Each later filter is drawn thinner, so that equal curves do not hide each other.
-        weight = 1 + 0.7 * min(len(outcome.filters) - 1 - index, 2)
+        weight = 1 + 0.7 * min(len(sweep.filters) - 1 - index, 2)
         _curve(rates, errors, axis, line, colour(index), weight)
         handles.append(Line2D([], [], color=colour(index), marker="o"))
     handles.append(Line2D([], [], color=INK, marker="X", markersize=8, linestyle=""))
-    labels = [shortened(name, 20) + _remark(outcome, name) for name in outcome.filters]
+    labels = [shortened(name, 20) + _remark(sweep, name) for name in sweep.filters]
     figure.legend(handles, [*labels, "breaks"], loc="outside lower center", ncols=3, frameon=False)
     rates.set(title="Seeds that pass", ylim=(-0.06, 1.06))
     rates.yaxis.set_major_formatter(PercentFormatter(1))
@@ -61,7 +61,7 @@ def _curves(figure: Figure, outcome: Outcome) -> None:
 
 
 def _curve(rates: Axes, errors: Axes, axis: Axis, line: Line, shade: str, weight: float) -> None:
-    values = [cell.point.values[axis.key] for cell in line.cells]
+    values = [cell.values[axis.key] for cell in line.cells]
     x = np.array(values if axis.numeric else list(map(axis.values.index, values)), float)
     each = [summary.filters[line.filter] for _, summary in line.cells]
     holds = np.array([summary.holds(line.filter) for _, summary in line.cells])
@@ -77,17 +77,17 @@ def _curve(rates: Axes, errors: Axes, axis: Axis, line: Line, shade: str, weight
         ax.plot(x[~holds], y[~holds], "X", color=shade, markersize=6 + 3 * weight, mec="white")
 
 
-def _maps(figure: Figure, outcome: Outcome) -> None:
-    first, *others = outcome.axes
-    rows = outcome.rows()
-    names = outcome.filters
-    labels = [", ".join(_brief(row[0].point.values[axis.key]) for axis in others) for row in rows]
+def _maps(figure: Figure, sweep: Sweep) -> None:
+    first, *others = sweep.axes
+    rows = sweep.rows()
+    names = sweep.filters
+    labels = [", ".join(_brief(row[0].values[axis.key]) for axis in others) for row in rows]
     across = min(len(names), 2)
     down = math.ceil(len(names) / across)
     figure.set_size_inches(2 + 5.5 * across, 1 + down * np.clip(1 + 0.45 * len(rows), 2.5, 5))
     for index, name in enumerate(names):
         ax = figure.add_subplot(down, across, index + 1, facecolor=WASH)
-        _map(ax, outcome, name)
+        _map(ax, sweep, name)
         ax.set_xticks(*_ticks(list(map(_brief, first.values)), 56))
         ax.set_yticks(*_ticks(labels, 24 * min(len(labels), TICKS)))
         ax.set_xlabel(shortened(first.key, 60))
@@ -96,10 +96,10 @@ def _maps(figure: Figure, outcome: Outcome) -> None:
     figure.supxlabel(note, x=0.01, ha="left", color=MUTED, size=9)
 
 
-def _map(ax: Axes, outcome: Outcome, name: str) -> None:
+def _map(ax: Axes, sweep: Sweep, name: str) -> None:
     """Coloured by pass rate, or by RMSE for a filter with no expectations."""
-    rows = outcome.rows()
-    judged = any(line.judged for line in outcome.lines(name))
+    rows = sweep.rows()
+    judged = any(line.judged for line in sweep.lines(name))
     shades = np.full((len(rows), len(rows[0])), np.nan)
     labelled = shades.shape[0] <= TICKS and shades.shape[1] <= 8
     broken = []
@@ -119,17 +119,17 @@ def _map(ax: Axes, outcome: Outcome, name: str) -> None:
     mesh = ax.pcolormesh(*edges, shades, vmin=0, edgecolor="white", lw=float(labelled), **scale)
     label = "seeds that pass" if judged else "median RMSE (m)"
     ax.figure.colorbar(mesh, label=label, format=PercentFormatter(1) if judged else None, aspect=35)
-    ax.set_title(shortened(name, 30) + _remark(outcome, name), weight="bold")
+    ax.set_title(shortened(name, 30) + _remark(sweep, name), weight="bold")
 
 
 def _brief(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else value_text(value)
 
 
-def _remark(outcome: Outcome, name: str) -> str:
-    if not any(line.judged for line in outcome.lines(name)):
+def _remark(sweep: Sweep, name: str) -> str:
+    if not any(line.judged for line in sweep.lines(name)):
         return " (no expectations)"
-    return " (meant to fail)" if outcome.remark(name) else ""
+    return " (meant to fail)" if sweep.remark(name) else ""
 
 
 def _ticks(labels: list[str], characters: int) -> tuple[Any, list[str]]:

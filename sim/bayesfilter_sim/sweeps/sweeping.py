@@ -18,7 +18,7 @@ from bayesfilter_sim.results.summary import summarize
 from bayesfilter_sim.scenario.loading import Scenario
 from bayesfilter_sim.sweeps import tables
 from bayesfilter_sim.sweeps.axes import Axis, make_points
-from bayesfilter_sim.sweeps.outcome import Cell, Outcome
+from bayesfilter_sim.sweeps.outcome import Cell, Sweep
 
 LEDGER = "runs.sqlite"
 CSV = "sweep.csv"
@@ -52,16 +52,16 @@ def run_sweep(
                 again = "the same command" + " without --fresh" * fresh
                 note(f"Stopped with {counted(kept, 'run')} kept in {folder}; {again} resumes")
             raise
-        cells = [Cell(point, summarize(point.case, ledger)) for point in points]
-        outcome = Outcome(scenario.name, axes, cells)
-        write_json(folder / JSON, tables.sweep_document(outcome, ledger))
-    write(folder / CSV, [tables.sweep_csv(outcome)])
-    show(tables.describe(outcome, partial(_replay, folder)))
+        cells = [Cell(point.values, summarize(point.case, ledger)) for point in points]
+        sweep = Sweep(scenario.name, axes, cells)
+        write_json(folder / JSON, tables.sweep_document(sweep, ledger))
+    write(folder / CSV, [tables.sweep_csv(sweep)])
+    show(tables.describe(sweep, partial(_replay, folder)))
 
     from bayesfilter_sim.sweeps.picture import save_picture
 
     with replacing(folder / PLOT) as scratch:
-        save_picture(outcome, scratch)
+        save_picture(sweep, scratch)
     note(f"Saved {CSV}, {JSON} and {PLOT} in {folder}")
 
 
@@ -70,6 +70,7 @@ def _finished(cases: Sequence[Case], ledger: Ledger) -> int:
 
 
 def _complete(cases: Sequence[Case], ledger: Ledger, jobs: int, scheduler: str | None) -> None:
+    """Do the runs that the ledger lacks."""
     total = sum(len(case.seeds) for case in cases)
     done = _finished(cases, ledger)
     kept = f", of which {done:,} are already done" if done else ""
@@ -108,8 +109,8 @@ def _spot_checks(cases: Sequence[Case], ledger: Ledger) -> Iterator[Task]:
 
 
 def _replay(folder: Path, cell: Cell, seed: int) -> str:
-    """Save the cell's scenario, under a name that changes when it does."""
-    case = cell.point.case
+    """Save the cell's scenario under its fingerprint, and give the command that shows it."""
+    case = cell.summary.case
     # The underscore keeps `test` and pytest from taking it for a scenario that should pass.
     path = folder / f"_break-{case.key[:8]}.toml"
     assert isinstance(case.scenario, Scenario)

@@ -1,1 +1,1 @@
-"""Where the robot is and what really happens to it, simulated or replayed from a log."""
+"""Maps and drawings, route planning and driving."""

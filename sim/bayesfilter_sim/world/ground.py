@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from bayesfilter._kernels.path_search import cheapest_path
 from bayesfilter._kernels.robot.distance_field import FAR
 from bayesfilter.protocols import Array
-from bayesfilter.robot import OccupancyMap
-from bayesfilter.robot.field import clearance
+from bayesfilter.robot import OccupancyMap, field
 from bayesfilter.robot.maps.occupancy import FREE, OCCUPIED, UNKNOWN
 
 Spot = tuple[float, float]
@@ -42,7 +41,7 @@ class Corridor:
     def allows(self, spot: Spot) -> bool:
         return self.low <= spot[0] <= self.high
 
-    def area(self, spot: Spot) -> int:
+    def component(self, spot: Spot) -> int:
         return 1
 
     def nearest(self, spot: Spot, beside: Spot | None = None) -> Spot:
@@ -62,59 +61,64 @@ class Corridor:
 
 
 class Ground:
-    """A floor. `room` [row, column] is a lower bound on the distance to anything not free."""
+    """A floor, as a grid to plan on.
+
+    `clearance` [row, column] is a lower bound on the distance to anything that is not free.
+    `components` labels the connected components of the cells in which the robot fits.
+    """
 
     def __init__(self, floor: OccupancyMap, radius: float, drawn: bool) -> None:
         from scipy.ndimage import label
 
         self.radius = radius
         self._drawn = drawn
-        self.lattice = _lattice(floor)
-        self.cell = self.lattice.resolution
+        self.grid = _planning_grid(floor)
+        self.cell = self.grid.resolution
         # Distances run between the centres of cells; both ends may be anywhere within theirs.
-        self.room = clearance(self.lattice) - np.float32(self.cell * math.sqrt(2))
-        self.most_room = FAR - self.cell * math.sqrt(2)
-        self.areas: NDArray[np.int32] = np.asarray(label(self.room >= radius)[0], np.int32)
-        if not self.areas.any():
+        self.clearance = field.clearance(self.grid) - np.float32(self.cell * math.sqrt(2))
+        self.max_clearance = FAR - self.cell * math.sqrt(2)
+        fits = self.clearance >= radius
+        self.components: NDArray[np.int32] = np.asarray(label(fits)[0], np.int32)
+        if not self.components.any():
             raise ValueError(f"has no free space wide enough for a robot of radius {radius:g} m")
-        x, y, yaw = self.lattice.origin
+        x, y, yaw = self.grid.origin
         self._frame = x, y, math.cos(yaw) / self.cell, math.sin(yaw) / self.cell
         self._cells: dict[int, NDArray[np.intp]] = {}
 
-    def area(self, spot: Spot) -> int:
+    def component(self, spot: Spot) -> int:
         """Spots that the robot can drive between share a number; 0 where it does not fit."""
         row, column = self._cell(spot)
-        inside = 0 <= row < self.areas.shape[0] and 0 <= column < self.areas.shape[1]
-        return int(self.areas[row, column]) if inside else 0
+        inside = 0 <= row < self.components.shape[0] and 0 <= column < self.components.shape[1]
+        return int(self.components[row, column]) if inside else 0
 
     def allows(self, spot: Spot) -> bool:
-        return self.area(spot) > 0
+        return self.component(spot) > 0
 
-    def room_at(self, points: Array) -> NDArray[np.float32]:
-        """`room` at points (N, 2)."""
-        return self.room.take(self._flat(points))
+    def clearance_at(self, points: Array) -> NDArray[np.float32]:
+        """`clearance` at points (N, 2)."""
+        return self.clearance.take(self._flat(points))
 
     def nearest(self, spot: Spot, beside: Spot | None = None) -> Spot:
         """The nearest spot that the robot fits in; with `beside`, one it can reach from there."""
-        area = self._area_around(beside) if beside else 0
-        if self.allows(spot) and area in (0, self.area(spot)):
+        component = self._component_around(beside) if beside else 0
+        if self.allows(spot) and component in (0, self.component(spot)):
             return spot
-        rows, columns = np.nonzero(self.areas == area if area else self.areas)
-        row, column = self.lattice.to_cell(*spot)
+        rows, columns = np.nonzero(self.components == component if component else self.components)
+        row, column = self.grid.to_cell(*spot)
         best = np.hypot(rows - row, columns - column).argmin()
-        x, y = self.lattice.to_world(rows[best], columns[best])
+        x, y = self.grid.to_world(rows[best], columns[best])
         return float(x), float(y)
 
     def random(self, rng: np.random.Generator, beside: Spot | None = None) -> Spot:
-        """A spot in the main area, or in the area of `beside`."""
-        area = self._area_around(beside) if beside else self._main
-        if area not in self._cells:
-            cells = self.areas == area
-            for wanted in (self._indoors, self.room >= self.radius + PREFERRED_CLEARANCE / 3):
+        """A spot that can be reached from `beside`, or else one in the main component."""
+        component = self._component_around(beside) if beside else self._main
+        if component not in self._cells:
+            cells = self.components == component
+            for wanted in (self._indoors, self.clearance >= self.radius + PREFERRED_CLEARANCE / 3):
                 cells = narrowed if (narrowed := cells & wanted).any() else cells
-            self._cells[area] = np.flatnonzero(cells)
-        cell = self._cells[area][rng.integers(len(self._cells[area]))]
-        x, y = self.lattice.to_world(*divmod(cell, self.areas.shape[1]))
+            self._cells[component] = np.flatnonzero(cells)
+        cell = self._cells[component][rng.integers(len(self._cells[component]))]
+        x, y = self.grid.to_world(*divmod(cell, self.components.shape[1]))
         return float(x), float(y)
 
     next_goal = random
@@ -127,7 +131,7 @@ class Ground:
         cells = cheapest_path(costs, *self._cell(start), *self._cell(goal))
         if not len(cells):
             return None
-        centres = np.column_stack(self.lattice.to_world(*np.divmod(cells, costs.shape[1])))
+        centres = np.column_stack(self.grid.to_world(*np.divmod(cells, costs.shape[1])))
         points = np.concatenate([[start], centres[1:-1], [goal]])
         for metres in (0.5, 0.25, 0.1, 0.05):
             # Mirroring the path through each end pins that end in place.
@@ -135,39 +139,39 @@ class Ground:
             pad = math.ceil(4 * width) + 1
             padded = np.pad(points, ((pad, pad), (0, 0)), "reflect", reflect_type="odd")
             smooth: Array = gaussian_filter1d(padded, width, axis=0)[pad:-pad]
-            if self._clear(smooth, costs):
+            if self._is_passable(smooth, costs):
                 return smooth
         return points
 
-    def _area_around(self, spot: Spot) -> int:
-        """The area at or next to `spot`, since a path may clip a cell that belongs to none."""
+    def _component_around(self, spot: Spot) -> int:
+        """The component at or next to `spot`, since a path may clip a cell that is in none."""
         row, column = self._cell(spot)
-        around = self.areas[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2]
-        return self.area(spot) or int(around.max(initial=0)) or self._main
+        around = self.components[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2]
+        return self.component(spot) or int(around.max(initial=0)) or self._main
 
     def _cell(self, spot: Spot) -> tuple[int, int]:
         x, y, cos, sin = self._frame
         dx, dy = spot[0] - x, spot[1] - y
         return math.floor(cos * dy - sin * dx), math.floor(cos * dx + sin * dy)
 
-    def _clear(self, points: Array, costs: NDArray[np.float32]) -> bool:
+    def _is_passable(self, points: Array, costs: NDArray[np.float32]) -> bool:
         shares = np.linspace(0, 1, 5)[:, None, None]
         along = (points[:-1] + shares * np.diff(points, axis=0)).reshape(-1, 2)
         return bool(costs.take(self._flat(along)).all())
 
     def _flat(self, points: Array) -> NDArray[np.intp]:
-        """The nearest cell to each of points (N, 2)."""
-        cells = np.floor(np.array(self.lattice.to_cell(*points.T)) + 0.5).astype(np.intp)
-        return np.asarray(np.ravel_multi_index(tuple(cells), self.room.shape, mode="clip"))
+        """The flat index of the nearest cell to each of points (N, 2)."""
+        cells = np.floor(np.array(self.grid.to_cell(*points.T)) + 0.5).astype(np.intp)
+        return np.asarray(np.ravel_multi_index(tuple(cells), self.clearance.shape, mode="clip"))
 
     @cached_property
     def _indoors(self) -> NDArray[np.bool_]:
         """Where a wall lies in all four directions, if the map does not say what is outside."""
-        drivable = self.areas > 0
-        if self._drawn or (self.lattice.occupancy == UNKNOWN).mean() > UNEXPLORED:
+        drivable = self.components > 0
+        if self._drawn or (self.grid.occupancy == UNKNOWN).mean() > UNEXPLORED:
             return drivable
         least = INDOORS * drivable.sum()
-        walls = ~self.lattice.free
+        walls = ~self.grid.free
         inside = drivable & self._building(least)
         for axis in (0, 1):
             inside &= np.logical_or.accumulate(walls, axis)
@@ -182,9 +186,9 @@ class Ground:
         """
         from scipy.ndimage import label
 
-        drivable = self.areas > 0
-        largest = self.areas == np.bincount(self.areas[drivable]).argmax()
-        if np.mean(self.room[largest] > self.most_room - self.cell) < 0.5:
+        drivable = self.components > 0
+        largest = self.components == np.bincount(self.components[drivable]).argmax()
+        if np.mean(self.clearance[largest] > self.max_clearance - self.cell) < 0.5:
             return True
         islands = label(np.pad(~largest, 1, constant_values=True))[0][1:-1, 1:-1]
         sizes = np.bincount(islands[drivable], minlength=2)
@@ -193,22 +197,23 @@ class Ground:
 
     @cached_property
     def _main(self) -> int:
+        """The component in which a robot starts by default: the largest one indoors."""
         counted = self._indoors
-        by_walls = counted & (self.room < self.radius + PREFERRED_CLEARANCE)
-        if counted.sum() < np.count_nonzero(self.areas) and by_walls.any():
+        by_walls = counted & (self.clearance < self.radius + PREFERRED_CLEARANCE)
+        if counted.sum() < np.count_nonzero(self.components) and by_walls.any():
             counted = by_walls  # A plan's terrace can be larger than its corridors.
-        return int(np.bincount(self.areas[counted]).argmax())
+        return int(np.bincount(self.components[counted]).argmax())
 
     @cached_property
     def _costs(self) -> NDArray[np.float32]:
-        costs = self._cost(self.room)
+        costs = self._cost(self.clearance)
         costs[~self._indoors] *= OUTDOORS
         return costs
 
-    def _cost(self, room: NDArray[np.float32]) -> NDArray[np.float32]:
+    def _cost(self, clearance: NDArray[np.float32]) -> NDArray[np.float32]:
         """The cost of a metre in each cell: 1 in the open, more by a wall, 0 for no way."""
-        tight = np.maximum((self.radius + PREFERRED_CLEARANCE - room) / PREFERRED_CLEARANCE, 0)
-        return np.where(room >= self.radius, 1 + 4 * tight**2, 0).astype(np.float32)
+        tight = np.maximum((self.radius + PREFERRED_CLEARANCE - clearance) / PREFERRED_CLEARANCE, 0)
+        return np.where(clearance >= self.radius, 1 + 4 * tight**2, 0).astype(np.float32)
 
     def _costs_among(self, discs: Array, start: Spot) -> NDArray[np.float32]:
         costs = self._costs.copy()
@@ -218,7 +223,7 @@ class Ground:
             cells = math.ceil(reach / self.cell)
             rows = np.arange(max(row - cells, 0), min(row + cells + 1, costs.shape[0]))[:, None]
             columns = np.arange(max(column - cells, 0), min(column + cells + 1, costs.shape[1]))
-            xs, ys = self.lattice.to_world(rows, columns)
+            xs, ys = self.grid.to_world(rows, columns)
             # A robot that already touches the disc may drive away from it.
             gap = math.dist(start, (x, y)) - self.radius - 2 * self.cell
             cost = self._cost(np.hypot(xs - x, ys - y) - min(radius + self.cell, gap))
@@ -227,7 +232,7 @@ class Ground:
         return costs
 
 
-def _lattice(floor: OccupancyMap) -> OccupancyMap:
+def _planning_grid(floor: OccupancyMap) -> OccupancyMap:
     """The map in cells of a size to plan on. A cell is free only if all of it is."""
     budget = math.sqrt(MOST_CELLS / floor.occupancy.size)
     finer = int(min(floor.resolution / CELL + 0.5, budget))

@@ -47,8 +47,8 @@ class Draft:
 
 
 class Layout:
-    """`solid` is what stops the robot and sound, and `opaque` what stops light. `mirrors`
-    (k, 2, 2) holds the two ends of each mirror."""
+    """The altered building. The map `solid` stops the robot and sound, and `opaque` stops light.
+    `mirrors` (k, 2, 2) holds the two ends of each mirror."""
 
     def __init__(self, world: World, draft: Draft) -> None:
         self._world = world

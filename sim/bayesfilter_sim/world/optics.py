@@ -17,7 +17,7 @@ MIRROR_DEPTH = 1.5
 CLEAR = 1e-4
 
 
-def trace(
+def cast_beams(
     floor: OccupancyMap,
     sensors: Array,
     directions: Array,
@@ -48,7 +48,7 @@ def trace(
         onward = (starts + reach.clip(max=limit) * facing)[turned] + skipped * reflected
         poses = np.column_stack([onward.real, onward.imag, np.angle(reflected)])
         ahead = np.tile([1.0, 0.0], (len(poses), 1))
-        rest = trace(floor, poses, ahead, limit, discs, mirrors, bounces - 1)
+        rest = cast_beams(floor, poses, ahead, limit, discs, mirrors, bounces - 1)
         total = reach[turned] + skipped + rest
         ranges[turned] = np.where(total <= limit, total, np.inf)
     return ranges

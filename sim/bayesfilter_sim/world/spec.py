@@ -52,7 +52,7 @@ class RobotSpec(Section):
             with within("route", index):
                 x, y, _ = world.pose(place, heading=False)
                 start = world.pose(self.start or places[0])[:2]
-                if world.ground.area(start) != world.ground.area((x, y)):
+                if world.ground.component(start) != world.ground.component((x, y)):
                     raise ValueError(f"no way to {place} is wide enough for the robot")
 
 

@@ -22,7 +22,7 @@ STATES = ("mean", "states")
 
 
 class _Progress(NamedTuple):
-    """The two beliefs. They agree until a comparison has found a difference."""
+    """The textbook's belief and the student's. They agree until a comparison fails."""
 
     step: int
     textbook: Any

@@ -97,7 +97,7 @@ class TextbookHistogramSpec(_WeightedSpec):
         return textbook.HistogramFilter(space, _normal_weights(offsets, setup.prior.cov))
 
     def move(self, belief: Any, inputs: Inputs) -> Any:
-        """`textbook.transition_matrix` would know neither of a ring nor of noise within a cell."""
+        """A matrix that, unlike the textbook's, wraps round a ring and blurs by a cell."""
         space = belief.space
         if not any(inputs.motion):
             return _Transitions(np.eye(space.size))

@@ -22,7 +22,8 @@ from bayesfilter_sim.world.spec import WorldSpec, naming_keys
 
 # The least time between two steps, in seconds.
 TICK = 1e-6
-# Past this share of a limit, a log is only counted, and read again if it proves to be within it.
+# A log is kept as it is read only up to this share of the limits, so that one beyond them is
+# refused before it fills memory. The rest is read again once the log is known to fit.
 KEPT_SHARE = 0.05
 
 

@@ -16,7 +16,7 @@ BUTTON = 52
 
 
 def header_height(ui: Context) -> float:
-    """Enough for the description and for the messages, so that a short one moves nothing."""
+    """Enough for the description or the messages, so that a short message moves no panel."""
     width = _text_room(ui, ui.canvas.rect).width
     description = ui.canvas.wrap(ui.snapshot.source.settings.description, theme.BODY, width, 3)
     cards = sum(

@@ -34,11 +34,12 @@ class Chart(NamedTuple):
 
 
 def _decades(lengths: Array) -> Array:
+    """log10 of each length, after a NaN for step 0."""
     return np.append(np.nan, np.log10(np.maximum(lengths, LEAST)))
 
 
 def _bounds(snapshot: "DisplaySnapshot") -> Array:
-    """A `Localizer`'s covariance is of its best place, and so bounds nothing until that is sure."""
+    """The 3-sigma bound. Until a `Localizer` is localized, it is the whole map's diagonal."""
     result = snapshot.result.filters[snapshot.focus]
     if not snapshot.displays[snapshot.focus].from_localizer:
         return _decades(result.bound)
@@ -47,6 +48,7 @@ def _bounds(snapshot: "DisplaySnapshot") -> Array:
 
 
 def _gains(snapshot: "DisplaySnapshot", name: str) -> Array:
+    """The log evidence of each step by itself."""
     # After an impossible reading the total stays at -inf, and there is nothing to draw.
     totals = snapshot.result.filters[name].log_evidence
     gains = np.diff(np.where(np.isfinite(totals), totals, np.nan), prepend=0.0)

@@ -43,7 +43,6 @@ def panes_in(ui: Context, rect: FRect) -> list[Pane]:
 
 
 def draw(ui: Context, rect: FRect, panes: list[Pane]) -> None:
-
     def everything() -> None:
         ui.canvas.fill(rect, theme.STAGE)
         for pane in panes:

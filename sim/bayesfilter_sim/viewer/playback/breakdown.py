@@ -63,10 +63,11 @@ class MeanAndCov:
 
 
 def _zoom_box(beliefs: list[Heatmap], plane: MapPlane) -> Array:
-    widespread = any(f.uniform > VISIBLE * f.peak or f.elsewhere > 0.5 for f in beliefs)
+    """The corners of a view that shows all the beliefs."""
+    widespread = any(each.uniform > VISIBLE * each.peak or each.elsewhere > 0.5 for each in beliefs)
     if plane.world.floor is None or widespread:
         return plane.box
-    points = np.concatenate([f.points[f.values >= VISIBLE * f.peak] for f in beliefs])
+    points = np.concatenate([each.points[each.values >= VISIBLE * each.peak] for each in beliefs])
     low, high = points.min(axis=0), points.max(axis=0)
     height = max(1.3 * max((high - low) / (ASPECT, 1)), 11 * beliefs[-1].cell.max())
     # The height is rounded up to a power of √2, so that the pictures do not zoom with every update.

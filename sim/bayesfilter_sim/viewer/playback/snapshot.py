@@ -98,7 +98,7 @@ class DisplaySnapshot:
         return np.asarray(entropies + self.entropy_offset(name))
 
     def entropy_offset(self, name: str) -> float:
-        """What makes a filter's entropy one over the cells of the first grid, if there is one.
+        """What to add to a filter's entropy to express it over the first grid's cells, if any.
 
         A density's entropy depends on the unit of length, so comparing filters needs a common cell.
         """
@@ -107,7 +107,7 @@ class DisplaySnapshot:
         return math.log(cells.get(name, 1.0) / next(iter(cells.values()), 1.0))
 
     def is_pending(self, verdict: Verdict) -> bool:
-        """Whether later steps could change a verdict. Past the end, only one of "never" can."""
+        """Whether later steps could change a verdict. Past the end, only "never" can change."""
         beyond = len(self.judged.time) - self.source.steps
         if beyond == 0 or (verdict.filter, verdict.key) in self.judged.settled:
             return False
