@@ -26,7 +26,7 @@ from scipy.optimize import minimize
 from spoiling import WAYS, spoil
 
 from bayesfilter._kernels.robot.outcomes import OUTCOMES, classify
-from bayesfilter._kernels.robot.scan_matching import in_pixel_units, match
+from bayesfilter._kernels.robot.scan_matching import match
 from bayesfilter.robot.localization import reliability
 from bayesfilter.robot.localization.estimate import SURE
 from bayesfilter.robot.localization.hypotheses import Hypotheses
@@ -113,10 +113,10 @@ def outcomes_along(keyframes, pose, chart, truths=None):
         if truths and math.dist(truths[k][:2], place.poses[0, :2]) > 0.6:
             place.poses[0] = truths[k]
         laser = keyframe.scan.laser
-        work = in_pixel_units(keyframe.points, chart.frame[4])
-        match(chart.distance, chart.frame, work, laser.std, 1.0, place.poses[0], place.covs[0])
+        guess = place.poses[0], place.covs[0]
+        match(chart.distance, chart.frame, keyframe.points, laser.std, 1.0, *guess)
         optics = (*laser.mount[:2], laser.std)
-        result.append(classify(*chart, place.poses[0], keyframe.probes, optics))
+        result.append(classify(chart, place.poses[0], keyframe.probes, optics))
     return result
 
 

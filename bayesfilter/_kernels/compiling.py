@@ -23,11 +23,6 @@ DEFAULTS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # numba compiles a kernel anew for each constant that it is passed, unless it is wrapped in this.
 variable: Callable[[int], int] = numba.types.intp
 
-# Here, so that `angles` can be imported without numba.
-_PLAIN = {"_nrt": False, "error_model": "numpy", "fastmath": False}
-register_jitable(**_PLAIN)(angles.wrap)
-overload(angles.ceil, jit_options=_PLAIN)(lambda value: lambda value: np.ceil(value))
-
 
 def kernel(**options: Any) -> Callable[[Function], Function]:
     """Compile on first use, cache on disk, and release the GIL. Options go to `numba.njit`."""
@@ -45,3 +40,15 @@ def helper(**options: Any) -> Callable[[Function], Function]:
     Give `fastmath`, or numba takes that of whichever kernel calls this one first.
     """
     return kernel(no_cpython_wrapper=True, _nrt=False, **options)
+
+
+def shared(function: Function) -> Function:
+    """A few lines that kernels can call, and that Python runs as they are, with no compile."""
+    return cast(
+        Function, register_jitable(_nrt=False, error_model="numpy", fastmath=False)(function)
+    )
+
+
+# Here, so that `angles` can be imported without numba.
+shared(angles.wrap)
+overload(angles.ceil, inline="always")(lambda value: lambda value: np.ceil(value))

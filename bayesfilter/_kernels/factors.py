@@ -3,6 +3,7 @@
 import math
 
 from bayesfilter._kernels.compiling import REORDER, helper, kernel
+from bayesfilter._kernels.primitives import min
 from bayesfilter.protocols import Array
 
 # How far a correlation matrix may be from symmetric and positive semidefinite through rounding.

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from bayesfilter._kernels.angles import wrap
 from bayesfilter._kernels.compiling import REORDER, helper, kernel
 from bayesfilter._kernels.factors import triangulate
+from bayesfilter._kernels.primitives import min
 from bayesfilter.protocols import Array
 
 # States are handled this many at a time, so that the loops over them vectorize and stay in cache.

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import REORDER, kernel
+from bayesfilter._kernels.primitives import max, min
 from bayesfilter.protocols import Array
 
 

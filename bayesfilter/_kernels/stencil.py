@@ -3,6 +3,7 @@
 import math
 
 from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.primitives import max, min
 from bayesfilter.protocols import Array
 
 # The cube root of the precision balances rounding against curvature.

@@ -7,6 +7,7 @@ import numpy as np
 from bayesfilter._kernels.angles import wrap
 from bayesfilter._kernels.compiling import helper, kernel
 from bayesfilter._kernels.factors import triangulate
+from bayesfilter._kernels.primitives import min
 from bayesfilter.protocols import Array
 
 

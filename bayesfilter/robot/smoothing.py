@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from bayesfilter._kernels.robot.beams import Sweep, beam_ends
 from bayesfilter._kernels.robot.places import SAME_PLACE, SILENT
-from bayesfilter._kernels.robot.scan_matching import hits_to_match, in_pixel_units, match
+from bayesfilter._kernels.robot.scan_matching import hits_to_match, match
 from bayesfilter._math.angles import wrapped
 from bayesfilter.protocols import Array, Reading
 from bayesfilter.robot.localization.estimate import SURE, Estimate, Hypothesis, Status, carried
@@ -250,8 +250,7 @@ class Smoother:
         if shift @ np.linalg.solve(cov, shift) < 1:
             start, cov = update.estimate.pose, cov / 2
         matched = np.array(compose(start, offset))
-        work = in_pixel_units(points, frame[4])
-        match(distance, frame, work, scan.laser.std, 1.0, matched, cov)
+        match(distance, frame, points, scan.laser.std, 1.0, matched, cov)
         pose = compose(tuple(matched.tolist()), relative(offset, STILL))
         best, *others = estimate.hypotheses
         return estimate._replace(pose=pose, hypotheses=(best._replace(pose=pose), *others))

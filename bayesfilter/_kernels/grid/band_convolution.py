@@ -28,6 +28,7 @@ from bayesfilter._kernels.grid.bands import (
     rows_of,
 )
 from bayesfilter._kernels.grid.plain import inlined, subroutine
+from bayesfilter._kernels.primitives import max, min
 from bayesfilter.protocols import Array
 
 # Lines 0 to 3 of the scratch hold rows. These hold, for each column: its bound, its exponent before

@@ -21,6 +21,7 @@ import numpy as np
 from bayesfilter._kernels.compiling import kernel
 from bayesfilter._kernels.grid import vectors as vec
 from bayesfilter._kernels.grid.plain import inlined
+from bayesfilter._kernels.primitives import min
 from bayesfilter.protocols import Array
 
 POWER, BOUND, SCALE = range(3)

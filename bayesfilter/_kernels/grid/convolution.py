@@ -17,6 +17,7 @@ from bayesfilter._kernels.grid import vectors as vec
 from bayesfilter._kernels.grid.edges import CLAMP, EXTEND, WRAP
 from bayesfilter._kernels.grid.plain import Indices, Values, inlined, rescale, subroutine, total_of
 from bayesfilter._kernels.grid.sums import four_rows, sum_vector, weighted_sum
+from bayesfilter._kernels.primitives import max, min, no_unrolling
 from bayesfilter.protocols import Array
 
 # A plan has one row for each axis, and these columns:
@@ -37,7 +38,7 @@ def _list_terms(
 ) -> int:
     """List the terms of one output cell from index `count` on, and return where they end."""
     starts, weights = terms
-    vec.no_unrolling()
+    no_unrolling()
     size = plan[axis, SIZE_IN]
     edge = plan[axis, EDGE]
     stride = plan[axis, STRIDE]
@@ -86,7 +87,7 @@ def _row_terms(plan: Indices, offsets: Indices, tap_weights: Array, terms: Any) 
     Returns those three, and the first free index of `terms`. The lists come after a copy of every
     axis's weights, beside which `starts` is zeroed for `convolve` to count its position in.
     """
-    vec.no_unrolling()
+    no_unrolling()
     starts, weights = terms
     axis = len(plan) - 1
     first, last = plan[axis, FIRST], plan[axis, LAST]
@@ -125,7 +126,7 @@ def _pad(
 def _fill_margins(line: Values, at: int, plan: Indices, offsets: Indices, blank: float) -> None:
     """Continue the row at `at` as far past each end as the taps of the last axis read."""
     last_axis = len(plan) - 1
-    vec.no_unrolling()
+    no_unrolling()
     size = plan[last_axis, SIZE_IN]
     edge = plan[last_axis, EDGE]
     _pad(line, at, line, at, -offsets[len(offsets) - 1], variable(0), (size, edge), blank)

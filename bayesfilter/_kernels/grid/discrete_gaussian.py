@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import kernel, variable
-from bayesfilter._kernels.grid import vectors as vec
 from bayesfilter._kernels.grid.plain import subroutine
+from bayesfilter._kernels.primitives import max, min, no_unrolling, whole
 from bayesfilter.protocols import Array
 
 # Positions this close to a cell's centre are on it: the rest is rounding.
@@ -24,7 +24,7 @@ def gaussian_kernel(fraction: float, variance: float, radius: int, out: Array, a
     Their mean is `fraction`, from -1/2 to 1/2. No weights with that mean have a variance below
     |fraction| (1 - |fraction|), so narrower noise is widened to that.
     """
-    vec.no_unrolling()
+    no_unrolling()
     total = mean = square = 0.0
     peak = 1 / math.sqrt(math.tau * variance) if variance > 0 else 0.0
     for k in range(-radius, radius + 1):
@@ -59,7 +59,7 @@ def gaussian_links(
     means, covs, groups = gaussians
     sources, goals, weights = links
     moments = scratch[0]
-    vec.no_unrolling()
+    no_unrolling()
     d = means.shape[1]
     count = variable(0)
     # The last cell whose weights were worked out, and the range of its links.
@@ -109,7 +109,7 @@ def _place(goals: NDArray[np.int64], weights: Array, count: int, scratch: Any, r
     - `kernels` holds the discrete Gaussian along the level's axis;
     - `levels` holds that axis, the nearest cell, the kernel's radius and the current tap.
     """
-    vec.no_unrolling()
+    no_unrolling()
     moments, kernels, levels = scratch
     d = len(levels)
     level = 0
@@ -127,7 +127,7 @@ def _place(goals: NDArray[np.int64], weights: Array, count: int, scratch: Any, r
             nearest = math.floor(moments[level, d, axis] + 0.5)
             fraction = moments[level, d, axis] - nearest
             fraction = fraction if abs(fraction) > SNAP else 0.0
-            radius = min(max(1, int(reach * math.sqrt(variance) - 1)), middle)
+            radius = min(max(1, whole(reach * math.sqrt(variance) - 1)), middle)
             moments[level, axis, axis] = gaussian_kernel(fraction, variance, radius, kernels, at)
             levels[level, 0], levels[level, 1] = axis, nearest
             levels[level, 2], levels[level, 3] = radius, -radius - 1

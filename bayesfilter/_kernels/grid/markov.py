@@ -16,6 +16,7 @@ from bayesfilter._kernels.grid import vectors as vec
 from bayesfilter._kernels.grid.extended import LN2, multiply, scatter
 from bayesfilter._kernels.grid.plain import Indices, inlined, subroutine
 from bayesfilter._kernels.grid.sums import weighted_sum
+from bayesfilter._kernels.primitives import min
 from bayesfilter.protocols import Array
 
 # The product of three numbers this small does not underflow.

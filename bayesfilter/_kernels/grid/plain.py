@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import helper, kernel
 from bayesfilter._kernels.grid import vectors as vec
+from bayesfilter._kernels.primitives import min
 
 Values = NDArray[Any]
 Indices = NDArray[np.int64]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from bayesfilter._kernels.angles import wrap
 from bayesfilter._kernels.compiling import REORDER, kernel
-from bayesfilter._kernels.grid import vectors as vec
+from bayesfilter._kernels.primitives import max, no_unrolling
 from bayesfilter.protocols import Array
 
 
@@ -49,7 +49,7 @@ def mean_indices(weights: Array, wraps: bool, out: Array) -> None:
 @kernel(_nrt=False)
 def mark_curved(logs: Array, stride: int, limit: float, sharp: NDArray[np.bool_]) -> None:
     """Mark each three cells of a row, `stride` apart, whose second difference is below -limit."""
-    vec.no_unrolling()
+    no_unrolling()
     step = np.uint64(stride)
     for row in range(len(logs)):
         for i in range(logs.shape[1] - 2 * stride):

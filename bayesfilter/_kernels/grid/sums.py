@@ -12,6 +12,7 @@ from bayesfilter._kernels.compiling import variable
 from bayesfilter._kernels.grid import vectors as vec
 from bayesfilter._kernels.grid.extended import store_product
 from bayesfilter._kernels.grid.plain import Values, inlined
+from bayesfilter._kernels.primitives import min
 
 # Extended-range terms are scaled so that the largest is near 2**_LIFT before they are summed.
 _LIFT = 940.0

@@ -53,12 +53,6 @@ single = _zeros(0)
 
 
 @intrinsic
-def no_unrolling(_: Any) -> Any:
-    """Keeps the loops of a function that has no lanes from being unrolled, to compile sooner."""
-    return types.none(), lambda _, builder, *__: keep_rolled(builder)
-
-
-@intrinsic
 def width(_: Any, lanes: Any) -> Any:
     return types.intp(lanes), lambda context, *_: context.get_constant(types.intp, lanes.width)
 

@@ -43,6 +43,7 @@ from bayesfilter._kernels.kalman.matrices import (
     rows,
 )
 from bayesfilter._kernels.kalman.numbers import LANES, inlined, inner
+from bayesfilter._kernels.primitives import whole
 from bayesfilter.protocols import Array
 
 ANGLES, SCORES, BODY = range(3)
@@ -70,7 +71,7 @@ ANY_MATRIX = types.Array(types.float64, 2, "A", readonly=True)
 
 @inlined
 def header(model: Matrix, field: int) -> int:
-    return int(pick(model, HEADER, field, 0))
+    return whole(pick(model, HEADER, field, 0))
 
 
 def padded(size: int) -> int:

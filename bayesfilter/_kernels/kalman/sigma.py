@@ -15,6 +15,7 @@ import math
 from bayesfilter._kernels.angles import wrap
 from bayesfilter._kernels.compiling import kernel
 from bayesfilter._kernels.kalman.packing import ANGLES, BODY
+from bayesfilter._kernels.primitives import min
 from bayesfilter.protocols import Array
 
 # A difference of images that is this small, relative to the images, is rounding.

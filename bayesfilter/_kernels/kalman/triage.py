@@ -28,6 +28,7 @@ from bayesfilter._kernels.kalman.packing import (
     STRAIGHT,
     compiled_for,
 )
+from bayesfilter._kernels.primitives import max, min, whole
 from bayesfilter.protocols import Array
 
 UNCHECKED, WEAK, STRONG, PRECISE = range(4)
@@ -72,7 +73,7 @@ def _triage(belief: bytearray, jacobian: Array, noise: Array, z: Array, is_strai
             key = (key * BASE + (jacobian[j, i] != 0.0)) % MODULUS
         column = STRAIGHT + key % SET_BITS // FLOAT_BITS
         bit = 1 << key % SET_BITS % FLOAT_BITS
-        bits = int(at(state, SCORES, column))
+        bits = whole(at(state, SCORES, column))
         if is_straight:
             put(state, SCORES, column, float(bits | bit))
 

@@ -20,6 +20,7 @@ from bayesfilter._kernels.kalman.packing import (
     SLOPES,
     header,
 )
+from bayesfilter._kernels.primitives import max, whole
 
 # The relative and absolute tolerances for a zero-noise reading of something that is known.
 RELATIVE_TOLERANCE = 1e-9
@@ -96,7 +97,7 @@ def conclude(
             growth = max(growth, error / at(scales, ERRORS, j))
     _find_constraints(sensor, zs, root, scales, growth, constraints)
     for j in range(m):
-        solved = int(at(constraints, j, m + n + 1)) - m
+        solved = whole(at(constraints, j, m + n + 1)) - m
         if solved >= 0:
             for row in range(n):
                 put(root, row, solved, 0.0)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import REORDER, kernel
 from bayesfilter._kernels.mapping.surfels import placed
+from bayesfilter._kernels.primitives import max, whole
 from bayesfilter.protocols import Array
 
 # The step between the positions that are tried, in metres.
@@ -27,9 +28,9 @@ def correlate(walls: Array, surfels: Array, cells: int, headings: Array) -> NDAr
         if not (1 <= x < 2 * middle - 1 and 1 <= y < 2 * middle - 1):
             continue
         facing = math.floor(math.atan2(walls[s, 3], walls[s, 2]) * FACINGS / math.tau)
-        for row in range(int(y) - 1, int(y) + 2):
-            for column in range(int(x) - 1, int(x) + 2):
-                score = int(max(8.9 - 4 * ((column + 0.5 - x) ** 2 + (row + 0.5 - y) ** 2), 0))
+        for row in range(whole(y) - 1, whole(y) + 2):
+            for column in range(whole(x) - 1, whole(x) + 2):
+                score = whole(max(8.9 - 4 * ((column + 0.5 - x) ** 2 + (row + 0.5 - y) ** 2), 0))
                 for layer in (facing % FACINGS, (facing + 1) % FACINGS):
                     image[layer, row, column] = max(image[layer, row, column], score)
     side = 2 * cells + 1
@@ -38,8 +39,8 @@ def correlate(walls: Array, surfels: Array, cells: int, headings: Array) -> NDAr
         points = placed(surfels, (0.0, 0.0, headings[h]))
         for p in range(len(points)):
             layer = round(math.atan2(points[p, 3], points[p, 2]) * FACINGS / math.tau) % FACINGS
-            left = int(points[p, 0] / STRIDE + middle) - cells
-            bottom = int(points[p, 1] / STRIDE + middle) - cells
+            left = whole(points[p, 0] / STRIDE + middle) - cells
+            bottom = whole(points[p, 1] / STRIDE + middle) - cells
             for row in range(side):
                 source, target = image[layer, bottom + row, left:], scores[h, row]
                 for column in range(side):

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesfilter._kernels.compiling import REORDER, helper, kernel
 from bayesfilter._kernels.mapping.surfels import CELL, Table, nearest, placed
+from bayesfilter._kernels.primitives import local_zeros, max, min
 from bayesfilter._kernels.robot.algebra import discount, invert, newton_step, propagate
 from bayesfilter._kernels.robot.beams import turned
 from bayesfilter.protocols import Array, Pose
@@ -40,12 +41,12 @@ def match(
     twist_std: float,
 ) -> tuple[Pose, Array, float, float]:
     """Gauss-Newton steps on the offset from the guess, along the guess's axes, and on the twist."""
-    prior = np.zeros((4, 4))
+    prior = local_zeros((4, 4))
     propagate(prior, -heading, (0.0, 0.0, 0.0), cov)
     prior[3, 3] = twist_std**2 + 1e-12
     invert(prior)
-    offset, gradient = np.zeros(4), np.zeros(4)
-    equations, posterior = np.zeros((4, 5)), np.zeros((4, 4))
+    offset, gradient = local_zeros((4,)), local_zeros((4,))
+    equations, posterior = local_zeros((4, 5)), local_zeros((4, 4))
     pairs = np.empty(len(surfels), np.int64)
     cos, sin = math.cos(guess[2]), math.sin(guess[2])
     pose = guess
@@ -61,7 +62,9 @@ def match(
             unpaired = 0.0
             for p in range(len(points)):
                 pairs[p] = nearest(submap, table, points, p)
-        equations[:] = 0.0
+        for j in range(4):
+            for k in range(5):
+                equations[j, k] = 0.0
         near = 0
         support = 1e-9
         for p in range(len(points)):
@@ -84,8 +87,10 @@ def match(
                 _add_row(equations, row, weight)
                 nx, ny = -ny, nx
         discount(equations, ROUGHNESS * support)
-        equations *= min(1.0, INDEPENDENT / support) / STD**2
+        precision = min(1.0, INDEPENDENT / support) / STD**2
         for j in range(4):
+            for k in range(5):
+                equations[j, k] *= precision
             gradient[j] = equations[j, 4]
             for k in range(4):
                 posterior[j, k] = prior[j, k] + equations[j, k]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import helper, kernel
+from bayesfilter._kernels.primitives import whole
 from bayesfilter.protocols import Array, Pose
 
 # A beam says nothing of this many cells before its end, where range noise may have put the wall.
@@ -78,7 +79,7 @@ def add_scan(
 @helper(fastmath=False)
 def _at(log_odds: NDArray[np.float32], row: float, column: float) -> float:
     inside = 0 <= row < log_odds.shape[0] and 0 <= column < log_odds.shape[1]
-    return log_odds[int(row), int(column)] if inside else 0.0
+    return log_odds[whole(row), whole(column)] if inside else 0.0
 
 
 @kernel()
@@ -94,8 +95,8 @@ def shares_before_walls(
         if _at(log_odds, fan[b, 0], fan[b, 1]) != 0:
             continue
         up, right = fan[b, 0] - fan[0, 0], fan[b, 1] - fan[0, 1]
-        steps = int(2 * math.hypot(up, right))
-        for step in range(int(start * steps), steps):
+        steps = whole(2 * math.hypot(up, right))
+        for step in range(whole(start * steps), steps):
             share = step / steps
             if _at(log_odds, fan[0, 0] + share * up, fan[0, 1] + share * right) > solid:
                 shares[b - 1] = share

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import REORDER, helper, kernel
+from bayesfilter._kernels.primitives import max, min
 from bayesfilter.protocols import Array
 
 # A scan confirms a point that lies on its outline, and refutes one that its beams passed through.

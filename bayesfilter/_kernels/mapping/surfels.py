@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import REORDER, helper, kernel, variable
+from bayesfilter._kernels.primitives import whole
 from bayesfilter._kernels.robot import icp
 from bayesfilter._kernels.robot.beams import Optics, Sweep, beam_ends, spread_beams
 from bayesfilter.protocols import Array, Pose
@@ -78,13 +79,13 @@ def placed(surfels: Array, pose: Pose) -> Array:
 @helper(fastmath=REORDER, forceinline=True)
 def _slot(column: int, row: int, laser: float) -> int:
     """Fibonacci hashing, by which squares that share a slot are far apart."""
-    return (column * 40503 + row + int(laser) * 4099) & (SLOTS - 1)
+    return (column * 40503 + row + whole(laser) * 4099) & (SLOTS - 1)
 
 
 @helper(fastmath=REORDER, forceinline=True)
 def _row(table: Table, slot: int) -> int:
     """The row of the surfel in a slot, or -1."""
-    return int(np.int64(table[slot])) - 1
+    return whole(table[slot]) - 1
 
 
 @kernel(fastmath=REORDER)

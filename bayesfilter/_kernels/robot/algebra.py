@@ -2,7 +2,8 @@
 
 import math
 
-from bayesfilter._kernels.compiling import helper, kernel
+from bayesfilter._kernels.compiling import helper, kernel, shared
+from bayesfilter._kernels.primitives import max, no_unrolling
 from bayesfilter.protocols import Array, Pose
 
 
@@ -12,6 +13,7 @@ def invert(matrix: Array) -> None:
 
     At this size a LAPACK call would cost as much as a whole step of a match.
     """
+    no_unrolling()
     size = len(matrix)
     for pivot in range(size):
         scale = 1 / matrix[pivot, pivot]
@@ -32,6 +34,7 @@ def newton_step(hessian: Array, gradient: Array, offset: Array) -> float:
 
     Returns the size of the step in metres. Entries after x and y are angles, and count threefold.
     """
+    no_unrolling()
     invert(hessian)
     size = 0.0
     for j in range(len(hessian)):
@@ -43,11 +46,12 @@ def newton_step(hessian: Array, gradient: Array, offset: Array) -> float:
     return size
 
 
-@kernel(_nrt=False, fastmath=False)
+@shared
 def widest(cov: Array) -> float:
     """The variance of position in its least certain direction."""
-    half_gap = (cov[0, 0] - cov[1, 1]) / 2
-    return float((cov[0, 0] + cov[1, 1]) / 2 + math.sqrt(half_gap**2 + cov[0, 1] ** 2))
+    xx, xy, yy = float(cov[0, 0]), float(cov[0, 1]), float(cov[1, 1])
+    half_gap = (xx - yy) / 2
+    return (xx + yy) / 2 + math.sqrt(half_gap * half_gap + xy * xy)
 
 
 @helper(fastmath=False)
@@ -57,6 +61,7 @@ def discount(equations: Array, spurious: float) -> None:
     Rough walls seem to fix a position along a bare corridor, though they do not. `equations` is
     the information matrix, with any further columns, such as a gradient, on its right.
     """
+    no_unrolling()
     strongest = widest(equations)
     weakest = equations[0, 0] + equations[1, 1] - strongest
     # The eigenvector of the smaller eigenvalue, from whichever row gives it more accurately.
@@ -82,6 +87,7 @@ def propagate(cov: Array, heading: float, step: Pose, step_cov: Array) -> None:
 
     The step and its covariance are in the frame of the pose, which faces `heading`.
     """
+    no_unrolling()
     cos, sin = math.cos(heading), math.sin(heading)
     swing = (-sin * step[0] - cos * step[1], cos * step[0] - sin * step[1])
     for j in range(2):

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import REORDER, helper, kernel
+from bayesfilter._kernels.primitives import max, min
 from bayesfilter.protocols import Array
 
 # A laser as kernels read it, in the robot's frame: its x and y; the first beam's angle and the

@@ -1,11 +1,13 @@
 """Kernels for a sparse set of (heading, row, column) cells, each packed into one integer key."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import helper, kernel
+from bayesfilter._kernels.compiling import helper, kernel, shared
+from bayesfilter._kernels.primitives import max, min
 from bayesfilter.protocols import Array, Pose
 
 Keys = NDArray[np.int64]
@@ -22,13 +24,13 @@ TAILS = 4.5
 SMALLEST_SHARE = 1e-11
 
 
-@kernel(_nrt=False, forceinline=True)
-def pack(layer: int, row: int, column: int) -> int:
+@shared
+def pack(layer: Any, row: Any, column: Any) -> Any:
     return (((layer << BITS) + row + BIAS) << BITS) + column + BIAS
 
 
-@helper(fastmath=False, forceinline=True)
-def unpack(key: int) -> tuple[int, int, int]:
+@shared
+def unpack(key: Any) -> tuple[Any, Any, Any]:
     return key >> (2 * BITS), ((key >> BITS) & MASK) - BIAS, (key & MASK) - BIAS
 
 
@@ -185,10 +187,11 @@ def weigh(
     return kept[:count], posterior[:count], top + math.log(total) if count else -math.inf
 
 
-@kernel()
-def centres(keys: Keys, offset: Pose, origin: Pose, cell: float, headings: int) -> Array:
-    """The cells' poses in the world."""
-    poses = np.empty((len(keys), 3))
+@kernel(_nrt=False)
+def centres(
+    keys: Keys, offset: Pose, origin: Pose, cell: float, headings: int, poses: Array
+) -> None:
+    """Fill `poses` with those of the cells in the world."""
     cos, sin = math.cos(origin[2]), math.sin(origin[2])
     yaw = origin[2] % math.tau
     for i in range(len(keys)):
@@ -199,4 +202,3 @@ def centres(keys: Keys, offset: Pose, origin: Pose, cell: float, headings: int) 
         while turned > math.pi:
             turned -= math.tau
         poses[i, 2] = turned
-    return poses

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import REORDER, helper, kernel, variable
+from bayesfilter._kernels.primitives import local_zeros, max, min, no_unrolling, whole
 from bayesfilter._kernels.robot.algebra import discount, invert, newton_step, widest
 from bayesfilter._kernels.robot.beams import (
     FULL_WEIGHT,
@@ -80,13 +81,14 @@ def surfaces(ends: Array, optics: Optics) -> Array:
     count = len(ends)
     increment = abs(optics[3])
     noise = min(optics[7], 0.02)
-    result = np.zeros((count, 7))
+    result = np.empty((count, 7))
     for b in range(count):
         x, y, length = ends[b, 0], ends[b, 1], ends[b, 2]
         result[b, 0], result[b, 1], result[b, 2] = x, y, length
+        result[b, 3] = result[b, 4] = result[b, 5] = result[b, 6] = 0.0
         if length <= 0:
             continue
-        side = int(min(BASELINE / (length * increment + 1e-9) + 1, 0.35 / (increment + 1e-9)))
+        side = whole(min(BASELINE / (length * increment + 1e-9) + 1, 0.35 / (increment + 1e-9)))
         for apart in (side, side // 3):
             if not 0 < apart <= min(b, count - 1 - b):
                 continue
@@ -138,7 +140,7 @@ def compare(
     position, length = polar
     if not position < len(reference):
         return UNSEEN, 0
-    b = int(position)
+    b = whole(position)
     seen = reference[b, 2]
     if seen == NO_RETURN and not hit:
         return BOTH_EMPTY, b
@@ -234,6 +236,7 @@ def _descend(
     `precisions` are the prior's four and a point's. Leaves the scans' information in work[0] and
     the posterior covariance in work[1]. Returns the overlap, and the weight of the matched points.
     """
+    no_unrolling()
     start = (state[0], state[1], state[2], state[3])
     equations, posterior = work[0], work[1, :, :4]
     overlap = support = 0.0
@@ -282,8 +285,8 @@ def looks_alike(
     swing = motion / FULL_WEIGHT
     if len(earlier) != count or not abs(turn) + swing < abs(increment) * count:
         return False
-    shift = int(np.rint(turn / increment))
-    slack = int(np.rint(swing / abs(increment)))
+    shift = whole(np.rint(turn / increment))
+    slack = whole(np.rint(swing / abs(increment)))
     alike = compared = 0
     for b in range(max(slack - shift, 0), count - max(slack + shift, 0), count // SAMPLES + 1):
         now = ranges[b]
@@ -299,9 +302,9 @@ def looks_alike(
 def overlap_after(reference: Array, fan: Fan, ends: Array, step: Pose) -> float:
     """The share of points on which a scan agrees with a reference taken one `step` before."""
     points = _sample(ends, spread_beams(ends, variable(SAMPLES), 1.0), fan)
-    state = np.zeros(4)
+    state = local_zeros((4,))
     state[0], state[1], state[2] = step
-    return _linearize(reference, fan, points, state, NARROW, 0.0, np.empty((4, 5)))[0]
+    return _linearize(reference, fan, points, state, NARROW, 0.0, local_zeros((4, 5)))[0]
 
 
 @kernel(fastmath=REORDER)
@@ -329,6 +332,7 @@ def register(
     Returns the step, the further turn during the sweep, the share of points on which the scans
     agree, the weight of the matched points, and whether the wheels slipped.
     """
+    no_unrolling()
     ends = beam_ends(ranges, directions, optics, sweep)
     points = _sample(ends, spread_beams(ends, variable(SAMPLES), 1.0), fan)
     precisions = (
@@ -338,7 +342,7 @@ def register(
         1 / (stds[2] ** 2 + 1e-12),
         1 / (optics[7] ** 2 + ROUGHNESS**2),
     )
-    states, work = np.zeros((2, 4)), np.empty((2, 2, 4, 5))
+    states, work = local_zeros((2, 4)), local_zeros((2, 2, 4, 5))
     best, trial = 0, 0
     overlap = support = -1.0
     is_loose = False
@@ -391,6 +395,7 @@ def _fuse(
     state: Array, work: Array, expected: Pose, stds: Pose, believed: bool, cov: Array
 ) -> bool:
     """Combine the scans' step with the wheels', unless the wheels slipped. Returns whether so."""
+    no_unrolling()
     variances = (stds[0] ** 2 + 1e-8, stds[0] ** 2 + 1e-8, stds[1] ** 2 + 1e-8)
     gap = (state[0] - expected[0], state[1] - expected[1], state[2] - expected[2])
     inflation = 1.0 if believed else 1e6

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.primitives import local_zeros, max, min
 from bayesfilter._kernels.robot.distance_field import Frame, in_pixels
 from bayesfilter.protocols import Array
 
@@ -17,22 +18,26 @@ BANDS = (0.0, 4.0, 9.0)
 STEP = 0.005
 
 
-@kernel()
 def thin(points: Array, reach: float) -> tuple[Array, NDArray[np.int64]]:
     """At most `BEAMS` of the points within `reach`, and the range band of each.
 
     They are spread along the outline that the scan traces, not by angle, so that a wall or a leg
     close to the laser does not outvote the rest of the room.
     """
-    gaps, outline, usable = np.empty(len(points)), 0.0, 0
+    kept, bands = np.empty((BEAMS, 2)), np.empty(BEAMS, np.int64)
+    count = _thin(points, reach, np.zeros(len(points)), kept, bands)
+    return kept[:count], bands[:count]
+
+
+@kernel(_nrt=False)
+def _thin(points: Array, reach: float, gaps: Array, kept: Array, bands: NDArray[np.int64]) -> int:
+    outline, usable = 0.0, 0
     for b in range(len(points)):
-        gaps[b] = 0.0
         if points[b, 0] ** 2 + points[b, 1] ** 2 < reach * reach:
             dx, dy = points[b, 0] - points[b - 1, 0], points[b, 1] - points[b - 1, 1]
             gaps[b] = min(max(math.sqrt(dx * dx + dy * dy), 1e-3), 15.0 / len(points))
             outline, usable = outline + gaps[b], usable + 1
     spacing = outline / BEAMS
-    kept, bands = np.empty((BEAMS, 2)), np.empty(BEAMS, np.int64)
     walked, count = spacing / 2, 0
     for b in range(len(points)):
         walked += gaps[b]
@@ -43,10 +48,10 @@ def thin(points: Array, reach: float) -> tuple[Array, NDArray[np.int64]]:
                 if points[b, 0] ** 2 + points[b, 1] ** 2 >= BANDS[band] ** 2:
                     bands[count] = band
             count += 1
-    return kept[:count], bands[:count]
+    return count
 
 
-@kernel(fastmath=True)
+@kernel(_nrt=False, fastmath=True)
 def score_poses(
     distance: NDArray[np.float32],
     frame: Frame,
@@ -54,12 +59,13 @@ def score_poses(
     poses: Array,
     points: Array,
     bands: NDArray[np.int64],
-) -> Array:
-    """The sum of the beams' log-likelihoods at each of poses (N, 3)."""
+    scores: Array,
+) -> None:
+    """Fill `scores` with the sum of `thin`'s beams' log-likelihoods at each of poses (N, 3)."""
     rows, columns = distance.shape
-    flat, scores = distance.reshape(-1), np.empty(len(poses))
-    us, vs = np.empty(len(points)), np.empty(len(points))
-    pixels = np.empty(len(points), np.uint32)
+    flat = distance.flat
+    us, vs = local_zeros((len(points),)), local_zeros((len(points),))
+    pixels = local_zeros((len(points),), np.uint32)
     for b in range(len(points)):
         us[b], vs[b] = points[b, 0] / frame[4], points[b, 1] / frame[4]
     for p in range(len(poses)):
@@ -73,4 +79,3 @@ def score_poses(
         for b in range(len(us)):
             total += table[np.uint32(bands[b]), np.uint32(flat[pixels[b]] * np.float32(1 / STEP))]
         scores[p] = total
-    return scores

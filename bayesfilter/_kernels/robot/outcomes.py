@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import REORDER, helper, kernel
+from bayesfilter._kernels.primitives import max, min, whole
 from bayesfilter._kernels.robot.distance_field import Frame, distance_at, in_pixels
 from bayesfilter._kernels.robot.probes import CONTEXT, EMPTY, ROBOT
 from bayesfilter._kernels.robot.rays import cast
-from bayesfilter.protocols import Array
+from bayesfilter.protocols import Array, Pose
 
 OUTCOMES = (
     *("exact", "close", "near", "short", "unmapped", "behind", "through"),
@@ -93,8 +94,17 @@ def share_on_walls(
     return on_walls / max(total, 1e-9)
 
 
-@kernel(fastmath=False)
-def classify(
+def classify(chart: Chart, pose: Array, probes: Array, laser: Pose) -> Symbols:
+    """Rows of (outcome, link, whether it repeats the outcome before it) for the new probes.
+
+    `laser` is its x and y on the robot, and its noise.
+    """
+    symbols = np.empty((len(probes), 3), np.int64)
+    return symbols[: fill_symbols(*chart, pose, probes, laser, symbols)]
+
+
+@kernel(_nrt=False, fastmath=False)
+def fill_symbols(
     distance: NDArray[np.float32],
     walls: NDArray[np.bool_],
     known: NDArray[np.bool_],
@@ -102,21 +112,18 @@ def classify(
     pose: Array,
     probes: Array,
     laser: tuple[float, float, float],
-) -> Symbols:
-    """Rows of (outcome, link, whether it repeats the outcome before it) for the new probes.
-
-    `laser` is its x and y on the robot, and its noise.
-    """
+    symbols: Symbols,
+) -> int:
+    """The work of `classify`. Returns the number of rows."""
     x, y, cos, sin = in_pixels(frame, pose[0], pose[1], pose[2])
     resolution = frame[4]
     start = (
         x + (cos * laser[0] - sin * laser[1]) / resolution,
         y + (sin * laser[0] + cos * laser[1]) / resolution,
     )
-    symbols = np.empty((len(probes), 3), np.int64)
     count, previous = 0, -1
     for p in range(len(probes)):
-        kind, link = int(probes[p, 2]), int(probes[p, 3])
+        kind, link = whole(probes[p, 2]), whole(probes[p, 3])
         u, v = probes[p, 0] - laser[0], probes[p, 1] - laser[1]
         dx, dy = cos * u - sin * v, sin * u + cos * v
         column, row = start[0] + dx / resolution, start[1] + dy / resolution
@@ -142,7 +149,7 @@ def classify(
             elif crosses:
                 outcome = BEHIND if gap <= TOLERANCES[CLOSE] else THROUGH
             elif gap <= TOLERANCES[NEAR]:
-                outcome = int(gap > TOLERANCES[EXACT]) + int(gap > TOLERANCES[CLOSE])
+                outcome = whole(gap > TOLERANCES[EXACT]) + whole(gap > TOLERANCES[CLOSE])
             else:
                 outcome = SHORT if is_known else UNMAPPED
         if link != CONTEXT:
@@ -151,4 +158,4 @@ def classify(
             symbols[count, 2] = outcome == previous
             count += 1
         previous = outcome
-    return symbols[:count]
+    return count

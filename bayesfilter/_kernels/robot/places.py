@@ -7,16 +7,17 @@ from numpy.typing import NDArray
 
 from bayesfilter._kernels.angles import wrap
 from bayesfilter._kernels.compiling import REORDER, helper, kernel
+from bayesfilter._kernels.primitives import local_zeros, max, min, no_unrolling
 from bayesfilter._kernels.robot.algebra import propagate
 from bayesfilter._kernels.robot.distance_field import Frame
 from bayesfilter._kernels.robot.outcomes import (
     OFF_THE_MAP,
     UNMAPPED,
     Symbols,
-    classify,
+    fill_symbols,
     share_on_walls,
 )
-from bayesfilter._kernels.robot.scan_matching import in_pixel_units, match
+from bayesfilter._kernels.robot.scan_matching import match
 from bayesfilter.protocols import Array, Pose
 
 # The right place's states come first, with SILENT the last of them, and then a wrong place's.
@@ -34,19 +35,20 @@ FITS, FIT_RATE = 0.65, 0.25
 
 @helper(fastmath=REORDER)
 def weigh(
-    symbols: Symbols, transitions: Array, emissions: Array, states: Array, scratch: Array
+    symbols: Symbols, count: int, transitions: Array, emissions: Array, states: Array
 ) -> float:
     """The forward algorithm: update `states` in place, and return the log-likelihood ratio."""
+    scratch = local_zeros((STATES,))
     total = 0.0
     ratio = 1.0
-    for s in range(len(symbols)):
+    for s in range(count):
         outcome = symbols[s, 0]
         for to in range(STATES):
             scratch[to] = 0.0
         for origin in range(STATES):
             for to in range(STATES):
                 scratch[to] += states[origin] * transitions[origin, to]
-        if outcome in (UNMAPPED, OFF_THE_MAP):
+        if (outcome == UNMAPPED) | (outcome == OFF_THE_MAP):
             # A robot may stay off the map for any time, so there the silence does not wear off.
             for to in range(SILENT + 1):
                 scratch[to] += states[SILENT] * ((to == SILENT) - transitions[SILENT, to])
@@ -68,9 +70,8 @@ def weigh(
     return total + math.log(ratio)
 
 
-@kernel(fastmath=False)
-def predict_places(poses: Array, covs: Array, step: Pose, step_cov: Array) -> tuple[Array, Array]:
-    poses, covs = poses.copy(), covs.copy()
+@kernel(_nrt=False, fastmath=False)
+def predict_places(poses: Array, covs: Array, step: Pose, step_cov: Array) -> None:
     distance = math.hypot(step[0], step[1])
     for k in range(len(poses)):
         heading = poses[k, 2]
@@ -81,10 +82,9 @@ def predict_places(poses: Array, covs: Array, step: Pose, step_cov: Array) -> tu
         poses[k, 0] += math.cos(heading) * step[0] - math.sin(heading) * step[1]
         poses[k, 1] += math.sin(heading) * step[0] + math.cos(heading) * step[1]
         poses[k, 2] = wrap(heading + step[2])
-    return poses, covs
 
 
-@kernel(fastmath=False)
+@kernel(_nrt=False, fastmath=False)
 def innovate_places(
     distance: NDArray[np.float32],
     walls: NDArray[np.bool_],
@@ -103,17 +103,18 @@ def innovate_places(
     emissions: Array,
     tempering: float,
 ) -> None:
-    work, scratch = in_pixel_units(points, frame[4]), np.empty(STATES)
+    no_unrolling()
+    symbols = local_zeros((len(probes), 3), np.int64)
     for k in range(len(poses)):
         # Where the map says nothing, the walls that a scan happens to touch must not pull on it.
         trust = 1.0 if fits[k, slot] > FITS else max(1 - states[k, slot, SILENT], 1e-4)
-        match(distance, frame, work, laser[2], trust, poses[k], covs[k])
+        match(distance, frame, points, laser[2], trust, poses[k], covs[k])
         if len(points):
             fit = share_on_walls(distance, walls, frame, poses[k], points, laser[2])
             rate = 1.0 if fits[k, slot] < 0 else FIT_RATE * min(len(points) / 20, 1.0)
             fits[k, slot] += rate * (fit - fits[k, slot])
-        symbols = classify(distance, walls, known, frame, poses[k], probes, laser)
-        log_odds[k] += tempering * weigh(symbols, transitions, emissions, states[k, slot], scratch)
+        count = fill_symbols(distance, walls, known, frame, poses[k], probes, laser, symbols)
+        log_odds[k] += tempering * weigh(symbols, count, transitions, emissions, states[k, slot])
 
 
 @kernel(fastmath=False)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import REORDER, helper, kernel
+from bayesfilter._kernels.primitives import min, whole
 from bayesfilter._kernels.robot.beams import NO_RETURN
 from bayesfilter._kernels.robot.icp import AGREES, Fan, compare, in_polar
 from bayesfilter.protocols import Array, Pose
@@ -43,10 +44,9 @@ def _square(x: float, y: float, kind: int, far: bool) -> tuple[int, int]:
     side = SQUARE if kind == HIT and not far else 2 * SQUARE
     key = (math.floor(x / side) * 1_000_003 + math.floor(y / side)) * 6 + 2 * kind + far
     mixed = np.uint64(np.int64(key)) * np.uint64(0x9E3779B97F4A7C15)
-    return int(np.int64(mixed >> np.uint64(40))) % MEMORY, key % 0x7FFFFFF1 + 1
+    return whole(mixed >> np.uint64(40)) % MEMORY, key % 0x7FFFFFF1 + 1
 
 
-@kernel(fastmath=REORDER)
 def new_probes(
     ends: Array, fan: Fan, pose: Pose, counted: Squares, earlier: Array, step: Pose
 ) -> Array:
@@ -55,9 +55,16 @@ def new_probes(
     `earlier` is the laser's previous keyframe, taken one `step` before, and may be empty. A hit
     counts only if that one saw it too, which leaves out people and the robot's own body.
     """
+    probes = np.empty((2 * MOST_PROBES + 1, 4))
+    return probes[: _fill_probes(ends, fan, pose, counted, earlier, step, probes)].copy()
+
+
+@kernel(_nrt=False, fastmath=REORDER)
+def _fill_probes(
+    ends: Array, fan: Fan, pose: Pose, counted: Squares, earlier: Array, step: Pose, probes: Array
+) -> int:
     cos, sin = math.cos(pose[2]), math.sin(pose[2])
     step_cos, step_sin = math.cos(step[2]), math.sin(step[2])
-    probes = np.empty((2 * MOST_PROBES + 1, 4))
     rows = new = 0
     last_x = last_y = before_x = before_y = 1e9
     last_kind, last_written = -1, False
@@ -105,4 +112,4 @@ def new_probes(
         before_x, before_y = last_x, last_y
         last_x, last_y = x, y
         last_kind, last_written = kind, fresh
-    return probes[:rows].copy()
+    return rows

@@ -1,13 +1,15 @@
 """Casting rays through a map."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import helper, kernel
+from bayesfilter._kernels.primitives import max, min, no_unrolling
 from bayesfilter._kernels.robot.distance_field import BORDER, Frame, in_pixels
-from bayesfilter.protocols import Array, Pose
+from bayesfilter.protocols import Array
 
 
 @helper(fastmath=False)
@@ -50,39 +52,19 @@ def cast(
     return math.inf
 
 
-@kernel()
-def cast_fan(
-    distance: NDArray[np.float32],
-    walls: NDArray[np.bool_],
-    frame: Frame,
-    sensor: Pose,
-    directions: Array,
-    limit: float,
-    discs: Array,
-) -> Array:
-    """The range along each of `directions` (beams, 2) from `sensor`, to a wall or a disc."""
-    x, y, cos, sin = in_pixels(frame, sensor[0], sensor[1], sensor[2])
+def cast_fans(field: Any, sensors: Array, directions: Array, limit: float, discs: Array) -> Array:
+    """The range along each of `directions` (beams, 2), to a wall or a disc.
+
+    `sensors` (N, 3) take equal shares of the beams in turn. `field` is (distance, walls, frame).
+    """
     ranges = np.empty(len(directions))
-    for b in range(len(directions)):
-        u, v = directions[b, 0], directions[b, 1]
-        direction = (cos * u - sin * v, sin * u + cos * v)
-        ranges[b] = cast(distance, walls, frame[4], (x, y), direction, limit)
-    cos, sin = math.cos(sensor[2]), math.sin(sensor[2])
-    for d in range(len(discs)):
-        dx, dy = discs[d, 0] - sensor[0], discs[d, 1] - sensor[1]
-        ahead, left = cos * dx + sin * dy, cos * dy - sin * dx
-        outside = dx * dx + dy * dy - discs[d, 2] ** 2
-        for b in range(len(directions)):
-            along = ahead * directions[b, 0] + left * directions[b, 1]
-            if along > 0 and along * along > outside > 0:
-                near = along - math.sqrt(along * along - outside)
-                if near <= min(ranges[b], limit):
-                    ranges[b] = near
+    distance, walls, frame = field
+    _cast_fans(distance, walls, frame, sensors, directions, limit, discs, ranges)
     return ranges
 
 
-@kernel()
-def cast_fans(
+@kernel(_nrt=False)
+def _cast_fans(
     distance: NDArray[np.float32],
     walls: NDArray[np.bool_],
     frame: Frame,
@@ -90,16 +72,26 @@ def cast_fans(
     directions: Array,
     limit: float,
     discs: Array,
-) -> Array:
-    """`cast_fan` from each of `sensors` (N, 3), which take equal shares of the beams in turn."""
-    ranges = np.empty(len(directions))
+    ranges: Array,
+) -> None:
+    no_unrolling()
     share = len(directions) // len(sensors)
-    for index in range(len(sensors)):
-        sensor = (sensors[index, 0], sensors[index, 1], sensors[index, 2])
-        first = index * share
-        fan = cast_fan(
-            distance, walls, frame, sensor, directions[first : first + share], limit, discs
-        )
-        for beam in range(share):
-            ranges[first + beam] = fan[beam]
-    return ranges
+    for s in range(len(sensors)):
+        sensor_x, sensor_y, heading = sensors[s, 0], sensors[s, 1], sensors[s, 2]
+        beams = range(s * share, (s + 1) * share)
+        x, y, cos, sin = in_pixels(frame, sensor_x, sensor_y, heading)
+        for b in beams:
+            u, v = directions[b, 0], directions[b, 1]
+            direction = (cos * u - sin * v, sin * u + cos * v)
+            ranges[b] = cast(distance, walls, frame[4], (x, y), direction, limit)
+        cos, sin = math.cos(heading), math.sin(heading)
+        for d in range(len(discs)):
+            dx, dy = discs[d, 0] - sensor_x, discs[d, 1] - sensor_y
+            ahead, left = cos * dx + sin * dy, cos * dy - sin * dx
+            outside = dx * dx + dy * dy - discs[d, 2] ** 2
+            for b in beams:
+                along = ahead * directions[b, 0] + left * directions[b, 1]
+                if along > 0 and along * along > outside > 0:
+                    near = along - math.sqrt(along * along - outside)
+                    if near <= min(ranges[b], limit):
+                        ranges[b] = near

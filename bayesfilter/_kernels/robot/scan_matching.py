@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from bayesfilter._kernels.angles import wrap
 from bayesfilter._kernels.compiling import REORDER, helper, kernel, variable
+from bayesfilter._kernels.primitives import local_zeros, max, min, no_unrolling
 from bayesfilter._kernels.robot.algebra import discount, invert, newton_step, widest
 from bayesfilter._kernels.robot.beams import Optics, Sweep, beam_ends, spread_beams
 from bayesfilter._kernels.robot.distance_field import FARTHEST, Frame, in_pixels
@@ -35,22 +36,11 @@ POLISH_STD = 0.03
 MATCHED = 400
 
 
-@kernel(fastmath=REORDER)
-def in_pixel_units(points: Array, resolution: float) -> NDArray[np.float32]:
-    """A scan's points (N, 2) as `match` takes them: two rows, and eight more of scratch space."""
-    work = np.empty((10, len(points)), np.float32)
-    for b in range(len(points)):
-        u, v = points[b, 0] / resolution, points[b, 1] / resolution
-        deeper = 1 + DEEPER / math.sqrt(u * u + v * v + 1e-6)
-        work[0, b], work[1, b] = u * deeper, v * deeper
-    return work
-
-
-@kernel(fastmath=False)
+@kernel(_nrt=False, fastmath=False)
 def match(
     distance: NDArray[np.float32],
     frame: Frame,
-    work: NDArray[np.float32],
+    points: Array,
     std: float,
     trust: float,
     pose: Array,
@@ -58,18 +48,20 @@ def match(
 ) -> float:
     """The iterated Kalman update, in place, of N(pose, cov) by "these points lie on walls".
 
-    The points' information is multiplied by `trust`. Returns their closeness to the walls: the mean
-    robust weight, which is 1 if all lie exactly on one.
+    It takes at most `MATCHED` points (N, 2), and multiplies their information by `trust`. Returns
+    their closeness to the walls: the mean robust weight, which is 1 if all lie exactly on one.
     """
-    count = work.shape[1]
+    no_unrolling()
+    count = min(len(points), MATCHED)
+    work = local_zeros((10, count), np.float32)
     if not count or not abs(pose[0] - frame[0]) + abs(pose[1] - frame[1]) < FARTHEST * frame[4]:
         return 0.0
+    _in_pixel_units(points, frame[4], work)
     std = math.hypot(std, 0.6 * frame[4])
     precision = trust * min(1.0, INDEPENDENT / count) / std**2
     scale = max(CAPTURE, 3 * std, min(1.5 * math.sqrt(widest(cov)), 1.0))
-    matrices = np.zeros((3, 3, 3))
-    information, posterior, vectors = matrices[0], matrices[1], matrices[2]
-    offset, gradient = vectors[0], vectors[1]
+    information, posterior = local_zeros((3, 3)), local_zeros((3, 3))
+    offset, gradient = local_zeros((3,)), local_zeros((3,))
     if widest(cov) > CAPTURE**2 * 4:
         _start_at_the_best(distance, frame, work, pose, cov, offset)
         scale = 2 * CAPTURE
@@ -99,6 +91,15 @@ def match(
     return float(near / count)
 
 
+@helper(fastmath=REORDER)
+def _in_pixel_units(points: Array, resolution: float, work: NDArray[np.float32]) -> None:
+    """Fill the first two rows of `work`, as `_sums` takes them."""
+    for b in range(work.shape[1]):
+        u, v = points[b, 0] / resolution, points[b, 1] / resolution
+        deeper = 1 + DEEPER / math.sqrt(u * u + v * v + 1e-6)
+        work[0, b], work[1, b] = u * deeper, v * deeper
+
+
 @helper(fastmath=False)
 def _start_at_the_best(
     distance: NDArray[np.float32],
@@ -112,6 +113,7 @@ def _start_at_the_best(
 
     In a wide place, as after a bare corridor, the wall nearest to a point may be the wrong one.
     """
+    no_unrolling()
     angle = math.atan2(2 * cov[0, 1], cov[0, 0] - cov[1, 1]) / 2
     std, best = math.sqrt(widest(cov)), -math.inf
     for k in range(-12, 13):
@@ -140,6 +142,7 @@ def polished(
     Also returns its `share_on_walls`, its variance in the direction that the map fixes least, and
     the closeness that `match` gives.
     """
+    no_unrolling()
     count = (len(ranges) + stride - 1) // stride
     few_ranges, few_directions = np.empty(count), np.empty((count, 2))
     for b in range(count):
@@ -147,11 +150,11 @@ def polished(
         few_directions[b, 0] = directions[b * stride, 0]
         few_directions[b, 1] = directions[b * stride, 1]
     points, _ = hits_to_match(beam_ends(few_ranges, few_directions, optics, sweep))
-    mean, cov = np.empty(3), np.zeros((3, 3))
+    mean, cov = local_zeros((3,)), local_zeros((3, 3))
     for j in range(3):
         mean[j], cov[j, j] = pose[j], POLISH_STD**2
     std = optics[7]
-    closeness = match(distance, frame, in_pixel_units(points, frame[4]), std, 1.0, mean, cov)
+    closeness = match(distance, frame, points, std, 1.0, mean, cov)
     fit = share_on_walls(distance, walls, frame, mean, points, std)
     return (mean[0], mean[1], mean[2]), fit, widest(cov), closeness
 

@@ -5,12 +5,15 @@ bytes at fixed offsets, and a row's scores are a sum of shifted rows.
 """
 
 import math
+from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import helper, kernel
-from bayesfilter._kernels.robot.cells import Keys, new_table, pack, slot_of, unpack
+from bayesfilter._kernels.compiling import helper, kernel, variable
+from bayesfilter._kernels.primitives import max, no_unrolling, whole
+from bayesfilter._kernels.robot.cells import Keys, pack, unpack
 from bayesfilter.protocols import Array, Pose
 
 Bytes = NDArray[np.uint8]
@@ -90,10 +93,9 @@ def score_row(scores: NDArray[np.uint16], flat: Bytes, base: int, offsets: Whole
     best = np.uint16(0)
     for i in range(cells):
         best = max(best, scores[i])
-    return int(best)
+    return whole(best)
 
 
-@kernel()
 def sweep(
     image: Bytes,
     pad: int,
@@ -113,23 +115,41 @@ def sweep(
     how many cells had each score (complete from best - within up). Scores below `lowest` are
     ignored.
     """
-    flat, (layers, height, width) = image.reshape(-1), image.shape
+    width = image.shape[2]
     offsets, row_scores = np.empty((len(beams) + 3) // 4 * 4, np.int64), np.empty(width, np.uint16)
-    keys, scores = np.empty(2 * most + width, np.int64), np.empty(2 * most + width, np.int64)
+    keys, scores = np.empty((2, 2 * most + width), np.int64)
     counts = np.zeros(TOP * len(offsets) + 2, np.int64)
-    best = bar = count = len(keys) * 0  # a plain 0 would compile `raise_bar` a second time
+    count = _sweep(
+        (image.reshape(-1), image.shape, pad),
+        (spans, allowed, turns, offset),
+        (beams, bands),
+        (within, most, lowest),
+        (offsets, row_scores, keys, scores, counts),
+    )
+    return keys[:count], scores[:count], counts
+
+
+@kernel(_nrt=False)
+def _sweep(image: Any, area: Any, scan: Any, limits: tuple[int, int, int], work: Any) -> int:
+    no_unrolling()
+    flat, shape, pad = image
+    spans, allowed, turns, offset = area
+    beams, bands = scan
+    within, most, lowest = limits
+    offsets, row_scores, keys, scores, counts = work
+    best = bar = count = variable(0)
     for heading in range(len(turns)):
         if not turns[heading]:
             continue
         angle = (heading + offset[2]) * math.tau / len(turns)
-        aim(offsets, (layers, height, width), pad, beams, bands, angle, offset)
+        aim(offsets, shape, pad, beams, bands, angle, offset)
         for span in range(len(spans)):
             row, first, length = spans[span, 0], spans[span, 1], spans[span, 2]
             least = max(best - within, lowest)
-            if score_row(row_scores, flat, row * width + first, offsets, length) < least:
+            if score_row(row_scores, flat, row * shape[2] + first, offsets, length) < least:
                 continue
             for i in range(length):
-                score = int(np.int64(row_scores[i]))
+                score = whole(row_scores[i])
                 if score >= least and allowed[row, first + i]:
                     best = max(best, score)
                     counts[score] += 1
@@ -138,8 +158,7 @@ def sweep(
                         count += 1
             if count >= 2 * most:
                 count, bar = raise_bar(keys, scores, count, counts, best - within, most)
-    count, bar = raise_bar(keys, scores, count, counts, best - within, most)
-    return keys[:count], scores[:count], counts
+    return raise_bar(keys, scores, count, counts, best - within, most)[0]
 
 
 @helper(fastmath=False)
@@ -159,11 +178,17 @@ def raise_bar(
     return kept, bar
 
 
-@kernel()
 def find_spans(allowed: NDArray[np.bool_]) -> Whole:
     """Cover the allowed cells with runs (row, first column, length) of whole `LANES`."""
     rows, columns = allowed.shape
-    spans, count = np.empty((rows * (columns // LANES + 1), 3), np.int64), 0
+    spans = np.empty((rows * (columns // LANES + 1), 3), np.int64)
+    return spans[: _fill_spans(allowed, spans)]
+
+
+@kernel(_nrt=False)
+def _fill_spans(allowed: NDArray[np.bool_], spans: Whole) -> int:
+    rows, columns = allowed.shape
+    count = 0
     for row in range(rows):
         end = -LANES
         for column in range(columns):
@@ -173,28 +198,21 @@ def find_spans(allowed: NDArray[np.bool_]) -> Whole:
                     count, end = count + 1, column
                 end += LANES
                 spans[count - 1, 2] = end - spans[count - 1, 1]
-    return spans[:count]
+    return count
 
 
-@kernel()
 def suppress(keys: Keys, turn: int, turns: int, most: int) -> Keys:
     """Non-maximum suppression of cells that come best first. A bin is `turn` headings wide."""
-    table = new_table(28 * most)
-    taken, peaks = np.empty(27 * most, np.int64), np.empty(most, np.int64)
-    bins = count = 0
-    for key in keys:
-        heading, row, column = unpack(key)
-        heading, row, column = heading // turn, row // BIN_CELLS, column // BIN_CELLS
-        if table[slot_of(table, taken, pack(heading, row, column))] >= 0:
-            continue
-        peaks[count] = key
-        count += 1
-        if count == most:
-            break
-        for k in range(27):
-            near = pack((heading + k // 9 - 1) % turns, row + k // 3 % 3 - 1, column + k % 3 - 1)
-            slot = slot_of(table, taken, near)
-            if table[slot] < 0:
-                table[slot], taken[bins] = bins, near
-                bins += 1
-    return peaks[:count]
+    headings, rows, columns = unpack(keys)
+    bins = pack(headings // turn, rows // BIN_CELLS, columns // BIN_CELLS)
+    around = np.array([pack(*step) - pack(0, 0, 0) for step in product((-1, 0, 1), repeat=3)])
+    full_turn = pack(turns, 0, 0) - pack(0, 0, 0)
+    peaks: list[int] = []
+    taken: set[int] = set()
+    for index, own in enumerate(bins.tolist()):
+        if own not in taken:
+            peaks.append(index)
+            if len(peaks) == most:
+                break
+            taken.update(((own + around) % full_turn).tolist())
+    return keys[peaks]

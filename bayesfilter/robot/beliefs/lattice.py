@@ -90,7 +90,9 @@ class Lattice:
 
     def states(self, keys: Keys, offset: Pose = CENTRED) -> Array:
         """The cells' poses (N, 3) in the world."""
-        return cells.centres(keys, offset, self.floor.origin, self.cell, self.headings)
+        poses = np.empty((len(keys), 3))
+        cells.centres(keys, offset, self.floor.origin, self.cell, self.headings, poses)
+        return poses
 
     def indices(self, poses: Array) -> sweep.Whole:
         """The rows and the columns, as (2, N), of the cells that hold poses (N, 3)."""
@@ -244,7 +246,7 @@ def _area(allowed: NDArray[np.bool_], turns: NDArray[np.bool_]) -> Area:
 
 
 def _keys(heading: Any, row: Any, column: Any) -> Keys:
-    keys: Keys = cells.pack.py_func(np.int64(heading), row, column)  # type: ignore[attr-defined]
+    keys: Keys = cells.pack(np.int64(heading), row, column)
     return keys
 
 

@@ -63,7 +63,9 @@ class Hypotheses(NamedTuple):
 
     def predict(self, step: Pose, step_cov: Array) -> "Hypotheses":
         """After a step, which like its covariance is given in the robot's frame."""
-        return Hypotheses(*predict_places(self.poses, self.covs, step, step_cov), *self[2:])
+        poses, covs = self.poses.copy(), self.covs.copy()
+        predict_places(poses, covs, step, step_cov)
+        return Hypotheses(poses, covs, self.states, self.log_odds, self.fits)
 
     def innovate(self, keyframe: Keyframe, chart: Chart, model: Model) -> "Hypotheses":
         """After a keyframe's scan."""

@@ -118,7 +118,7 @@ class Laser:
         discs = NO_DISCS if discs is None else arguments.floats("discs", discs).reshape(-1, 3)
         directions = self.directions(self.beams)
         field = field_of(self.mapped_floor)
-        return rays.cast_fan(*field, sensor, directions, self.range_max, discs)
+        return rays.cast_fans(field, np.array([sensor]), directions, self.range_max, discs)
 
     def sample(self, states: Array, rng: np.random.Generator, /) -> Array:
         """A noisy scan from each of states (N, 3), as (N, beams)."""

@@ -66,12 +66,15 @@ class LikelihoodField(NamedTuple):
         states = arguments.states(states)
         if states.shape[1:] != (3,):
             raise ValueError(f"a scan weighs states (x, y, heading), but got shape {states.shape}")
-        poses = np.ascontiguousarray(states, dtype=np.float64)
+        poses = np.ascontiguousarray(states, dtype=np.float64).view()
+        poses.flags.writeable = False  # As a belief's are, so that the kernel is compiled once.
         if not np.abs(poses).max(initial=0.0) < FARTHEST:
             raise ValueError(f"states must be finite and below {FARTHEST:g}")
         distance, _, frame = field_of(self.floor)
         points, bands, weight = self.beams
-        return weight * score_poses(distance, frame, beam_table(self.std), poses, points, bands)
+        scores = np.empty(len(poses))
+        score_poses(distance, frame, beam_table(self.std), poses, points, bands, scores)
+        return weight * scores
 
 
 def band_stds(std: float, cell: float = 0.0, angle: float = 0.0) -> Array:

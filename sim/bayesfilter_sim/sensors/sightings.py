@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 import bayesfilter as bf
-from bayesfilter._kernels.robot.rays import cast_fan
+from bayesfilter._kernels.robot.rays import cast_fans
 from bayesfilter.protocols import Array
 from bayesfilter.robot import OccupancyMap
 from bayesfilter.robot.maps.distance_field import field_of
@@ -96,6 +96,6 @@ class LandmarksSpec(BeaconsSpec):
 
 def _in_sight(floor: OccupancyMap, origin: Array, point: Array) -> bool:
     dx, dy = (point - origin).tolist()
-    eye = (origin[0], origin[1], math.atan2(dy, dx))
+    eye = np.array([(origin[0], origin[1], math.atan2(dy, dx))])
     reach = math.hypot(dx, dy) - ON_WALL
-    return bool(cast_fan(*field_of(floor), eye, AHEAD, reach, NO_DISCS)[0] == math.inf)
+    return bool(cast_fans(field_of(floor), eye, AHEAD, reach, NO_DISCS)[0] == math.inf)

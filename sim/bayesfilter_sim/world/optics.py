@@ -31,7 +31,7 @@ def cast_beams(
     `sensors` is one pose (1, 3), or one for each beam. `directions` (beams, 2) are unit vectors in
     the frames of those poses.
     """
-    ranges = cast_fans(*field_of(floor), sensors, directions, limit, discs)
+    ranges = cast_fans(field_of(floor), sensors, directions, limit, discs)
     if not len(mirrors):
         return ranges
     facing = np.exp(1j * sensors[:, 2]) * (directions @ (1, 1j))

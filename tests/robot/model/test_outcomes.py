@@ -14,7 +14,7 @@ CHART = mapped(WALLS, size=(38, 16)).chart
 
 def outcome(x, y):
     probes = np.array([(x, y, HIT, DETACHED)], float)
-    return OUTCOMES[classify(*CHART, np.zeros(3), probes, (0.0, 0.0, 0.02))[0, 0]]
+    return OUTCOMES[classify(CHART, np.zeros(3), probes, (0.0, 0.0, 0.02))[0, 0]]
 
 
 @pytest.mark.parametrize(

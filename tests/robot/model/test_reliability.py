@@ -35,7 +35,7 @@ POSE = np.array([1.0, 5.0, 0.0])
 
 
 def symbols(probes, pose=POSE):
-    return classify(*CHART, pose, np.array(probes, float), (0.0, 0.0, 0.02))
+    return classify(CHART, pose, np.array(probes, float), (0.0, 0.0, 0.02))
 
 
 @pytest.mark.parametrize(

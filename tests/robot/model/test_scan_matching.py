@@ -69,7 +69,7 @@ def test_the_weights_narrow_from_15_cm_and_the_steps_end_at_3_mm_or_after_ten(
     monkeypatch.setattr(scan_matching, "newton_step", lambda *_: step)
     sums = record(monkeypatch, scan_matching, "_sums")
     distance, _, _, frame = ROOM_MAP.chart
-    points = scan_matching.in_pixel_units(np.array(on_the_sides(4)), 0.05)
+    points = np.array(on_the_sides(4))
     scan_matching.match(distance, frame, points, 0.02, 1.0, np.zeros(3), PRIOR.copy())
     assert [scale for *_, scale in sums] == pytest.approx(
         [0.15] + [3 * VARIANCE**0.5] * (count - 1)
