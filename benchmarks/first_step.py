@@ -43,9 +43,9 @@ def compile_timer():
     event.register("numba:compile", timer)
     return timer
 
-def start_noting(scenario):
+def start_noting(*arguments):
     ahead.compile_ahead = compile_ahead
-    compile_ahead(scenario)
+    compile_ahead(*arguments)
     from bayesfilter_sim.viewer.playback.worker import Worker
     from bayesfilter_sim.viewer.window import Window
 

@@ -16,6 +16,12 @@ from bayesfilter_sim import ahead
 from bayesfilter_sim.ahead.signatures import parsed, written
 from bayesfilter_sim.engine.runner import Run
 from bayesfilter_sim.scenario.catalog import bundled_scenarios
+from bayesfilter_sim.viewer.playback.request import PlaybackRequest
+from bayesfilter_sim.viewer.playback.session import Session
+from bayesfilter_sim.viewer.playback.snapshot import take_snapshot
+
+# Pictures are slow, so they are made of this many first steps, and then of one step in so many.
+PICTURES = 20
 
 
 def all_kernels():
@@ -39,8 +45,18 @@ def noting(kernel, calls):
     return compile_and_note
 
 
+def watched(path):
+    """Run a scenario as the window does, and yield at each step from 0."""
+    session = Session(Run(path))
+    for step in range(session.run.source.steps + 1):
+        session.go_to(step)
+        if step < PICTURES or step % PICTURES == 0:
+            take_snapshot(session, PlaybackRequest(step), exact=False)
+        yield
+
+
 def run(path):
-    for _ in Run(path):
+    for _ in watched(path):
         pass
 
 
@@ -52,11 +68,13 @@ def calls_of(path):
     calls = []
     for kernel in set(all_kernels()):
         kernel.compile = noting(kernel, calls)
-    steps = Run(path)
-    started = len(calls)
-    counts = [len(calls) for _ in steps]
-    first_step = sorted(calls[started : counts[0]], key=size_of, reverse=True)
-    return {"start": calls[:started], "first_step": first_step, "later": calls[counts[0] :]}
+    started, stepped, *_ = [len(calls) for _ in watched(path)]
+    parts = {
+        "start": calls[:started],
+        "first_step": calls[started:stepped],
+        "later": calls[stepped:],
+    }
+    return {name: sorted(part, key=size_of, reverse=True) for name, part in parts.items()}
 
 
 def size_of(call):

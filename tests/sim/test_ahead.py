@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import pytest
 
-from bayesfilter_sim import ahead
+from bayesfilter_sim import ahead, cli
 from bayesfilter_sim.ahead.compiling import look_up
 from bayesfilter_sim.ahead.signatures import parsed, written
 
@@ -60,22 +60,44 @@ THEN_SHARE = """
 from numba.core.event import install_recorder
 from bayesfilter_sim.engine.runner import Run
 
-run = Run(find_scenario("bayes"))
-ahead.share_the_work(find_scenario("bayes"))
-with install_recorder("numba:compile") as compiles:
-    next(iter(run))
-print(len(compiles.buffer))
+run = Run(find_scenario("swarm"))
+for step in range(1, 30):
+    ahead.share_the_work(find_scenario("swarm"), step)
+    with install_recorder("numba:compile") as compiles:
+        run.step()
+    print(*[event.data["dispatcher"].__name__ for _, event in compiles.buffer], end="")
 """
 
 
 @pytest.mark.parametrize("is_killed", [False, True])
-def test_sharing_the_work_leaves_the_first_step_nothing_to_compile(printed, is_killed):
+def test_sharing_the_work_leaves_the_steps_nothing_to_compile(printed, is_killed):
     first = "started[0].kill()" if is_killed else ""
-    assert printed(first + THEN_SHARE, "bayes") == "0"
+    assert printed(first + THEN_SHARE, "swarm") == ""
 
 
 def test_it_ends_with_the_command(printed):
     assert not psutil.pid_exists(int(printed("print(started[0].pid)", "office")))
+
+
+@pytest.mark.parametrize(
+    ("line", "started"),
+    [
+        ("watch", [("rooms", True)]),
+        ("watch Office --seed 1", [("office", True)]),
+        ("test sonar", [("sonar", False)]),
+        ("localize run.bag --out run.tum", [("office", False)]),
+        ("map run.bag --out floor.yaml", [("mapping", False)]),
+        ("localize --help", []),
+        ("test missing.toml", []),
+        ("list", []),
+        ("", []),
+    ],
+)
+def test_a_command_starts_it_on_the_kernels_that_it_will_call(monkeypatch, line, started):
+    calls = []
+    monkeypatch.setattr(ahead, "compile_ahead", lambda path, how: calls.append((path.stem, how)))
+    cli._start_compiling(*line.split())
+    assert calls == started
 
 
 def test_it_is_not_started_on_one_core_or_for_a_bad_file(printed, tmp_path):

@@ -1,9 +1,9 @@
 """Compiling a scenario's kernels on a second core, the first time that it is run.
 
-`lists.json` names the kernels that each bundled scenario calls, with their argument types. A second
-process compiles them into the cache on disk. Those of the first step wait in a queue, largest
-first, from which the run takes its share once it has started. So both end at about the same time,
-and none is compiled twice. If a list is wrong or the process fails, only time is lost.
+`lists.json` names the kernels that each bundled scenario calls, with their argument types. They
+wait in a queue, from which a second process compiles them into the cache on disk. The window takes
+its share of those for the first step, and then of the rest. The largest of each come first, so both
+processes end at about the same time. If a list is wrong or the process fails, only time is lost.
 
 The process should start before anything slow is imported, so this file must not import numba.
 """
@@ -15,11 +15,11 @@ import subprocess
 import sys
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any
 
-from bayesfilter import BadFile, _kernels
+from bayesfilter import _kernels
 from bayesfilter._kernels.folders import cache_folder, digest
 from bayesfilter_sim.scenario.catalog import bundled_scenarios
 
@@ -33,44 +33,84 @@ PROGRAM = """
 import gc, sys
 gc.disable()
 sys.modules["scipy.linalg"] = None
-_, name, done, *sys.path = sys.argv
-from bayesfilter_sim.ahead.compiling import compile_list
-compile_list(name, done)
+_, done, *sys.path = sys.argv
+from bayesfilter_sim.ahead.compiling import compile_queue
+compile_queue(done)
 """
 
 
-class _Helper(NamedTuple):
-    process: "subprocess.Popen[bytes]"
-    """It writes one byte for each kernel that it has taken from the queue and finished."""
-    queue: BinaryIO
-    """A pipe that both processes read, with one byte for each kernel: its place in the list."""
+class _Helper:
+    """The second process and its queue, which is a pipe that both processes read.
+
+    A kernel is one byte there: its place among `labels()`. The second process writes the same
+    byte to its output when it has compiled that kernel.
+    """
+
+    def __init__(self, kernels: list[str], done: Path) -> None:
+        reading, writing = os.pipe()
+        os.write(writing, bytes(map(labels().index, kernels)))
+        os.close(writing)
+        self._queue = os.fdopen(reading, "rb", buffering=0)
+        self._taken = b""
+        self._compiled: set[int] = set()
+        command = [sys.executable, "-c", PROGRAM, str(done), *map(str, sys.path)]
+        self._process = subprocess.Popen(
+            command, stdin=self._queue, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
+        atexit.register(self._stop)
+
+    def share(self, kernels: list[str]) -> None:
+        """Compile those of `kernels` that head the queue, and wait for the rest of them."""
+        from bayesfilter_sim.ahead.compiling import compile_listed
+
+        wanted = set(map(labels().index, kernels))
+        # A pipe cannot be peeked at, so a kernel that is not wanted yet is kept for the next call.
+        self._taken = self._taken or self._queue.read(1)
+        while self._taken and ord(self._taken) in wanted:
+            compile_listed(ord(self._taken))
+            self._compiled.add(ord(self._taken))
+            self._taken = self._queue.read(1)
+        assert self._process.stdout is not None
+        while wanted - self._compiled and (place := self._process.stdout.read(1)):
+            self._compiled.add(ord(place))
+
+    def _stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._queue.close()
 
 
-# By the scenario's name, until the run has taken its share.
-_helpers: dict[str, _Helper] = {}
+# By the scenario's name; None where there is nothing to compile.
+_helpers: dict[str, _Helper | None] = {}
 
 
-def compile_ahead(scenario: Path) -> None:
-    """Start on the kernels of this scenario file, or of the bundled one that is most like it."""
+def compile_ahead(scenario: Path, watched: bool = True) -> None:
+    """Start on the kernels of this scenario file, or of the bundled one that is most like it.
+
+    A run that is not `watched` takes no share of the queue. It compiles each kernel as it comes to
+    it, so the second process starts with those that it comes to last.
+    """
+    if _cores() < 2 or os.environ.get("NUMBA_DISABLE_JIT", "0") != "0":
+        return
     # A bad file is reported by the run.
-    with suppress(BadFile, OSError):
-        if _cores() > 1 and os.environ.get("NUMBA_DISABLE_JIT", "0") == "0":
-            _start(_name_of(scenario) or most_like(scenario))
+    with suppress(ValueError, OSError):
+        name = _name_of(scenario) or most_like(scenario)
+        if name not in _helpers:
+            _helpers[name] = _start(name, watched)
 
 
-def share_the_work(scenario: Path) -> None:
-    """Compile what is left in the queue of a bundled scenario, and wait for what was taken.
+def share_the_work(scenario: Path, step: int) -> None:
+    """Before a step of a bundled scenario, help to compile what it needs.
 
     For any other scenario the list is only a guess, so its run compiles just what it calls.
     """
-    name = _name_of(scenario) if _helpers else ""
-    if helper := _helpers.pop(name, None):
-        from bayesfilter_sim.ahead.compiling import compile_queued
-
-        assert helper.process.stdout is not None
+    name = _name_of(scenario) if step and any(_helpers.values()) else ""
+    if helper := _helpers.get(name):
+        kernels = lists()["scenarios"][name]
         with suppress(Exception):
-            own = len(list(compile_queued(name, helper.queue)))
-            helper.process.stdout.read(len(lists()["scenarios"][name]["first_step"]) - own)
+            helper.share(kernels["first_step"] + (kernels["later"] if step > 1 else []))
+        if step > 1:
+            _helpers[name] = None
 
 
 def most_like(scenario: Path) -> str:
@@ -94,38 +134,30 @@ def lists() -> Any:
     return json.loads(LISTS.read_bytes())
 
 
+def labels() -> list[str]:
+    return list(lists()["kernels"])
+
+
 def _name_of(scenario: Path) -> str:
     """Empty unless the scenario is bundled."""
     return next((name for name, path in bundled_scenarios().items() if path == scenario), "")
 
 
-@cache
-def _start(name: str) -> None:
+def _start(name: str, watched: bool) -> _Helper | None:
     folder = cache_folder(LISTS, _version(), os.environ.get("NUMBA_CACHE_DIR", ""))
     if folder is None or (folder / name).exists():
-        return
-    command = [sys.executable, "-c", PROGRAM, name, str(folder / name), *map(str, sys.path)]
-    reading, writing = os.pipe()
-    os.write(writing, bytes(range(len(lists()["scenarios"][name]["first_step"]))))
-    os.close(writing)
-    queue = os.fdopen(reading, "rb", buffering=0)
-    process = subprocess.Popen(
-        command, stdin=queue, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    )
-    _helpers[name] = _Helper(process, queue)
-    atexit.register(_stop, _helpers[name])
-
-
-def _stop(helper: _Helper) -> None:
-    helper.process.kill()
-    helper.process.wait()
-    helper.queue.close()
+        return None
+    parts = ("first_step", "later", "start") if watched else ("later", "first_step", "start")
+    kernels = lists()["scenarios"][name]
+    return _Helper([label for part in parts for label in kernels[part]], folder / name)
 
 
 def _version() -> str:
     """Changes when the kernels have to be compiled again."""
+    numba = find_spec("numba")
     files = [LISTS, *sorted(Path(_kernels.__file__).parent.rglob("*.py"))]
-    return digest(sys.version, version("numba"), [file.stat().st_mtime for file in files])
+    files += [Path(numba.origin)] if numba and numba.origin else []
+    return digest(sys.version, [file.stat().st_mtime for file in files])
 
 
 def _cores() -> int:

@@ -5,12 +5,15 @@ Imports wait until `run` has taken over Ctrl-C, which would otherwise end them i
 
 import gc
 import sys
+from contextlib import suppress
 
 from bayesfilter_sim.causes import causes
 from bayesfilter_sim.cli.interrupts import INTERRUPTED, CtrlC
 
 FAILED = 1
 BAD_INPUT = 2
+# The bundled scenario that calls the same kernels as a command.
+LIKE = {"localize": "office", "map": "mapping"}
 
 
 def main() -> None:
@@ -18,7 +21,7 @@ def main() -> None:
     from bayesfilter_sim.batch.threads import use_one_thread
 
     use_one_thread()
-    _start_compiling(sys.argv[1:])
+    _start_compiling(*sys.argv[1:])
     from bayesfilter_sim.cli.commands import application
     from bayesfilter_sim.config import plugins
 
@@ -59,15 +62,15 @@ def run() -> None:
         sys.exit(INTERRUPTED)
 
 
-def _start_compiling(arguments: list[str]) -> None:
-    """For ``watch`` of a bundled scenario, put the second core to work before the parser loads."""
-    if arguments[:1] == ["watch"]:
-        from bayesfilter_sim import ahead
-        from bayesfilter_sim.scenario.catalog import DEFAULT, bundled_scenarios
+def _start_compiling(command: str = "", first: str = "", *rest: str) -> None:
+    """On a first run, put the second core to work, even before the parser loads."""
+    if command not in ("watch", "test", *LIKE) or "--help" in (first, *rest):
+        return
+    from bayesfilter_sim import ahead
+    from bayesfilter_sim.scenario.catalog import DEFAULT, find_scenario
 
-        name = arguments[1] if arguments[1:] else DEFAULT
-        if path := bundled_scenarios().get(name):
-            ahead.compile_ahead(path)
+    with suppress(ValueError, OSError):
+        ahead.compile_ahead(find_scenario(LIKE.get(command, first or DEFAULT)), command == "watch")
 
 
 def _missing_resource(error: Exception) -> str | None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from bayesfilter_sim.scenario.catalog import DEFAULT, find_scenario
+from bayesfilter_sim.scenario.catalog import DEFAULT
 
 LEAST_SIZE = (320, 200)
 MOST_SIZE = (7680, 4320)
@@ -32,10 +32,6 @@ def command(
     ] = False,
 ) -> None:
     """Watch filters localize a robot, and interfere. Press H in the window for its controls."""
-    from bayesfilter_sim import ahead
-
-    # Before the window's imports, which take half a second.
-    ahead.compile_ahead(find_scenario(scenario))
     from bayesfilter_sim.viewer import watch
 
     watch(

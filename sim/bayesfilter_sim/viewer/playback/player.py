@@ -144,8 +144,7 @@ class Player:
         from bayesfilter_sim.viewer.playback.snapshot import take_snapshot
 
         assert self.session is not None
-        if step:
-            self.source.prepare_steps()
+        self.source.prepare(step)
         self.session.go_to(step)
         self.request = self._submitted = self.request._replace(step=step)
         self.snapshot = take_snapshot(self.session, self.request, exact)
@@ -187,8 +186,7 @@ class Player:
         def job() -> "DisplaySnapshot":
             from bayesfilter_sim.viewer.playback.snapshot import take_snapshot
 
-            if request.step:
-                source.prepare_steps()
+            source.prepare(request.step)
             move()
             return take_snapshot(session, request, exact=not request.playing)
 

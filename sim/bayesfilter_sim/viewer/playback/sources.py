@@ -26,9 +26,9 @@ class ScenarioSource(NamedTuple):
 
         return Run(painted(load_scenario(self.path), self.strokes), self.seed)
 
-    def prepare_steps(self) -> None:
-        """On a first run, compile what the steps need."""
-        share_the_work(self.path)
+    def prepare(self, step: int) -> None:
+        """On a first run, compile what a step needs."""
+        share_the_work(self.path, step)
 
     def files(self, run: "Runner") -> list[Path]:
         """The files to reload on."""
@@ -73,7 +73,7 @@ class LogSource(NamedTuple):
 
         return run_of_log(self.path, self.map, self.reference, self.options, self.localizer)
 
-    def prepare_steps(self) -> None:
+    def prepare(self, step: int) -> None:
         """A log has no list of kernels, so they are compiled as they are called."""
 
     def files(self, run: "Runner") -> list[Path]:
