@@ -5,7 +5,7 @@ import pytest
 
 import bayesfilter as bf
 from bayesfilter.robot import OccupancyMap, Odometry, PoseGrid, Region
-from bayesfilter.robot.beliefs import lattice
+from bayesfilter.robot.beliefs import lattice, seen
 from bayesfilter.robot.poses import compose
 from robot.rooms import FLAT, TWINS, draw, lidar
 
@@ -38,7 +38,9 @@ def test_innovate_equals_the_dense_filter_cell_by_cell():
         assert grid.entropy == pytest.approx(dense.entropy, abs=1e-4)
 
 
-def test_a_drive_with_scans_agrees_with_the_dense_filter():
+def test_a_drive_with_scans_agrees_with_the_dense_filter(monkeypatch):
+    # The dense filter counts a wall again at every scan.
+    monkeypatch.setattr(seen, "CHANCE", 0.0)
     grid, dense = PoseGrid.uniform(ROOM), dense_uniform(ROOM, 120)
     laser, odometry, pose = lidar(ROOM, 12), Odometry(0.15, 0.15), (1.0, 1.0, 0.2)
     for k in range(5):
@@ -51,6 +53,40 @@ def test_a_drive_with_scans_agrees_with_the_dense_filter():
         assert grid.cov.diagonal() ** 0.5 == pytest.approx(dense.cov.diagonal() ** 0.5, abs=0.06)
         assert grid.log_evidence == pytest.approx(dense.log_evidence, abs=0.3)
     assert grid.mean == pytest.approx(dense.mean, abs=0.025)
+
+
+def circling(grid, pose, step, count):
+    """The belief and the true pose after each of some noisy scans."""
+    laser, rng = lidar(grid.floor), np.random.default_rng(0)
+    for _ in range(count):
+        pose = compose(pose, step)
+        scan = laser(laser.sample(np.array([pose]), rng)[0])
+        grid = grid.predict(Odometry()(step)).innovate(scan)
+        yield grid, pose
+
+
+@pytest.mark.parametrize("step", [(0, 0, 0), (0.05, 0, 0.12)])
+def test_identical_rooms_stay_possible_however_often_they_are_seen(step):
+    # The rooms are 6 m apart, and so lie differently on cells of 0.13 m.
+    start = PoseGrid.uniform(draw(TWINS), cell=0.13)
+    *_, (grid, _) = circling(start, (2.1, 1.4, 0.3), step, 100)
+    assert 0.1 < grid.weights[grid.states[:, 0] < 5].sum() < 0.9
+
+
+def test_a_parked_robot_is_as_far_off_as_its_covariance_says():
+    floor, rng = draw(FLAT), np.random.default_rng(0)
+    errors = []
+    for pose in rng.uniform([1, 3.2, -3], [8, 3.8, 3], (12, 3)):
+        start = PoseGrid.from_belief(bf.Gaussian(pose, 0.01), floor)
+        *_, (grid, _) = circling(start, tuple(pose), (0, 0, 0), 40)
+        errors.append(bf.nees(grid, pose))
+    assert 1.5 < np.mean(errors) < 6
+
+
+def test_scans_bring_it_back_after_a_kidnap():
+    start = PoseGrid.from_belief(bf.Gaussian([2, 4.5, 0], 0.01), draw(FLAT))
+    *_, (grid, pose) = circling(start, (6.5, 1.5, 0.5), (0.08, 0, 0.25), 10)
+    assert grid.mean[:2] == pytest.approx(pose[:2], abs=0.05)
 
 
 @pytest.mark.parametrize("origin", [(0, 0, 0), (4, -1, 2.0)])

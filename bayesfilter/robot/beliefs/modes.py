@@ -79,6 +79,15 @@ def find_modes(
     return sorted(modes, key=lambda mode: -mode.weight)
 
 
+def hills(states: Array, weights: Array, cell: float) -> Indices:
+    """For poses (N, 3), the number of the peak that each reaches by climbing from bin to bin."""
+    bins = _Bins(states, cell, np.array([0.0, 0.0, math.tau]))
+    peaks = bins.heaviest_neighbours(np.bincount(bins.of_states, weights))
+    while not np.array_equal(further := peaks[peaks], peaks):
+        peaks = further
+    return np.asarray(np.unique(peaks, return_inverse=True)[1][bins.of_states])
+
+
 def _moments(components: Array, weights: Array, centre: Array, periods: Array) -> Mode:
     """The mode of states (n, N). Those that wrap are measured the short way from `centre`."""
     weight = float(weights.sum())
@@ -133,6 +142,14 @@ class _Bins:
             touching = self._flat(self._indices[frontier, None] + self._steps).ravel().tolist()
             frontier = [unvisited.pop(key) for key in touching if key in unvisited]
         return np.array(found)
+
+    def heaviest_neighbours(self, weights: Array) -> Indices:
+        """For each bin, the heaviest of it and those that touch it. Ties go to the last."""
+        touching = self._flat(self._indices[:, None] + self._steps)
+        found = np.searchsorted(self.keys, touching).clip(max=len(self.keys) - 1)
+        order = np.argsort(weights, kind="stable")
+        ranks = np.where(self.keys[found] == touching, np.argsort(order)[found], -1)
+        return np.asarray(order[ranks.max(axis=1)])
 
     def around(self, core: Indices) -> NDArray[np.bool_]:
         """Which bins are within the reach of a mode that has this core."""

@@ -12,9 +12,11 @@ from bayesfilter._kernels.robot.cells import Keys
 from bayesfilter.protocols import Array, Reading
 from bayesfilter.robot.beliefs.lattice import CENTRED, MOST, Lattice, heaviest
 from bayesfilter.robot.beliefs.pose_belief import PoseBelief
+from bayesfilter.robot.beliefs.seen import Seen, discounted
 from bayesfilter.robot.beliefs.unlisted import Elsewhere
 from bayesfilter.robot.maps.occupancy import OccupancyMap
 from bayesfilter.robot.maps.region import Region
+from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import OdometryStep
 from bayesfilter.robot.poses import Pose
 
@@ -30,13 +32,21 @@ class PoseGrid(PoseBelief):
     the rest. Start from `uniform` or `from_belief`.
     """
 
-    __slots__ = ("_keys", "_offset", "_shares")
+    __slots__ = ("_keys", "_offset", "_seen", "_shares")
 
     def __init__(
-        self, keys: Keys, shares: Array, offset: Pose, rest: Elsewhere, log_evidence: float
+        self,
+        keys: Keys,
+        shares: Array,
+        offset: Pose,
+        rest: Elsewhere,
+        log_evidence: float,
+        seen: Seen | None = None,
     ) -> None:
         self._keys, self._shares, self._offset = keys, shares, offset
         self._rest, self._log_evidence = rest, log_evidence
+        # None until the first scan.
+        self._seen = seen
 
     @classmethod
     def uniform(
@@ -112,20 +122,34 @@ class PoseGrid(PoseBelief):
                     lost += before - shares.sum()
             shares /= shares.sum()
         rest = self._rest.moved(move.step, lost if len(keys) else 1.0)
-        return type(self)(keys, shares, offset, rest, self._log_evidence)
+        seen = self._seen and self._seen.moved(move.step)
+        return type(self)(keys, shares, offset, rest, self._log_evidence, seen)
 
     def _weighed(self, reading: Reading) -> Self:
-        keys, shares, tracked = self._listed(reading)
+        seen = self._seen
+        new = 1.0
+        if isinstance(reading, Scan):
+            seen, new = (seen or Seen()).with_scan(reading)
+        keys, shares, tracked = self._listed(reading, new)
         rest, kept, found, evidence = self._rest.weighed(reading, tracked, self._offset)
         if found is not None:
             keys, shares = _merged(keys, kept * shares, found.keys, found.weights)
-        return type(self)(keys, shares, self._offset, rest, self._log_evidence + evidence)
+        return type(self)(keys, shares, self._offset, rest, self._log_evidence + evidence, seen)
 
-    def _listed(self, reading: Reading) -> tuple[Keys, Array, float]:
+    def _listed(self, reading: Reading, new: float) -> tuple[Keys, Array, float]:
+        """The listed cells after a reading, of which the share `new` has not been seen before."""
         if not len(self._keys):
             return self._keys, self._shares, -math.inf
         scores = self.lattice.score(reading, self._keys, self._offset)
+        if new < 1:
+            scores = discounted(scores, self.states, self._shares, self.cell, new)
         return cells.weigh(self._keys, self._shares, scores, NEGLIGIBLE)
+
+    @property
+    def cov(self) -> Array:
+        """About `mean`. After a scan it includes the rounding to cells, which scans cannot undo."""
+        cov = super().cov
+        return cov + self.lattice.rounding if self._seen else cov
 
     @property
     def states(self) -> Array:

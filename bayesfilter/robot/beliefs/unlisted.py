@@ -17,7 +17,7 @@ KIDNAP = 1e-12
 # From this probability on, elsewhere is swept cell by cell.
 COMPETITIVE = 1e-3
 # Until then it scores as a pose at which this share of a scan's beams miss.
-PAR = 0.75
+PAR = 0.5
 # One reading raises its odds by at most this many nats, so that a lone outlier causes no jump.
 SURPRISE = 10.0
 
