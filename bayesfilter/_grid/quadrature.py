@@ -60,6 +60,32 @@ def cell_log_likelihoods(reading: Reading, space: Space) -> Array:
     return logs
 
 
+def integrated(
+    function: Function, centres: Array, logs: Array, sides: Array, sharp: float
+) -> Array:
+    """As `cell_log_likelihoods`, for scattered cells with these `logs` at their centres.
+
+    They are integrated if the curvature at the likeliest is above `sharp` along some axis.
+    """
+    best = logs.argmax(keepdims=True)
+    with np.errstate(all="ignore"):
+        curvatures = -9 * _rises(function, centres[best], logs[best], sides[None] / 3).sum(axis=0)
+        if curvatures.max() <= sharp:
+            return logs
+        # A cell whose centre is this many deviations from a Gaussian's peak holds none of it.
+        distance = math.sqrt(curvatures.clip(0).sum()) + math.sqrt(2 * NEGLIGIBLE)
+        near = np.flatnonzero(logs > logs[best] - distance**2 / 2)
+        finest = 1 / (8 * math.sqrt(curvatures.max()))
+        # Cells that differ only along axes that the reading ignores have the same integral.
+        rows = np.column_stack([centres[near][:, curvatures[:, 0] != 0].round(9), logs[near]])
+        _, first, copies = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+        widths = np.tile(sides, (len(first), 1))
+        means = _quadrature(function, centres[near[first]], widths, finest, math.inf)
+    logs = logs.copy()
+    logs[near] = means[copies.ravel()]
+    return logs
+
+
 def _may_hide_spikes(function: Function, space: Space, logs: Array) -> bool:
     """Whether the centres show a level floor, with no step or broad peak above it."""
     floor = logs.min()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import bayesfilter as bf
-from bayesfilter.robot import OccupancyMap, Odometry, PoseGrid, Region
+from bayesfilter.robot import Localizer, OccupancyMap, Odometry, PoseGrid, Region, Status
 from bayesfilter.robot.beliefs import lattice, seen
 from bayesfilter.robot.poses import compose
 from robot.rooms import FLAT, TWINS, draw, lidar
@@ -124,6 +124,26 @@ def test_the_sweep_finds_what_scoring_every_cell_finds(resolution):
     expected = dict(zip(keys, likelihoods / likelihoods.sum(), strict=True))
     assert found.weights == pytest.approx([expected[key] for key in found.keys], rel=1e-5)
     assert found.weights.sum() == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("origin", [(0, 0, 0), (4, -1, 2.0)])
+@pytest.mark.parametrize("std", [0.02, 0.002])
+def test_a_fix_sharper_than_a_cell_has_the_evidence_of_a_kalman_filter(origin, std):
+    floor = draw(FLAT, origin=origin)
+    x, y = map(float, floor.to_world(70, 60))
+    prior = bf.Gaussian([x, y, 0], 0.04, angles=[2])
+    fix = bf.PositionFix(std)([x + 0.07, y + 0.02])
+    grid, exact = PoseGrid.from_belief(prior, floor).innovate(fix), prior.innovate(fix)
+    assert grid.log_evidence == pytest.approx(exact.log_evidence, abs=0.1)
+    assert math.dist(grid.mean[:2], exact.mean[:2]) < 0.071
+
+
+def test_a_localizer_with_only_a_sharp_fix_is_localized():
+    localizer, gps = Localizer(draw(FLAT), initial=(1.5, 3.5, 0)), bf.PositionFix(0.002)
+    for k in range(20):
+        estimate = localizer.update((0.062 * k, 0, 0), gps([1.5 + 0.06 * k, 3.5]))
+    assert estimate.status is Status.LOCALIZED
+    assert estimate.pose[:2] == pytest.approx([2.64, 3.5], abs=0.05)
 
 
 def test_cells_too_many_to_keep_stay_in_elsewhere(monkeypatch):

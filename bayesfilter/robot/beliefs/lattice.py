@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._checks import arguments
-from bayesfilter._checks.weighing import log_likelihoods
+from bayesfilter._checks.weighing import log_likelihoods, where_defined
+from bayesfilter._grid.quadrature import integrated
 from bayesfilter._kernels.robot import cells, sweep
 from bayesfilter._kernels.robot.cells import Keys
 from bayesfilter._kernels.robot.distance_field import BORDER, FAR
@@ -20,7 +21,7 @@ from bayesfilter.robot.maps.occupancy import OccupancyMap, require_map
 from bayesfilter.robot.maps.region import Region
 from bayesfilter.robot.models import likelihood_field as likelihood
 from bayesfilter.robot.models.laser import Scan
-from bayesfilter.robot.models.likelihood_field import REACH
+from bayesfilter.robot.models.likelihood_field import REACH, LikelihoodField
 from bayesfilter.robot.poses import Pose
 
 MAX_POSITIONS = 50_000_000
@@ -31,6 +32,8 @@ WITHIN = 25.0
 # The most cells that are tracked after a sweep with a scan, and at any time.
 MOST_FROM_SCAN = 30_000
 MOST = 400_000
+# A reading is integrated over the cells if (side / deviation)² is above this.
+SHARP = 16.0
 CHUNK = 65_536
 CENTRED = (0.0, 0.0, 0.0)
 
@@ -171,7 +174,7 @@ class Lattice:
         """The reading's log-likelihood in some cells."""
         if not isinstance(reading, Scan):
             chunks = (self.states(keys[i : i + CHUNK], offset) for i in range(0, len(keys), CHUNK))
-            return np.concatenate([log_likelihoods(reading, states) for states in chunks])
+            return np.concatenate([self._log_likelihoods(reading, states) for states in chunks])
         points, bands, _ = reading.beams
         image = self.image(reading.laser.std)
         scores = sweep.gather(
@@ -179,6 +182,19 @@ class Lattice:
         )
         unit, zero = _units(reading)
         return scores * unit + zero
+
+    def _log_likelihoods(self, reading: Reading, states: Array) -> Array:
+        """At the cells' centres, or averaged over the cells if the reading is much sharper."""
+        logs = log_likelihoods(reading, states)
+        if isinstance(reading, LikelihoodField):
+            return logs
+        cos, sin = math.cos(self.floor.origin[2]), math.sin(self.floor.origin[2])
+        axes = np.array([[cos, sin, 0.0], [-sin, cos, 0.0], [0.0, 0.0, 1.0]])
+
+        def along_axes(points: Array) -> Array:
+            return where_defined(reading, points @ axes)
+
+        return integrated(along_axes, states @ axes.T, logs, self.sides, SHARP)
 
     def sweep(self, reading: Reading, area: Area, offset: Pose) -> Swept:
         """Weigh every cell of an area by a reading, and keep the best."""

@@ -10,7 +10,7 @@ from bayesfilter._checks import roles
 from bayesfilter._kernels.robot import cells
 from bayesfilter._kernels.robot.cells import Keys
 from bayesfilter.protocols import Array, Reading
-from bayesfilter.robot.beliefs.lattice import CENTRED, MOST, Lattice, heaviest
+from bayesfilter.robot.beliefs.lattice import CENTRED, MOST, SHARP, Lattice, heaviest
 from bayesfilter.robot.beliefs.pose_belief import PoseBelief
 from bayesfilter.robot.beliefs.seen import Seen, discounted
 from bayesfilter.robot.beliefs.unlisted import Elsewhere
@@ -89,6 +89,9 @@ class PoseGrid(PoseBelief):
         # A Gaussian narrower than a cell would fall between the centres.
         rounding = lattice.rounding.diagonal()
         cov = belief.cov + np.diag(np.maximum(rounding - belief.cov.diagonal(), 1e-3 * rounding))
+        if (np.linalg.inv(cov).diagonal() * lattice.sides**2).max() > SHARP:
+            # So would one that is narrow along a diagonal.
+            cov = cov + lattice.rounding
         region = Region.around(belief.mean, cov, 5.0)
         density = ComponentSensor((0, 1, 2), cov, angles=(2,))(belief.mean)
         result = cls.over(lattice, region).innovate(density)
