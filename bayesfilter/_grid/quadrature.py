@@ -67,7 +67,7 @@ def integrated(
 
     They are integrated if the curvature at the likeliest is above `sharp` along some axis.
     """
-    best = logs.argmax(keepdims=True)
+    best = np.array([logs.argmax()])
     with np.errstate(all="ignore"):
         curvatures = -9 * _rises(function, centres[best], logs[best], sides[None] / 3).sum(axis=0)
         if curvatures.max() <= sharp:

@@ -108,9 +108,10 @@ def with_spikes(
     axes = np.flatnonzero(shape > 1).tolist()
     # An opening removes narrow peaks. Whatever is above the floor of all cells around is a spike.
     inner = (slice(1, -1),) * len(shape)
-    opened = ndimage.grey_opening(_extended(logs.reshape(space.shape)), size=3)
+    window = (3,) * len(shape)
+    opened = ndimage.grey_opening(_extended(logs.reshape(space.shape)), window)
     floors = opened[inner].ravel()
-    ceilings = ndimage.grey_dilation(opened, size=3)[inner].ravel()
+    ceilings = ndimage.grey_dilation(opened, window)[inner].ravel()
 
     def sampled(splits: Points, points: Points) -> _Lattice:
         found = function(states_at(space, (points + 0.5) / splits - 0.5))

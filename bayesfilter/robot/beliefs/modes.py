@@ -82,7 +82,7 @@ def find_modes(
 def hills(states: Array, weights: Array, cell: float) -> Indices:
     """For poses (N, 3), the number of the peak that each reaches by climbing from bin to bin."""
     bins = _Bins(states, cell, np.array([0.0, 0.0, math.tau]))
-    peaks = bins.heaviest_neighbours(np.bincount(bins.of_states, weights))
+    peaks = bins.heaviest_neighbours(np.bincount(bins.of_states, weights).astype(np.float64))
     while not np.array_equal(further := peaks[peaks], peaks):
         peaks = further
     return np.asarray(np.unique(peaks, return_inverse=True)[1][bins.of_states])

@@ -40,7 +40,7 @@ class Seen(NamedTuple):
         squares = np.round(ends / SQUARE)
         new = squares[~np.isin(squares, self.squares)]
         remembered = np.append(self.squares, np.unique(new))[-REMEMBERED:]
-        return Seen(self.pose, remembered), len(new) / len(squares)
+        return Seen(self.pose, remembered.astype(complex)), len(new) / len(squares)
 
 
 def discounted(scores: Array, states: Array, weights: Array, cell: float, new: float) -> Array:
