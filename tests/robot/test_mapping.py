@@ -8,6 +8,7 @@ from scipy import ndimage, optimize
 from bayesfilter.robot import Laser, Mapper, OccupancyMap
 from bayesfilter.robot.mapping.loops import LoopCloser
 from bayesfilter.robot.mapping.pose_graph import WORLD, PoseGraph
+from bayesfilter.robot.mapping.refresh import refreshed
 from bayesfilter.robot.poses import compose, relative
 from robot.rooms import FLAT, TOUR, draw, lidar, odometry_along, path
 
@@ -233,6 +234,22 @@ def test_a_low_laser_may_see_other_things_than_a_high_one(seen_low):
     mapper = mapped(scans, odometry_along(poses))
     assert misses(mapper, poses).max() < 0.08
     assert mapper.fault() is None
+
+
+def test_a_high_laser_does_not_erase_what_only_a_low_one_sees():
+    floor = carved(10, 8, [(0.5, 0.5, 9.5, 7.5)])
+    furnished = carved(10, 8, [(0.5, 2.5, 9.5, 7.5)])
+    poses = path((3.0, 3.5), (6.0, 3.5))
+    high = scans_along(lidar(floor, 720), poses)
+    low = scans_along(lidar(furnished, 360, mount=(0.05, 0, 0)), poses)
+    scans = [scan for pair in zip(high, low, strict=True) for scan in pair]
+    mapper = mapped(scans, odometry_along([pose for pose in poses for _ in range(2)]))
+    drawn = mapper.to_map()
+    # The furniture's face is 1 m to the right of the path, and 2 m of it are 40 cells.
+    for each in drawn, refreshed(drawn, mapper.posed_scans()).floor:
+        x, y = each.to_world(*np.nonzero(each.walls))
+        face = x[(abs(y + 1) < 0.1) & (x > 0.5) & (x < 2.5)]
+        assert len(np.unique(face)) == 40
 
 
 def test_long_beams_that_overshoot_leave_no_ghost_behind_a_wall():

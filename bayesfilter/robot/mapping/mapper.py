@@ -11,6 +11,7 @@ from bayesfilter.robot.localization.update_gate import separation
 from bayesfilter.robot.mapping.drawing import draw
 from bayesfilter.robot.mapping.faults import Watch, contradiction
 from bayesfilter.robot.mapping.front_end import DRAW_EVERY, FrontEnd
+from bayesfilter.robot.mapping.heights import with_each_lasers_walls
 from bayesfilter.robot.mapping.loops import RECENT, LoopCloser
 from bayesfilter.robot.mapping.occupancy_grid import PosedScan
 from bayesfilter.robot.mapping.pose_graph import WORLD
@@ -99,7 +100,8 @@ class Mapper:
 
     def to_map(self, resolution: float = 0.05) -> OccupancyMap:
         """The map so far, drawn anew, with cells of `resolution` metres."""
-        return draw(self.posed_scans(), resolution)
+        scans = self.posed_scans()
+        return with_each_lasers_walls(draw(scans, resolution), scans)
 
     def fault(self) -> str | None:
         """Why the map cannot be trusted, if the scans show a reason."""

@@ -40,6 +40,7 @@ class PosedScan:
         points = np.array(scan.points if points is None else points, float, order="C")
         if points.shape[1:] != (2,):
             raise ValueError(f"points must have shape (hits, 2), but has {points.shape}")
+        self.laser = scan.laser.name
         self.rays: Array = rays_from(as_pose("pose", pose), scan.laser.mount, points)
         """(1 + hits, 2) in the world: the laser, and then the end of each beam that hit."""
 

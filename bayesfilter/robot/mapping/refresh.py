@@ -1,12 +1,13 @@
 """Bringing an old map up to date: a new run in the old frame, and what it shows to have changed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter.robot.localization.estimate import Estimate, Status
+from bayesfilter.robot.mapping.heights import with_each_lasers_walls
 from bayesfilter.robot.mapping.mapper import Mapper
 from bayesfilter.robot.mapping.occupancy_grid import OccupancyGrid, PosedScan
 from bayesfilter.robot.maps.distance_field import distance_to
@@ -76,9 +77,9 @@ def anchor(mapper: Mapper, estimates: Sequence[Estimate]) -> None:
     graph.optimize(tolerance=0.005)
 
 
-def refreshed(old: OccupancyMap, scans: Iterable[PosedScan]) -> Refreshed:
+def refreshed(old: OccupancyMap, scans: Sequence[PosedScan]) -> Refreshed:
     """The old map, updated and extended by scans that are posed in its frame."""
-    seen = OccupancyGrid.from_map(old).innovate_all(scans).to_map()
+    seen = with_each_lasers_walls(OccupancyGrid.from_map(old).innovate_all(scans).to_map(), scans)
     cells = np.full(seen.occupancy.shape, UNKNOWN, np.int8)
     row, column = np.rint(seen.to_cell(*old.to_world(0, 0))).astype(int)
     rows, columns = old.occupancy.shape
