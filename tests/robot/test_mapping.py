@@ -145,6 +145,7 @@ def test_a_slow_sweep_bends_no_walls(order):
         mapper.update(at, laser(ranges), stamp=k / 10)
     mapper.optimize()
     assert false_walls(mapper, floor, poses[0]) == 0
+    assert np.median(misses(mapper, poses[:-1])) < 0.03
 
 
 def round_a_bare_ring(end=(14, 2)):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import REORDER, kernel
-from bayesfilter._kernels.mapping.surfels import placed
+from bayesfilter._kernels.mapping.surfels import NX, NY, X, Y, placed
 from bayesfilter._kernels.primitives import max, whole
 from bayesfilter.protocols import Array
 
@@ -24,10 +24,10 @@ def correlate(walls: Array, surfels: Array, cells: int, headings: Array) -> NDAr
     middle = cells + math.ceil(VIEW / STRIDE) + 2
     image = np.zeros((FACINGS, 2 * middle, 2 * middle), np.uint8)
     for s in range(len(walls)):
-        x, y = walls[s, 0] / STRIDE + middle, walls[s, 1] / STRIDE + middle
+        x, y = walls[s, X] / STRIDE + middle, walls[s, Y] / STRIDE + middle
         if not (1 <= x < 2 * middle - 1 and 1 <= y < 2 * middle - 1):
             continue
-        facing = math.floor(math.atan2(walls[s, 3], walls[s, 2]) * FACINGS / math.tau)
+        facing = math.floor(math.atan2(walls[s, NY], walls[s, NX]) * FACINGS / math.tau)
         for row in range(whole(y) - 1, whole(y) + 2):
             for column in range(whole(x) - 1, whole(x) + 2):
                 score = whole(max(8.9 - 4 * ((column + 0.5 - x) ** 2 + (row + 0.5 - y) ** 2), 0))
@@ -38,9 +38,9 @@ def correlate(walls: Array, surfels: Array, cells: int, headings: Array) -> NDAr
     for h in range(len(headings)):
         points = placed(surfels, (0.0, 0.0, headings[h]))
         for p in range(len(points)):
-            layer = round(math.atan2(points[p, 3], points[p, 2]) * FACINGS / math.tau) % FACINGS
-            left = whole(points[p, 0] / STRIDE + middle) - cells
-            bottom = whole(points[p, 1] / STRIDE + middle) - cells
+            layer = round(math.atan2(points[p, NY], points[p, NX]) * FACINGS / math.tau) % FACINGS
+            left = whole(points[p, X] / STRIDE + middle) - cells
+            bottom = whole(points[p, Y] / STRIDE + middle) - cells
             for row in range(side):
                 source, target = image[layer, bottom + row, left:], scores[h, row]
                 for column in range(side):

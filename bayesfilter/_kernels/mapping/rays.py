@@ -30,27 +30,27 @@ def add_scan(
     log_odds: NDArray[np.float32],
     last_seen: NDArray[np.int32],
     number: int,
-    fan: Array,
+    rays: Array,
     offset: NDArray[np.int64],
     hit: float,
     miss: float,
 ) -> tuple[int, int]:
     """Update each cell that scan `number` saw, once. Returns how many were hit and missed.
 
-    `fan` holds the laser and then the beams' ends, as (row, column). Cell k spans k to k + 1.
+    `rays` holds the laser and then the beams' ends, as (row, column). Cell k spans k to k + 1.
     """
     hits = misses = 0
-    for b in range(1, len(fan)):
-        i = math.floor(fan[b, 0]) + offset[0]
-        j = math.floor(fan[b, 1]) + offset[1]
+    for b in range(1, len(rays)):
+        i = math.floor(rays[b, 0]) + offset[0]
+        j = math.floor(rays[b, 1]) + offset[1]
         if last_seen[i, j] != number:
             last_seen[i, j] = number
             log_odds[i, j] += hit
             hits += 1
-    row, column = fan[0, 0], fan[0, 1]
-    for b in range(1, len(fan)):
+    row, column = rays[0, 0], rays[0, 1]
+    for b in range(1, len(rays)):
         # Amanatides and Woo's traversal. Distances along the beam are shares of its length.
-        up, right = fan[b, 0] - row, fan[b, 1] - column
+        up, right = rays[b, 0] - row, rays[b, 1] - column
         end = 1 - MARGIN / math.hypot(up, right)
         i, j = math.floor(row), math.floor(column)
         next_row = (i + (up > 0) - row) / up if up else math.inf
@@ -84,21 +84,21 @@ def _at(log_odds: NDArray[np.float32], row: float, column: float) -> float:
 
 @kernel()
 def shares_before_walls(
-    log_odds: NDArray[np.float32], fan: Array, solid: float, start: float
+    log_odds: NDArray[np.float32], rays: Array, solid: float, start: float
 ) -> Array:
-    """For each beam that ends in an unseen cell, the share of it before a cell above `solid`.
+    """For each beam, the share of its length that lies before a wall: a cell above `solid`.
 
-    Cells before the share `start` are not looked at. Other beams get 1.
+    The search begins at the share `start`. A beam that ends in a cell that was seen before gets 1.
     """
-    shares = np.ones(len(fan) - 1)
-    for b in range(1, len(fan)):
-        if _at(log_odds, fan[b, 0], fan[b, 1]) != 0:
+    shares = np.ones(len(rays) - 1)
+    for b in range(1, len(rays)):
+        if _at(log_odds, rays[b, 0], rays[b, 1]) != 0:
             continue
-        up, right = fan[b, 0] - fan[0, 0], fan[b, 1] - fan[0, 1]
+        up, right = rays[b, 0] - rays[0, 0], rays[b, 1] - rays[0, 1]
         steps = whole(2 * math.hypot(up, right))
         for step in range(whole(start * steps), steps):
             share = step / steps
-            if _at(log_odds, fan[0, 0] + share * up, fan[0, 1] + share * right) > solid:
+            if _at(log_odds, rays[0, 0] + share * up, rays[0, 1] + share * right) > solid:
                 shares[b - 1] = share
                 break
     return shares

@@ -1,9 +1,12 @@
-"""Surfels: pieces of wall, as rows of (x, y, normal, weight, flatness, phase, laser, confirmed).
+"""Surfels (surface elements): pieces of wall, as the rows of an array with these columns.
 
-The normal points away from the laser, which keeps the two faces of a wall apart. Flatness is 1 on a
-straight surface, and 0 at a corner or a post, where the normal is the beam's direction. The phase
-runs from -0.5 at a scan's first beam to 0.5 at its last. A surfel is confirmed once it has been
-merged from more than one scan.
+X, Y        The position.
+NX, NY      The normal. It points away from the laser, which keeps the two faces of a wall apart.
+WEIGHT      Up to 1 for each beam, and less for a long one.
+FLATNESS    1 on a straight surface. 0 at a corner or a post, where the beam serves as the normal.
+PHASE       When the beam was taken, from -0.5 at a scan's first beam to 0.5 at its last.
+LASER       The laser's number.
+SEEN_TWICE  1 once the surfel has been merged from more than one scan.
 
 Surfels of different lasers are never merged or paired, since a low one may see a shelf just in
 front of a high one's wall.
@@ -29,8 +32,9 @@ LONGEST = 30.0
 # A beam of this many metres has half the weight of a short one.
 HALF_WEIGHT_RANGE = 10.0
 # The edge of a laser's view begins at this share of its longest range.
-EDGE = 0.8
+EDGE_OF_RANGE = 0.8
 COLUMNS = 9
+X, Y, NX, NY, WEIGHT, FLATNESS, PHASE, LASER, SEEN_TWICE = range(COLUMNS)
 
 Table = NDArray[np.uint16]
 
@@ -47,18 +51,18 @@ def surfels_of(ranges: Array, directions: Array, optics: Optics, sweep: Sweep, l
         if ends[b, 2] > LONGEST:
             continue
         flat = surfaces[b, 6] > 0
-        # Where a wall only leaves the laser's view is no corner, and moves with the robot.
-        at_edge = b in (0, len(ends) - 1) or ends[b, 2] > EDGE * optics[5]
+        # A wall that leaves the laser's view seems to end in a corner, which moves with the robot.
+        at_edge = b in (0, len(ends) - 1) or ends[b, 2] > EDGE_OF_RANGE * optics[5]
         if at_edge and not flat:
             continue
         for axis in range(2):
-            surfels[count, axis] = ends[b, axis]
+            surfels[count, X + axis] = ends[b, axis]
             normal = outwards * surfaces[b, 3 + axis]
-            surfels[count, 2 + axis] = normal if flat else directions[b, axis]
-        surfels[count, 4] = 1 / (1 + (ends[b, 2] / HALF_WEIGHT_RANGE) ** 2)
-        surfels[count, 5] = flat
-        surfels[count, 6] = b / len(ends) - 0.5
-        surfels[count, 7] = laser
+            surfels[count, NX + axis] = normal if flat else directions[b, axis]
+        surfels[count, WEIGHT] = 1 / (1 + (ends[b, 2] / HALF_WEIGHT_RANGE) ** 2)
+        surfels[count, FLATNESS] = flat
+        surfels[count, PHASE] = b / len(ends) - 0.5
+        surfels[count, LASER] = laser
         count += 1
     return surfels[:count].copy()
 
@@ -69,10 +73,10 @@ def placed(surfels: Array, pose: Pose) -> Array:
     cos, sin = math.cos(pose[2]), math.sin(pose[2])
     result = surfels.copy()
     for p in range(len(surfels)):
-        result[p, 0] = pose[0] + cos * surfels[p, 0] - sin * surfels[p, 1]
-        result[p, 1] = pose[1] + sin * surfels[p, 0] + cos * surfels[p, 1]
-        result[p, 2] = cos * surfels[p, 2] - sin * surfels[p, 3]
-        result[p, 3] = sin * surfels[p, 2] + cos * surfels[p, 3]
+        result[p, X] = pose[0] + cos * surfels[p, X] - sin * surfels[p, Y]
+        result[p, Y] = pose[1] + sin * surfels[p, X] + cos * surfels[p, Y]
+        result[p, NX] = cos * surfels[p, NX] - sin * surfels[p, NY]
+        result[p, NY] = sin * surfels[p, NX] + cos * surfels[p, NY]
     return result
 
 
@@ -96,9 +100,9 @@ def merge(surfels: Array, cell: float) -> tuple[Array, Table]:
     first_seen = np.empty(len(surfels), np.int64)
     count = scan = 0
     for p in range(len(surfels)):
-        scan += surfels[p, 6] < surfels[p - 1, 6]  # The phase starts again with each scan.
-        x, y, nx, ny = surfels[p, 0], surfels[p, 1], surfels[p, 2], surfels[p, 3]
-        slot = _slot(math.floor(x / cell), math.floor(y / cell), surfels[p, 7])
+        scan += surfels[p, PHASE] < surfels[p - 1, PHASE]  # The phase starts again with each scan.
+        x, y, nx, ny = surfels[p, X], surfels[p, Y], surfels[p, NX], surfels[p, NY]
+        slot = _slot(math.floor(x / cell), math.floor(y / cell), surfels[p, LASER])
         s = _row(table, slot)
         if s < 0 and count < SLOTS - 1:
             for k in range(COLUMNS):
@@ -107,41 +111,42 @@ def merge(surfels: Array, cell: float) -> tuple[Array, Table]:
             count += 1
             table[slot] = count
             continue
-        same_square = abs(merged[s, 0] - x) + abs(merged[s, 1] - y) < 2 * cell
-        same_way = merged[s, 2] * nx + merged[s, 3] * ny > 0
-        if not (same_square and same_way and merged[s, 7] == surfels[p, 7]):
+        same_square = abs(merged[s, X] - x) + abs(merged[s, Y] - y) < 2 * cell
+        same_way = merged[s, NX] * nx + merged[s, NY] * ny > 0
+        if not (same_square and same_way and merged[s, LASER] == surfels[p, LASER]):
             continue
-        merged[s, 8] = scan != first_seen[s]
-        merged[s, 4] += surfels[p, 4]
-        share = surfels[p, 4] / merged[s, 4]
-        merged[s, 0] += share * (x - merged[s, 0])
-        merged[s, 1] += share * (y - merged[s, 1])
-        merged[s, 5] += share * (surfels[p, 5] - merged[s, 5])
+        merged[s, SEEN_TWICE] = scan != first_seen[s]
+        merged[s, WEIGHT] += surfels[p, WEIGHT]
+        share = surfels[p, WEIGHT] / merged[s, WEIGHT]
+        merged[s, X] += share * (x - merged[s, X])
+        merged[s, Y] += share * (y - merged[s, Y])
+        merged[s, FLATNESS] += share * (surfels[p, FLATNESS] - merged[s, FLATNESS])
         # Beams' directions stand in for the normal only until a flat surfel comes.
-        share = share * surfels[p, 5] / merged[s, 5] if merged[s, 5] > 0 else share
-        merged[s, 2] += share * (nx - merged[s, 2])
-        merged[s, 3] += share * (ny - merged[s, 3])
+        if merged[s, FLATNESS] > 0:
+            share = share * surfels[p, FLATNESS] / merged[s, FLATNESS]
+        merged[s, NX] += share * (nx - merged[s, NX])
+        merged[s, NY] += share * (ny - merged[s, NY])
     for s in range(count):
-        length = math.sqrt(merged[s, 2] ** 2 + merged[s, 3] ** 2)
-        merged[s, 2] /= length
-        merged[s, 3] /= length
+        length = math.sqrt(merged[s, NX] ** 2 + merged[s, NY] ** 2)
+        merged[s, NX] /= length
+        merged[s, NY] /= length
     return merged[:count].copy(), table
 
 
 @helper(fastmath=REORDER, forceinline=True)
 def nearest(submap: Array, table: Table, surfels: Array, p: int) -> int:
-    """The row of the nearest to surfel `p` that faces the same way, or -1 if none is near."""
-    x, y, nx, ny = surfels[p, 0], surfels[p, 1], surfels[p, 2], surfels[p, 3]
-    laser = surfels[p, 7]
+    """The submap's row of the surfel nearest to `surfels[p]` that faces the same way, or -1."""
+    x, y, nx, ny = surfels[p, X], surfels[p, Y], surfels[p, NX], surfels[p, NY]
+    laser = surfels[p, LASER]
     column, row = math.floor(x / CELL), math.floor(y / CELL)
     best, least = -1, (3 * CELL) ** 2
     for reach in (1, 3):
         for i in range(column - reach, column + reach + 1):
             for j in range(row - reach, row + reach + 1):
                 s = _row(table, _slot(i, j, laser))
-                if s >= 0 and submap[s, 7] == laser:
-                    gap = (submap[s, 0] - x) ** 2 + (submap[s, 1] - y) ** 2
-                    if gap < least and submap[s, 2] * nx + submap[s, 3] * ny > 0.1:
+                if s >= 0 and submap[s, LASER] == laser:
+                    gap = (submap[s, X] - x) ** 2 + (submap[s, Y] - y) ** 2
+                    if gap < least and submap[s, NX] * nx + submap[s, NY] * ny > 0.1:
                         best, least = s, gap
         if best >= 0:
             break

@@ -1,7 +1,8 @@
 """Whether posed scans can all be true of one floor.
 
 Two scans contradict each other where one saw a wall and the other saw through it. People do that
-too, so only points that stay put for several scans count as walls.
+too, so only points that stay put for several scans count as walls. A scan's verdict on a point is
+CONFIRMED if it saw a surface there, REFUTED if its beams passed through, and else 0.
 """
 
 from collections.abc import Sequence
@@ -18,16 +19,17 @@ NEIGHBOURS = 6
 # It is a wall if this many confirm it, and none refutes it.
 CONFIRMATIONS = 3
 # One thing that moves, such as a door, fits in a circle of this radius, in metres.
-ONE_THING = 0.6
+OBJECT_RADIUS = 0.6
 # Scans further apart than this in the run belong to different visits.
 ONE_VISIT = 30
-# Up to this many scans of other visits judge a scan, from within this many metres of it.
+# Up to OTHERS scans of other visits judge a scan, from within NEARBY metres of it.
 OTHERS, NEARBY = 12, 4.0
-# This is done for one scan in EVERY, and the counts are summed over a STRETCH of scans.
-EVERY, STRETCH = 3, 30
-# Counts of walls' points start from these, so that a few points alone prove nothing.
+# This is done for one scan in EVERY, and the counts are summed over a WINDOW of scans.
+EVERY, WINDOW = 3, 30
+# These are added to counts of wall points, so that a share of only a few points proves nothing.
 FEW_WALLS, PRIOR_WALLS = 5, 25
-# Doors and furniture that move between visits cause fewer conflicts than this, and a fold more.
+# Doors and furniture that move between visits cause fewer conflicts than this. A false loop
+# closure, which folds one part of the map on to another, causes more.
 MOST_CONFLICT = 0.25
 
 Mask = NDArray[np.bool_]
@@ -48,11 +50,12 @@ class Consistency:
         self._numbers = np.arange(len(scans))
         self._points = np.concatenate(samples)
         self._owners = np.repeat(self._numbers, [len(each) for each in samples])
+        """The number of the scan that each of `_points` is from."""
         steps = np.arange(1, NEIGHBOURS + 1)[:, None]
         self._before = self._judge(self._numbers - steps)
         self._after = self._judge(self._numbers + steps)
-        self._stood = _are_walls(self._before)
-        self._stands = _are_walls(self._after)
+        self._wall_before = _are_walls(self._before)
+        self._wall_after = _are_walls(self._after)
 
     def agreement(self) -> float:
         """The share of confirmations, among the verdicts of the scans just before and after."""
@@ -62,27 +65,27 @@ class Consistency:
     def overlaps(self) -> Array:
         """For each scan but the first, the share of walls seen on both sides of the step to it."""
         shares = []
-        for walls, others in (self._stood, self._after), (self._stands, self._before):
+        for walls, others in (self._wall_before, self._after), (self._wall_after, self._before):
             shared = walls & (others == CONFIRMED).any(axis=0)
             shares.append((self._count(shared) + FEW_WALLS) / (self._count(walls) + FEW_WALLS))
         return np.asarray((shares[0][:-1] + shares[1][1:]) / 2)
 
-    def breaks(self, things: NDArray[np.int64]) -> Array:
+    def breaks(self, moving_objects: NDArray[np.int64]) -> Array:
         """For each scan but the first, the share of walls that have just come or gone for good.
 
-        For each, the largest groups that so many `things` could account for are left out.
+        The largest clusters of such points are left out, as many as the step has `moving_objects`.
         """
-        went = self._stood & _are_open(self._after)
-        changed = went | (self._stands & _are_open(self._before))
-        judged = self._count(self._stands & _are_judged(self._before))
-        judged[1:] += self._count(self._stood & _are_judged(self._after))[:-1]
+        went = self._wall_before & _are_free(self._after)
+        changed = went | (self._wall_after & _are_free(self._before))
+        judged = self._count(self._wall_after & _are_judged(self._before))
+        judged[1:] += self._count(self._wall_before & _are_judged(self._after))[:-1]
         points, at = self._points[changed], (self._owners + went)[changed]
         counts = np.zeros(len(judged))
         for scan in np.flatnonzero(np.bincount(at) > 1):
             own = points[at == scan]
-            together = np.linalg.norm(own[:, None] - own, axis=2) < ONE_THING
+            together = np.linalg.norm(own[:, None] - own, axis=2) < OBJECT_RADIUS
             left = np.ones(len(own), bool)
-            for _ in range(things[scan - 1]):
+            for _ in range(moving_objects[scan - 1]):
                 left &= ~together[together[:, left].sum(axis=1).argmax()]
             counts[scan] = left.sum()
         return np.asarray(counts / (judged + PRIOR_WALLS))[1:]
@@ -100,9 +103,9 @@ class Consistency:
         walls = _are_walls(np.concatenate([self._before, self._after]))
         judged = walls & _are_judged(verdicts)
         refuted = judged & (verdicts.sum(axis=0) < 0)
-        wrong = _over_stretches(self._count(refuted))
-        total = _over_stretches(self._count(judged))
-        return np.asarray(wrong / (total + FEW_WALLS * STRETCH))
+        wrong = _windowed_sum(self._count(refuted))
+        total = _windowed_sum(self._count(judged))
+        return np.asarray(wrong / (total + FEW_WALLS * WINDOW))
 
     def _judge(self, witnesses: NDArray[np.int64]) -> Verdicts:
         """[w, point]: the verdict of scan `witnesses[w, s]` on each point of each scan s."""
@@ -113,9 +116,9 @@ class Consistency:
         return np.bincount(self._owners[points], minlength=len(self._numbers)).astype(float)
 
 
-def _over_stretches(counts: Array) -> Array:
+def _windowed_sum(counts: Array) -> Array:
     """The sum of the counts around each scan."""
-    return np.convolve(counts, np.ones(STRETCH))[STRETCH // 2 :][: len(counts)]
+    return np.convolve(counts, np.ones(WINDOW))[WINDOW // 2 :][: len(counts)]
 
 
 def _are_walls(verdicts: Verdicts) -> Mask:
@@ -127,5 +130,5 @@ def _are_judged(verdicts: Verdicts) -> Mask:
     return np.asarray(np.count_nonzero(verdicts, axis=0) >= 2)
 
 
-def _are_open(verdicts: Verdicts) -> Mask:
+def _are_free(verdicts: Verdicts) -> Mask:
     return np.asarray(_are_judged(verdicts) & (verdicts != CONFIRMED).all(axis=0))

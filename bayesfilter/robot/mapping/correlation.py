@@ -13,10 +13,11 @@ from bayesfilter.protocols import Array
 from bayesfilter.robot.poses import Pose
 
 # The step between the headings that are tried, in radians.
-TURN = 0.02
-# Poses this many metres apart are different places. The second best must score below this share.
+HEADING_STEP = 0.02
+# Poses this many metres apart are different places.
 APART = 1.0
-RIVAL = 0.88
+# The best place is unique if every other has less than this share of its score.
+SECOND_BEST = 0.88
 
 
 def unique_fit(walls: Array, surfels: Array, reach: float, turn: float) -> Pose | None:
@@ -24,8 +25,8 @@ def unique_fit(walls: Array, surfels: Array, reach: float, turn: float) -> Pose 
 
     It is within `reach` metres and `turn` radians of the origin.
     """
-    steps = math.ceil(min(turn, math.pi) / TURN)
-    headings = np.linspace(-steps * TURN, steps * TURN, 2 * steps + 1)
+    steps = math.ceil(min(turn, math.pi) / HEADING_STEP)
+    headings = np.linspace(-steps * HEADING_STEP, steps * HEADING_STEP, 2 * steps + 1)
     cells = math.ceil(reach / STRIDE)
     scores = correlate(walls, surfels, cells, headings)
     by_place = scores.max(axis=0)
@@ -33,6 +34,6 @@ def unique_fit(walls: Array, surfels: Array, reach: float, turn: float) -> Pose 
     rows, columns = np.indices(by_place.shape)
     elsewhere = np.hypot(rows - row, columns - column) * STRIDE >= APART
     heading = headings[scores[:, row, column].argmax()]
-    if by_place[elsewhere].max() >= RIVAL * by_place[row, column]:
+    if by_place[elsewhere].max() >= SECOND_BEST * by_place[row, column]:
         return None
     return float((column - cells) * STRIDE), float((row - cells) * STRIDE), float(heading)

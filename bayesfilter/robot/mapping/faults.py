@@ -12,65 +12,50 @@ from bayesfilter.robot.mapping.front_end import FrontEnd
 from bayesfilter.robot.mapping.occupancy_grid import PosedScan
 from bayesfilter.robot.mapping.views import View
 
-# After this many blind scans in a row, the distance that they cover is a guess.
-MOST_BLIND = 40
 # Limits on the measures of `Consistency`. Below POOR_AGREEMENT, any fault is put down to the laser.
 LEAST_AGREEMENT, POOR_AGREEMENT = 0.7, 0.93
 MOST_BREAK, LEAST_OVERLAP = 0.045, 0.45
-# Two views are far apart if the wheels report over NEW_VIEW of motion between them, or if the robot
-# waits this many times as long as usual. Then several things may move between them, not just one.
-WAIT, SEVERAL = 5, 3
+# One object, such as a door, may move between two views. More may if the views are far apart: if
+# the wheels report over NEW_VIEW of motion, or the robot waits LONG_WAIT times as long as usual.
+OBJECTS_IF_FAR_APART = 3
+LONG_WAIT = 5
 
 
-class Watch:
-    """What has gone wrong in the front end. Messages count scans from 1."""
+def tracking_fault(front: FrontEnd, anchored: bool) -> str | None:
+    """The likeliest thing that went wrong in the front end. Messages count scans from 1.
 
-    def __init__(self) -> None:
-        self._mirrored = False
-        self._had_wheels = False
-        self._blind_at: int | None = None
-
-    def note(self, update: int, front: FrontEnd) -> None:
-        """Call this after each update."""
-        self._mirrored |= front.motion.wheels.turn_sign < diagnostics.REVERSED
-        if front.had_wheels and not self._had_wheels:
-            self._blind_at = None  # The robot was parked, with its odometry still at the origin.
-        self._had_wheels = front.had_wheels
-        if front.blind > MOST_BLIND and self._blind_at is None:
-            self._blind_at = update - MOST_BLIND
-
-    def fault(self, front: FrontEnd, anchored: bool) -> str | None:
-        """The likeliest cause first. An old map that has `anchored` the poses bridges blindness."""
-        lasers = front.motion.lasers
-        if front.motion.frozen:
-            return f"{next(iter(lasers))} {diagnostics.FROZEN}"
-        last_scans = [laser.last_scan for laser in lasers.values() if laser.last_scan]
-        if all(abs(scan.laser.angle_increment) > SPARSE for scan in last_scans):
-            return f"the beams are over {np.degrees(SPARSE):.0f} degrees apart, and trace no walls"
-        if self._mirrored:
-            return f"{diagnostics.TURNS_BACKWARDS}. The map could be a mirror image"
-        if self._blind_at is not None and not anchored:
-            return (
-                f"from scan {self._blind_at + 1:,} on, nothing shows how far the robot moves:"
-                " there is no wheel odometry, and the laser sees only bare walls or open space"
-            )
-        return None
+    If an old map has `anchored` the poses, it shows the distance where the scans alone cannot.
+    """
+    lasers = front.scan_odometry.lasers
+    if front.scan_odometry.frozen:
+        return f"{next(iter(lasers))} {diagnostics.FROZEN}"
+    last_scans = [laser.last_scan for laser in lasers.values() if laser.last_scan]
+    if all(abs(scan.laser.angle_increment) > SPARSE for scan in last_scans):
+        return f"the beams are over {np.degrees(SPARSE):.0f} degrees apart, and trace no walls"
+    if front.is_mirrored:
+        return f"{diagnostics.TURNS_BACKWARDS}. The map could be a mirror image"
+    if front.blind_from is not None and not anchored:
+        return (
+            f"from scan {front.blind_from + 1:,} on, nothing shows how far the robot moves:"
+            " there is no wheel odometry, and the laser sees only bare walls or open space"
+        )
+    return None
 
 
 def contradiction(views: list[View], scans: list[PosedScan], anchors: set[int]) -> str | None:
     """How one laser's views, posed as `scans`, cannot all be true of one floor.
 
-    An old map holds the nodes in `anchors`, and vouches for the steps between them.
+    The nodes in `anchors` are localized on an old map, so the steps between them are trusted.
     """
     consistency = Consistency(scans)
     agreement = consistency.agreement()
     conflicts = consistency.conflicts()
     driven = np.array([separation(a.wheels, b.wheels) > NEW_VIEW for a, b in pairwise(views)], bool)
     gaps = np.diff([view.update for view in views])
-    waited = gaps > WAIT * np.median([*gaps, 1])
-    changes = consistency.breaks(np.where(driven | waited, SEVERAL, 1))
+    waited = gaps > LONG_WAIT * np.median([*gaps, 1])
+    changes = consistency.breaks(np.where(driven | waited, OBJECTS_IF_FAR_APART, 1))
     overlaps = np.where(driven, 1.0, consistency.overlaps())
-    # How far each step is towards either limit.
+    # Above 1, a step has passed one of the two limits.
     breaks = np.maximum(changes / MOST_BREAK, (1 - overlaps) / (1 - LEAST_OVERLAP))
     breaks *= [not {a.node, b.node} <= anchors for a, b in pairwise(views)]
     is_broken = breaks.max(initial=0.0) > 1

@@ -2,8 +2,8 @@
 
 Where the path since that visit is short, the graph's guess is good enough for ICP. Otherwise the
 last stretch of the path is searched for, in a window that grows with the path. Corridors look
-alike, so a place must stand out in the window, be found twice, and neither strain the graph nor
-make the scans along the loop contradict each other.
+alike, so a place must stand out in the window and be found twice. The closure must then neither
+raise the graph's cost by much, nor make the scans along the loop contradict each other.
 """
 
 import math
@@ -40,7 +40,7 @@ GATE = 11.3
 # stretch that a search has found, whose older end may not have reached those walls.
 LEAST_OVERLAP, LEAST_FOUND = 0.6, 0.35
 # One keyframe in this many is matched to an earlier visit.
-FOLLOW_EVERY = 4
+MATCH_EVERY = 4
 # A closure counts as a path of this many metres.
 CLOSURE_PATH = 1.0
 # Besides at each loop, the graph is optimized when it has grown by this factor.
@@ -51,7 +51,7 @@ WIDEST = 25.0
 # Headings within this many radians are the same.
 SAME_HEADING = 0.06
 # The most by which a closure may raise the graph's sum of squared Mahalanobis distances.
-MOST_STRAIN = 100.0
+MOST_ADDED_COST = 100.0
 # A closure that is found only once must lower the conflicts between scans by this much.
 LEAST_MENDED = 0.05
 # To check for a fold, beams are taken to start at the robot's base.
@@ -75,7 +75,8 @@ class LoopCloser:
         """The length of a path through the graph, from the newest keyframe to each."""
         self._travel = np.empty(0)
         """The same along the robot's own path."""
-        self._candidate: Constraint | None = None
+        self._unconfirmed: Constraint | None = None
+        """The last closure that a search found, until another search finds it too."""
         self._optimized = 0
         """How many keyframes there were when the graph was last optimized."""
 
@@ -116,11 +117,11 @@ class LoopCloser:
         node = len(self.tracked) - 1
         for stretch in (RECENT, SEARCH_EVERY, 1) if node > RECENT else ():
             closure = self._search(node, stretch)
-            if closure and self._bend_to(closure, LEAST_MENDED):
+            if closure and self._try_closure(closure, LEAST_MENDED):
                 self._link(closure)
                 self.loops += 1
 
-    def _gaps(self, node: int) -> Array:
+    def _distances(self, node: int) -> Array:
         """How far each keyframe of an earlier visit is from `node`."""
         earlier = self.graph.poses[: node - RECENT]
         x, y, _ = self.graph.pose(node)
@@ -128,42 +129,44 @@ class LoopCloser:
 
     def _revisit(self, node: int, surfels: Array) -> None:
         """Tie the newest keyframe to an earlier visit, if there was one."""
-        gaps = self._gaps(node)
+        distances = self._distances(node)
         if node % SEARCH_EVERY == 0:
             closure = self._search(node, RECENT)
-            if closure and self._is_confirmed(closure) and self._bend_to(closure):
+            if closure and self._is_confirmed(closure) and self._try_closure(closure):
                 self._link(closure)
                 self.loops += 1
                 return
-        near = np.flatnonzero((gaps < NEARBY) & (self._paths[: len(gaps)] < SHORT_PATH))
-        if len(near) and node % FOLLOW_EVERY == 0:
+        near = np.flatnonzero((distances < NEARBY) & (self._paths[: len(distances)] < SHORT_PATH))
+        if len(near) and node % MATCH_EVERY == 0:
             turns = self.graph.poses[near, 2] - self.graph.poses[node, 2]
             # The first visit is preferred, so that later ones do not drift away from it together.
-            costs = gaps[near] + 1 - np.cos(turns) + near / node
-            self._follow(node, int(near[costs.argmin()]), surfels)
+            costs = distances[near] + 1 - np.cos(turns) + near / node
+            self._match_nearby(node, int(near[costs.argmin()]), surfels)
 
-    def _nearest_unlinked(self, node: int) -> int | None:
-        """The nearest keyframe that may be near, though only a long path leads to it."""
-        gaps = self._gaps(node)
-        if not self._unlinked(gaps).any():
+    def _nearest_candidate(self, node: int) -> int | None:
+        """The nearest keyframe with which `node` may close a loop."""
+        distances = self._distances(node)
+        # Between calls, `_paths` is only an upper bound, which is enough to rule a loop out.
+        if not self._may_close_loop(distances).any():
             return None
         starts, ends, lengths = zip(*self._links, strict=True)
         links = sparse.csr_matrix((lengths, (starts, ends)), shape=(node + 1, node + 1))
         self._paths = dijkstra(links, directed=False, indices=[node])[0]
-        unlinked = np.flatnonzero(self._unlinked(gaps))
-        return int(unlinked[gaps[unlinked].argmin()]) if len(unlinked) else None
+        candidates = np.flatnonzero(self._may_close_loop(distances))
+        return int(candidates[distances[candidates].argmin()]) if len(candidates) else None
 
-    def _unlinked(self, gaps: Array) -> NDArray[np.bool_]:
-        paths = self._paths[: len(gaps)]
+    def _may_close_loop(self, distances: Array) -> NDArray[np.bool_]:
+        """Which keyframes are near, allowing for drift, though only a long path leads to them."""
+        paths = self._paths[: len(distances)]
         reach = NEARBY + np.minimum(DRIFT * paths, WIDEST)
-        return np.asarray((gaps < reach) & (paths > np.maximum(SHORT_PATH, 3 * gaps)))
+        return np.asarray((distances < reach) & (paths > np.maximum(SHORT_PATH, 3 * distances)))
 
     def _guess(self, node: int, earlier: int) -> Pose:
         """Where the graph has `node`, in the frame of the tracked poses around `earlier`."""
         step = relative(self.graph.pose(earlier), self.graph.pose(node))
         return compose(self.tracked[earlier], step)
 
-    def _follow(self, node: int, earlier: int, surfels: Array) -> None:
+    def _match_nearby(self, node: int, earlier: int, surfels: Array) -> None:
         """Tie a keyframe to an earlier one that it is known to be near."""
         submap = self.submap(earlier - RECENT // 2, min(earlier + RECENT // 2, node - RECENT))
         guess = self._guess(node, earlier)
@@ -186,7 +189,7 @@ class LoopCloser:
 
     def _search(self, node: int, stretch: int) -> Constraint | None:
         """Where the last `stretch` keyframes fit an earlier visit, if in one place."""
-        earlier = self._nearest_unlinked(node)
+        earlier = self._nearest_candidate(node)
         if earlier is None:
             return None
         recent = merge(np.concatenate(self.surfels[-stretch:]), STRIDE)[0]
@@ -219,17 +222,17 @@ class LoopCloser:
 
     def _is_confirmed(self, closure: Constraint) -> bool:
         """Whether the last search that found anything found the same."""
-        other, self._candidate = self._candidate, closure
+        other, self._unconfirmed = self._unconfirmed, closure
         if other is None or closure.end - other.end > 2 * RECENT:
             return False
         confirmed = _same_place(self._implied(other), self._implied(closure))
-        self._candidate = None if confirmed else closure
+        self._unconfirmed = None if confirmed else closure
         return confirmed
 
-    def _bend_to(self, closure: Constraint, to_mend: float = -math.inf) -> bool:
-        """Bend the graph to meet a closure, unless that does harm. Returns whether it is met.
+    def _try_closure(self, closure: Constraint, least_mended: float = -math.inf) -> bool:
+        """Optimize the graph with a closure. If that does harm, undo it and return False.
 
-        Somewhere the conflicts must fall by `to_mend`.
+        Somewhere along the loop, the conflicts between scans must fall by `least_mended`.
         """
         graph = self.graph
         if _same_place(graph.pose(closure.end), self._implied(closure)):
@@ -238,10 +241,11 @@ class LoopCloser:
         poses = graph.poses.copy()
         before = self._conflicts(closure)
         graph.constraints.append(closure)
-        strain = robust_cost(self.optimize()) - cost
+        added_cost = robust_cost(self.optimize()) - cost
         graph.constraints.pop()
         change = self._conflicts(closure) - before
-        if strain > MOST_STRAIN or change.max() > MOST_CONFLICT or -change.min() < to_mend:
+        is_folded = change.max() > MOST_CONFLICT
+        if added_cost > MOST_ADDED_COST or is_folded or -change.min() < least_mended:
             graph.poses[:] = poses
             return False
         return True

@@ -9,8 +9,8 @@ from bayesfilter.protocols import Array
 from bayesfilter.robot.localization.timing import GaplessOdometry
 from bayesfilter.robot.localization.update_gate import separation
 from bayesfilter.robot.mapping.drawing import draw
-from bayesfilter.robot.mapping.faults import Watch, contradiction
-from bayesfilter.robot.mapping.front_end import DRAW_EVERY, FrontEnd
+from bayesfilter.robot.mapping.faults import contradiction, tracking_fault
+from bayesfilter.robot.mapping.front_end import FrontEnd
 from bayesfilter.robot.mapping.heights import with_each_lasers_walls
 from bayesfilter.robot.mapping.loops import RECENT, LoopCloser
 from bayesfilter.robot.mapping.occupancy_grid import PosedScan
@@ -21,7 +21,9 @@ from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, Pose, as_pose, compose, relative
 
-# Within this much motion of the last view, the robot has not moved.
+# Besides keyframes, a scan is drawn after this much motion.
+DRAW_EVERY = 0.18
+# Within this much motion of the last drawn scan, the robot is parked.
 PARKED = 0.02
 
 
@@ -39,7 +41,8 @@ class Mapper:
         self._views: list[View] = []
         self._steps: list[tuple[int, Pose]] = []
         """For each update, the last keyframe and the step from it."""
-        self._watch = Watch()
+        self._viewed_from = STILL
+        """The pose of the last scan that is drawn."""
 
     def update(
         self, odometry: ArrayLike | None, scan: Scan | None = None, *, stamp: float | None = None
@@ -61,14 +64,13 @@ class Mapper:
         node = len(tracked) - 1
         step = relative(tracked[node], pose) if tracked else pose
         if scan is not None:
-            moved = separation(self._front.viewed_from, pose) if self._views else math.inf
+            moved = separation(self._viewed_from, pose) if self._views else math.inf
             if len(surfels) and (information is not None or moved > DRAW_EVERY):
                 view = View(update, node, step, gapless, scan, sweep, [scan.ranges])
                 self._views.append(view)
-                self._front.viewed_from = pose
+                self._viewed_from = pose
             elif moved < PARKED:
                 self._views[-1].repeat(update, scan)
-        self._watch.note(update, self._front)
         step = compose(step, lag)
         self._steps.append((node, step))
         return compose(self.closer.graph.pose(node), step) if tracked else step
@@ -108,7 +110,7 @@ class Mapper:
         if not self._views:
             return "no scan has a beam that hit anything"
         anchors = {each.end for each in self.closer.graph.constraints if each.start == WORLD}
-        fault = self._watch.fault(self._front, bool(anchors))
+        fault = tracking_fault(self._front, bool(anchors))
         scans = self.posed_scans()
         names = [view.scan.laser.name for view in self._views]
         # Each laser is checked alone, since a high one sees over what a low one hits.

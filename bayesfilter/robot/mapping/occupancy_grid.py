@@ -56,7 +56,7 @@ class OccupancyGrid:
     def __init__(self, resolution: float = 0.05, *, hit: float = 0.7, miss: float = 0.43) -> None:
         self._hit = arguments.number("hit", hit, 0.5, 1 - 1e-9)
         self._miss = arguments.number("miss", miss, 1e-9, 0.5)
-        # Cells stay on this map's lattice, whose first cell is at `_offset` in `_log_odds`.
+        # A map of one cell fixes the cells' size and alignment. It is at `_offset` in `_log_odds`.
         self._lattice = OccupancyMap([[UNKNOWN]], resolution)
         self._offset = np.zeros(2, np.int64)
         self._log_odds: NDArray[np.float32] = np.zeros((0, 0), np.float32)
@@ -96,12 +96,12 @@ class OccupancyGrid:
         """The same as `innovate_all`, given each reading's `rays`."""
         if not rays:
             return self
-        fans, low, high = fans_on(self._lattice, rays)
+        in_cells, low, high = rays_in_cells(self._lattice, rays)
         grid = self._grown(np.floor(low), np.floor(high) + 1)
         last_seen = np.zeros(grid._log_odds.shape, np.int32)
         steps = float(logit(self._hit)), float(logit(self._miss))
-        for number, fan in enumerate(fans, 1):
-            hits, misses = add_scan(grid._log_odds, last_seen, number, fan, grid._offset, *steps)
+        for number, cells in enumerate(in_cells, 1):
+            hits, misses = add_scan(grid._log_odds, last_seen, number, cells, grid._offset, *steps)
             grid._log_evidence_if_free += hits * math.log(2 - 2 * self._hit)
             grid._log_evidence_if_free += misses * math.log(2 - 2 * self._miss)
         return grid
@@ -166,14 +166,15 @@ class OccupancyGrid:
         return grid
 
 
-def fans_on(floor: OccupancyMap, rays: Sequence[Array]) -> tuple[list[Array], Array, Array]:
-    """Each scan's rays as (row, column), where cell k spans k to k + 1, and their two bounds."""
-    fans = []
+def rays_in_cells(floor: OccupancyMap, rays: Sequence[Array]) -> tuple[list[Array], Array, Array]:
+    """Each scan's rays as (row, column), where cell k spans k to k + 1, and their bounding box."""
+    in_cells = []
     low, high = np.full(2, np.inf), np.full(2, -np.inf)
     for first in range(0, len(rays), BATCH):
         batch = rays[first : first + BATCH]
         cells = np.array(floor.to_cell(*np.concatenate(batch).T)) + 0.5
         low = np.minimum(low, cells.min(axis=1))
         high = np.maximum(high, cells.max(axis=1))
-        fans += np.split(cells.T.copy(), np.cumsum([len(each) for each in batch[:-1]], dtype=int))
-    return fans, low, high
+        starts = np.cumsum([len(each) for each in batch[:-1]], dtype=int)
+        in_cells += np.split(cells.T.copy(), starts)
+    return in_cells, low, high

@@ -13,7 +13,7 @@ from bayesfilter.robot.poses import Pose
 WORLD = -1
 # A robust constraint has half its weight at this squared Mahalanobis distance.
 HALF_WEIGHT = 9.0
-# Holds still whatever no constraint fixes.
+# Added to the diagonal of the normal equations, to hold still whatever no constraint fixes.
 DAMPING = 1e-7
 
 
@@ -36,26 +36,17 @@ class PoseGraph:
     """
 
     def __init__(self) -> None:
-        self._poses = np.empty((64, 3))
-        self._count = 0
-        self.constraints: list[Constraint] = []
-
-    @property
-    def poses(self) -> Array:
+        self.poses: Array = np.empty((0, 3))
         """(N, 3), which can be written to. Headings are not wrapped."""
-        return self._poses[: self._count]
+        self.constraints: list[Constraint] = []
 
     def pose(self, node: int) -> Pose:
         x, y, heading = self.poses[node].tolist()
         return x, y, heading
 
-    def add(self, guess: Pose) -> int:
-        """Add a node, and return its number."""
-        if self._count == len(self._poses):
-            self._poses = np.concatenate([self._poses, self._poses])
-        self._poses[self._count] = guess
-        self._count += 1
-        return self._count - 1
+    def add(self, guess: Pose) -> None:
+        """Add a node."""
+        self.poses = np.vstack([self.poses, guess])
 
     def relate(
         self, start: int, end: int, step: Pose, information: Array, robust: bool = False
@@ -80,7 +71,7 @@ class PoseGraph:
             np.array, zip(*self.constraints, strict=True)
         )
         first_free = 0 if WORLD in starts else 1
-        size = 3 * (self._count - first_free)
+        size = 3 * (len(self.poses) - first_free)
         # The six unknowns of each constraint. Those of fixed nodes are negative.
         nodes = np.column_stack([starts, ends]) - first_free
         unknowns = (3 * nodes[:, :, None] + np.arange(3)).reshape(-1, 6)
@@ -97,6 +88,7 @@ class PoseGraph:
                 return distances
             steps -= 1
             weights = np.where(robust, 1 / (1 + distances / HALF_WEIGHT), 1.0)  # Cauchy's
+            # The normal equations (J' W J) change = J' W e, summed over the constraints.
             weighted = jacobians.transpose(0, 2, 1) @ (weights[:, None, None] * information)
             blocks = (weighted @ jacobians)[both_free]
             hessian = sparse.csc_matrix((blocks, (rows, columns)), shape=(size, size))

@@ -48,7 +48,7 @@ def trusted(estimates: Sequence[Estimate]) -> NDArray[np.bool_]:
 def anchor(mapper: Mapper, estimates: Sequence[Estimate]) -> None:
     """Move a finished run into an old map's frame, given each update's estimate on that map.
 
-    `trusted` estimates hold the pose graph. Elsewhere, as off the old map, it keeps its own shape.
+    `trusted` estimates anchor the pose graph. Elsewhere, as off the old map, it keeps its shape.
     """
     graph = mapper.closer.graph
     on_old = [estimates[update] for update in mapper.keyframes]
@@ -63,10 +63,11 @@ def anchor(mapper: Mapper, estimates: Sequence[Estimate]) -> None:
         compose(estimate.pose, relative(tuple(at_update), at_scan))
         for estimate, at_update, at_scan in zip(on_old, at_updates, own, strict=True)
     ]
+    # As a first guess, each node moves rigidly with the nearest anchor.
     nearest = anchors[np.searchsorted((anchors[:-1] + anchors[1:]) / 2, np.arange(len(own)))]
     for node, base in enumerate(nearest.tolist()):
         graph.poses[node] = compose(targets[base], relative(own[base], own[node]))
-    # Where the old map holds both ends of a step, it overrules a step that is far off.
+    # A step between two anchors becomes robust, so that the old map overrules it if it is far off.
     graph.constraints = [
         each._replace(robust=True) if held[each.start] and held[each.end] else each
         for each in graph.constraints

@@ -17,7 +17,7 @@ from bayesfilter.robot.poses import Pose
 class Match(NamedTuple):
     pose: Pose
     information: Array
-    """What the points alone say of the pose, along its own axes."""
+    """The inverse covariance that the points alone give the pose, along its own axes."""
     overlap: float
     """The share of the points that lie on the submap's surfaces."""
     twist: float
@@ -35,7 +35,7 @@ class Submap:
     ) -> Match:
         """The likeliest pose of `surfels`, given the prior N(guess, cov).
 
-        `heading` is that of the guess, from the axes along which `cov` is given. `twist_std` is
-        that of the turn during the sweep. A twist is about the middle beam.
+        `cov` is along axes from which the guess is turned by `heading`. `twist_std` is the prior
+        standard deviation of `Match.twist`, which turns the points about the middle beam.
         """
         return Match(*match(self.surfels, self._table, surfels, guess, cov, heading, twist_std))

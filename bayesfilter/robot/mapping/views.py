@@ -11,7 +11,7 @@ from bayesfilter.robot.localization.scan_odometry import COVERED
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.poses import Pose
 
-# Of a parked robot's scans, one in REPEAT_EVERY is kept, up to this many.
+# Of a parked robot's scans, one in REPEAT_EVERY is kept, up to MOST_REPEATS.
 REPEAT_EVERY = 8
 MOST_REPEATS = 64
 
@@ -20,9 +20,10 @@ class View(NamedTuple):
     """A scan that the map is drawn from."""
 
     update: int
+    """The number of the update that gave it."""
     node: int
     step: Pose
-    """From that node's keyframe."""
+    """Its pose, in the frame of that node of the pose graph."""
     wheels: Pose
     scan: Scan
     sweep: Sweep
