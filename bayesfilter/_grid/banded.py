@@ -1,5 +1,7 @@
 """A separable convolution on two axes, prepared for the kernels of banded storage."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from bayesfilter._grid.mass import unpacked
@@ -8,6 +10,7 @@ from bayesfilter._kernels.grid import buffers
 from bayesfilter._kernels.grid.band_convolution import LINES, Axis, convolve_bands
 from bayesfilter._kernels.grid.bands import SHORT, Bands, pack
 from bayesfilter._kernels.grid.edges import CLAMP, EXTEND, WRAP
+from bayesfilter._kernels.grid.plain import Indices
 from bayesfilter.protocols import Array
 
 # Bands have 2**shift rows. Tall ones are quicker, and short ones fit more shapes of tail.
@@ -72,18 +75,26 @@ def _scratch(needs: tuple[int, ...]) -> buffers.Arrays:
 def _kernel_axis(axis: Taps) -> Axis:
     """The taps in the form that `band_convolution.Axis` describes."""
     span = axis.span
-    dense = np.zeros(len(span))
-    weights = np.empty((3, len(span), 2, SHORT))
-    dense[np.subtract(span[0], axis.offsets)] = axis.weights
-    weights[:, :, 0] = dense[:, None]
+    by_offset = dict(zip(axis.offsets, axis.weights, strict=True))
+    dense = np.array([by_offset.get(offset, 0.0) for offset in span])
+    shares = np.empty((3, len(span), SHORT))
+    shares[:] = dense[:, None]
     if axis.edge == CLAMP:
         # The first and the last cell also receive all that would have passed beyond them.
-        weights[0, :, 0, 0] = dense[::-1].cumsum()[::-1]
-        weights[2, :, 0, -1] = dense.cumsum()
-    mantissas, exponents = np.frexp(weights[:, :, 0])
-    weights[:, :, 0], weights[:, :, 1] = mantissas, np.where(mantissas, exponents, -np.inf)
-    cells = np.arange(-span[0], axis.size_out - span[-1], dtype=np.int64)
-    sources = cells % axis.size_in if axis.edge == WRAP else cells.clip(0, axis.size_in - 1)
-    if axis.edge not in (WRAP, EXTEND):
+        shares[0, :, 0] = dense[::-1].cumsum()[::-1]
+        shares[2, :, -1] = dense.cumsum()
+    mantissas, exponents = np.frexp(shares)
+    weights = np.empty((3, len(span), 2, SHORT))
+    weights[:, :, 0] = mantissas
+    weights[:, :, 1] = np.where(mantissas, exponents, -np.inf)
+    return _sources(span, axis.size_in, axis.size_out, axis.edge), weights, span[0]
+
+
+@lru_cache(maxsize=64)
+def _sources(span: range, size_in: int, size_out: int, edge: int) -> Indices:
+    """The cells that the taps read. The array is shared, and must not be changed."""
+    cells = np.arange(-span[0], size_out - span[-1], dtype=np.int64)
+    sources = cells % size_in if edge == WRAP else cells.clip(0, size_in - 1)
+    if edge not in (WRAP, EXTEND):
         sources[sources != cells] = -1
-    return sources, weights, span[0]
+    return sources

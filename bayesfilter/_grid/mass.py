@@ -23,8 +23,9 @@ from bayesfilter.protocols import Array
 SINGLE, DOUBLE, EXTENDED = range(3)
 # The least entry that each holds with full precision.
 SMALLEST = (1e-37, 1e-305, 0.0)
-# Values turn plain at this least entry, far enough above underflow not to turn back at once.
-_PLAIN_FROM = 2.0**-900
+# Values turn plain from this exponent, far enough above underflow not to turn back at once.
+_PLAIN_FROM = -900.0
+_LOG_ZERO = -math.inf
 # What kernels take for "multiply by nothing".
 NO_FACTOR = np.empty(0)
 # log 2 in two parts. Whole multiples of the first are exact (Cody and Waite's reduction).
@@ -50,7 +51,7 @@ class Mass:
         self.values = values
         self.least = least
         self.log_scale = log_scale
-        self.is_zero = log_scale == -math.inf
+        self.is_zero = log_scale == _LOG_ZERO
         self.storage = EXTENDED if values.ndim == 2 else values.itemsize // 8
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -61,11 +62,13 @@ class Mass:
         """A checked copy of an array of floats, which errors call `name`."""
         flat = buffers.empty(values.size, values.dtype)
         least, highest = extremes(values.ravel(), 0.0, flat)
+        if least > 0.0 and 1e-6 < highest < 1e6:
+            return cls(flat, least / highest if highest > 1.0 else least)
         if not (least > 0 and highest < math.inf):
             bad = flat[~((flat >= 0) & np.isfinite(flat))][0]
             raise ValueError(f"{name} must be finite and not negative, but holds {bad}")
-        if 1e-6 < highest < 1e6 or highest <= 0:
-            return cls(flat, (least if least < 1 else 1.0) / (highest if highest > 1 else 1.0))
+        if highest <= 0:
+            return cls(flat, 1.0)
         # Scaling by a power of two is exact, and keeps sums and their reciprocals in range.
         exponent = math.frexp(highest)[1]
         least = least / highest / 2
@@ -85,7 +88,7 @@ class Mass:
         if top == -math.inf:
             return cls(np.zeros(len(flat)), 1.0)
         least = math.exp(lowest - top)
-        if least < _PLAIN_FROM:
+        if least < 2.0**_PLAIN_FROM:
             return cls(_extended_exp(flat, top), 0.0, top)
         values = np.subtract(flat, top, out=buffers.empty(len(flat)))
         return cls(np.exp(values, out=values), least, top)
@@ -157,7 +160,7 @@ class Mass:
         """The flat array that kernels take to multiply values in `storage` by these."""
         if self.storage == EXTENDED:
             return self.values.ravel()
-        return self.stored_as(min(storage, DOUBLE))
+        return self.values if self.storage == DOUBLE else self.stored_as(min(storage, DOUBLE))
 
     def undivided(self) -> tuple[Array | Bands, Divisor]:
         """Extended-range values or bands, and what they are still to be divided by."""
@@ -182,7 +185,7 @@ class LazyMass(Mass):
         self.storage = EXTENDED
         self.least = 0.0
         self.log_scale = log_scale
-        self.is_zero = log_scale == -math.inf
+        self.is_zero = log_scale == _LOG_ZERO
 
     def __reduce__(self) -> tuple[Any, ...]:
         fields = self.raw, self._divisor, self._plain, self.log_scale, self.band_backoff
@@ -222,9 +225,8 @@ def normalize(raw: Array | Bands, divisor: Divisor, log_scale: float, backoff: i
         if not mantissa:
             return Mass(plain, 0.0, -math.inf)
     log_scale += math.log(mantissa / divisor[0]) + (exponent - divisor[1]) * LN2
-    least = 2.0 ** (lowest - exponent) / 4
-    if least >= _PLAIN_FROM:
-        return Mass(plain, least, log_scale)
+    if lowest - exponent - 2.0 >= _PLAIN_FROM:
+        return Mass(plain, 2.0 ** (lowest - exponent - 2.0), log_scale)
     return LazyMass(raw, (mantissa, exponent), plain, log_scale, backoff)
 
 

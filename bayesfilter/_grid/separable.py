@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterable
 from functools import reduce
+from itertools import islice
 from typing import Any
 
+import numba
 import numpy as np
 from typing_extensions import Self
 
@@ -23,7 +25,7 @@ from bayesfilter._grid.operators import SparseOperator, require_entries, without
 from bayesfilter._grid.taps import Layout, Pairs, Taps, taps
 from bayesfilter._kernels.grid import buffers
 from bayesfilter._kernels.grid.bands import Bands
-from bayesfilter._kernels.grid.convolution import FIRST, LAST, convolve, convolve_line
+from bayesfilter._kernels.grid.convolution import FIRST, convolve, convolve_line
 from bayesfilter._kernels.grid.edges import CLAMP, DROP, EXTEND, WRAP
 from bayesfilter._kernels.grid.landing import land
 from bayesfilter._kernels.grid.plain import Values
@@ -53,7 +55,7 @@ class Convolution:
 
     @classmethod
     def of(cls, axes: list[Taps]) -> Self:
-        weights = np.array([weight for axis in axes for weight in axis.weights])
+        weights = np.array([weight for axis in axes for weight in axis.weights], np.float64)
         return cls(Layout(axes), weights, math.prod([min(axis.weights) for axis in axes]))
 
     def __call__(self, values: Values, /) -> Values:
@@ -77,11 +79,12 @@ class Convolution:
             values = mass.values
             other = factor.values
         else:
-            storage = max(mass.storage_for(least), factor.storage)
-            if storage == EXTENDED:
-                return self._apply_times_extended(mass, factor.as_factor(EXTENDED), log_scale)
-            values = mass.stored_as(storage)
+            if storage != EXTENDED:
+                storage = max(mass.storage_for(least), factor.storage)
             other = factor.as_factor(storage)
+            if storage == EXTENDED:
+                return self._apply_times_extended(mass, other, log_scale)
+            values = mass.stored_as(storage)
         out = buffers.empty(self.layout.size, values.dtype)
         total, least = self._convolve(values, out, other, storage)
         return Mass(out, least, log_scale + math.log(total) if total else -math.inf)
@@ -118,17 +121,17 @@ class Convolution:
         self, values: Values, out: Values, factor: Values, storage: int
     ) -> tuple[float, float]:
         layout = self.layout
-        scratch, starts, weights = buffers.scratch(layout.needs[storage], _scratch)
-        kernel = convolve if len(layout.axes) > 1 else convolve_line
-        return kernel(
+        kernel, scratch, starts, weights = buffers.scratch(layout.needs[storage], _workspace)
+        return kernel(  # type: ignore[no-any-return]
             values, out, factor, layout.plan, layout.offsets, self.weights, scratch, starts, weights
         )
 
     @property
     def _axes(self) -> list[Taps]:
+        weights = iter(self.weights.tolist())
         return [
-            axis._replace(weights=self.weights[row[FIRST] : row[LAST]].tolist())
-            for axis, row in zip(self.layout.axes, self.layout.plan, strict=True)
+            Taps(offsets, list(islice(weights, len(offsets))), size_in, size_out, edge)
+            for offsets, _, size_in, size_out, edge in self.layout.axes
         ]
 
     def transposed(self) -> "Convolution":
@@ -193,12 +196,17 @@ class ConvolutionBlend:
         return Convolution(self._layout, self._weights.dot(parts), self._least * least)
 
 
-def _scratch(needs: tuple[int, int, int]) -> buffers.Arrays:
-    """The work arrays that `convolve` takes: scratch, starts and weights."""
-    storage, cells, terms = needs
+def _workspace(needs: tuple[int, bool, int, int]) -> tuple[Any, ...]:
+    """The kernel for this storage, and the work arrays that it takes: scratch, starts, weights."""
+    storage, is_line, cells, terms = needs
     dtype = np.dtype(np.float64 if storage else np.float32)
     if storage == EXTENDED:
         room = buffers.aligned(2 * cells).reshape(2, -1)
     else:
         room = buffers.aligned(cells, dtype)
-    return room, np.empty(terms, np.int64), np.empty(terms, dtype)
+    work = room, np.empty(terms, np.int64), np.empty(terms, dtype)
+    values, starts, weights = map(numba.typeof, work)
+    plan = numba.int64[:, ::1], numba.int64[::1], numba.float64[::1]
+    kernel: Any = convolve_line if is_line else convolve
+    # Calling one compiled version skips numba's search for it, and also its check of the types.
+    return kernel.compile((values, values, weights, *plan, values, starts, weights)), *work

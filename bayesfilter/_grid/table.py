@@ -1,9 +1,10 @@
 """A user's numbers, one for each cell of a space that may not be known yet."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import ArrayLike, NDArray
 
 from bayesfilter._checks import arguments, labelled
@@ -27,9 +28,9 @@ class Table:
         name, read = self._reader
         self._labels = None
         self._space = None if space is None else require_space(space)
-        self._indexes: list[Any] = []
+        self._indexes: Sequence[Any] = ()
         # A float32 array keeps its type, which halves the memory that a step moves.
-        if type(values) is not np.ndarray or values.dtype not in _FLOATS:
+        if type(values) is not ndarray or values.dtype not in _FLOATS:
             if isinstance(values, Mapping):
                 self._labels = tuple(values)
                 values = list(values.values())

@@ -136,13 +136,13 @@ def _widened(move: Widening, reach: float) -> Operator:
 def predicted_by(prior: Distribution, transition: Operator) -> Distribution:
     """As `total_probability`, but revisable while any recent move has had its noise cut off."""
     predicted = total_probability(prior, transition)
-    mass = prior.evaluated()
-    if isinstance(transition, Truncated):
-        step = _Step(mass, transition.widened)
-    elif isinstance(prior, Revisable) and isinstance(transition, Convolution):
-        step = _Step(mass, transition)
+    if type(transition) is Truncated:
+        step = _Step(prior.evaluated(), transition.widened)
+    elif type(prior) is Revisable and isinstance(transition, Convolution):
+        step = _Step(prior.mass, transition)
     else:
         return predicted
+    mass = step.prior
     kept = max(min(KEPT_STEPS, KEPT_CELLS // mass.values.shape[-1]), 1)
     steps = (*prior.steps, step)[-kept:] if isinstance(prior, Revisable) else (step,)
     if all(isinstance(each.move, Convolution) for each in steps):

@@ -15,6 +15,8 @@ _BATCH_CELLS = 1024
 # Fewer cells than this gain too little from bands to pay for compiling their kernels.
 _FEWEST_IN_BANDS = 8192
 _MOST_WEIGHTS = 1 << 22
+# The lanes of `vectors.long` in float32.
+_LONGEST_VECTOR = 64
 
 Pairs = Iterable[tuple[int, float]]
 
@@ -80,7 +82,8 @@ class Layout:
             self.probe_cell = self.probe_cell * size_in + size_in // 2 if stays else -1
         plan, room = _planned(axes)
         # The scratch needed in each storage, rounded up so that similar moves can share it.
-        self.needs = [(storage, _round_up(room, 256), _round_up(terms, 64)) for storage in range(3)]
+        sizes = _round_up(room, 256), _round_up(terms, 64)
+        self.needs = [(storage, len(axes) == 1, *sizes) for storage in range(3)]
         self.plan = np.array(plan, np.int64)
         self.offsets = np.array([step for axis in axes for step in axis.offsets], np.int64)
 
@@ -106,7 +109,8 @@ def _planned(axes: list[Taps]) -> tuple[list[list[int]], int]:
     for row in reversed(plan[:-1]):
         row[SLAB] = room
         room += row[BATCH] * row[PITCH]
-    return plan, room
+    # The last row's last vector may read past its end.
+    return plan, room + _LONGEST_VECTOR
 
 
 def _round_up(count: int, multiple: int) -> int:

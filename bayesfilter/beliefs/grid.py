@@ -14,10 +14,10 @@ from bayesfilter._grid import moments
 from bayesfilter._grid.angles import with_angles_of, with_ends_joined
 from bayesfilter._grid.capabilities import likelihood_of, transition_of
 from bayesfilter._grid.conversion import mass_of
-from bayesfilter._grid.filtering import Distribution, total_probability
+from bayesfilter._grid.filtering import Distribution
 from bayesfilter._grid.mass import Mass
 from bayesfilter._grid.table import LogTable, Table
-from bayesfilter._grid.tails import Revisable, Truncated, predicted_by
+from bayesfilter._grid.tails import predicted_by
 from bayesfilter._kernels.grid.edges import WRAP
 from bayesfilter._notebook import Drawable
 from bayesfilter.errors import ImpossibleReading
@@ -30,6 +30,7 @@ _SHOWN = 12
 _LISTED = 50
 
 Kind = TypeVar("Kind", bound="Grid")
+_new = object.__new__
 
 
 class Grid(Drawable):
@@ -72,10 +73,7 @@ class Grid(Drawable):
         """Total probability: p(x') = sum over x of p(x' | x) p(x)."""
         prior = self if isinstance(move, CellMove) else self._adopting(move)
         transition = transition_of(move, prior._space, self)
-        if type(transition) is Truncated or type(prior._distribution) is Revisable:
-            predicted = predicted_by(prior._distribution, transition)
-        else:
-            predicted = total_probability(prior._distribution, transition)
+        predicted = predicted_by(prior._distribution, transition)
         if predicted.is_zero:
             raise ImpossibleReading(f"move takes all of the probability out of {self._space}")
         return _grid(type(self), prior._space, predicted, prior._rates)
@@ -238,7 +236,7 @@ def _grid(
     kind: type[Kind], space: Space, distribution: Distribution, rates: tuple[int, ...] = ()
 ) -> Kind:
     """A grid from parts that have been checked."""
-    grid = object.__new__(kind)
+    grid = _new(kind)
     grid._space = space
     grid._distribution = distribution
     grid._rates = rates

@@ -61,7 +61,7 @@ class Shift:
         move = self._moves.get(key)
         if move is None:
             for step in key or ():
-                if not -MAX_STEP <= step <= MAX_STEP:
+                if not abs(step) <= MAX_STEP:
                     raise ValueError(
                         f"cells must be finite and at most {MAX_STEP:g}, but is {cells!r}"
                     )
@@ -167,15 +167,15 @@ class _Slips:
         parts: list[float] = []
         least = 1.0
         for step in cells:
-            part = step % 1
-            if _SNAP < part < 1 - _SNAP:
-                below = math.floor(step)
-                key += below, below + 1
-                least *= part if part < 0.5 else 1 - part
+            part = step % 1.0
+            rest = 1.0 - part
+            if part > _SNAP and rest > _SNAP:
+                key += step // 1.0, step // 1.0 + 1.0
+                parts += rest, part
+                least *= part if part < rest else rest
             else:
                 key += (round(step),) * 2
-                part = 0.0
-            parts += 1 - part, part
+                parts += 1.0, 0.0
         blend = self._blends.get(key) or self._blend(key, cells, space)
         return blend(parts, least)
 

@@ -13,18 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 FLOAT = np.dtype(np.float64)
-_LEAST_BYTES = 1 << 17
+_LEAST_ENTRIES = 1 << 14
 _MOST_BYTES = 1 << 28
 _MOST_BLOCKS = 10
 _ALIGNMENT = 64
+# Python cannot cache a lookup in numpy's namespace, as it does for other modules.
+_empty = np.empty
 
-Arrays = tuple[NDArray[Any], ...]
+Arrays = tuple[Any, ...]
 
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        # (bytes, the array on it, block, offset). The latest is first, as it may still be cached.
-        self.blocks: list[tuple[int, weakref.ref[Any], bytearray, int]] = []
+        # (bytes, the array on it, block). The latest is first, as it may still be cached.
+        self.blocks: list[tuple[int, weakref.ref[Any], memoryview]] = []
         self.scratch: dict[Any, Arrays] = {}
 
 
@@ -33,41 +35,44 @@ _thread = _Thread()
 
 def empty(count: int, dtype: np.dtype[Any] = FLOAT, shape: Any = None) -> NDArray[Any]:
     """As `np.empty`, for `count` entries that are flat unless `shape` is given."""
-    size = count * dtype.itemsize
-    if size < _LEAST_BYTES or size > _MOST_BYTES:
-        return np.empty(shape or count, dtype)
+    if count < _LEAST_ENTRIES or (size := count * dtype.itemsize) > _MOST_BYTES:
+        return _empty(shape or count, dtype)
     blocks = _thread.blocks
     for index, entry in enumerate(blocks):
         if entry[0] == size and entry[1]() is None:
-            _, _, block, offset = blocks.pop(index)
+            block = blocks.pop(index)[2]
             break
     else:
-        block, offset = _block(size)
+        block = _block(size)
         del blocks[min(_MOST_BLOCKS, _MOST_BYTES // size) - 1 :]
     # Not a view of another array, so that every view of it keeps this very array alive.
-    array: NDArray[Any] = np.ndarray(shape or count, dtype, block, offset)
-    blocks.insert(0, (size, weakref.ref(array), block, offset))
-    return array
+    array: NDArray[Any] = np.frombuffer(block, dtype)
+    blocks.insert(0, (size, weakref.ref(array), block))
+    return array.reshape(shape) if shape else array
 
 
 def scratch(key: Any, make: Callable[[Any], Arrays]) -> Arrays:
-    """The arrays from `make(key)`, made once for each thread."""
+    """The work arrays and whatever else `make(key)` gives, made once for each thread."""
     kept = _thread.scratch
     arrays = kept.get(key)
     if arrays is None:
         arrays = make(key)
         if len(kept) >= _MOST_BLOCKS:
             del kept[next(iter(kept))]
-        if sum(array.nbytes for array in arrays) <= _MOST_BYTES // 16:
+        if sum(getattr(each, "nbytes", 0) for each in arrays) <= _MOST_BYTES // 16:
             kept[key] = arrays
     return arrays
 
 
 def aligned(count: int, dtype: np.dtype[Any] = FLOAT) -> NDArray[Any]:
-    """A flat array that is aligned to a cache line."""
-    return np.ndarray(count, dtype, *_block(count * dtype.itemsize))
+    """A flat array of zeros that is aligned to a cache line."""
+    array = np.frombuffer(_block(count * dtype.itemsize), dtype)
+    array.fill(0)
+    return array
 
 
-def _block(size: int) -> tuple[bytearray, int]:
-    block = bytearray(size + _ALIGNMENT)
-    return block, -np.frombuffer(block, np.uint8).ctypes.data % _ALIGNMENT
+def _block(size: int) -> memoryview:
+    """Aligned memory. It comes from numpy, which asks the system for huge pages."""
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    offset = -memory.ctypes.data % _ALIGNMENT
+    return memory[offset : offset + size].data

@@ -242,11 +242,22 @@ def convolve(
     last_axis = len(plan) - 1
     total = 0.0
     length = plan[last_axis, SIZE_OUT]
+    # A row's length in whole vectors: long ones if that wastes under half of one, or else short.
+    long, short = vec.width(vec.long(out)), vec.width(vec.short(out))
+    lanes = long if (-length & (long - 1)) < long // 2 else short
+    padded = (length + lanes - 1) & -lanes
     edge = plan[last_axis, EDGE]
     taps, low_end, high_end, free = _row_terms(plan, offsets, tap_weights, terms)
 
     zero = variable(0)
     to = zero
+    # Rows in the scratch have margins, which stay blank unless the edge continues the row.
+    blank = vec.short(scratch)
+    end = plan[last_axis - 1, SLAB] + plan[last_axis - 1, BATCH] * plan[last_axis - 1, PITCH]
+    for i in range(0, end, vec.width(blank)):
+        vec.store(blank, scratch, i)
+        if source.ndim == 2:
+            vec.store(vec.fill(blank, -np.inf), scratch, scratch.shape[1] + i)
     # `starts` begins with the position on each axis but the last. This is the first that changed.
     changed = zero
     while to < out.shape[-1]:
@@ -263,15 +274,16 @@ def convolve(
             slab = scratch
             at = plan[axis, SLAB] + within * pitch
             rows = min(plan[axis, BATCH], plan[axis, SIZE_OUT] - cell)
-        # Rows in the scratch have margins, in which zeros need to be written only once.
-        if to == 0 or edge in (WRAP, EXTEND):
+        if edge in (WRAP, EXTEND):
             for row in range(at, at + rows * pitch, pitch):
                 _fill_margins(scratch, row, plan, offsets, 0.0)
                 if source.ndim == 2:
                     _fill_margins(scratch, row + scratch.shape[1], plan, offsets, -np.inf)
         start = to
         for _ in range(rows):
-            weighted_sum(length, out, to, scratch, at, taps, factor)
+            # Whole vectors are quicker. What they write past the row's end, later rows overwrite.
+            count = padded if to + padded <= out.shape[-1] else length
+            weighted_sum(count, out, to, scratch, at, taps, factor)
             if edge == CLAMP:
                 sum_vector(vec.single(out), out, to, scratch, at, low_end, factor)
                 sum_vector(vec.single(out), out, to + length - 1, scratch, at, high_end, factor)

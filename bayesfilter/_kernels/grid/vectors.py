@@ -27,14 +27,10 @@ def _pointer(context: Any, builder: Any, kind: Any, args: Any) -> Any:
 
 
 def _zeros(size: int) -> Any:
-    """Makes `zeros(array)`: as many lanes of the array's type as fill `size` bytes, or one.
-
-    Extended-range values take twice the registers, so get at most 128 bytes.
-    """
+    """Makes `zeros(array)`: as many lanes of the array's type as fill `size` bytes, or one."""
 
     def zeros(_: Any, array: Any) -> Any:
-        bits = 8 * (size if array.ndim == 1 else min(size, 128))
-        kind = Lanes(array.dtype, max(1, bits // array.dtype.bitwidth))
+        kind = Lanes(array.dtype, max(1, 8 * size // array.dtype.bitwidth))
 
         def build(context: Any, builder: Any, *_: Any) -> Any:
             keep_rolled(builder)
