@@ -67,11 +67,13 @@ class Hypotheses(NamedTuple):
         predict_places(poses, covs, step, step_cov)
         return Hypotheses(poses, covs, self.states, self.log_odds, self.fits)
 
-    def innovate(self, keyframe: Keyframe, chart: Chart, model: Model) -> "Hypotheses":
-        """After a keyframe's scan."""
+    def innovate(
+        self, keyframe: Keyframe, chart: Chart, model: Model, among: int = 0
+    ) -> "Hypotheses":
+        """After a keyframe's scan. These may be a batch `among` a greater number of places."""
         assert keyframe.scan is not None
         points, laser = keyframe.points, keyframe.scan.laser
-        if len(self.poses) > FEW_PLACES:
+        if max(len(self.poses), among) > FEW_PLACES:
             points = points[:: len(points) // FEW_POINTS + 1].copy()
         result = Hypotheses(*[each.copy() for each in self])
         innovate_places(

@@ -25,13 +25,14 @@ from bayesfilter.robot.localization.estimate import (
     carried,
     placed,
 )
-from bayesfilter.robot.localization.hypotheses import LASER_SLOTS, MOST_PLACES
+from bayesfilter.robot.localization.hypotheses import LASER_SLOTS
 from bayesfilter.robot.localization.laser_state import ORDER_SETTLED
 from bayesfilter.robot.localization.map_error import RETIMED, MapError
 from bayesfilter.robot.localization.monitor import FITS_WELL, Area
 from bayesfilter.robot.localization.scan_odometry import NO_ERROR, ScanOdometry
 from bayesfilter.robot.localization.tracker import LIKELY_KIDNAP, Tracker
 from bayesfilter.robot.localization.update_gate import Keyframe, separation
+from bayesfilter.robot.localization.weighing import cost_of
 from bayesfilter.robot.models.laser import Scan
 from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, Pose, compose, relative
@@ -53,6 +54,8 @@ BETWEEN_KEYFRAMES = 0.005
 TELLING_SWEEP = 0.02
 # With this share of the points on no wall, the robot is taken to be in a crowd.
 CROWDED = 0.22
+# A search gets at least this share of each update's work.
+LEAST_SEARCH = 0.25
 # The standard deviations of the speed of a robot that neither wheels nor scans follow, in metres
 # and radians a second.
 UNOBSERVED_SPEED = (0.5, 0.5)
@@ -104,10 +107,13 @@ class LaserFilter(Copyable):
             return
         is_matched = not is_quick and self._take_fully(wheels, model, scans, others)
         if self.tracker.search:
-            # Weighing many places by a keyframe has used up to half of this update's time.
-            weighed = 0 if self.tracker is before else len(self.tracker.weights)
+            spent = 0.0
+            if self.tracker is not before and self.tracker.window:
+                # Weighing the places by a keyframe has used some of this update's time.
+                places, keyframe = self.tracker.predicted, self.tracker.window[-1].keyframe
+                spent = len(places.poses) * cost_of(places, keyframe)
             self.tracker = self.tracker.copy()
-            self.tracker.advance_search(1 - weighed / MOST_PLACES / 2)
+            self.tracker.advance_search(max(1 - spent, LEAST_SEARCH))
         if self.tracker is not before:
             self.updates += self.tracker.predicted is not before.predicted
             self._summarize()

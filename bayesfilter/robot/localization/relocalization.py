@@ -10,23 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp
 
 from bayesfilter._kernels.robot.outcomes import Chart
 from bayesfilter._kernels.robot.probes import CONTEXT, EMPTY, HIT
 from bayesfilter.protocols import Array
 from bayesfilter.robot.beliefs.global_search import GlobalSearch, SearchGrid
-from bayesfilter.robot.localization.hypotheses import FEW_POINTS, Hypotheses
+from bayesfilter.robot.localization.hypotheses import Hypotheses
 from bayesfilter.robot.localization.reliability import Model
 from bayesfilter.robot.localization.update_gate import Keyframe
+from bayesfilter.robot.localization.weighing import Weighing
 from bayesfilter.robot.maps.region import Region
 from bayesfilter.robot.poses import Pose, relative
 
-# The work of one update: this many look-ups of the coarse search, or this many points weighed.
-LOOKUPS = 2.6e8
-WEIGHINGS = 36_000
-# A probe counts as one such point, or as one for each this many metres of a longer ray.
-LONG_RAY = 4.0
+# The work of one update, in look-ups of the coarse search.
+LOOKUPS = 2.2e8
 # The coarse search uses this many hits and points in open space, from this many keyframes, and
 # within this many metres. It needs at least FEWEST_HITS.
 HITS, CLEAR, RECENT, REACH = 48, 16, 30, 18.0
@@ -42,6 +39,8 @@ class Found(NamedTuple):
     places: Hypotheses
     unlisted: float
     """An estimate of the odds of the candidates that were too many to weigh, as a share of all."""
+    spare: float
+    """The share of the last update's work that it left unused."""
 
 
 class Relocalization(NamedTuple):
@@ -49,17 +48,15 @@ class Relocalization(NamedTuple):
 
     keyframes: tuple[Keyframe, ...]
     coarse: GlobalSearch
-    waiting: Array | None = None
-    """The candidates (N, 3) that have not been matched to the newest keyframe yet."""
     overflowed: bool = False
-    matched: Hypotheses | None = None
-    """The others, at the newest keyframe."""
-    traced: Hypotheses | None = None
-    """Those of them that survive, at the oldest keyframe that has been weighed."""
-    ranks: NDArray[np.intp] | None = None
-    """The indices in `matched` of those."""
     done: int = 0
     """How many keyframes have been weighed."""
+    weighing: Weighing | None = None
+    """The candidates at the next keyframe. None during the coarse search."""
+    matched: Hypotheses | None = None
+    """All the candidates, as the newest keyframe left them."""
+    ranks: NDArray[np.intp] | None = None
+    """The indices in `matched` of those that survive."""
 
     @classmethod
     def start(
@@ -76,79 +73,64 @@ class Relocalization(NamedTuple):
         """After some work: the share `budget` of what one update may do."""
         search = self
         while budget > 0:
-            if search.waiting is None:
-                search, spent = search._search_coarsely(budget)
-            elif search.traced is None:
-                search, spent = search._match_newest(budget, chart, model)
-            elif search.done < len(search.keyframes) and len(search.traced.poses):
-                search, spent = search._trace_back(chart, model)
+            if search.weighing is None:
+                search, spent = search._search_coarsely(budget, model)
+            elif search.done < len(search.keyframes) and len(search.weighing.waiting.poses):
+                keyframe = search.keyframes[search.done]
+                weighing, spent = search.weighing.advanced(keyframe, chart, model, budget)
+                search = search._replace(weighing=weighing)
+                if places := weighing.result:
+                    search = search._step_back(places)
             else:
-                return search._result()
+                return search._result(search.weighing.waiting, budget)
             budget -= spent
         return search
 
     @property
     def best_so_far(self) -> Pose | None:
         """The most promising pose yet, at the newest keyframe."""
-        if self.matched and len(self.matched.poses):
-            poses = self.matched.poses[[self.matched.log_odds.argmax()]]
+        if newest := self.matched or (self.weighing.weighed if self.weighing else None):
+            poses = newest.poses[[newest.log_odds.argmax()]]
         else:
             poses = self.coarse.grid.lattice.states(self.coarse.keys[:1])
         return tuple(poses[0].tolist()) if len(poses) else None
 
-    def _search_coarsely(self, budget: float) -> tuple["Relocalization", float]:
+    def _search_coarsely(self, budget: float, model: Model) -> tuple["Relocalization", float]:
         coarse, lookups = self.coarse.advanced(budget * LOOKUPS)
         if len(coarse.headings):
             return self._replace(coarse=coarse), budget
         poses, overflowed = coarse.peaks(MOST_CANDIDATES)
-        return self._replace(waiting=poses, overflowed=overflowed), lookups / LOOKUPS
+        cov = np.diag(coarse.grid.lattice.sides**2)
+        places = Hypotheses.fresh(poses, cov, np.zeros(len(poses)), model)
+        return self._replace(weighing=Weighing(places), overflowed=overflowed), lookups / LOOKUPS
 
-    def _match_newest(
-        self, budget: float, chart: Chart, model: Model
-    ) -> tuple["Relocalization", float]:
-        assert self.waiting is not None
-        keyframe = self.keyframes[0]
-        # Batches are large enough that all candidates are matched to the same points.
-        count = max(int(budget / _cost(keyframe)), 32)
-        now, later = np.split(self.waiting, [count])
-        cov = np.diag(self.coarse.grid.lattice.sides**2)
-        places = Hypotheses.fresh(now, cov, np.zeros(len(now)), model)
-        places = places.innovate(keyframe, chart, model)
-        matched = self.matched.joined(places) if self.matched else places
-        search = self._replace(waiting=later, matched=matched)
-        if not len(later):
-            ranks = matched.distinct(HOPELESS, MOST_CANDIDATES)
-            search = search._replace(traced=matched.take(ranks), ranks=ranks, done=1)
-        return search, len(now) * _cost(keyframe)
+    def _step_back(self, weighed: Hypotheses) -> "Relocalization":
+        """Drop the hopeless candidates, and move the others to the keyframe before, if any."""
+        kept = weighed.distinct(HOPELESS, MOST_CANDIDATES)
+        places = weighed.take(kept)
+        done = self.done + 1
+        if done < len(self.keyframes):
+            later, earlier = self.keyframes[done - 1 : done + 1]
+            places = places.predict(relative(later.pose, earlier.pose), later.step_cov)
+        return self._replace(
+            done=done,
+            weighing=Weighing(places),
+            matched=self.matched or weighed,
+            ranks=kept if self.ranks is None else self.ranks[kept],
+        )
 
-    def _trace_back(self, chart: Chart, model: Model) -> tuple["Relocalization", float]:
-        assert self.traced is not None and self.ranks is not None
-        later, earlier = self.keyframes[self.done - 1 : self.done + 1]
-        places = self.traced.predict(relative(later.pose, earlier.pose), later.step_cov)
-        places = places.innovate(earlier, chart, model)
-        kept = places.distinct(HOPELESS, MOST_CANDIDATES)
-        search = self._replace(traced=places.take(kept), ranks=self.ranks[kept], done=self.done + 1)
-        return search, (len(places.poses) + 10) * _cost(earlier)
-
-    def _result(self) -> Found:
-        assert self.matched is not None and self.traced is not None and self.ranks is not None
-        log_odds = self.traced.log_odds
+    def _result(self, traced: Hypotheses, spare: float) -> Found:
+        """`traced` are the survivors at the oldest keyframe."""
+        if self.matched is None or self.ranks is None:
+            return Found(traced, 0.0, spare)
         unlisted = 0.0
         if self.overflowed:
             # Those left out are taken to be worth twice the half that the coarse search liked less.
-            lesser = log_odds[self.ranks >= len(self.matched.poses) / 2]
-            ratio = 2 * math.exp(logsumexp(lesser) - logsumexp(log_odds)) if len(lesser) else 0.0
+            lesser = traced.take(np.flatnonzero(self.ranks >= len(self.matched.poses) / 2))
+            ratio = 2 * math.exp(lesser.total() - traced.total())
             unlisted = ratio / (1 + ratio)
-        return Found(
-            self.matched.take(self.ranks)._replace(log_odds=log_odds, fits=self.traced.fits),
-            unlisted,
-        )
-
-
-def _cost(keyframe: Keyframe) -> float:
-    """The share of an update's work that it takes to weigh one candidate by a keyframe."""
-    lengths = np.hypot(keyframe.probes[:, 0], keyframe.probes[:, 1])
-    return (FEW_POINTS + float(np.maximum(lengths / LONG_RAY, 1).sum())) / WEIGHINGS
+        places = self.matched.take(self.ranks)._replace(log_odds=traced.log_odds, fits=traced.fits)
+        return Found(places, unlisted, spare)
 
 
 def _query(keyframes: Sequence[Keyframe]) -> tuple[Array, Array]:

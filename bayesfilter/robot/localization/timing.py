@@ -16,7 +16,7 @@ SPAN = 1.5
 SHORTEST = 0.04
 # The clock offsets that are considered, in seconds, and their prior: most lasers have none.
 OFFSETS = np.linspace(-0.35, 0.35, 141)
-PRIOR = np.exp(-np.abs(OFFSETS) / 0.15) + 200 * (np.abs(OFFSETS) < 1e-9)
+PRIOR = np.exp(-np.abs(OFFSETS) / 0.15) + 200 * np.isclose(OFFSETS, 0)
 # A pair of keyframes counts if the offset makes this many radians of difference to the turn.
 TELLING_TURN = 0.06
 # The error of the wheels' turn between keyframes: this many radians, and this share of the turn.

@@ -169,11 +169,9 @@ class Tracker(Copyable):
     def advance_search(self, budget: float) -> None:
         """Go on with the search that is under way, for a share of one update's time."""
         assert self.search is not None
-        work = self.search.work.advanced(self.map.chart, self.model, budget)
-        if isinstance(work, Found):
-            self._adopt(self.search, work)
-        else:
-            self.search = self.search._replace(work=work)
+        self.search = self.search.advanced(self.map.chart, self.model, budget)
+        if found := self.search.result(self.keyframe_pose):
+            self._adopt(found, looked_afar=self.search.log_prior > -math.inf)
 
     @property
     def misfit(self) -> float:
@@ -305,13 +303,11 @@ class Tracker(Copyable):
             cov = cov + (MISJUDGED if self.as_given and not self.confirmed else SLIPPED)
         return Nearby(self.places.poses[0], cov, self.window[0].log_odds)
 
-    def _adopt(self, search: Search, found: Found) -> None:
+    def _adopt(self, found: Found, looked_afar: bool) -> None:
         """Add the places that a search has found."""
-        new = search.caught_up(found.places, self.keyframe_pose, self.map.chart, self.model)
-        places = self.places.joined(new)
-        looked_afar = search.log_prior > -math.inf
+        places = self.places.joined(found.places)
         if looked_afar:
-            share = math.exp(new.total() - _log_add(places.total(), 0.0))
+            share = math.exp(found.places.total() - _log_add(places.total(), 0.0))
             self.unlisted = found.unlisted * min(2 * share, 1.0)
         checked_nearby = self.monitor.check_nearby
         self.search = None

@@ -11,6 +11,7 @@ from bayesfilter.robot.localization import laser_filter
 from bayesfilter.robot.localization.laser_filter import LaserFilter
 from bayesfilter.robot.localization.map_error import MapError
 from bayesfilter.robot.localization.timing import ClockOffset
+from bayesfilter.robot.localization.tracker import Tracker
 from robot.model.parts import ROOM, TIGHT_COV, ranges, record, ring, tracking
 
 LASER = ring()
@@ -119,3 +120,15 @@ def test_with_neither_wheels_nor_scans_the_robot_may_move_half_a_metre_a_second(
     after = drive.filter.estimate(ORIGIN)
     assert after.cov - before.cov == pytest.approx(np.eye(3))
     assert before.status is Status.LOCALIZED and after.status is Status.AMBIGUOUS
+
+
+@pytest.mark.parametrize(("cost", "budget"), [(0.1, 0.9), (2.0, 0.25)])
+def test_a_search_gets_what_a_keyframe_leaves_of_an_update_and_at_least_a_quarter(
+    monkeypatch, cost, budget
+):
+    tracker, budgets = tracking(ORIGIN, 1e6), []
+    tracker.monitor.requested = True
+    monkeypatch.setattr(laser_filter, "cost_of", lambda *_: cost)
+    monkeypatch.setattr(Tracker, "advance_search", lambda _, share: budgets.append(share))
+    Drive(tracker=tracker).to(ORIGIN)
+    assert budgets == [budget, 1.0]

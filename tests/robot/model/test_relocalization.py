@@ -6,6 +6,7 @@ import pytest
 from bayesfilter._kernels.robot.probes import DETACHED, EMPTY, HIT
 from bayesfilter.robot.beliefs.global_search import GlobalSearch
 from bayesfilter.robot.localization.relocalization import Found, Relocalization
+from bayesfilter.robot.localization.weighing import Weighing
 from robot.model.parts import MODEL, ROOM_MAP, keyframe, places
 
 
@@ -34,7 +35,7 @@ def test_a_search_looks_for_a_sample_of_the_last_30_keyframes_in_the_frame_of_th
     assert set(clear[:, 1].round(6)) <= {1.2, -1.0}
 
 
-def test_an_update_makes_260_million_look_ups_and_the_best_400_peaks_go_on(monkeypatch):
+def test_an_update_makes_220_million_look_ups_and_the_best_400_peaks_go_on(monkeypatch):
     asked = []
 
     def advanced(search, lookups):
@@ -44,23 +45,12 @@ def test_an_update_makes_260_million_look_ups_and_the_best_400_peaks_go_on(monke
     monkeypatch.setattr(GlobalSearch, "advanced", advanced)
     monkeypatch.setattr(GlobalSearch, "peaks", lambda _, most: (np.zeros((most, 3)), True))
     search = start(keyframe([(1, 0)] * 6)).advanced(ROOM_MAP.chart, MODEL, 0.5)
-    assert asked == [1.3e8] and len(search.waiting) == 400
-
-
-@pytest.mark.parametrize(("length", "weighed"), [(1.0, 72), (24.0, 36)])
-def test_an_update_weighs_36000_points_and_long_rays_count_as_several(length, weighed):
-    # A candidate takes 40 points, and 10 probes that count once for each 4 m.
-    search = start(keyframe([(1, 0)] * 6, [(length, 0, HIT, DETACHED)] * 10))
-    search = search._replace(waiting=np.zeros((400, 3)))
-    search = search.advanced(ROOM_MAP.chart, MODEL, 0.0999999)
-    assert 400 - len(search.waiting) == pytest.approx(weighed + 32, abs=1)
+    assert asked == [1.1e8] and len(search.weighing.waiting.poses) == 400
 
 
 @pytest.mark.parametrize(("nats", "count"), [(11.9, 2), (12.1, 1)])
 def test_a_hopeless_candidate_is_dropped(nats, count):
     candidates = places([(0, 0, 0), (1, 0, 0)], [1, np.exp(-nats)])
-    search = start(keyframe(), keyframe([(1, 0)] * 6))._replace(
-        waiting=np.empty((0, 3)), matched=candidates, traced=candidates, ranks=np.arange(2), done=1
-    )
+    search = start(keyframe(), keyframe([(9, 9)] * 6))._replace(weighing=Weighing(candidates))
     found = search.advanced(ROOM_MAP.chart, MODEL)
     assert isinstance(found, Found) and len(found.places.poses) == count
