@@ -37,7 +37,7 @@ def test_a_long_beam_is_allowed_half_a_degree_more(short_by, expected):
     assert outcome(18 - short_by, 0) == expected
 
 
-@pytest.mark.parametrize(("beyond", "expected"), [(0.3, "near"), (0.55, "through")])
+@pytest.mark.parametrize(("beyond", "expected"), [(0.33, "near"), (0.55, "through")])
 def test_a_beam_crosses_a_wall_only_if_it_gets_well_past_it(beyond, expected):
     assert outcome(-2 - beyond, 0) == expected
 

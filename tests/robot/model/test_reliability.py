@@ -107,6 +107,10 @@ def test_the_tables_are_probabilities(row):
         assert sums == pytest.approx([1, 1, 1], abs=1e-3)
 
 
+def test_the_model_has_the_states_of_the_file_and_no_others():
+    assert MODEL.initial.tolist() == [row["initial"] for row in TABLE["right"] + TABLE["wrong"]]
+
+
 def test_the_fitted_numbers_give_evidence_of_the_right_size():
     def hits(ahead, link, count):
         return [(ahead, 0.01 * k, HIT, link if k else DETACHED) for k in range(count)]
