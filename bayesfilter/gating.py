@@ -3,11 +3,14 @@
 A plain gate trusts the belief, so once the belief is wrong it refuses every reading. Here refused
 readings start a candidate belief, as a tracker starts a tentative track. Outliers disagree with one
 another and leave it unconfirmed. Readings that agree confirm it, and it replaces the belief.
+
+A sensor that is steadily wrong confirms a candidate too, if no sound one is read in the meantime.
+So the replaced belief is kept for a while. If refused readings support it, it comes back, and no
+candidate replaces it again for as long as accepted readings keep contradicting the candidates.
 """
 
 import copy
 import math
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,8 +28,14 @@ from bayesfilter.protocols import Array, HasGaussianNoise, NoisyReading, offers
 
 # A belief fits a reading clearly better than another if its squared distance is this much smaller.
 CLEARLY = 4.0
+# It does so for a reading without Gaussian noise if its evidence is this many nats higher.
+DECISIVE = 2.0
 # The variance of an angle about which nothing is known.
 ANY_ANGLE = math.pi**2 / 3
+# A replaced belief comes back once it explains this many refused readings in a row.
+VINDICATED = 2
+# It is kept for this many times `patience` readings.
+MEMORY = 40
 
 
 class _Candidate(NamedTuple):
@@ -39,7 +48,8 @@ class Gated(Drawable):
 
     A reading is refused if it is outside the region that holds `probability` of those expected.
     When `patience` refused readings in a row agree with one another, the belief starts again from
-    them. `belief` is a `Gaussian`, an `Unscented`, a `Grid` or `Particles`.
+    them, unless another sensor supports it. `belief` is a `Gaussian`, an `Unscented`, a `Grid` or
+    `Particles`.
     """
 
     def __init__(self, belief: Any, probability: float = 0.99, patience: int = 5) -> None:
@@ -53,6 +63,12 @@ class Gated(Drawable):
         self._accepted = True
         # Keyed by the components that the readings measure, so that each sensor has its own.
         self._candidates: dict[bytes, _Candidate] = {}
+        self._former: _Candidate | None = None
+        # Times are counted in readings.
+        self._time = 0
+        self._replaced_at = 0
+        self._protected_until = 0
+        self._protection = 0
 
     @property
     def belief(self) -> Any:
@@ -86,67 +102,130 @@ class Gated(Drawable):
         return self._belief.log_evidence  # type: ignore[no-any-return]
 
     def predict(self, move: Any, /) -> Self:
-        """Move the belief and its candidates."""
-        belief = self._belief.predict(move)
-        candidates = {}
-        for key, candidate in self._candidates.items():
-            with suppress(ImpossibleReading):
-                candidates[key] = candidate._replace(belief=candidate.belief.predict(move))
-        return self._with(belief, candidates, self._accepted)
+        """Move the belief and its alternatives."""
+        new = copy.copy(self)
+        new._belief = self._belief.predict(move)
+        moved = {key: _stepped(each, "predict", move) for key, each in self._candidates.items()}
+        new._candidates = {key: each for key, each in moved.items() if each}
+        new._former = self._former and _stepped(self._former, "predict", move)
+        return new
 
     def innovate(self, reading: Any, /) -> Self:
         """Use the reading if it passes the gate. One that has no Gaussian noise always does."""
+        new = copy.copy(self)
+        new._candidates = dict(self._candidates)
+        new._accepted = True
+        new._time += 1
+        if new._time > self._replaced_at + MEMORY * self._patience:
+            new._former = None
         if not (offers(reading, HasGaussianNoise) and offers(reading, NoisyReading)):
-            belief = self._belief.innovate(reading)
-            return self._with(belief, self._surviving(reading, None, 0.0), True)
+            new._weigh(reading)
+            return new
         seen = int(np.count_nonzero(~np.isnan(reading.value)))
         limit = threshold(max(seen, 1), self._probability)
         score = nis(self._belief, reading)
         if score <= limit and score < math.inf:
-            belief = self._belief.innovate(reading)
-            return self._with(belief, self._surviving(reading, score, limit), True)
-        return self._refusing(reading, limit)
+            new._accept(reading, score, limit)
+        else:
+            new._refuse(reading, score, limit)
+        return new
 
     def __repr__(self) -> str:
         return f"Gated({self._belief!r}, {self._probability}, patience={self._patience})"
 
-    def _with(self, belief: Any, candidates: dict[bytes, _Candidate], accepted: bool) -> Self:
-        new = copy.copy(self)
-        new._belief = belief
-        new._candidates = candidates
-        new._accepted = accepted
-        return new
+    # The methods below change the belief in place, and so are called only on a new copy.
 
-    def _surviving(
-        self, reading: Any, score: float | None, limit: float
-    ) -> dict[bytes, _Candidate]:
-        """The candidates after an accepted reading, less those that it clearly contradicts."""
-        survivors = {}
-        for key, (belief, support) in self._candidates.items():
-            if (np.abs(belief.mean - self.mean) <= np.sqrt(self.cov.diagonal())).all():
-                continue  # The candidate is within one standard deviation of the belief.
-            own = 0.0 if score is None else nis(belief, reading)
-            if score is None or own <= limit:
-                with suppress(ImpossibleReading):
-                    survivors[key] = _Candidate(belief.innovate(reading), support)
-            elif own < CLEARLY * score:
-                survivors[key] = _Candidate(belief, support)
-        return survivors
+    def _weigh(self, reading: Any) -> None:
+        """Use a reading that cannot be gated. Its evidence tells which belief it supports."""
+        self._drop_merged()
+        before = self.log_evidence
+        self._belief = self._belief.innovate(reading)
+        gain = self.log_evidence - before
 
-    def _refusing(self, reading: Any, limit: float) -> Self:
+        def odds(old: _Candidate, new: _Candidate) -> float:
+            return float(new.belief.log_evidence - old.belief.log_evidence - gain)
+
+        for key, old in list(self._candidates.items()):
+            del self._candidates[key]
+            new = _stepped(old, "innovate", reading)
+            is_contradicted = new is None or odds(old, new) < -DECISIVE
+            if is_contradicted:
+                self._renew_protection()
+            if new:
+                self._candidates[key] = new._replace(support=0) if is_contradicted else new
+        if former := self._former:
+            self._former = _stepped(former, "innovate", reading)
+            if self._former and odds(former, self._former) > DECISIVE:
+                self._support_former(self._former)
+
+    def _accept(self, reading: Any, score: float, limit: float) -> None:
+        """Use a reading, and end the candidates that it clearly contradicts."""
+        self._drop_merged()
+        self._belief = self._belief.innovate(reading)
+        for key, candidate in list(self._candidates.items()):
+            own = nis(candidate.belief, reading)
+            if own <= limit and (stepped := _stepped(candidate, "innovate", reading)):
+                self._candidates[key] = stepped
+            elif own >= CLEARLY * score:
+                del self._candidates[key]
+                self._renew_protection()
+        if self._former and nis(self._former.belief, reading) <= limit:
+            self._former = _stepped(self._former, "innovate", reading)
+
+    def _refuse(self, reading: Any, score: float, limit: float) -> None:
+        self._accepted = False
+        if former := self._former:
+            self._former = former._replace(support=0)
+            own = nis(former.belief, reading)
+            fits = own <= limit and CLEARLY * own < score
+            if fits and (stepped := _stepped(former, "innovate", reading)):
+                self._support_former(stepped)
+                if self._accepted:
+                    return
         key, distance = _distance(self._belief, self.mean, reading)
-        candidate = self._candidates.get(key)
-        others = {other: each for other, each in self._candidates.items() if other != key}
+        candidate = self._candidates.pop(key, None)
         try:
             if candidate and nis(candidate.belief, reading) <= limit:
                 candidate = _Candidate(candidate.belief.innovate(reading), candidate.support + 1)
             else:
                 candidate = self._restarted(candidate, reading, distance)
         except ValueError:  # No state explains the reading, or it is so far off that it overflows.
-            return self._with(self._belief, others, False)
-        if candidate.support >= self._patience:
-            return self._with(candidate.belief, {}, True)
-        return self._with(self._belief, others | {key: candidate}, False)
+            return
+        self._candidates[key] = candidate
+        if candidate.support >= self._patience and self._time > self._protected_until:
+            # A sensor that drifts replaces the belief again and again. The first is the sound one.
+            if not self._former:
+                self._former = _Candidate(self._belief, 0)
+                self._replaced_at = self._time
+            self._replace(candidate)
+
+    def _support_former(self, former: _Candidate) -> None:
+        self._former = former._replace(support=former.support + 1)
+        if self._former.support >= VINDICATED:
+            self._former = None
+            self._replace(former)
+            # This is time for the sensor that supports the belief to be read twice more.
+            self._protection = 2 * (self._time - self._replaced_at + self._patience)
+            self._protected_until = self._time + self._protection
+
+    def _renew_protection(self) -> None:
+        if self._time <= self._protected_until:
+            self._protected_until = self._time + self._protection
+
+    def _replace(self, candidate: _Candidate) -> None:
+        self._belief = candidate.belief
+        self._candidates = {}
+        self._accepted = True
+
+    def _drop_merged(self) -> None:
+        """Drop the alternatives that are within one standard deviation of the belief."""
+
+        def differs(other: _Candidate) -> bool:
+            return bool((abs(other.belief.mean - self.mean) > np.sqrt(self.cov.diagonal())).any())
+
+        self._candidates = {key: each for key, each in self._candidates.items() if differs(each)}
+        if self._former and not differs(self._former):
+            self._former = None
 
     def _restarted(self, old: _Candidate | None, reading: Any, distance: float) -> _Candidate:
         """A candidate from the belief or, if that is nearer the reading, from the old one.
@@ -161,6 +240,14 @@ class Gated(Drawable):
             mean = old.belief.mean
             distance = own
         return _Candidate(_widened(self._belief, mean, distance, reading), support)
+
+
+def _stepped(candidate: _Candidate, verb: str, given: Any) -> _Candidate | None:
+    """The candidate after a move or a reading, or None if that is impossible for it."""
+    try:
+        return candidate._replace(belief=getattr(candidate.belief, verb)(given))
+    except ImpossibleReading:
+        return None
 
 
 def _variances(belief: Any) -> Array:

@@ -72,6 +72,47 @@ def test_a_biased_sensor_stays_refused_beside_a_sound_one():
         belief = belief.innovate(GPS([0, 0]))
 
 
+@pytest.mark.parametrize(
+    ("wrong", "bias", "period"), [(GPS, [9, 0], 10), (COMPASS, [1.0], 1), (COMPASS, [1.0], 10)]
+)
+def test_a_slower_sound_sensor_overrules_a_steadily_wrong_one(wrong, bias, period):
+    rng = np.random.default_rng(100)
+    belief, pose, errors = bf.Gated(bf.Gaussian([0, 0, 0], 0.01)), np.zeros((1, 3)), []
+    for step in range(200):
+        pose = DRIVE(1.0, 0.05).sample(pose, rng)
+        z = wrong.sample(pose, rng)[0] + np.multiply(bias, step >= 30)
+        belief = belief.predict(DRIVE(1.0, 0.05)).innovate(wrong(z))
+        if step % period == 0:
+            belief = belief.innovate(GPS(GPS.sample(pose, rng)[0]))
+        errors.append(np.hypot(*(belief.mean - pose[0])[:2]))
+    assert max(errors[80:]) < 0.7
+
+
+@pytest.mark.parametrize("period", [1, 8])
+def test_a_sensor_without_gaussian_noise_supports_the_belief_too(period):
+    line = bf.Box([0], [10], 101)
+    belief = bf.Gated(bf.Grid.from_belief(bf.Gaussian([2], 0.1), line))
+    near_two = bf.Likelihood(np.where(abs(line.states[:, 0] - 2) < 1, 0.95, 0.05))
+    means = []
+    for step in range(60):
+        belief = belief.innovate(bf.PositionFix(0.3, [0])(8))
+        belief = belief.innovate(near_two) if step % period == 0 else belief
+        means.append(belief.mean[0])
+    np.testing.assert_allclose(means[20:], 2, atol=0.1)
+
+
+def test_the_replaced_belief_comes_back_when_a_fault_ends_and_can_be_replaced_again():
+    belief = told = bf.Gaussian([0, 0, 7], 0.01)
+    belief = bf.Gated(belief)
+    for z in [[9, 9]] * 10 + [[0, 0]] * 40:
+        belief = belief.innovate(GPS(z))
+        told = told if z[0] else told.innovate(GPS(z))
+    np.testing.assert_allclose(belief.cov, told.cov)
+    for _ in range(5):
+        belief = belief.innovate(GPS([-9, 9]))
+    np.testing.assert_allclose(belief.mean[:2], [-9, 9], atol=0.02)
+
+
 def test_a_fast_sensor_with_outliers_does_not_keep_a_slow_one_out():
     belief = bf.Gated(bf.Gaussian([0, 0, 0], 0.01))
     for _ in range(5):
