@@ -16,7 +16,12 @@ import numpy as np
 from bayesfilter._checks.weighing import where_defined
 from bayesfilter._grid.table import Table
 from bayesfilter._math.angles import Loops
-from bayesfilter.beliefs.regularization import KernelDensity, Whitened, resampled_indices
+from bayesfilter.beliefs.regularization import (
+    KernelDensity,
+    Whitened,
+    count_steps,
+    resampled_indices,
+)
 from bayesfilter.beliefs.weights import Weights
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import Array, HasGaussianNoise, Reading, offers
@@ -28,27 +33,34 @@ MAX_STAGE_PARTICLES = 4_000
 MAX_STAGES = 300
 # If one cell has over this share of the weight, the likelihood is too narrow for the grid's cells.
 ONE_CELL = 0.7
+# Discrete states are all sampled if under this share of the particles are alone on theirs.
+ALONE = 0.1
 # Metropolis steps in each stage, and the share of them that should be accepted.
 STEPS = 5
 ACCEPTANCE = 0.3
 
 
-def has_collapsed(weights: Weights, space: Space | None) -> bool:
+def has_collapsed(weights: Weights, components: int, space: Space | None) -> bool:
     """Whether the effective size is under 1% of the count, where that limit is kept from 2 to 30.
 
+    It also collapses below the size that the next correction would need, if there are many more.
     Draws from a grid hold many copies of each cell, so they also collapse if one cell dominates.
     """
     size = weights.effective_size()
-    if size < 30 and size < max(len(weights.logs) / 100, 2):
-        return True
+    count = len(weights.logs)
+    if size < 30 + components:
+        needed = min(components + 2, count / 10)
+        if size < max(min(count / 100, 30), needed, 2):
+            return True
     if space is None:
         return False
-    return bool(ONE_CELL * weights.total < (weights.plain == 1).sum() < len(weights.logs))
+    return bool(ONE_CELL * weights.total < (weights.plain == 1).sum() < count)
 
 
 def corrected(
     states: Array,
-    weights: Weights,
+    before: Weights,
+    after: Weights,
     reading: Reading,
     loops: Loops,
     space: Space | None,
@@ -56,39 +68,78 @@ def corrected(
 ) -> tuple[Array, float] | None:
     """As many equally weighted states from the posterior, and the log evidence of the reading.
 
-    None if the states are discrete, as for a list of hypotheses or a table of cells.
+    None if the weights `after` the reading are as good, as where every likely cell has particles.
     """
-    count = len(states)
-    if isinstance(space, Labels) or isinstance(reading, Table):
+    count, components = states.shape
+    has_few = has_collapsed(after, components, None)
+    if before.effective_size() < components + 2 or (isinstance(reading, Table) and not has_few):
         return None
-    if weights.effective_size() < states.shape[1] + 2:
-        return None
+    steps = count_steps(states)
     if space is not None and np.allclose(states, space.to_states(space.index(states)), 0, 1e-12):
-        # Draws from a grid stand for their whole cells.
+        # Draws from a grid stand for their whole cells, unless the reading is level within each.
         spread = states + space.step * rng.uniform(-0.5, 0.5, states.shape)
-        states = space.confined(states, spread)[0]
-    whitened = Whitened(states, weights, loops, space, rng)
-    if not whitened.points.size or not _varies(reading, whitened, count):
+        spread = space.confined(states, spread)[0]
+        if isinstance(space, Labels) or not _varies(reading, spread):
+            steps = space.step
+        else:
+            states, steps = spread, np.zeros(components)
+    is_discrete = bool(steps.all())
+    if is_discrete and (not has_few or _alone(states) < ALONE):
+        return None
+    if isinstance(space, Labels):
+        _require_likely_labels(states, before, reading, space)
+        return None
+    whitened = Whitened(states, before, steps, loops, space, rng)
+    if not whitened.points.size:
         return None
     sampler = _Sampler(whitened, partial(where_defined, reading), count, rng)
+    if not sampler.has_possible_draws():
+        return None
     for _ in range(MAX_STAGES):
         if sampler.stage() == 1.0:
-            return sampler.states(count), sampler.log_evidence
+            drawn = sampler.states(count)
+            if is_discrete and _held(drawn, states) > 1 - ALONE:
+                return None
+            return drawn, sampler.log_evidence
     raise ImpossibleReading(
         "reading is too far from every particle to be reached; use `Gated` for outliers, or add"
         " states near it with `mixed`"
     )
 
 
-def _varies(reading: Reading, whitened: Whitened, count: int) -> bool:
+def _varies(reading: Reading, states: Array) -> bool:
     """Whether the likelihood varies continuously. That of a table is constant within each cell."""
-    if offers(reading, HasGaussianNoise):
-        return True
-    rows = np.arange(count) % len(whitened.points)
-    points = whitened.points[rows]
-    here = where_defined(reading, whitened.states(rows, points)[0])
-    near = where_defined(reading, whitened.states(rows, points * (1 - 1e-6))[0])
+    if isinstance(reading, Table) or offers(reading, HasGaussianNoise):
+        return not isinstance(reading, Table)
+    here = where_defined(reading, states)
+    near = where_defined(reading, states + 1e-6 * (states.mean(axis=0) - states))
     return bool(here[here.argmax()] != near[here.argmax()])
+
+
+def _alone(states: Array) -> float:
+    """The share of states that occur once, which estimates the unsampled share (Good, 1953)."""
+    return float((np.unique(states, axis=0, return_counts=True)[1] == 1).sum() / len(states))
+
+
+def _held(drawn: Array, states: Array) -> float:
+    """The share of the drawn states that are among `states`."""
+    kinds = np.unique(np.vstack([drawn, states]).round(9), axis=0, return_inverse=True)[1].ravel()
+    return float(np.isin(kinds[: len(drawn)], kinds[len(drawn) :]).mean())
+
+
+def _require_likely_labels(
+    states: Array, weights: Weights, reading: Reading, space: Labels
+) -> None:
+    """Raise if labels with no particle explain the reading best. They have no order to search."""
+    logs = where_defined(reading, space.states)
+    likelihoods = np.exp(logs - logs.max())
+    held = space.index(states)
+    others = np.delete(likelihoods, held)
+    if len(others) and _alone(states) * others.mean() > weights.shares() @ likelihoods[held]:
+        raise ValueError(
+            "reading points to labels that no particle holds; use more particles than there are"
+            " labels, or a Grid"
+        )
 
 
 class _Sampler:
@@ -106,6 +157,7 @@ class _Sampler:
         self._rng = rng
         self._count = min(max(count, MIN_STAGE_PARTICLES), MAX_STAGE_PARTICLES)
         self._density = KernelDensity(whitened.points, whitened.weights)
+        whitened.find_edges(self._density)
         self._exponent = 0.0
         self._step = 0.5
         self.log_evidence = 0.0
@@ -113,11 +165,13 @@ class _Sampler:
         repeats = math.ceil(self._count / len(whitened.points))
         self._rows = np.arange(len(whitened.points)).repeat(repeats)
         self._kernels = self._density.kernels(self._rows, not whitened.has_labels, rng)
-        self._points = self._density.sample(self._kernels, rng)
-        blocked = np.isinf(whitened.states(self._rows, self._points)[1])
-        self._points[blocked] = whitened.points[self._rows[blocked]]
+        self._points = whitened.drawn(self._rows, self._density, self._kernels, rng)
         self._logs = self._evaluated(self._points)
         self._weights = Weights.from_logs(np.log(whitened.weights[self._rows]))
+
+    def has_possible_draws(self) -> bool:
+        """False for a model that is defined only at the particles' own states."""
+        return bool(np.isfinite(self._logs).any())
 
     def stage(self) -> float:
         """Raise the exponent, resample and move. Returns the new exponent."""

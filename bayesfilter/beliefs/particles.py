@@ -23,7 +23,7 @@ from bayesfilter._math.angles import (
 )
 from bayesfilter._notebook import Drawable
 from bayesfilter.beliefs.correction import corrected, has_collapsed
-from bayesfilter.beliefs.regularization import regularized
+from bayesfilter.beliefs.regularization import MAX_LABELS, count_steps, regularized
 from bayesfilter.beliefs.resampling import KLD, MAX_PARTICLES, most_particles, resample
 from bayesfilter.beliefs.weights import Weights
 from bayesfilter.errors import ImpossibleReading
@@ -70,6 +70,7 @@ class Particles(Drawable):
         "_rng_state",
         "_space",
         "_states",
+        "_steps",
         "_weights",
     )
 
@@ -87,8 +88,9 @@ class Particles(Drawable):
         if not (adapt is None or (isinstance(adapt, KLD) and len(adapt.bins) == rows.shape[1])):
             raise ValueError(f"adapt must be a KLD with {rows.shape[1]} bins, one per component")
         self._states = wrapped(rows, self._angles)
-        # States that are given with repeats are taken to be discrete, and are never regularized.
-        self._is_discrete = _has_repeats(rows)
+        # A short list of states, or one with repeats, is discrete, and is never regularized.
+        self._is_discrete = len(rows) <= MAX_LABELS or _has_repeats(rows)
+        self._steps = _sparse_steps(rows)
         self._adapt = adapt
         self._space: Space | None = None
         self._rates: tuple[int, ...] = ()
@@ -114,6 +116,7 @@ class Particles(Drawable):
         count = arguments.count("count", count, 1, most_particles(belief.sample(1, rng).size))
         result = cls(belief.sample(count, rng), None, seed, roles.angles_of(belief), adapt)
         result._log_evidence = belief.log_evidence
+        result._is_discrete = _has_repeats(result._states)
         if isinstance(space := roles.space_of(belief), Space):
             result._space = space
             result._is_discrete = True
@@ -151,12 +154,15 @@ class Particles(Drawable):
             require_positions(reading, self._rates)
         reading = roles.with_space(roles.with_angles(reading, result._angles), self._space)
         result._weights, log_gain = self._weights.times(log_likelihoods(reading, self.states))
-        if has_collapsed(result._weights, self._space) and roles.allows_smoothing(reading):
+        has_few = has_collapsed(result._weights, self._states.shape[1], self._space)
+        is_list = self._is_discrete and len(self._states) <= MAX_LABELS
+        if has_few and not is_list and roles.allows_smoothing(reading):
             # Not the shared generator: a user's reading may itself step other particles.
             rng = np.random.Generator(np.random.SFC64(0))
             rng.bit_generator.state = self._rng_state
             loops = result._periodic_axes()
-            if drawn := corrected(self.states, self._weights, reading, loops, result._space, rng):
+            weights = self._weights, result._weights
+            if drawn := corrected(self.states, *weights, reading, loops, result._space, rng):
                 result._states, log_gain = drawn
                 result._weights = Weights.equal(len(self))
                 result._rng_state = rng.bit_generator.state
@@ -272,6 +278,7 @@ class Particles(Drawable):
         result._rng_state = self._rng_state
         result._space = self._space
         result._is_discrete = self._is_discrete
+        result._steps = self._steps
         if self._space is not None:
             require_coordinates(self._space, model)
         known = roles.state_angles_of(model)
@@ -303,8 +310,13 @@ class Particles(Drawable):
 
         self._states = self._adapt.draw(draw, len(self), rng) if self._adapt else draw(len(self))
         self._weights = Weights.equal(len(self))
-        if not self._is_discrete and is_impoverished(self._states) and roles.allows_smoothing(move):
-            self._states = regularized(self._states, self._periodic_axes(), rng)
+        if self._is_discrete:
+            return
+        states = self._states
+        steps = _steps_with_gaps(states, self._steps) if self._steps else ()
+        if (steps or is_impoverished(states)) and roles.allows_smoothing(move):
+            all_steps = np.array(steps or [0.0] * states.shape[1])
+            self._states = regularized(states, all_steps, self._periodic_axes(), rng)
 
     def _moved(
         self, move: Any, states: Array, rng: np.random.Generator
@@ -344,6 +356,24 @@ def _has_repeats(rows: Array) -> bool:
     repeats = (ordered[1:] == ordered[:-1]).any(axis=0) & (ordered[0] != ordered[-1])
     # Components of whole numbers are never regularized anyway, so their repeats do not count.
     return bool((repeats & (ordered != np.rint(ordered)).any(axis=0)).any())
+
+
+def _sparse_steps(rows: Array) -> tuple[float, ...]:
+    """The `count_steps` of counts with more possible values than there are rows, or () if none."""
+    steps = count_steps(rows[:: len(rows) // 256 + 1])
+    if steps.any():
+        steps[np.ptp(rows, axis=0) <= len(rows) * steps] = 0.0
+    return tuple(steps) if steps.any() else ()
+
+
+def _steps_with_gaps(states: Array, steps: tuple[float, ...]) -> tuple[float, ...]:
+    """The steps of the counts that resampling has left with few values, far apart."""
+    result = [0.0] * len(steps)
+    for axis in np.flatnonzero(steps):
+        values = np.unique(states[:, axis])
+        if len(values) < min(len(states) / 10, np.ptp(values) / steps[axis] / 2):
+            result[axis] = steps[axis]
+    return tuple(result) if any(result) else ()
 
 
 def _rows(states: ArrayLike) -> Array:

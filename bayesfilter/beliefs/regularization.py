@@ -29,17 +29,33 @@ GROUP_SIZE = 8
 TAILS = 0.25
 # Added to each group's variances, relative to that of all the particles, so that it has an inverse.
 RIDGE = 1e-14
+# A component with at most this many whole numbers is a label. One with more is a count.
+MAX_LABELS = 32
+# The particles end at an edge if the density would have put this many of them beyond the last.
+MISSING_BEYOND = 4.0
+EDGE_DRAWS = 4_000
 
 
-def regularized(states: Array, loops: Loops, rng: np.random.Generator) -> Array:
+def regularized(states: Array, steps: Array, loops: Loops, rng: np.random.Generator) -> Array:
     """As many distinct draws from the density of equally weighted states, with the same moments."""
-    whitened = Whitened(states, Weights.equal(len(states)), loops, None, rng)
+    whitened = Whitened(states, Weights.equal(len(states)), steps, loops, None, rng)
     if not whitened.points.size:
         return states
     density = KernelDensity(whitened.points, whitened.weights)
     shares = Weights.from_logs(np.log(whitened.weights))
     rows = resampled_indices(shares, len(states), rng)
-    return whitened.states(rows, density.sample(density.kernels(rows, False, rng), rng))[0]
+    points = whitened.drawn(rows, density, density.kernels(rows, False, rng), rng)
+    return whitened.states(rows, points)[0]
+
+
+def count_steps(states: Array) -> Array:
+    """The step (n,) between the possible values of each component that is a count, or else 0."""
+    steps = np.zeros(states.shape[1])
+    for axis in np.flatnonzero((states == np.rint(states)).all(axis=0)):
+        values = np.unique(states[:, axis])
+        if len(values) > MAX_LABELS and np.abs(values).max() < 2**53:
+            steps[axis] = np.gcd.reduce(np.diff(values).astype(np.int64))
+    return steps
 
 
 def resampled_indices(weights: Weights, count: int, rng: np.random.Generator) -> Indices:
@@ -51,13 +67,15 @@ def resampled_indices(weights: Weights, count: int, rng: np.random.Generator) ->
 class Whitened:
     """The distinct particles, as `points` of unit covariance over the directions that vary.
 
-    A component that holds only whole numbers is a label or a count, and is left as it is.
+    A component with a step in `steps` moves by multiples of it. Any other that holds only whole
+    numbers is a label, and is left as it is.
     """
 
     def __init__(
         self,
         states: Array,
         weights: Weights,
+        steps: Array,
         loops: Loops,
         space: Space | None,
         rng: np.random.Generator,
@@ -67,6 +85,9 @@ class Whitened:
             weights = Weights.equal(MAX_FITTED)
         self._periodic_axes = loops
         self._space = space
+        self._steps = steps
+        self._low = np.full(len(steps), -np.inf)
+        self._high = np.full(len(steps), np.inf)
         alive = weights.plain > MIN_WEIGHT
         self._states, copies = np.unique(states[alive], axis=0, return_inverse=True)
         self.weights = np.bincount(copies.ravel(), weights.shares()[alive]).astype(np.float64)
@@ -75,9 +96,9 @@ class Whitened:
             offsets[:, axis] = wrap(offsets[:, axis], period)
         offsets -= self.weights @ offsets
         varies = np.ptp(self._states, axis=0) > 0
-        whole = (self._states == np.rint(self._states)).all(axis=0)
-        self.has_labels = bool((varies & whole).any())
-        free = varies & ~whole
+        is_label = (self._states == np.rint(self._states)).all(axis=0) & (steps == 0)
+        self.has_labels = bool((varies & is_label).any())
+        free = varies & ~is_label
         deviations = np.sqrt(self.weights @ offsets[:, free] ** 2) + 1e-300
         scaled = offsets[:, free] / deviations
         variances, axes = np.linalg.eigh((scaled.T * self.weights) @ scaled)
@@ -86,11 +107,47 @@ class Whitened:
         self._basis = np.zeros((kept.sum(), len(free)))
         self._basis[:, free] = (axes[:, kept] * np.sqrt(variances[kept])).T * deviations
 
+    def find_edges(self, density: "KernelDensity") -> None:
+        """From now on, let `states` go no further than the particles where those end abruptly.
+
+        The density has Gaussian tails, which a uniform or a positive component does not.
+        """
+        rng = np.random.default_rng(0)
+        rows = resampled_indices(Weights.from_logs(np.log(self.weights)), EDGE_DRAWS, rng)
+        points = density.sample(density.kernels(rows, not self.has_labels, rng), rng)
+        states = self._states[rows] + (points - self.points[rows]) @ self._basis
+        low, high = self._states.min(axis=0), self._states.max(axis=0)
+        least = np.full(len(low), MISSING_BEYOND * (self.weights @ self.weights))
+        least[[axis for axis, _, _ in self._periodic_axes]] = np.inf
+        self._low = np.where((states < low).mean(axis=0) > least, low, -np.inf)
+        self._high = np.where((states > high).mean(axis=0) > least, high, np.inf)
+
+    def drawn(
+        self, rows: Indices, density: "KernelDensity", kernels: "Kernels", rng: np.random.Generator
+    ) -> Array:
+        """A point from the kernel of each of `rows`, or the row's own if that one is impossible."""
+        points = density.sample(kernels, rng)
+        blocked = np.isinf(self.states(rows, points)[1])
+        points[blocked] = self.points[rows[blocked]]
+        return points
+
     def states(self, rows: Indices, points: Array) -> tuple[Array, Array]:
-        """Particles `rows` moved to `points`, and 0 for each, or -inf if a wall is in its way."""
+        """Particles `rows` moved to `points`, and 0 for each, or -inf beyond a wall or an edge."""
         origins = self._states[rows]
-        states = origins + (points - self.points[rows]) @ self._basis
-        logs = np.zeros(len(states))
+        offsets = (points - self.points[rows]) @ self._basis
+        logs = np.zeros(len(origins))
+        if (stepped := self._steps > 0).any():
+            steps = self._steps[stepped]
+            offsets[:, stepped] = np.rint(offsets[:, stepped] / steps) * steps
+            # Rounding must keep a sum that is the same in every particle.
+            basis = self._basis[:, stepped]
+            rest = offsets[:, stepped] - offsets[:, stepped] @ np.linalg.pinv(basis) @ basis
+            logs[(np.abs(rest) > 1e-3 * steps).any(axis=1)] = -np.inf
+        states = origins + offsets
+        for axis in np.flatnonzero(np.isfinite(self._low) | np.isfinite(self._high)).tolist():
+            logs[
+                (states[:, axis] < self._low[axis]) | (states[:, axis] > self._high[axis])
+            ] = -np.inf
         if self._space is not None:
             ends, kept = self._space.confined(origins, states)
             gaps = ends - states

@@ -178,6 +178,81 @@ def test_whole_numbers_stay_whole():
     assert belief.mean[0] == pytest.approx(9.5, abs=3e-5)
 
 
+@pytest.mark.parametrize("count", [500, 5_000])
+def test_an_outlier_does_not_pull_particles_beyond_the_edge_of_their_prior(count):
+    states = np.random.default_rng(1).random((count, 2))
+    belief = bf.Particles(states).innovate(bf.PositionFix(0.1)([5, 0.5]))
+    exact = stats.truncnorm(np.array([-50, -5]), np.array([-40, 5]), [5, 0.5], 0.1)
+    assert_allclose(belief.mean, exact.mean(), atol=0.02)
+    assert_allclose(belief.cov.diagonal() ** 0.5, exact.std(), rtol=0.25)
+
+
+@pytest.mark.parametrize(("step", "std"), [(1, 2.0), (10, 6.0)])
+def test_a_count_is_found_between_the_particles(step, std):
+    states = step * np.random.default_rng(0).integers(10**6, size=1_000)
+    reading = bf.PositionFix(std, [0])(123_456.3)
+    values = step * (123_456 // step + np.arange(-20, 21))
+    likelihoods = np.exp(reading.log_likelihood(values[:, None]))
+    belief, exact = bf.Particles(states).innovate(reading), bf.Particles(values, likelihoods)
+    assert set(belief.states[:, 0]) <= set(values)
+    assert_close(belief, exact, evidence=math.inf)
+    assert belief.log_evidence == pytest.approx(math.log(likelihoods.sum() / 10**6), abs=1.0)
+
+
+def test_counts_keep_their_total():
+    ill = np.random.default_rng(0).integers(10**5, size=500)
+    belief = bf.Particles(np.c_[ill, 10**5 - ill]).innovate(bf.PositionFix(3, [0])(777))
+    assert set(belief.states.sum(axis=1)) == {10**5}
+    assert belief.mean[0] == pytest.approx(777, abs=1)
+
+
+def test_a_constant_count_keeps_its_spread():
+    belief = bf.Particles(np.random.default_rng(0).integers(10**6, size=500))
+    for _ in range(100):
+        belief = belief.predict(bf.LinearMotion(1, 0)())
+        belief = belief.innovate(bf.PositionFix(1_000, [0])(123_456))
+    assert (belief.states % 1 == 0).all()
+    assert_allclose([belief.mean[0], belief.cov[0, 0] ** 0.5], [123_456, 100], atol=30, rtol=0)
+
+
+def test_a_sharp_table_is_found_between_the_particles():
+    grid = bf.Grid.uniform(bf.Box([0, 0], [10, 10], 201))
+    table = bf.LogLikelihood(ready_fix([3.3, 7.1], 0.04).log_likelihood(grid.space.states))
+    belief = bf.Particles.from_belief(grid, 1_000).innovate(table)
+    assert_close(belief, grid.innovate(table), evidence=0.7)
+    assert_allclose(belief.states, grid.space.to_states(grid.space.index(belief.states)))
+
+
+def test_labels_that_no_particle_holds_name_the_remedy():
+    logs = np.random.default_rng(0).normal(-80, 10, 5_000)
+    logs[777] = 0
+    grid = bf.Grid.uniform(bf.Labels(range(5_000)))
+    with pytest.raises(ValueError, match="more particles"):
+        bf.Particles.from_belief(grid, 200).innovate(bf.LogLikelihood(logs))
+    assert bf.Particles.from_belief(grid, 50_000).innovate(bf.LogLikelihood(logs)).mean == 777
+
+
+@pytest.mark.parametrize(
+    "states",
+    [[0.1, 0.2, 0.5, 0.9], np.arange(100), np.repeat(np.delete(np.arange(300), 45), 3)],
+    ids=["a short list", "every count once", "a gap that is well sampled"],
+)
+def test_particles_that_list_every_state_get_the_exact_posterior(states):
+    reading = bf.PositionFix(0.003 * np.max(states), [0])(0.452 * min(np.max(states), 100))
+    likelihoods = np.exp(reading.log_likelihood(np.c_[states]))
+    belief = bf.Particles(states).innovate(reading)
+    assert_allclose(belief.weights, likelihoods / likelihoods.sum(), atol=1e-12)
+
+
+def test_a_reading_never_leaves_too_few_particles_to_correct_the_next():
+    prior = bf.Gaussian(np.zeros(4), 1)
+    for seed in range(5):
+        belief = bf.Particles.from_belief(prior, 200, seed)
+        belief = belief.innovate(bf.PositionFix(0.012, [0])(0.1))
+        belief = belief.innovate(bf.PositionFix(1e-3, [1])(0.1))
+        assert belief.mean[1] == pytest.approx(0.1, abs=1e-3)
+
+
 def test_a_reading_that_cannot_be_reached_names_the_remedy(monkeypatch):
     monkeypatch.setattr("bayesfilter.beliefs.correction.MAX_STAGES", 10)
     with pytest.raises(bf.ImpossibleReading, match="mixed"):
