@@ -15,10 +15,10 @@ from bayesfilter._checks import arguments
 from bayesfilter._checks.roles import angles_of, require_reading, space_of, with_angles
 from bayesfilter._math.angles import wrap, wrapped
 from bayesfilter._math.covariance import covariance_root
-from bayesfilter.beliefs.gaussian import Gaussian, expected_reading
+from bayesfilter.beliefs.gaussian import Gaussian, expected_reading, prepare_reading
 from bayesfilter.beliefs.grid import Grid
 from bayesfilter.beliefs.particles import Particles
-from bayesfilter.beliefs.square_root import last_nis
+from bayesfilter.beliefs.square_root import innovated, last_nis
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.models.linear import LinearSensor
 from bayesfilter.protocols import Array, HasCov, HasLoops, NoisyReading, offers
@@ -81,7 +81,8 @@ def nis(belief: Any, reading: NoisyReading) -> float:
         belief = Gaussian(np.zeros(len(cov)), cov)
         reading = _zero_noise_sensor(len(cov))(residual)
     try:
-        return last_nis(_as_gaussian(belief).innovate(reading))
+        prepared = prepare_reading(_as_gaussian(belief), reading, for_nis=True)
+        return last_nis(innovated(*prepared))
     except ImpossibleReading:
         return math.inf
 

@@ -90,8 +90,8 @@ def _with_curvature(
 ) -> Linearization:
     """A Taylor series, with its error over the posterior added to the noise.
 
-    It is `linear` itself if that error is negligible. An output with no noise is a constraint, and
-    stays exact. After a weak reading the posterior is close to the prior, which stands in for it.
+    It is `linear` itself if that error is negligible. After a weak reading the posterior is close
+    to the prior, which stands in for it.
     """
     tolerances = np.empty(len(z))
     if not compiled_tolerances()(state_of(belief), linear.matrix, linear.noise, z, tolerances):

@@ -22,6 +22,7 @@ from bayesfilter._math.covariance import covariance_root
 from bayesfilter._notebook import Drawable
 from bayesfilter.beliefs.curvature import relinearized
 from bayesfilter.beliefs.linearization import pack, taylor
+from bayesfilter.beliefs.moment_matching import moment_matched
 from bayesfilter.beliefs.square_root import (
     SquareRootForm,
     evaluated,
@@ -123,8 +124,11 @@ def prepare_move(belief: Kind, move: Any) -> tuple[Kind, Array]:
     return belief, pack(belief, move, belief._linearize(move, layout.size))
 
 
-def prepare_reading(belief: Kind, reading: Any) -> tuple[Kind, Array, bytes]:
-    """As `prepare_move`, and also the bytes of the floats that were measured."""
+def prepare_reading(belief: Kind, reading: Any, for_nis: bool = False) -> tuple[Kind, Array, bytes]:
+    """As `prepare_move`, and also the bytes of the floats that were measured.
+
+    With `for_nis`, the result gives the reading's NIS, and perhaps not its posterior.
+    """
     if isinstance(reading, PackedReading):
         sensor = reading.linear_sensor
         if sensor.size <= belief._layout.size <= sensor.max_size:
@@ -133,6 +137,8 @@ def prepare_reading(belief: Kind, reading: Any) -> tuple[Kind, Array, bytes]:
     z = np.asarray(reading.value, _FLOAT)
     belief, linear = belief._relinearize(reading, z, belief._linearize(reading, len(z)))
     packed = pack(belief, reading, linear, z)
+    if linear.is_curved:
+        belief, packed = moment_matched(belief, reading, z, linear, packed, for_nis)
     return belief, packed, measured(packed)
 
 

@@ -28,11 +28,18 @@ class Linearization:
     kind: int  # EXTENDED or SLOPES
     value: Array  # (k,)
     matrix: Array  # (k, n): J if EXTENDED, and J U' if SLOPES
-    # (k, r): a square root of the noise covariance. If SLOPES, its last n + 1 columns are not the
-    # model's own noise, but the error of the linearization.
+    # (k, r): a square root of the noise covariance. If SLOPES, only its first `sources` columns
+    # are the model's own noise, and the others are the error of the linearization.
     noise: Array
     # Whether `matrix` comes from differences of the function's values, and so holds their rounding.
     differenced: bool
+    sources: int = 0
+    # Whether the error of a linearization by sigma points may exceed the slopes or the noise.
+    is_curved: bool = False
+
+    def split_noise(self) -> tuple[Array, Array]:
+        """For SLOPES, the roots of the model's own noise and of the linearization's error."""
+        return self.noise[:, : self.sources], self.noise[:, self.sources :]
 
 
 def taylor(belief: SquareRootForm, model: NoisyFunction, outputs: int) -> Linearization:
@@ -73,7 +80,7 @@ def pack(
         return packed
     zero_noise = packed[HEADER, ZERO_NOISE]
     if linear.kind == SLOPES:
-        own_noise = linear.noise[:, : -1 - linear.matrix.shape[1]]
+        own_noise = linear.split_noise()[0]
         alone = pack_model(SLOPES, linear.value, linear.matrix, own_noise, angles, z)
         zero_noise = alone[HEADER, ZERO_NOISE]
     if z is None:
@@ -82,4 +89,5 @@ def pack(
         zero_noise = zero_noise == NOISELESS and not is_regular(belief.cov)
     if not zero_noise:
         return packed
-    return pack_noiseless(belief, model, z, linear.kind, linear.value, linear.matrix, linear.noise)
+    parts = linear.kind, linear.value, linear.matrix, linear.noise, linear.sources
+    return pack_noiseless(belief, model, z, *parts)

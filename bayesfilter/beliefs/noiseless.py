@@ -29,15 +29,16 @@ def pack_noiseless(
     value: Array,
     matrix: Array,
     noise: Array,
+    sources: int,
 ) -> Array:
-    """A move, or a reading of z. The last four arguments are those of its `Linearization`."""
+    """A move, or a reading of z. The last five arguments are those of its `Linearization`."""
     angles = tuple(model.angles)
     root = root_of(belief).copy()
     unscented = kind == SLOPES
     jacobian, error = _jacobian(model, belief.mean, value, root, long=unscented)
     slopes = matrix if unscented else matrix @ root.T
     if unscented:
-        curvature = noise[:, -1 - len(root) :]
+        curvature = noise[:, sources:]
         curvature[np.abs(curvature).max(axis=1) <= error] = 0.0
 
     def packed(value: Array, jacobian: Array, error: Array) -> Array:

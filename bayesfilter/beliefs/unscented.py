@@ -33,18 +33,20 @@ class Unscented(Gaussian):
             raise shape_error(n, outputs, mean=images[0], noise_root=root)
         slopes = np.empty((outputs, n))
         noise = np.empty((outputs, root.shape[1] + n + 1))
-        moments(images, scale, root, flags(tuple(model.angles), outputs), slopes, noise)
+        circular = flags(tuple(model.angles), outputs)
+        is_curved = moments(images, scale, root, circular, slopes, noise) or has_wide_angle
         value = images[0]
         if has_wide_angle:
-            value, slopes, noise = regression(model, self.mean, root_of(self), self.angles, slopes)
-        return Linearization(SLOPES, value, slopes, noise, differenced=True)
+            value, slopes, root, error = regression(
+                model, self.mean, root_of(self), self.angles, slopes
+            )
+            noise = np.hstack([root, error])
+        return Linearization(SLOPES, value, slopes, noise, True, root.shape[1], is_curved)
 
     def _relinearize(
         self, model: NoisyFunction, z: Array, linear: Linearization
     ) -> tuple[Self, Linearization]:
-        first_error = -1 - linear.matrix.shape[1]
-        noise = linear.noise[:, :first_error]
-        error = linear.noise[:, first_error:]
-        residual = wrapped(z - linear.value, tuple(model.angles))
-        linear.matrix[is_repeat(residual, linear.matrix, noise, error)] = 0.0
+        if linear.is_curved:
+            residual = wrapped(z - linear.value, tuple(model.angles))
+            linear.matrix[is_repeat(residual, linear.matrix, *linear.split_noise())] = 0.0
         return self, linear

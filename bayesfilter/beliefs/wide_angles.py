@@ -22,16 +22,16 @@ ROUNDING = 2.0**-44
 
 def regression(
     model: NoisyFunction, mean: Array, root: Array, angles: tuple[int, ...], guess: Array
-) -> tuple[Array, Array, Array]:
-    """The mean (k,), the slopes (k, n) along the rows of `root`, and a root of the noise.
+) -> tuple[Array, Array, Array, Array]:
+    """The mean (k,), the slopes (k, n) along the rows of `root`, and roots of the noise and error.
 
     The belief is N(mean, root' root). Outputs that are angles are unwrapped about the slopes
-    `guess`. The noise ends with n + 1 columns for the residuals, as that of sigma points does.
+    `guess`.
     """
     n = len(mean)
     # Sobol's first coordinates are the most even, so they are rotated onto the angles.
     widest = sorted(angles, key=lambda axis: -np.linalg.norm(root[:, axis]))
-    normals = _normals(n) @ np.linalg.qr(root[:, widest], mode="complete")[0].T
+    normals = quasi_normals(n) @ np.linalg.qr(root[:, widest], mode="complete")[0].T
     points = mean + normals @ root
     line = model.mean(mean[None].copy()) + normals @ guess.T
     images = line + wrapped(model.mean(points.copy()) - line, tuple(model.angles))
@@ -40,17 +40,16 @@ def regression(
     slopes = (images - centre).T @ normals / len(normals)
     residuals = images - centre - normals @ slopes.T
     residuals[:, np.abs(residuals).max(axis=0) <= ROUNDING * np.abs(images).max(axis=0)] = 0.0
-    error_root = np.asarray(np.linalg.qr(residuals / math.sqrt(len(normals)), mode="r"))[::-1].T
-    padding = np.zeros((len(centre), max(n + 1 - len(centre), 0)))
+    error_root = np.asarray(np.linalg.qr(residuals / math.sqrt(len(normals)), mode="r")).T
 
     is_constant = offers(model, HasNoiseAxes) and model.noise_axes == ()
     samples = points[:1] if is_constant else points[:NOISE_POINTS]
     noise = np.hstack([model.noise_root(point) for point in samples]) / math.sqrt(len(samples))
-    return centre, slopes, np.hstack([noise, padding, error_root])
+    return centre, slopes, noise, error_root
 
 
 @lru_cache(maxsize=4)
-def _normals(size: int) -> Array:
+def quasi_normals(size: int) -> Array:
     """Quasi-random standard normal points whose mean and covariance are exact."""
     from scipy.special import ndtri
     from scipy.stats.qmc import Sobol

@@ -76,8 +76,8 @@ def linear_models(
     return Models(_stacked(packed_moves), offsets, _stacked(packed_sensors), zs, belief.angles)
 
 
-def recorded_models(prior: Gaussian, steps: Iterator[tuple[Any, Any]]) -> Models:
-    """Filter one track step by step, and keep each model as it was linearized."""
+def recorded_models(prior: Gaussian, steps: Iterator[tuple[Any, Any]]) -> tuple[Models, float]:
+    """Filter one track step by step. Gives each model as it was linearized, and the evidence."""
     belief = prior
     moves = []
     sensors = []
@@ -96,7 +96,8 @@ def recorded_models(prior: Gaussian, steps: Iterator[tuple[Any, Any]]) -> Models
         zs.append(np.frombuffer(z)[None])
     offsets = np.zeros((1, 0, 0))
     readings = _stacked(zs).reshape(1, len(zs), -1)
-    return Models(_stacked(moves), offsets, _stacked(sensors), readings, belief.angles)
+    models = Models(_stacked(moves), offsets, _stacked(sensors), readings, belief.angles)
+    return models, belief.log_evidence
 
 
 def run(

@@ -142,8 +142,8 @@ class Tracks:
             one = slice(track, track + 1)
             data = self._steps(track, motion, sensor)
             if smooth and steps:
-                models = gaussian.recorded_models(belief, data)
-                means[one], covs[one], evidence[one] = gaussian.run([belief], models, steps, smooth)
+                models, evidence[track] = gaussian.recorded_models(belief, data)
+                means[one], covs[one], _ = gaussian.run([belief], models, steps, smooth)
                 angles = models.angles
             else:
                 belief = _loop(belief, data, means[track], covs[track])

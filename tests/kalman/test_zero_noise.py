@@ -134,3 +134,35 @@ def test_a_curved_perfect_reading_is_met_exactly():
         reading
     )  # One extended step would leave its domain.
     assert_is(belief.mean, belief.cov, *conditioned([0.5, 0.5], np.eye(2), [[1, 1]], [0.01]))
+
+
+@both
+def test_perfect_ranges_taken_in_turn_meet_at_their_crossing(kind):
+    beacons, truth = np.array([[0, 0], [6, 0], [0, 7]]), np.array([4.5, 3.4])
+    belief = kind([4, 3], [[0.5, 0.1], [0.1, 0.2]])
+    for beacon in np.tile(beacons, (3, 1)):
+        belief = belief.innovate(bf.RangeOnly([beacon], 0)(math.dist(beacon, truth)))
+        assert bf.nees(belief, truth) < 2
+    assert_allclose(belief.mean, truth, atol=1e-9)
+
+
+@pytest.mark.parametrize("vague", [1e30, 1e60, 1e200])
+def test_a_vague_prior_keeps_the_variance_that_a_perfect_sensor_leaves(vague):
+    std = vague**0.5
+    belief = bf.Gaussian([0, 0], [vague, 1]).innovate(bf.LinearSensor([[1, 1]], 0)(1))
+    assert_is(belief.mean, belief.cov, *conditioned([0, 0], np.diag([std, 1]), [[1, 1]], [1]))
+
+    # The noise of the second output is a third component of the state.
+    H = np.array([[1, 0.7, 0], [0.3, 1, 1]])
+    belief = bf.Gaussian([0, 0], vague).innovate(bf.LinearSensor(H[:, :2], [0, 1])([1, 2]))
+    mean, cov = conditioned(np.zeros(3), np.diag([std, std, 1]), H, [1, 2])
+    assert_is(belief.mean, belief.cov, mean[:2], cov[:2, :2])
+
+    # Two exact positions leave a third of the variance that the velocity gains between them.
+    move, fix = bf.ConstantVelocity(1, dt=1), bf.PositionFix(0, [0])
+    belief = prior = bf.Gaussian([0, 0], vague)
+    for z in 1, 3:
+        belief = belief.predict(move()).innovate(fix(z))
+    result = bf.filter_sequence(prior, move, fix, [1, 3])
+    for mean, cov in (belief.mean, belief.cov), (result.means[-1], result.covs[-1]):
+        assert_is(mean, cov, [3, 2], np.diag([0, 1 / 3]))

@@ -6,8 +6,9 @@ Rows are padded with zeros to a whole number of SIMD vectors.
 The rows of a belief of n components:
 
     ANGLES        1.0 for each component that is an angle
-    SCORES        the log evidence, the last reading's normalized innovation squared (NIS), and what
-                  `triage` keeps of the readings that it found straight
+    SCORES        the log evidence, the last reading's normalized innovation squared (NIS), 1.0 if
+                  the last move left the covariance regular, and what `triage` keeps of the readings
+                  that it found straight
     BODY on       n rows of U, and then the mean
 
 The rows of a model of k outputs:
@@ -47,7 +48,7 @@ from bayesfilter._kernels.primitives import whole
 from bayesfilter.protocols import Array
 
 ANGLES, SCORES, BODY = range(3)
-EVIDENCE, NIS, AGE, STRAIGHT = range(4)
+EVIDENCE, NIS, REGULAR, AGE, STRAIGHT = range(5)
 
 HEADER, OFFSET, CIRCULAR, VALUE, SLOPE_ERROR, NOISE = range(6)
 OUTPUTS, INPUTS, KIND, ZERO_NOISE = range(4)

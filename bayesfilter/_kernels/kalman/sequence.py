@@ -38,7 +38,7 @@ from bayesfilter._kernels.kalman.matrices import (
     width,
 )
 from bayesfilter._kernels.kalman.numbers import LANES, inlined, inner, where
-from bayesfilter._kernels.kalman.packing import OUTPUTS, ZERO_NOISE, header
+from bayesfilter._kernels.kalman.packing import OUTPUTS, REGULAR, ZERO_NOISE, header
 from bayesfilter._kernels.kalman.step import (
     FINE,
     IMPOSSIBLE,
@@ -104,6 +104,7 @@ def forward(
         sensor = _model(sensors, t)
         joint = innovate(sensor, readings, body, n, angles, scores, work)
         if has_zero_noise is not None and header(sensor, ZERO_NOISE):
+            put(scores, 0, REGULAR, 0.0 if header(_model(moves, t), ZERO_NOISE) else 1.0)
             possible = zero_noise.conclude(sensor, readings, body, joint, scores, work)
             status = FINE if possible else IMPOSSIBLE
         if status or not is_finite(body):

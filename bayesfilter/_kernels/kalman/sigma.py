@@ -50,13 +50,17 @@ def sigma_points(state: Array, points: Array) -> tuple[float, bool]:
 @kernel(_nrt=False)
 def moments(
     images: Array, scale: float, root: Array, circular: Array, slopes: Array, noise: Array
-) -> None:
-    """Fill slopes (k, n) with the s_i and noise (k, r + n + 1), and make images[0] the mean."""
+) -> bool:
+    """Fill slopes (k, n) with the s_i and noise (k, r + n + 1), and make images[0] the mean.
+
+    Returns whether curvature gives some output more variance than its slopes or its noise do.
+    """
+    is_curved = False
     n = len(images) // 2
     sources = root.shape[1]
     for j in range(images.shape[1]):
         centre = images[0, j]
-        shift = 0.0
+        shift = slope_variance = bend_variance = noise_variance = 0.0
         for i in range(n):
             ahead, behind = images[1 + i, j] - centre, images[1 + n + i, j] - centre
             rounding = IMAGE_ROUNDING * (abs(centre) + abs(ahead) + abs(behind))
@@ -67,7 +71,13 @@ def moments(
             slopes[j, i] = slope
             noise[j, sources + i] = curvature
             shift += curvature / scale
+            slope_variance += slope * slope
+            bend_variance += curvature * curvature
         images[0, j] = centre + shift
         for i in range(sources):
             noise[j, i] = root[j, i]
+            noise_variance += root[j, i] ** 2
         noise[j, sources + n] = math.sqrt(2.0 - scale * scale / n) * shift
+        bend_variance += noise[j, sources + n] ** 2
+        is_curved |= bend_variance > min(slope_variance, noise_variance)
+    return is_curved

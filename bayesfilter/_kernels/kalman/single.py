@@ -29,6 +29,7 @@ from bayesfilter._kernels.kalman.packing import (
     KIND,
     NIS,
     OUTPUTS,
+    REGULAR,
     SCORES,
     ZERO_NOISE,
     compiled_for,
@@ -75,6 +76,7 @@ def _advance(
     status = FINE
     if header(move, OUTPUTS):
         predict(move, body, n, work)
+        put(scores, 0, REGULAR, 0.0 if header(move, ZERO_NOISE) else 1.0)
         wrap_means(means, angles)
     put(scores, 0, NIS, 0.0)
     if header(sensor, KIND) == EXTENDED:

@@ -38,6 +38,8 @@ PRECISE_RATIO = 10.0
 # A linearization's error is ignored below this share of the noise's deviation. Repeats average the
 # noise away but not that error, so it must also be below this share of the belief's deviation.
 NEGLIGIBLE = 0.2
+# An output with no noise is straight if its error is this small, relative to its terms.
+STRAIGHT_ENOUGH = 1e-12
 # The set expires after this many readings, since the belief may have moved, or grown along a curve.
 MAX_AGE = 128
 # A float holds a whole number of this many bits exactly.
@@ -90,17 +92,24 @@ def _triage(belief: bytearray, jacobian: Array, noise: Array, z: Array, is_strai
 def _tolerances(belief: bytearray, jacobian: Array, noise: Array, z: Array, result: Array) -> bool:
     """Fill `result` (k,) with each output's negligible error. Returns whether any is finite.
 
-    It is infinite for an output that is missing or has no noise.
+    For an output with no noise, it bounds the rounding. It is infinite for one that is missing, or
+    that has neither noise nor slope.
     """
-    state = from_bytes(belief, BODY + jacobian.shape[1] + 1)
+    n = jacobian.shape[1]
+    state = from_bytes(belief, BODY + n + 1)
     any_finite = False
     for j in range(len(jacobian)):
         result[j] = math.inf
         if not math.isnan(z[j]):
             belief_variance, noise_variance = _variances(state, jacobian, noise, j)
-            if noise_variance > 0.0:
-                result[j] = NEGLIGIBLE * math.sqrt(min(belief_variance, noise_variance))
-                any_finite = True
+            result[j] = NEGLIGIBLE * math.sqrt(min(belief_variance, noise_variance))
+            any_finite = True
+            if noise_variance == 0.0:
+                terms = 0.0
+                for row in range(BODY, BODY + n + 1):  # the root's rows, and the mean
+                    for i in range(n):
+                        terms += abs(at(state, row, i) * jacobian[j, i])
+                result[j] = STRAIGHT_ENOUGH * (terms + abs(z[j])) if terms else math.inf
     return any_finite
 
 

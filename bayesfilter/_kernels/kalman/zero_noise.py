@@ -15,6 +15,7 @@ from bayesfilter._kernels.kalman.packing import (
     NOISE,
     OFFSET,
     OUTPUTS,
+    REGULAR,
     ROUNDING,
     SLOPE_ERROR,
     SLOPES,
@@ -25,6 +26,8 @@ from bayesfilter._kernels.primitives import max, whole
 # The relative and absolute tolerances for a zero-noise reading of something that is known.
 RELATIVE_TOLERANCE = 1e-9
 ABSOLUTE_TOLERANCE = 1e-12
+# A component may shrink further than the outputs that it is read by, by up to this factor.
+MARGIN = 1e-3
 # The last rows of `work` hold the state's deviations before a step, and the deviation that
 # rounding alone could give each output.
 ROWS = 2
@@ -96,18 +99,46 @@ def conclude(
             error = propagated_error(joint, rows(scales, ERRORS, ROWS), j)
             growth = max(growth, error / at(scales, ERRORS, j))
     _find_constraints(sensor, zs, root, scales, growth, constraints)
+    # Only a singular covariance lets a constraint fix a component that it does not involve.
+    rounding = 0.0 if at(scores, 0, REGULAR) else _rounding(sensor, scales)
+    put(scores, 0, REGULAR, 0.0)
+    for i in range(n):
+        _clear_if_under(root, i, rounding * at(scales, STDS, i))
     for j in range(m):
         solved = whole(at(constraints, j, m + n + 1)) - m
         if solved >= 0:
+            terms = 0.0
+            for i in range(n):
+                terms += abs(at(constraints, j, m + i)) * _deviation(root, i) * (i != solved)
             for row in range(n):
                 put(root, row, solved, 0.0)
                 others = _dot(root, row, constraints, j)
                 put(root, row, solved, -others / at(constraints, j, m + solved))
-    for i in range(n):
-        if _deviation(root, i) < ROUNDING * at(scales, STDS, i):
-            for row in range(n):
-                put(root, row, i, 0.0)
+            _clear_if_under(root, solved, ROUNDING * terms / abs(at(constraints, j, m + solved)))
     return _agrees(sensor, zs, body, joint, scores, growth)
+
+
+@inner
+def _rounding(sensor: Matrix, scales: Matrix) -> float:
+    """The share of a component's old deviation under which its new one is taken for rounding.
+
+    An output that has noise leaves a real deviation, however vague the prior was.
+    """
+    m = header(sensor, OUTPUTS)
+    noise_root = rows(sensor, NOISE, NOISE + m)
+    share = ROUNDING
+    for j in range(m):
+        noise = _deviation(noise_root, j)
+        if noise > 0.0:
+            share = min(share, MARGIN * ROUNDING * noise / at(scales, ERRORS, j))
+    return share
+
+
+@inner
+def _clear_if_under(root: Matrix, i: int, least: float) -> None:
+    if _deviation(root, i) < least:
+        for row in range(height(root)):
+            put(root, row, i, 0.0)
 
 
 @inner
