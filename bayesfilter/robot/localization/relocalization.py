@@ -73,16 +73,18 @@ class Relocalization(NamedTuple):
         """After some work: the share `budget` of what one update may do."""
         search = self
         while budget > 0:
-            if search.weighing is None:
+            weighing = search.weighing
+            if weighing is None:
                 search, spent = search._search_coarsely(budget, model)
-            elif search.done < len(search.keyframes) and len(search.weighing.waiting.poses):
-                keyframe = search.keyframes[search.done]
-                weighing, spent = search.weighing.advanced(keyframe, chart, model, budget)
+            elif search.done < len(search.keyframes) and len(weighing.waiting.poses):
+                weighing, spent = weighing.advanced(
+                    search.keyframes[search.done], chart, model, budget
+                )
                 search = search._replace(weighing=weighing)
                 if places := weighing.result:
                     search = search._step_back(places)
             else:
-                return search._result(search.weighing.waiting, budget)
+                return search._result(weighing.waiting, budget)
             budget -= spent
         return search
 
