@@ -31,10 +31,11 @@ def floor(occupancy_map: OccupancyMap, ax: Axes | None = None) -> Axes:
     require_map(occupancy_map, "occupancy_map")
     ax = ax or plt.gca()
     kinds = (~occupancy_map.free).astype(np.uint8) + occupancy_map.walls
-    merge = -(-max(kinds.shape) // MAX_SIDE)
+    merge = math.ceil(max(kinds.shape) / MAX_SIDE)
     for axis in (0, 1):
         kinds = np.maximum.reduceat(kinds, np.arange(0, kinds.shape[axis], merge), axis=axis)
-    height, width = np.multiply(kinds.shape, merge * occupancy_map.resolution)
+    pixel = merge * occupancy_map.resolution
+    height, width = np.multiply(kinds.shape, pixel)
     x, y, yaw = occupancy_map.origin
     to_world = Affine2D().rotate(yaw).translate(x, y)
 
@@ -42,7 +43,6 @@ def floor(occupancy_map: OccupancyMap, ax: Axes | None = None) -> Axes:
     image = AxesImage(ax, origin="lower", zorder=0)
     # Given colours as bytes, matplotlib resamples them in half the memory.
     image.set(data=SHADES(kinds, bytes=True), clip_path=ax.patch, in_layout=False)
-    pixel = merge * occupancy_map.resolution
     image.set_transform(Affine2D().translate(0.5, 0.5).scale(pixel) + to_world + ax.transData)
     ax.add_image(image)
     ax.update_datalim(to_world.transform([(0, 0), (width, 0), (0, height), (width, height)]))

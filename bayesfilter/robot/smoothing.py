@@ -23,14 +23,14 @@ from bayesfilter.robot.localization.scan_odometry import NO_POINTS, NO_PROBES
 from bayesfilter.robot.localization.tracker import LEAST_KIDNAP, STILL_FITS, Tracker
 from bayesfilter.robot.localization.update_gate import NEW_VIEW, Keyframe, separation
 from bayesfilter.robot.models.laser import Scan
-from bayesfilter.robot.poses import STILL, Pose, as_pose, compose, relative
+from bayesfilter.robot.poses import STILL, Pose, as_pose, compose, relative, scaled
 
 # Two poses are one place within this squared Mahalanobis distance: 99.9% for three components.
 GATE = 16.3
-# The backward filter gives up a place that has fallen this many nats behind a kidnap.
-HOPELESS = 20.0
+# The backward filter gives up a place once the log-odds of a kidnap are above this.
+GIVE_UP = 20.0
 # It starts from the forward filter's pose with this covariance, so that no scan counts twice.
-RESTART_COV = np.diag([0.2, 0.2, 0.1]) ** 2
+BACKWARD_PRIOR_COV = np.diag([0.2, 0.2, 0.1]) ** 2
 
 
 @dataclass
@@ -64,35 +64,38 @@ class _Smoothed:
     """Whether the robot drove from here to the next keyframe's smoothed pose."""
 
 
-class _Dispute:
-    """Keyframes, from number `first` back, at which the two filters follow different places."""
+class _Disagreement:
+    """Keyframes, from number `first` back, at which the two filters follow different places.
+
+    The backward filter is right as far back as the last kidnap. This weighs where that was.
+    """
 
     def __init__(self, first: int) -> None:
         self.first = first
         self.places: list[Hypotheses] = []
-        """The backward filter's."""
-        self.cuts: list[float] = []
-        """The log-weights of a kidnap that leaves 0, 1, 2... of them right."""
-        self.lead = 0.0
-        """The log-weight of all of them being right."""
+        """The backward filter's place at each."""
+        self.kidnap_weights: list[float] = []
+        """[n]: the log-weight of a kidnap that leaves only the first n places right."""
+        self.no_kidnap_weight = 0.0
+        """The log-weight of no kidnap, so that all of them are right."""
 
-    def cross(self, kidnap: float) -> None:
+    def step_back(self, kidnap: float) -> None:
         """Go back over a step in which the robot was carried off with this probability."""
-        self.cuts.append(self.lead + math.log(kidnap))
-        self.lead += math.log1p(-kidnap)
+        self.kidnap_weights.append(self.no_kidnap_weight + math.log(kidnap))
+        self.no_kidnap_weight += math.log1p(-kidnap)
 
-    def settle(self, witness: _Node, smoothed: dict[int, _Smoothed]) -> int:
-        """Take the places that are probably right. Returns the number of the keyframe before."""
+    def resolve(self, confirmed: _Node, smoothed: dict[int, _Smoothed]) -> int:
+        """Put the probable places in `smoothed`. Returns the number of the keyframe before them."""
         k = self.first
         if not self.places:
             return k
-        chances = 1 - softmax([*self.cuts, self.lead]).cumsum()
+        chances = 1 - softmax([*self.kidnap_weights, self.no_kidnap_weight]).cumsum()
         for place, chance in zip(self.places, chances.tolist(), strict=False):
             if chance <= 0.5:
                 break
-            status = _status(place, witness, Status.LOST) if chance >= SURE else Status.AMBIGUOUS
-            weight = chance * witness.weight
-            estimate = _estimate(place.poses[0], place.covs[0], status, weight, witness)
+            status = _status(place, confirmed, Status.LOST) if chance >= SURE else Status.AMBIGUOUS
+            weight = chance * confirmed.weight
+            estimate = _estimate(place.poses[0], place.covs[0], status, weight, confirmed)
             smoothed[k] = _Smoothed(estimate, True)
             k -= 1
         return k
@@ -178,11 +181,11 @@ class Smoother:
         return estimates
 
     def _step_cov(self, step: Pose) -> Array:
-        """Of a step by odometry alone."""
+        """The covariance of a step by odometry alone."""
         return np.diag(np.square(self.localizer.odometry.std(step)))
 
     def _keyframe(self, tracker: Tracker) -> Keyframe:
-        """The one that the tracker has just taken. It keeps only those with a scan."""
+        """The keyframe that the tracker has just taken. One with no scan has to be made again."""
         earlier = self._tracker
         if not earlier or (tracker.window and tracker.window is not earlier.window):
             return tracker.window[-1].keyframe
@@ -192,41 +195,42 @@ class Smoother:
     def _smooth_back_from(self, last: int, smoothed: dict[int, _Smoothed]) -> int:
         """Smooth back to the start or a kidnap. Returns the number of the keyframe before that."""
         nodes = self._nodes
-        predicted = nodes[last].place._replace(covs=RESTART_COV[None])
-        # The later keyframe at which the forward filter vouches for this place.
-        witness = nodes[last]
-        dispute = _Dispute(last)
+        predicted = nodes[last].place._replace(covs=BACKWARD_PRIOR_COV[None])
+        # The later keyframe at which the forward filter confirms this place.
+        confirmed = nodes[last]
+        disagreement = _Disagreement(last)
         for k in range(last, -1, -1):
             node = nodes[k]
             agrees = node.agrees_with(predicted)
-            if not (agrees or dispute.places):
+            if not (agrees or disagreement.places):
                 # If the forward filter led here without a jump, the backward one has wandered off.
                 later = nodes[k + 1]
                 again = predicted._replace(poses=later.place.poses, covs=later.place.covs)
                 again = _stepped_back(again, later.keyframe, node.keyframe)
                 if agrees := node.agrees_with(again):
-                    predicted = again._replace(covs=RESTART_COV[None])
-            if dispute.places or not agrees:
-                dispute.cross(max(nodes[k + 1].keyframe.kidnap, LEAST_KIDNAP))
+                    predicted = again._replace(covs=BACKWARD_PRIOR_COV[None])
+            if disagreement.places or not agrees:
+                disagreement.step_back(max(nodes[k + 1].keyframe.kidnap, LEAST_KIDNAP))
             posterior = self._innovated(predicted, node.keyframe)
             if agrees:
-                if (before := dispute.settle(witness, smoothed)) > k:
+                if (before := disagreement.resolve(confirmed, smoothed)) > k:
                     return before
-                dispute = _Dispute(k - 1)
+                disagreement = _Disagreement(k - 1)
                 sure = node.status is Status.LOCALIZED
-                witness = node if sure else witness
-                status = node.status if sure else _status(posterior, witness, node.status)
-                weight = max(node.weight, witness.weight)
-                estimate = _estimate(*_fused(node.place, predicted), status, weight, witness)
+                confirmed = node if sure else confirmed
+                status = node.status if sure else _status(posterior, confirmed, node.status)
+                weight = max(node.weight, confirmed.weight)
+                estimate = _estimate(*_fused(node.place, predicted), status, weight, confirmed)
                 smoothed[k] = _Smoothed(estimate, k < last)
             else:
-                dispute.places.append(posterior)
-                dispute.lead += posterior.log_odds[0] - predicted.log_odds[0] - node.evidence
-                if dispute.lead < max(dispute.cuts) - HOPELESS:
+                disagreement.places.append(posterior)
+                backward_evidence = posterior.log_odds[0] - predicted.log_odds[0]
+                disagreement.no_kidnap_weight += backward_evidence - node.evidence
+                if disagreement.no_kidnap_weight < max(disagreement.kidnap_weights) - GIVE_UP:
                     break
             if k:
                 predicted = _stepped_back(posterior, node.keyframe, nodes[k - 1].keyframe)
-        return dispute.settle(witness, smoothed)
+        return disagreement.resolve(confirmed, smoothed)
 
     def _innovated(self, place: Hypotheses, keyframe: Keyframe) -> Hypotheses:
         assert self._tracker is not None
@@ -242,9 +246,9 @@ class Smoother:
         scan, sweep, offset = update.view
         points, _ = hits_to_match(beam_ends(scan.ranges, scan.directions, scan.laser.optics, sweep))
         distance, _, _, frame = self._tracker.map.chart
-        # The filter's pose follows the map between keyframes, and so has already made the small
-        # corrections that hindsight makes to a keyframe. They must not be added to it again.
-        # That pose holds some of this scan too, which halves the variance of the guess.
+        # Between keyframes the filter already matches scans to the map. So if smoothing moved the
+        # pose by under one standard deviation, the filter's own is the better guess. It has used
+        # part of this scan, and is taken to have half the variance.
         start, cov = estimate.pose, estimate.cov.copy()
         shift = wrapped(np.subtract(start, update.estimate.pose)[None], (2,))[0]
         if shift @ np.linalg.solve(cov, shift) < 1:
@@ -272,13 +276,14 @@ class Smoother:
         back = relative(following.pose, compose(self._nodes[k].keyframe.pose, step))
         if before is None or not joined:
             return carried(*after.estimate, back, following.step_cov, STILL)
-        # A scan was matched to the last keyframe, and so shares no error with the step to the next.
+        # The gap between the two keyframes' answers is shared out by distance. A scan that was
+        # matched to the keyframe before it needs no share.
         gone = 0.0 if view else separation(STILL, step)
         share = gone / max(gone + separation(STILL, back), 1e-9)
         gap = relative(compose(before.estimate.pose, step), compose(after.estimate.pose, back))
         nearer, step = (before, step) if share < 0.5 else (after, back)
         pull = share if share < 0.5 else share - 1
-        step = compose(step, (pull * gap[0], pull * gap[1], pull * gap[2]))
+        step = compose(step, scaled(gap, pull))
         return carried(*nearer.estimate, step, share * (1 - share) * following.step_cov, STILL)
 
 
@@ -298,14 +303,14 @@ def _fused(forward: Hypotheses, backward: Hypotheses) -> tuple[Array, Array]:
     return wrapped(mean[None], (2,))[0], cov - gain @ cov
 
 
-def _status(place: Hypotheses, witness: _Node, otherwise: Status) -> Status:
-    """The witness's status while the backward filter's scans fit the map."""
+def _status(place: Hypotheses, confirmed: _Node, otherwise: Status) -> Status:
+    """The status of the `confirmed` keyframe, while the backward filter's scans fit the map."""
     laser = place.fits[0].argmax()
     fits = place.fits[0, laser] >= STILL_FITS and place.states[0, laser, SILENT] < 0.5
-    return witness.status if fits else otherwise
+    return confirmed.status if fits else otherwise
 
 
-def _estimate(mean: Array, cov: Array, status: Status, weight: float, witness: _Node) -> Estimate:
+def _estimate(mean: Array, cov: Array, status: Status, weight: float, confirmed: _Node) -> Estimate:
     x, y, heading = mean.tolist()
     pose = x, y, heading
-    return Estimate(pose, cov + np.diag(witness.map_error), status, (Hypothesis(pose, weight),))
+    return Estimate(pose, cov + np.diag(confirmed.map_error), status, (Hypothesis(pose, weight),))

@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 import time
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
@@ -22,17 +21,17 @@ class _ToRos(logging.Handler):
     def __init__(self, logger: Any) -> None:
         super().__init__()
         self.logger = logger
-        self._logged_at: OrderedDict[str, float] = OrderedDict()
+        self._recent: dict[str, float] = {}
+        """When each warning or error was last logged."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno < logging.WARNING:
             self.logger.info(self.format(record))
             return
         now = time.monotonic()
-        while self._logged_at and now - next(iter(self._logged_at.values())) > REPEAT_AFTER:
-            self._logged_at.popitem(last=False)
-        if record.msg not in self._logged_at:
-            self._logged_at[record.msg] = now
+        self._recent = {text: at for text, at in self._recent.items() if now - at <= REPEAT_AFTER}
+        if record.msg not in self._recent:
+            self._recent[record.msg] = now
             # rclpy allows each line of source only one severity.
             if record.levelno == logging.WARNING:
                 self.logger.warning(self.format(record))
@@ -65,7 +64,7 @@ def main() -> None:
         from rclpy.executors import SingleThreadedExecutor
         from rclpy.signals import SignalHandlerOptions
 
-        from bayesfilter.ros.core import logged
+        from bayesfilter.ros.core import log_errors
         from bayesfilter.ros.node import Amcl
     except ModuleNotFoundError as error:
         sys.exit(
@@ -92,7 +91,7 @@ def main() -> None:
     if node.core.settings.autostart_node:
         node.autostart()
     while not received:  # The node's timer ends each wait within a second.
-        logged(node.serve, executor)
+        log_errors(node.serve, executor)
     node.close()
     rclpy.shutdown()
     # A normal exit would wait for a compile or a search to end.

@@ -75,7 +75,7 @@ class Core:
         self._backlog: deque[Future[None]] = deque()
         self._active = False
         self._received_map: OccupancyMap | None = None
-        self._settled_map: OccupancyMap | None = None
+        self._processed_map: OccupancyMap | None = None
         """The last map that was received, once it has been prepared or refused."""
         self._sent_status: Status | None = None
         self._filtered_at = -math.inf
@@ -89,9 +89,10 @@ class Core:
             settings.odom_frame_id,
             settings.base_frame_id,
         ):
-            self._filter(self._estimator.forget_odometry)
+            self._on_filter_thread(self._estimator.forget_odometry)
         if old.relocalize != settings.relocalize and self._received_map:
-            self._load(copy.copy(self._received_map), anew=True)
+            # Maps are told apart by identity, so the copy counts as a new one.
+            self._start_preparing(copy.copy(self._received_map), from_scratch=True)
 
     def activate(self) -> None:
         """Start to answer scans, from the settings' pose if no other is known."""
@@ -105,11 +106,11 @@ class Core:
             except (OSError, ValueError) as error:
                 log.warning("Searching the map, for want of a saved pose: %s", error)
         if pose:
-            self._filter(self._estimator.suggest_pose, InitialPose(pose))
+            self._on_filter_thread(self._estimator.suggest_pose, InitialPose(pose))
         self._active = True
 
     def deactivate(self) -> None:
-        """Fall silent, after withdrawing the status, which late subscribers would still get."""
+        """Stop publishing. The status is latched, so it is first set to "lost"."""
         self._outputs.send_health(Health(Status.LOST, "inactive"))
         self._active = False
         self.scans.waiting.clear()
@@ -118,13 +119,13 @@ class Core:
         """Forget the map and the transforms. The pose is kept unless the settings say otherwise."""
         self.scans = ScanQueue()
         self._received_map = None
-        self._filter(self._estimator.set_localizer, None)
+        self._on_filter_thread(self._estimator.set_localizer, None)
         if self.settings.always_reset_initial_pose:
-            self._filter(self._estimator.forget)
+            self._on_filter_thread(self._estimator.forget)
 
     def on_map(self, message: Any) -> None:
         """Take a nav_msgs/OccupancyGrid. The old map serves until this one is prepared."""
-        has_map = self._map_is_due or (self._received_map and self.has_localizer)
+        has_map = self._map_is_pending or (self._received_map and self.has_localizer)
         if self.settings.first_map_only and has_map:
             return
         try:
@@ -136,7 +137,7 @@ class Core:
         if frame != self.settings.global_frame_id:
             log.warning("The map's frame %r is not global_frame_id, but is taken to be", frame)
         if not (self._received_map and floor.matches(self._received_map)):
-            self._load(floor)
+            self._start_preparing(floor)
 
     def on_transforms(self, message: Any, static: bool = False) -> None:
         """Take a tf2_msgs/TFMessage."""
@@ -164,15 +165,15 @@ class Core:
             with suppress(NoTransform):
                 initial = initial._replace(odometry=self.scans.odometry_at(seconds, self.settings))
                 break
-        self._filter(self._estimator.set_pose, initial)
+        self._on_filter_thread(self._estimator.set_pose, initial)
 
     def search(self) -> None:
         """Forget the pose, and search the whole map."""
-        self._filter(self._estimator.search)
+        self._on_filter_thread(self._estimator.search)
 
     def request_update(self) -> None:
         """Send the pose after the next scan, even if the robot has not moved."""
-        self._filter(self._estimator.request_news)
+        self._on_filter_thread(self._estimator.request_publication)
 
     def tick(self) -> None:
         """Call this about once a second, whether or not messages come."""
@@ -186,13 +187,13 @@ class Core:
         if self.settings.initialize_at_saved_pose and is_due and health.status is Status.LOCALIZED:
             assert health.report
             self._saved_at = now
-            self._background.submit(logged, save_pose, self._pose_file, health.report.pose)
+            self._background.submit(log_errors, save_pose, self._pose_file, health.report.pose)
 
     def health(self) -> Health:
         """How far to trust the transform now, and why."""
         report = self._estimator.report
         if not self.has_localizer:
-            if self._map_is_due:
+            if self._map_is_pending:
                 return Health(
                     Status.LOST, "preparing the map, and compiling if this is a first run"
                 )
@@ -209,27 +210,27 @@ class Core:
         return self._estimator.localizer is not None
 
     @property
-    def _map_is_due(self) -> bool:
-        return self._received_map not in (None, self._settled_map)
+    def _map_is_pending(self) -> bool:
+        return self._received_map not in (None, self._processed_map)
 
     @property
     def _pose_file(self) -> Path:
         return Path(self.settings.saved_pose_filepath or self._default_pose_file).expanduser()
 
-    def _filter(self, work: Callable[..., Any], *arguments: Any) -> Future[None]:
-        return self._filtering.submit(logged, work, *arguments)
+    def _on_filter_thread(self, work: Callable[..., Any], *arguments: Any) -> Future[None]:
+        return self._filtering.submit(log_errors, work, *arguments)
 
-    def _load(self, floor: OccupancyMap, anew: bool = False) -> None:
+    def _start_preparing(self, floor: OccupancyMap, from_scratch: bool = False) -> None:
         self._received_map = floor
-        self._background.submit(logged, self._prepare, floor, anew)
+        self._background.submit(log_errors, self._prepare, floor, from_scratch)
 
-    def _prepare(self, floor: OccupancyMap, anew: bool) -> None:
-        if floor is not self._received_map:
+    def _prepare(self, floor: OccupancyMap, from_scratch: bool) -> None:
+        if floor is not self._received_map:  # A newer map has come.
             return
         prepared = None
         try:
             localizer = copy.copy(self._estimator.localizer)
-            if localizer and not anew:
+            if localizer and not from_scratch:
                 localizer.set_map(floor)  # keeps what has been learnt of the sensors
             else:
                 localizer = Localizer(floor, relocalize=self.settings.relocalize)
@@ -238,29 +239,29 @@ class Core:
         except ValueError as error:
             log.error("Refused a map: %s", error)
         finally:
-            self._filter(self._settle, floor, prepared)
+            self._on_filter_thread(self._install, floor, prepared)
 
-    def _settle(self, floor: OccupancyMap, localizer: Localizer | None) -> None:
-        self._settled_map = floor
+    def _install(self, floor: OccupancyMap, localizer: Localizer | None) -> None:
+        self._processed_map = floor
         if localizer and floor is self._received_map:
             self._estimator.set_localizer(localizer)
             log.info("Using %r", floor)
 
     def _answer_scans(self, now: float) -> None:
         for scan in self.scans.ready(now, self.settings):
-            # Odometry bridges one scan, so this one's correction can go with the next transform.
+            # The transform does not wait for the filter: this scan's result goes out with the next.
             correction = self._estimator.correction
             if correction and self.settings.tf_broadcast:
                 self._outputs.send_transform(scan.stamp, correction, self.settings)
             while self._backlog and self._backlog[0].done():
                 self._backlog.popleft()
             if len(self._backlog) < MAX_BACKLOG:
-                self._backlog.append(self._filter(self._update, scan))
+                self._backlog.append(self._on_filter_thread(self._update, scan))
 
     def _update(self, scan: ReadyScan) -> None:
-        report = self._estimator.update(scan, self.settings, self._map_is_due)
+        report = self._estimator.update(scan, self.settings, self._map_is_pending)
         self._filtered_at = self._now()
-        if report and report.is_news and self._active:
+        if report and report.should_publish and self._active:
             self._outputs.send_report(report, self.settings)
             if report.estimate.status is not self._sent_status:
                 self._send_health()
@@ -272,7 +273,7 @@ class Core:
         return health
 
 
-def logged(work: Callable[..., object], *arguments: Any) -> None:
+def log_errors(work: Callable[..., object], *arguments: Any) -> None:
     """Run work, and log its failure, which must not end the thread or pass unseen."""
     try:
         work(*arguments)

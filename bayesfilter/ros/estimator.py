@@ -28,7 +28,7 @@ class Report(NamedTuple):
     """Where the transform puts the robot, or None if there is no transform yet."""
     cov: Array
     problems: tuple[str, ...]
-    is_news: bool
+    should_publish: bool
     """False if the robot is parked, and the filter took no step."""
 
 
@@ -41,7 +41,7 @@ class Estimator:
         """The odometry frame's pose in the map."""
         self.report: Report | None = None
         self._initial: InitialPose | None = None
-        self._news_wanted = False
+        self._publication_requested = False
 
     def set_localizer(self, localizer: Localizer | None) -> None:
         """Change maps, or be without one. The new localizer starts where the old one was."""
@@ -64,7 +64,7 @@ class Estimator:
         self.correction = None
 
     def forget_odometry(self) -> None:
-        """Keep the pose, for odometry that has nothing to do with that before."""
+        """Keep the pose, but not the odometry at it, as when the odometry's frame changes."""
         initial = self._initial or self._last_place()
         self.forget()
         self._initial = initial and initial._replace(odometry=None)
@@ -76,19 +76,19 @@ class Estimator:
         if self.localizer:
             self.localizer.reset()
 
-    def request_news(self) -> None:
-        """Make the next report count as news."""
-        self._news_wanted = True
+    def request_publication(self) -> None:
+        """Have the next report published, even if nothing has changed."""
+        self._publication_requested = True
 
-    def update(self, scan: ReadyScan, settings: Settings, map_is_due: bool) -> Report | None:
-        """Use a scan. While a new map is due, an initial pose is kept for that map."""
+    def update(self, scan: ReadyScan, settings: Settings, map_is_pending: bool) -> Report | None:
+        """Use a scan. While a new map is being prepared, an initial pose is kept for that map."""
         localizer = self.localizer
         if localizer is None:
             return None
         drive = DRIVES[settings.robot_model_type]
         if localizer.odometry.drive != drive:
             localizer.odometry = Odometry(drive=drive)
-        if self._initial and not map_is_due:
+        if self._initial and not map_is_pending:
             self._start(localizer, self._initial, scan.odometry)
 
         steps = localizer.updates
@@ -98,25 +98,25 @@ class Estimator:
         ):
             self._put_at(estimate.pose, scan.odometry)
 
-        is_news = (
-            self._news_wanted
+        should_publish = (
+            self._publication_requested
             or localizer.updates != steps
             or self.report is None
             or self.report.scan.odometry != scan.odometry
             or self.report.estimate.status is not estimate.status
         )
-        self._news_wanted = False
+        self._publication_requested = False
         pose = self.correction and compose(self.correction, scan.odometry)
         cov = estimate.cov
         if pose and estimate.status is not Status.LOCALIZED:
             cov = cov + _scatter(estimate, pose)
-        self.report = Report(scan, estimate, pose, cov, localizer.problems, is_news)
+        self.report = Report(scan, estimate, pose, cov, localizer.problems, should_publish)
         return self.report
 
     def _start(self, localizer: Localizer, initial: InitialPose, odometry: Pose) -> None:
         self._initial = None
-        # Simple Commander repeats its pose until it hears one, even if its own is refused.
-        self._news_wanted = True
+        # Nav2's Simple Commander repeats its pose until it hears one, even if its own is refused.
+        self._publication_requested = True
         pose = compose(initial.pose, relative(initial.odometry or odometry, odometry))
         localizer.update(odometry)  # `reset` takes the pose at the last update
         try:
@@ -136,8 +136,8 @@ class Estimator:
         if self.report is None or self.report.pose is None:
             return None
         estimate = self.report.estimate
-        has_rivals = estimate.status is Status.AMBIGUOUS and len(estimate.hypotheses) > 1
-        if estimate.status is Status.LOST or has_rivals:
+        has_other_places = estimate.status is Status.AMBIGUOUS and len(estimate.hypotheses) > 1
+        if estimate.status is Status.LOST or has_other_places:
             return None
         return InitialPose(self.report.pose, None, self.report.scan.odometry)
 

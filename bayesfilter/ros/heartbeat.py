@@ -9,14 +9,15 @@ from rclpy.node import Node
 from rclpy.publisher import Publisher
 from rclpy.serialization import deserialize_message
 
-from bayesfilter.ros.core import logged
-from bayesfilter.ros.polling import deliver, withhold
+from bayesfilter.ros.core import log_errors
+from bayesfilter.ros.polling import drain, hide_from_executor
 
 log = logging.getLogger(__name__)
 
 # Seconds of silence after which the manager, by default, takes a node to be dead.
 TIMEOUT = 4.0
 # All of Nav2's servers and managers beat on one topic, which is read once for each beat of ours.
+# Its queue holds this many messages.
 DEPTH = 1000
 
 
@@ -40,7 +41,7 @@ class Heartbeat:
         self._partners: set[str] = set()
         self._ending = threading.Event()
         subscription = node.create_subscription(Status, "bond", self._on_beat, DEPTH, raw=True)
-        self._subscription = withhold(subscription)
+        self._subscription = hide_from_executor(subscription)
         self._thread = threading.Thread(target=self._beat, args=(period,), daemon=True)
         self._thread.start()
 
@@ -54,7 +55,7 @@ class Heartbeat:
         self._send()
         while self._status.active:
             self._ending.wait(period)
-            logged(deliver, self._subscription)
+            log_errors(drain, self._subscription)
             self._status.active = not self._ending.is_set()
             self._send()
 

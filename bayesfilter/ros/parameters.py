@@ -27,7 +27,7 @@ def declare(node: Node) -> Settings:
             try:
                 settings = changed(settings, [given[name]])
             except ValueError as error:
-                # Each gets a message of its own, so that none is taken for a repeat.
+                # Not a %s template, since repeats of one template are not logged.
                 log.error(f"{error}; using {field.default!r}")
             node.undeclare_parameter(name)
         descriptor = ParameterDescriptor(dynamic_typing=True)

@@ -16,24 +16,24 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.subscription import Subscription
 
 
-class _Withheld(ReentrantCallbackGroup):
+class _Hidden(ReentrantCallbackGroup):
     """Entities that an executor never waits for."""
 
     def can_execute(self, entity: Any) -> bool:
         return False
 
 
-_WITHHELD = _Withheld()
+_HIDDEN = _Hidden()
 
 
-def withhold(subscription: Subscription) -> Subscription:
-    """Take a subscription from the executor, with its events, whose waits its messages also end."""
+def hide_from_executor(subscription: Subscription) -> Subscription:
+    """Keep the executor from waking for a subscription's messages, directly or by its events."""
     for entity in subscription, *subscription.event_handlers:
-        entity.callback_group = _WITHHELD
+        entity.callback_group = _HIDDEN
     return subscription
 
 
-def deliver(subscription: Subscription) -> None:
+def drain(subscription: Subscription) -> None:
     """Give the subscription's callback each message that has gathered."""
     with subscription.handle:
         for _ in range(subscription.qos_profile.depth):

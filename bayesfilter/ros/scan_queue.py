@@ -87,12 +87,12 @@ class ScanQueue:
         geometry = stated._replace(
             range_min=max(stated.range_min, settings.laser_min_range),
             range_max=min(stated.range_max, farthest),
-            mount=self._steady(frame, stated.mount),
+            mount=self._without_jitter(frame, stated.mount),
         )
         reading = _laser(geometry)(ranges_of(message))
         return ReadyScan(message.header.stamp, seconds, odometry, (reading,))
 
-    def _steady(self, frame: str, mount: Pose) -> Pose:
+    def _without_jitter(self, frame: str, mount: Pose) -> Pose:
         """The mount that this frame had before, unless it has really moved."""
         if len(self._mounts) > MAX_LASERS:
             self._mounts.clear()

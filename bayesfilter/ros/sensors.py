@@ -15,8 +15,8 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import LaserScan
 from tf2_msgs.msg import TFMessage
 
-from bayesfilter.ros.core import Core, logged
-from bayesfilter.ros.polling import deliver, wait_for_any, withhold
+from bayesfilter.ros.core import Core, log_errors
+from bayesfilter.ros.polling import drain, hide_from_executor, wait_for_any
 
 SCANS = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
 # Transforms stay in the middleware's queue from one scan to the next.
@@ -64,9 +64,9 @@ class Sensors:
     def catch_up(self) -> None:
         """Bring the clock and the transforms up to date."""
         # rclpy subscribes to /clock while `use_sim_time` is set.
-        clocks = [withhold(each) for each in self._node.subscriptions if each.msg_type is Clock]
-        for subscription in clocks + self._transforms:
-            logged(deliver, subscription)
+        clocks = [each for each in self._node.subscriptions if each.msg_type is Clock]
+        for subscription in *map(hide_from_executor, clocks), *self._transforms:
+            log_errors(drain, subscription)
 
     def close(self) -> None:
         """End the thread."""
@@ -82,19 +82,20 @@ class Sensors:
         def decode(data: bytes) -> None:
             callback(self._types.deserialize_cdr(data, type_name))
 
-        return withhold(self._node.create_subscription(kind, topic, decode, qos, raw=True))
+        subscription = self._node.create_subscription(kind, topic, decode, qos, raw=True)
+        return hide_from_executor(subscription)
 
     def _run(self) -> None:
         while not self._closing:
             with self.lock:
                 self.catch_up()
                 for subscription in self._scans:
-                    logged(deliver, subscription)
+                    log_errors(drain, subscription)
                 # Transforms are worth waking for only while a scan waits for them.
                 awaited = self._scans + (self._transforms if self._core.scans.waiting else [])
-            logged(wait_for_any, awaited, self._node.context, LONGEST_WAIT)
+            log_errors(wait_for_any, awaited, self._node.context, LONGEST_WAIT)
 
     def _on_jump(self, _: object) -> None:
         for subscription in self._transforms:
-            deliver(subscription)
+            drain(subscription)
         self._core.scans.clear()

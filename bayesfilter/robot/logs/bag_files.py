@@ -15,7 +15,7 @@ from rosbags.typesys.store import Typestore
 
 from bayesfilter.robot.logs.bag_formats import ZSTD_MAGIC, open_storage
 from bayesfilter.robot.logs.bag_parts import find_parts
-from bayesfilter.robot.logs.bag_storage import Channel, Storage, blaming
+from bayesfilter.robot.logs.bag_storage import Channel, Storage, as_bad_file
 from bayesfilter.robot.logs.messages import topic_name
 
 SCAN = "sensor_msgs/msg/LaserScan"
@@ -92,7 +92,7 @@ class Bag:
                 chosen[number] = topic, _decoder(channel)
         if not chosen:
             return
-        with blaming(storage.name):
+        with as_bad_file(storage.name):
             for nanoseconds, number, data in storage.records(chosen):
                 topic, decode = chosen[number]
                 try:

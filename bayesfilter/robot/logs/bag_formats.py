@@ -16,7 +16,7 @@ from bayesfilter.robot.logs.bag_storage import (
     Channel,
     Record,
     Storage,
-    blaming,
+    as_bad_file,
     cut_off,
     scratch_folder,
 )
@@ -30,7 +30,7 @@ HEAD_BYTES = 4096
 
 def open_storage(path: Path, name: str, stack: ExitStack, warn: Callable[[str], object]) -> Storage:
     """Open a file until `stack` closes. Messages call it `name`."""
-    with blaming(name):
+    with as_bad_file(name):
         if _head(path).startswith(ZSTD_MAGIC):
             packed = path
             path = scratch_folder(stack) / "unpacked"

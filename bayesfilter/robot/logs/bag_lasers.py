@@ -72,15 +72,16 @@ class LaserTopic:
         times, stamps, frames = zip(*first, strict=True)
         self.frame: str = mode(frames)
         """The usual frame of its scans."""
-        self._blank = stamps[0] if stamps.count(stamps[0]) == FIRST_SCANS else 0.0
-        offsets = [stamp - time for time, stamp, _ in first if stamp not in (0, self._blank)]
+        self._stuck = stamps[0] if stamps.count(stamps[0]) == FIRST_SCANS else 0.0
+        """The stamp of a laser whose clock stands still, or else 0."""
+        offsets = [stamp - time for time, stamp, _ in first if stamp not in (0, self._stuck)]
         self._clock_offset: float = offsets[0] if offsets else 0.0
-        # Simulated time begins at zero, so there the first scan may be truly stamped so.
-        self._may_be_zero = len(stamps) == 1 or (not self._blank and 0 < stamps[1] < CLOCK_STEP)
+        # Simulated time begins at zero, so there a first stamp of zero is right.
+        self._may_be_zero = len(stamps) == 1 or (not self._stuck and 0 < stamps[1] < CLOCK_STEP)
         intervals = np.abs(np.diff(stamps if offsets else times))
         steady = intervals[intervals < CLOCK_STEP]
         period = float(steady.mean()) if len(steady) else 0.0
-        self._longest = min(MAX_SCAN_PERIODS * period or math.inf, MAX_SCAN_SECONDS)
+        self._longest_sweep = min(MAX_SCAN_PERIODS * period or math.inf, MAX_SCAN_SECONDS)
         self._mounts: dict[str, Transform | None] = {}
         self._centre: Transform | None = None
         self.restamped = 0
@@ -91,9 +92,9 @@ class LaserTopic:
     def stamp(self, message: Any, recorded: float) -> float:
         """The header's stamp, or if it has none the time of recording, on the laser's clock."""
         stamp = stamp_of(message)
-        blank = stamp in (0, self._blank) and not self._may_be_zero
+        is_missing = stamp in (0, self._stuck) and not self._may_be_zero
         self._may_be_zero = False
-        if blank:
+        if is_missing:
             self.restamped += 1
             return round(recorded + self._clock_offset, 6)
         self._clock_offset = stamp - recorded
@@ -105,7 +106,7 @@ class LaserTopic:
             flip = Transform(qx=1.0, qw=0.0) if self._options.upside_down else Transform()
             return Transform.level(self._options.mount).then(flip)
         if frame not in robot.parts:
-            robot.path_to(frame)
+            robot.path_to(frame)  # This raises if no transforms lead to the base.
             return None
         tilt = robot.parts[frame].tilt()
         if tilt > MAX_TILT_DEGREES and self._kind != CLOUD:
@@ -135,10 +136,10 @@ class LaserTopic:
             return level_slice(points, sensor, self._centre, may_hold_floor=leaf(frame) in BASES)
 
     def _planar(self, message: Any, mount: Transform) -> tuple[Array, LaserGeometry]:
-        geometry = geometry_of(message, mount, self._longest)
+        geometry = geometry_of(message, mount, self._longest_sweep)
         if self._options.mount:
             geometry = geometry._replace(mount=self._options.mount)
-        if not duration_of(message) <= self._longest:
+        if not duration_of(message) <= self._longest_sweep:
             self.overlong = duration_of(message)
         if self._kind != ECHOES:
             return ranges_of(message), geometry

@@ -78,7 +78,7 @@ def find_source(
             plain = leaf(source.topic) == "odom" and namespaces.has_laser(source.topic)
             order = 2 if plain else 3
         elif frames.counts[source.parent, source.child] == 1:
-            order = 4
+            order = 4  # A link that was sent only once.
         else:
             plain = leaf(source.parent) == "odom" and leaf(source.child) in BASES
             order = BASES.index(leaf(source.child)) if plain else 3

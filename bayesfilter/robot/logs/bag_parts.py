@@ -12,7 +12,7 @@ import yaml
 
 from bayesfilter.errors import BadFile
 from bayesfilter.robot.logs.bag_names import METADATA, PART, is_bag_file
-from bayesfilter.robot.logs.bag_storage import blaming, scratch_folder
+from bayesfilter.robot.logs.bag_storage import as_bad_file, scratch_folder
 from bayesfilter.robot.logs.messages import topic_name
 
 
@@ -39,7 +39,7 @@ def find_parts(paths: Sequence[Path], stack: ExitStack, warn: Callable[[str], ob
 
 
 def _in_archive(path: Path, scratch: Path, warn: Callable[[str], object]) -> Parts:
-    with blaming(str(path)), ZipFile(path) as archive:
+    with as_bad_file(str(path)), ZipFile(path) as archive:
         names = [name for name in archive.namelist() if is_bag_file(PurePosixPath(name).name)]
         folders = sorted({str(PurePosixPath(name).parent) for name in names})
         if not folders:

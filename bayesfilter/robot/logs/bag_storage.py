@@ -36,14 +36,14 @@ class Storage(NamedTuple):
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def as_bad_file(name: str) -> Iterator[None]:
     """Report a decoder's failure as a fault of the file. The system's own errors pass."""
     try:
         yield
     except Exception as error:  # a damaged file fails in whichever decoder meets the damage
         # A damaged offset makes a seek fail with EINVAL.
-        is_systems = getattr(error, "errno", None) not in (None, errno.EINVAL)
-        if is_systems or isinstance(error, BadFile | MemoryError):
+        is_from_the_system = getattr(error, "errno", None) not in (None, errno.EINVAL)
+        if is_from_the_system or isinstance(error, BadFile | MemoryError):
             raise
         detail = str(error).rstrip(".") or type(error).__name__
         raise BadFile(f"{name}: cannot be read ({detail})") from error

@@ -8,7 +8,7 @@ from bayesfilter.robot.logs.messages import leaf
 
 
 class Namespaces:
-    """A robot has a namespace with a tf topic, and the topics in it that no other robot has."""
+    """Each namespace with a tf topic is a robot. A topic belongs to the innermost one around it."""
 
     def __init__(self, bag: Bag, scan_topics: Sequence[str]) -> None:
         self._scan_topics = scan_topics

@@ -17,7 +17,7 @@ FARTHEST = 200.0
 # A slice reaches this many metres above the sensor, or this slope, whichever is higher.
 ABOVE = 0.5
 SLOPE = math.tan(math.radians(1.5))
-# It reaches halfway down to the base's origin, which is not under the floor, or this many metres.
+# It reaches this many metres down, or halfway to the base's origin, which is never under the floor.
 BELOW = 0.05
 # The codes of sensor_msgs/PointField for FLOAT32 and FLOAT64.
 FLOATS = {7: "f4", 8: "f8"}
