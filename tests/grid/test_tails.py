@@ -56,6 +56,21 @@ def test_tails_of_any_slope_stay_exact(seed):
         assert_matches(belief, logs)
 
 
+@pytest.mark.parametrize("slope", [0, 900])
+@pytest.mark.parametrize("rule", ["clamp", "drop", "wrap"])
+def test_rows_of_any_length_do_not_leak_into_the_next(rule, slope):
+    rng, slips = np.random.default_rng(0), {-2: 0.2, 0: 0.5, 1: 0.3}
+    for length in range(2, 70):
+        shape = (6, length)
+        edges = {"wrap": [0, 1]} if rule == "wrap" else {"edge": rule}
+        logs = -rng.random(shape) * (1 + slope)
+        likelihood = rng.random(shape)
+        belief = bf.Grid.from_logs(bf.Box([0, 0], [1, 1], shape, **edges), logs)
+        belief = belief.predict(bf.Shift(slips)()).innovate(bf.Likelihood(likelihood))
+        moved = shifted(shifted(logs - logsumexp(logs), 0, slips, 0, rule), 1, slips, 0, rule)
+        assert_matches(belief, moved + np.log(likelihood))
+
+
 def test_a_place_far_past_underflow_wins_again():
     near, walk = np.arange(1500) < 20, bf.Shift({-1: 0.1, 0: 0.8, 1: 0.1})
     belief, logs = bf.Grid.uniform(bf.Ring(1500)), np.full(1500, -np.log(1500))

@@ -122,18 +122,6 @@ def _pad(
         cell += 1
 
 
-@subroutine
-def _fill_margins(line: Values, at: int, plan: Indices, offsets: Indices, blank: float) -> None:
-    """Continue the row at `at` as far past each end as the taps of the last axis read."""
-    last_axis = len(plan) - 1
-    no_unrolling()
-    size = plan[last_axis, SIZE_IN]
-    edge = plan[last_axis, EDGE]
-    _pad(line, at, line, at, -offsets[len(offsets) - 1], variable(0), (size, edge), blank)
-    end = plan[last_axis, SIZE_OUT] - offsets[plan[last_axis, FIRST]]
-    _pad(line, at, line, at, size, end, (size, edge), blank)
-
-
 @inlined
 def _convolve_batch(
     plan: Indices,
@@ -246,7 +234,11 @@ def convolve(
     long, short = vec.width(vec.long(out)), vec.width(vec.short(out))
     lanes = long if (-length & (long - 1)) < long // 2 else short
     padded = (length + lanes - 1) & -lanes
+    size = plan[last_axis, SIZE_IN]
     edge = plan[last_axis, EDGE]
+    # The last axis's taps read the cells from `before` up to `after`.
+    before = -offsets[plan[last_axis, LAST] - 1]
+    after = length - offsets[plan[last_axis, FIRST]]
     taps, low_end, high_end, free = _row_terms(plan, offsets, tap_weights, terms)
 
     zero = variable(0)
@@ -275,10 +267,10 @@ def convolve(
             at = plan[axis, SLAB] + within * pitch
             rows = min(plan[axis, BATCH], plan[axis, SIZE_OUT] - cell)
         if edge in (WRAP, EXTEND):
-            for row in range(at, at + rows * pitch, pitch):
-                _fill_margins(scratch, row, plan, offsets, 0.0)
-                if source.ndim == 2:
-                    _fill_margins(scratch, row + scratch.shape[1], plan, offsets, -np.inf)
+            for plane in range(at, scratch.size, scratch.shape[-1]):
+                for row in range(plane, plane + rows * pitch, pitch):
+                    _pad(scratch, row, scratch, row, before, zero, (size, edge), 0.0)
+                    _pad(scratch, row, scratch, row, size, after, (size, edge), 0.0)
         start = to
         for _ in range(rows):
             # Whole vectors are quicker. What they write past the row's end, later rows overwrite.
