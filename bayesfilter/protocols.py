@@ -5,7 +5,7 @@ of shape (N, n) holds N states of n components.
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache
 from typing import Any, Protocol, TypeGuard, TypeVar
 
@@ -194,10 +194,22 @@ class HasRates(Protocol):
     rates: tuple[int, ...]
 
 
+class HasStateLabels(Protocol):
+    """A move or a reading whose matrix came with pandas labels for the state's components."""
+
+    state_labels: tuple[Hashable, ...]
+
+
 class HasPositions(Protocol):
     """A reading that takes these components of the state to be positions, and so not rates."""
 
     state_positions: tuple[int, ...]
+
+
+class HasDefaultAxes(Protocol):
+    """A reading of components, which takes 0 and 1 for (x, y) unless it was told which to read."""
+
+    has_default_axes: bool
 
 
 class HasNoiseAxes(Protocol):
@@ -304,10 +316,12 @@ class CellReading:
 class PackedMove:
     """A linear move that is ready for the Kalman kernels, for states of `size` components."""
 
-    __slots__ = ("if_packed", "rates", "size")
+    __slots__ = ("if_packed", "rates", "size", "state_labels", "unchecked_size")
     if_packed: Array | None  # `packed_move` once it has been made, which is quicker to read
     rates: tuple[int, ...]  # as for `HasRates`
     size: int
+    state_labels: tuple[Hashable, ...]  # as for `HasStateLabels`
+    unchecked_size: int  # `size`, or -1 if a belief must check the labels first
 
     @property
     def packed_move(self) -> Array:
@@ -326,7 +340,10 @@ class PackedSensor(Protocol):
     if_packed: Array | None
     size: int
     max_size: int
+    has_default_axes: bool
+    unchecked_size: int  # `max_size`, or -1 if a belief must check the angles or labels first
     state_angles: tuple[int, ...]
+    state_labels: tuple[Hashable, ...]
 
     @property
     def packed(self) -> Array: ...

@@ -1,12 +1,18 @@
 """Checks on lists of components, such as `angles`."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from bayesfilter._checks import arguments
-from bayesfilter.protocols import HasPositions, offers
+from bayesfilter.protocols import Array, HasDefaultAxes, HasPositions, offers
+
+# The largest matrix that is searched for velocities: four derivatives of a pose in space.
+MAX_KINEMATIC = 24
+# A belief searches this many moves that are functions, since a first time step is often zero.
+PROBES = 2
 
 
 def axis_list(name: str, axes: Iterable[int] | int) -> tuple[int, ...]:
@@ -44,3 +50,53 @@ def require_positions(reading: Any, rates: tuple[int, ...]) -> None:
             " a position to the sensor; start the state with (x, y), or write the sensor as a"
             " Sensor"
         )
+    # With one position, all other components are rates, and reading the first two may be meant.
+    has_two_positions = max(rates) > len(rates)
+    if (
+        1 in rates
+        and has_two_positions
+        and offers(reading, HasDefaultAxes)
+        and reading.has_default_axes
+    ):
+        raise ValueError(
+            "component 1 of the state is a velocity to the move, but PositionFix reads it as y;"
+            " give the sensor the `axes` of the positions"
+        )
+
+
+def velocities(matrix: Array) -> tuple[int, ...]:
+    """The velocities, if F moves two or more positions, each by its own and over one time step.
+
+    One such pair alone could as well be a small heading and the sideways drift that it causes.
+    """
+    if not 4 <= len(matrix) <= MAX_KINEMATIC:
+        return ()
+    rows, columns = (indices.tolist() for indices in matrix.nonzero())
+    links = [(row, column) for row, column in zip(rows, columns, strict=True) if row != column]
+    feeding = {column for _, column in links}
+    # A position feeds no other component, and its velocity is the first that feeds it.
+    found = {row: column for row, column in reversed(links) if row not in feeding}
+    steps = {matrix.item(link) for link in found.items()}
+    kept = all(matrix.item(row, row) == 1 for row in found)
+    if kept and len(steps) == 1 and 2 <= len(found) == len(set(found.values())):
+        return tuple(sorted(found.values()))
+    return ()
+
+
+def misplaced_velocities(move: Any, state: Array) -> tuple[int, ...]:
+    """The velocities in a move's Jacobian, if one of them is where sensors look for (x, y)."""
+    if 4 <= len(state) <= MAX_KINEMATIC and hasattr(move, "jacobian"):
+        with suppress(ArithmeticError, LookupError, ValueError), np.errstate(all="ignore"):
+            found = velocities(np.round(move.jacobian(state.copy()), 6))
+            return found if {0, 1}.intersection(found) else ()
+    return ()
+
+
+def shared_labels(own: tuple[Hashable, ...], given: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+    """The labels of a state's components, once it has met a model that has the labels `given`."""
+    if own != given and set(own) == set(given):
+        raise ValueError(
+            f"the model lists the state as {list(given)}, but the belief or another model as"
+            f" {list(own)}; put them in one order, as with .reindex"
+        )
+    return own or given

@@ -30,6 +30,11 @@ def index_of(value: Any, axis: int = 0) -> Any:
     return value.axes[axis] if is_pandas(value) else None
 
 
+def names_of(index: Any) -> tuple[Hashable, ...]:
+    """The labels in an index, or () if it has none of its own."""
+    return () if index is None or is_default(index) else tuple(index.tolist())
+
+
 def series(values: NDArray[Any], index: Any) -> Any:
     """`values` with this index, if there is one."""
     return values if index is None else sys.modules["pandas"].Series(values, index)

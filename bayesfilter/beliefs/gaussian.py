@@ -5,7 +5,7 @@ model comes ready packed for that, as a `PackedMove` or a `PackedReading`.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +13,13 @@ from numpy.typing import ArrayLike
 from typing_extensions import Self
 
 from bayesfilter._checks import arguments, labelled
-from bayesfilter._checks.axes import axis_list, require_axes, require_positions
+from bayesfilter._checks.axes import (
+    axis_list,
+    misplaced_velocities,
+    require_axes,
+    require_positions,
+    shared_labels,
+)
 from bayesfilter._checks.roles import require_move, require_reading
 from bayesfilter._kernels.compiling import COMPILES
 from bayesfilter._kernels.kalman.packing import ROUNDING, SLOPES, measured
@@ -58,13 +64,15 @@ class Gaussian(SquareRootForm, Drawable):
         angles = axis_list("angles", angles)
         require_axes("angles", angles, len(mean))
         root = covariance_root("cov", cov, len(mean), index)
-        super().__init__(wrapped(mean, angles), root, angles)
+        super().__init__(wrapped(mean, angles), root, angles, labelled.names_of(index))
 
     def predict(self, move: Any, /) -> Self:
         """x' = f(x), and P' = F P F' + Q."""
         if isinstance(move, PackedMove):
             layout = self._layout
-            if move.size == layout.size and (not move.rates or move.rates == layout.rates):
+            if move.unchecked_size == layout.size and (
+                not move.rates or move.rates == layout.rates
+            ):
                 packed = move.if_packed
                 return predicted(self, move.packed_move if packed is None else packed)
         belief, linear_move = prepare_move(self, move)
@@ -74,7 +82,9 @@ class Gaussian(SquareRootForm, Drawable):
         """x' = x + K (z - h(x)), and P' = P - K S K', where S = H P H' + R and K = P H' / S."""
         if isinstance(reading, PackedReading):
             sensor = reading.linear_sensor
-            if sensor.size <= self._layout.size <= sensor.max_size and not sensor.state_angles:
+            if sensor.size <= self._layout.size <= sensor.unchecked_size and not (
+                sensor.has_default_axes and 1 in self._layout.rates
+            ):
                 packed = sensor.if_packed
                 return innovated(self, sensor.packed if packed is None else packed, reading.data)
         belief, linear_sensor, z = prepare_reading(self, reading)
@@ -117,11 +127,15 @@ def prepare_move(belief: Kind, move: Any) -> tuple[Kind, Array]:
     layout = belief._layout
     if isinstance(move, PackedMove) and move.size == layout.size:
         if move.rates and move.rates != layout.rates:
-            belief = with_layout(belief, (), move.rates)
-        return belief, move.packed_move
+            belief = with_layout(belief, rates=move.rates)
+        return _adopt_labels(belief, move.state_labels), move.packed_move
     require_move(belief, move, "noise_root")
     belief = _adopt_angles(belief, (*move.state_angles, *move.angles), move)
-    return belief, pack(belief, move, belief._linearize(move, layout.size))
+    packed = pack(belief, move, belief._linearize(move, layout.size))
+    if layout.probes:
+        rates = layout.rates or misplaced_velocities(move, belief.mean)
+        belief = with_layout(belief, rates=rates, probes=layout.probes - 1)
+    return belief, packed
 
 
 def prepare_reading(belief: Kind, reading: Any, for_nis: bool = False) -> tuple[Kind, Array, bytes]:
@@ -132,6 +146,9 @@ def prepare_reading(belief: Kind, reading: Any, for_nis: bool = False) -> tuple[
     if isinstance(reading, PackedReading):
         sensor = reading.linear_sensor
         if sensor.size <= belief._layout.size <= sensor.max_size:
+            if rates := belief._layout.rates:
+                require_positions(reading, rates)
+            belief = _adopt_labels(belief, sensor.state_labels)
             return _adopt_angles(belief, sensor.state_angles, reading), sensor.packed, reading.data
     belief = _adopt_reading(belief, reading)
     z = np.asarray(reading.value, _FLOAT)
@@ -169,4 +186,11 @@ def _adopt_angles(belief: Kind, angles: tuple[int, ...], model: Any) -> Kind:
     if max(angles) >= layout.size:
         model.mean(belief.mean[None])  # This raises the model's own, clearer error, if it has one.
         require_axes("the model's angles", angles, layout.size)
-    return with_layout(belief, angles, layout.rates)
+    return with_layout(belief, angles)
+
+
+def _adopt_labels(belief: Kind, labels: tuple[Hashable, ...]) -> Kind:
+    own = belief._layout.labels
+    if not labels or shared_labels(own, labels) == own:
+        return belief
+    return with_layout(belief, labels=labels)

@@ -10,7 +10,15 @@ from numpy.typing import ArrayLike
 from typing_extensions import Self
 
 from bayesfilter._checks import arguments, labelled, roles
-from bayesfilter._checks.axes import axis_list, require_axes, require_no_rates, require_positions
+from bayesfilter._checks.axes import (
+    PROBES,
+    axis_list,
+    misplaced_velocities,
+    require_axes,
+    require_no_rates,
+    require_positions,
+    shared_labels,
+)
 from bayesfilter._checks.weighing import log_likelihoods
 from bayesfilter._kernels.particles import is_impoverished, total
 from bayesfilter._math.angles import (
@@ -25,12 +33,14 @@ from bayesfilter._notebook import Drawable
 from bayesfilter.beliefs.correction import corrected, has_collapsed
 from bayesfilter.beliefs.regularization import MAX_LABELS, count_steps, regularized
 from bayesfilter.beliefs.resampling import KLD, MAX_PARTICLES, most_particles, resample
+from bayesfilter.beliefs.square_root import SquareRootForm, layout_of
 from bayesfilter.beliefs.weights import Weights
 from bayesfilter.errors import ImpossibleReading
 from bayesfilter.protocols import (
     Array,
     BoundedMove,
     HasRates,
+    HasStateLabels,
     JumpingMove,
     Reading,
     SampledBelief,
@@ -65,7 +75,9 @@ class Particles(Drawable):
         "_adapt",
         "_angles",
         "_is_discrete",
+        "_labels",
         "_log_evidence",
+        "_probes",
         "_rates",
         "_rng_state",
         "_space",
@@ -94,6 +106,8 @@ class Particles(Drawable):
         self._adapt = adapt
         self._space: Space | None = None
         self._rates: tuple[int, ...] = ()
+        self._probes = PROBES
+        self._labels = labelled.names_of(labelled.index_of(states, -1)) if rows.shape[1] > 1 else ()
         self._log_evidence = 0.0
         self._rng_state: Any = np.random.SFC64(_seed(seed)).state
         self._weights = Weights.equal(len(rows))
@@ -116,6 +130,8 @@ class Particles(Drawable):
         count = arguments.count("count", count, 1, most_particles(belief.sample(1, rng).size))
         result = cls(belief.sample(count, rng), None, seed, roles.angles_of(belief), adapt)
         result._log_evidence = belief.log_evidence
+        if isinstance(belief, SquareRootForm):
+            result._labels = layout_of(belief).labels
         result._is_discrete = _has_repeats(result._states)
         if isinstance(space := roles.space_of(belief), Space):
             result._space = space
@@ -141,6 +157,9 @@ class Particles(Drawable):
         else:
             result._resample_and_move(move, rng)
         result._rng_state = rng.bit_generator.state
+        if self._probes:
+            result._rates = result._rates or misplaced_velocities(move, self._states[0])
+            result._probes -= 1
         return result
 
     def innovate(self, reading: Reading, /) -> Self:
@@ -279,6 +298,10 @@ class Particles(Drawable):
         result._space = self._space
         result._is_discrete = self._is_discrete
         result._steps = self._steps
+        result._probes = self._probes
+        result._labels = self._labels
+        if offers(model, HasStateLabels) and model.state_labels:
+            result._labels = shared_labels(self._labels, model.state_labels)
         if self._space is not None:
             require_coordinates(self._space, model)
         known = roles.state_angles_of(model)

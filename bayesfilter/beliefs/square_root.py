@@ -5,12 +5,12 @@ A call into compiled code costs as much as the arithmetic of a small step, so a 
 deferred, and runs in one call with the innovate after it. Only this module knows of either.
 """
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from bayesfilter._checks.axes import require_no_rates
+from bayesfilter._checks.axes import PROBES, require_no_rates
 from bayesfilter._kernels.kalman import single
 from bayesfilter._kernels.kalman.packing import (
     ANGLES,
@@ -33,14 +33,31 @@ _empty = np.empty
 class Layout:
     """What the components of the state are. Successive beliefs share one of these."""
 
-    __slots__ = ("angles", "mean_bytes", "new_arguments", "rates", "root_view", "size")
+    __slots__ = (
+        "angles",
+        "labels",
+        "mean_bytes",
+        "new_arguments",
+        "probes",
+        "rates",
+        "root_view",
+        "size",
+    )
 
     def __init__(
-        self, kind: type, size: int, angles: Iterable[int], rates: tuple[int, ...] = ()
+        self,
+        kind: type,
+        size: int,
+        angles: Iterable[int],
+        labels: tuple[Hashable, ...],
+        rates: tuple[int, ...] = (),
+        probes: int = PROBES,
     ) -> None:
         self.size = size
         self.angles = tuple(sorted(angles))
+        self.labels = labels
         self.rates = rates  # the velocities and accelerations
+        self.probes = probes  # how many more functions to search for velocities
         require_no_rates(self.angles, rates)
         # `_new(*new_arguments)` takes two thirds of the time of `_new(type(belief))`.
         self.new_arguments = (kind,)
@@ -62,9 +79,11 @@ class SquareRootForm:
     # A copy of the mean that the kernel made in passing. The first caller of `mean` takes it.
     _mean_copy: Array | None
 
-    def __init__(self, mean: Array, root: Array, angles: tuple[int, ...]) -> None:
+    def __init__(
+        self, mean: Array, root: Array, angles: tuple[int, ...], labels: tuple[Hashable, ...]
+    ) -> None:
         """N(mean, root root')."""
-        self._layout = Layout(type(self), len(mean), angles)
+        self._layout = Layout(type(self), len(mean), angles, labels)
         self._state = pack_belief(mean, root, angles)
         self._mean_copy = None
 
@@ -173,9 +192,15 @@ def with_evidence(belief: Stored, log_evidence: float) -> Stored:
     return new
 
 
-def with_layout(belief: Stored, angles: tuple[int, ...], rates: tuple[int, ...]) -> Stored:
-    """The belief with these angles besides its own, and with these rates."""
-    layout = Layout(type(belief), belief._layout.size, {*belief.angles, *angles}, rates)
+def with_layout(belief: Stored, angles: tuple[int, ...] = (), **changes: Any) -> Stored:
+    """The belief with these angles besides its own, and other `labels`, `rates` or `probes`."""
+    old = belief._layout
+    fields: dict[str, Any] = {
+        "labels": old.labels,
+        "rates": old.rates,
+        "probes": old.probes,
+    } | changes
+    layout = Layout(type(belief), old.size, {*old.angles, *angles}, **fields)
     new: Stored = _holding(state_of(belief).copy(), layout)
     for axis in angles:
         rows_of(new)[ANGLES, axis] = 1.0

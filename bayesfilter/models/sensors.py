@@ -15,16 +15,19 @@ from bayesfilter.protocols import Array
 
 # The noise of a reading is a dense matrix, which at this limit takes 128 MB.
 MAX_POINTS = 2_000
+# The default axes of a position.
+XY = range(2)
 
 
 class PositionFix(ComponentSensor):
     """z = the components `axes` of the state + noise. `std` is one value, or one per axis."""
 
-    def __init__(self, std: ArrayLike, axes: Iterable[int] = (0, 1)) -> None:
-        axes = axis_list("axes", axes)
-        if not axes:
+    def __init__(self, std: ArrayLike, axes: Iterable[int] = XY) -> None:
+        read = axis_list("axes", axes)
+        if not read:
             raise ValueError("axes must not be empty")
-        super().__init__(axes, arguments.deviations("std", std, len(axes)) ** 2)
+        super().__init__(read, arguments.deviations("std", std, len(read)) ** 2)
+        self.has_default_axes = axes is XY
 
 
 class Compass(ComponentSensor):

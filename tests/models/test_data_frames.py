@@ -192,3 +192,23 @@ def test_a_reused_buffer_does_not_spoil_a_replay(pack, unpack):
         buffer[0] = beacon
         line.innovate(time, sensor(3 - beacon, pack(buffer)))
     assert line.belief.mean[0] == pytest.approx(2)
+
+
+@pytest.mark.parametrize("convert", [lambda b: b, lambda b: bf.Particles.from_belief(b, 100)])
+def test_a_state_that_is_labelled_in_two_orders_is_refused(convert):
+    names = ["x", "v"]
+    cart = bf.LinearMotion(pd.DataFrame([[1, 1], [0, 1]], names, names), 0, control=[0, 1])
+    gps = bf.LinearSensor(pd.DataFrame({"x": [1], "v": [0]}), 1)
+    swapped_gps = bf.LinearSensor(pd.DataFrame({"v": [0], "x": [1]}), 1)
+    prior = convert(bf.Gaussian(pd.Series({"x": 0, "v": 2}), 0))
+    assert_allclose(prior.predict(cart(1)).innovate(gps(2)).mean, [2, 3])
+
+    swapped, unlabelled = convert(bf.Gaussian(pd.Series({"v": 2, "x": 0}), 1)), convert(LINE)
+    for mistake in (
+        lambda: swapped.predict(cart(1)),
+        lambda: swapped.innovate(gps(2)),
+        lambda: unlabelled.predict(cart.with_cov(1)()).innovate(swapped_gps(2)),
+        lambda: bf.filter_sequence(unlabelled, cart, swapped_gps, [2, 4]),
+    ):
+        with pytest.raises(ValueError, match="one order"):
+            mistake()

@@ -234,6 +234,22 @@ def test_a_velocity_in_a_matrix_of_ones_own_is_no_heading_or_position(kind, matr
         prior.predict(bf.LinearMotion(matrix, 0.1)()).innovate(sensor(z))
 
 
+@pytest.mark.parametrize("kind", [bf.Gaussian, bf.Unscented, bf.Particles])
+def test_a_velocity_in_a_function_or_in_refitted_noise_is_no_position(kind):
+    prior = bf.Particles(np.ones((10, 4))) if kind is bf.Particles else kind(np.ones(4), 1)
+    ranged = bf.RangeOnly([[3, 4]], 1)(3.6)
+    in_pairs = bf.Motion(lambda x, dt: [x[0] + dt * x[1], x[1], x[2] + dt * x[3], x[3]], 0.1)
+    refitted = bf.LinearMotion(np.kron(np.eye(2), STEP), 0.1).with_cov(0.2)
+    for belief in prior.predict(in_pairs(0.0)).predict(in_pairs(0.1)), prior.predict(refitted()):
+        with pytest.raises(ValueError, match="component 1 of the state is a velocity"):
+            belief.innovate(ranged)
+        with pytest.raises(ValueError, match="the `axes` of the positions"):
+            belief.innovate(bf.PositionFix(1)([0, 0]))
+        assert belief.innovate(bf.PositionFix(1, axes=(0, 1))([0, 0])).log_evidence < 0
+    positions_first = bf.Motion(lambda x: [x[0] + x[2], x[1] + x[3], x[2], x[3]], 0)
+    assert prior.predict(positions_first()).innovate(ranged).log_evidence < 0
+
+
 def test_a_matrix_of_ones_own_may_hold_a_heading():
     move = bf.LinearMotion(np.kron(STEP, np.eye(3)), 0)()
     belief = bf.Gaussian(np.zeros(6), [1, 1, 1, 0, 0, 0]).predict(move).innovate(bf.Compass(1)(1))

@@ -1,11 +1,13 @@
 """Linear motion with Gaussian noise."""
 
 import copy
+from collections.abc import Hashable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfilter._checks import arguments, labelled
+from bayesfilter._checks.axes import velocities
 from bayesfilter._kernels.kalman.packing import (
     LINEAR,
     OFFSET,
@@ -18,8 +20,6 @@ from bayesfilter.models.noisy import Noisy
 from bayesfilter.protocols import Array, PackedMove
 
 _new = object.__new__
-# The largest matrix that is searched for velocities: four derivatives of a pose in space.
-MAX_KINEMATIC = 24
 
 
 class LinearMove(Noisy, PackedMove):
@@ -31,10 +31,17 @@ class LinearMove(Noisy, PackedMove):
     __slots__ = ("_matrix", "_offset", "_root")
 
     def __init__(
-        self, matrix: Array, root: Array, offset: Array | None = None, rates: tuple[int, ...] = ()
+        self,
+        matrix: Array,
+        root: Array,
+        offset: Array | None = None,
+        rates: tuple[int, ...] = (),
+        state_labels: tuple[Hashable, ...] = (),
     ) -> None:
         self.size = len(matrix)
         self.rates = rates
+        self.state_labels = state_labels
+        self.unchecked_size = -1 if state_labels else self.size
         self._matrix = np.array(matrix, np.float64)
         self._root = np.array(root, np.float64)
         offset = np.zeros(self.size) if offset is None else np.array(offset, np.float64)
@@ -70,12 +77,16 @@ class LinearMove(Noisy, PackedMove):
         packed = self.if_packed
         packed = move.if_packed = (self.packed_move if packed is None else packed).copy()
         move.rates = self.rates
+        move.state_labels = self.state_labels
+        move.unchecked_size = self.unchecked_size
         if not add_to_offset(packed, control, u):
             raise ValueError(f"u must be finite, but is {np.frombuffer(u)}")
         return move
 
     def scaled(self, factor: float) -> "LinearMove":
-        return LinearMove(self._matrix, factor * self._root, self.offset, self.rates)
+        return LinearMove(
+            self._matrix, factor * self._root, self.offset, self.rates, self.state_labels
+        )
 
     def mean(self, states: Array, /) -> Array:
         if states.shape[-1] != self.size:
@@ -118,7 +129,8 @@ class LinearMotion:
             matrix,
             step_root(cov, n, index),
             None if offset is None else arguments.vector("offset", offset, n),
-            _velocities(matrix),
+            velocities(matrix),
+            labelled.names_of(index),
         )
         self._index = index
         self.input_index = labelled.index_of(control, -1)
@@ -152,29 +164,10 @@ class LinearMotion:
         move = self._move
         root = step_root(cov, move.size, self._index)
         motion = copy.copy(self)
-        motion._move = LinearMove(move._matrix, root, move.offset)
+        motion._move = LinearMove(move._matrix, root, move.offset, move.rates, move.state_labels)
         return motion
 
     def _require_control(self, name: str) -> Array:
         if self._control is None:
             raise ValueError(f"{name} cannot be used: this LinearMotion has no `control` matrix")
         return self._control
-
-
-def _velocities(matrix: Array) -> tuple[int, ...]:
-    """The velocities, if F moves two or more positions, each by its own and over one time step.
-
-    One such pair alone could as well be a small heading and the sideways drift that it causes.
-    """
-    if not 4 <= len(matrix) <= MAX_KINEMATIC:
-        return ()
-    rows, columns = (indices.tolist() for indices in matrix.nonzero())
-    links = [(row, column) for row, column in zip(rows, columns, strict=True) if row != column]
-    feeding = {column for _, column in links}
-    # A position feeds no other component, and its velocity is the first that feeds it.
-    velocities = {row: column for row, column in reversed(links) if row not in feeding}
-    steps = {matrix.item(link) for link in velocities.items()}
-    kept = all(matrix.item(row, row) == 1 for row in velocities)
-    if kept and len(steps) == 1 and 2 <= len(velocities) == len(set(velocities.values())):
-        return tuple(sorted(velocities.values()))
-    return ()

@@ -3,7 +3,7 @@
 import copy
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,11 +33,14 @@ class LinearSensor:
         "_root",
         "_shape",
         "angles",
+        "has_default_axes",
         "if_packed",
         "max_size",
         "output_index",
         "size",
         "state_angles",
+        "state_labels",
+        "unchecked_size",
     )
 
     def __init__(
@@ -52,6 +55,9 @@ class LinearSensor:
         offset = labelled.aligned("offset", offset, self.output_index)
         m, self.size = self._matrix.shape
         self.max_size = self.size
+        self.has_default_axes = False
+        self.state_labels = labelled.names_of(labelled.index_of(H, -1))
+        self.unchecked_size = -1 if self.state_labels else self.size
         self._shape = (m,)
         self.angles = axis_list("angles", angles)
         self.state_angles: tuple[int, ...] = ()
@@ -117,6 +123,7 @@ class ComponentSensor(LinearSensor):
         super().__init__(np.equal.outer(self.axes, range(max(self.axes) + 1)), cov, angles=angles)
         self.max_size = sys.maxsize
         self.state_angles = tuple(self.axes[i] for i in self.angles)
+        self.unchecked_size = -1 if self.state_angles else self.max_size
 
     def _require_size(self, size: int) -> None:
         require_axes("axes", self.axes, size)
@@ -140,6 +147,14 @@ class LinearReading(Measured, PackedReading):
     @property
     def state_angles(self) -> tuple[int, ...]:  # type: ignore[override]
         return self.linear_sensor.state_angles
+
+    @property
+    def state_labels(self) -> tuple[Hashable, ...]:
+        return self.linear_sensor.state_labels
+
+    @property
+    def has_default_axes(self) -> bool:
+        return self.linear_sensor.has_default_axes
 
     def mean(self, states: Array, /) -> Array:
         sensor = self.linear_sensor
