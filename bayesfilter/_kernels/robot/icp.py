@@ -220,7 +220,7 @@ def _linearize(
     return agreeing / compared, support
 
 
-@helper(fastmath=REORDER)
+@helper(fastmath=REORDER, inline="always")
 def _descend(
     reference: Array,
     fan: Fan,
@@ -236,7 +236,6 @@ def _descend(
     `precisions` are the prior's four and a point's. Leaves the scans' information in work[0] and
     the posterior covariance in work[1]. Returns the overlap, and the weight of the matched points.
     """
-    no_unrolling()
     start = (state[0], state[1], state[2], state[3])
     equations, posterior = work[0], work[1, :, :4]
     overlap = support = 0.0

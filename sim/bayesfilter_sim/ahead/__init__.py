@@ -9,11 +9,13 @@ The process should start before anything slow is imported, so this file must not
 """
 
 import atexit
+import gc
 import json
 import os
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -107,10 +109,23 @@ def share_the_work(scenario: Path, step: int) -> None:
     name = _name_of(scenario) if step and any(_helpers.values()) else ""
     if helper := _helpers.get(name):
         kernels = lists()["scenarios"][name]
-        with suppress(Exception):
+        with suppress(Exception), loading():
             helper.share(kernels["first_step"] + (kernels["later"] if step > 1 else []))
         if step > 1:
             _helpers[name] = None
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """Pause garbage collection while loading, and exempt what was loaded, which stays in use."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_on:
+            gc.enable()
 
 
 def most_like(scenario: Path) -> str:

@@ -1,13 +1,13 @@
 """Opening the window, and the two loops that run it: by the clock, or step by step."""
 
 import gc
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pygame
 
+from bayesfilter_sim.ahead import loading
 from bayesfilter_sim.scenario.catalog import DEFAULT, find_scenario
 from bayesfilter_sim.viewer.display import display
 from bayesfilter_sim.viewer.playback.player import Player
@@ -68,7 +68,7 @@ def _show(
         recorder = stack.enter_context(open_recorder(record)) if record else None
         seen = stack.enter_context(display(needed=record is None))
         stack.callback(gc.unfreeze)
-        with _loading():
+        with loading():
             player = Player(source, speed, frames)
             stack.callback(player.worker.close)
             window = Window(player, size, projector)
@@ -86,19 +86,6 @@ def _show(
         window.draw()
         if recorder:
             recorder.take(window.canvas.surface)
-
-
-@contextmanager
-def _loading() -> Iterator[None]:
-    """Pause garbage collection while loading, and exempt what was loaded, which stays in use."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        if was_on:
-            gc.enable()
 
 
 def wait_for_first_step(window: Window) -> None:

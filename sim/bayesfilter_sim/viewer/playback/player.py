@@ -54,6 +54,7 @@ class Player:
         """Seconds of playing time that steps have not yet caught up with."""
         self._notice = ("", 0.0)
         self._intervened = False
+        self._prepared = False
         self.open(source)
 
     @property
@@ -159,6 +160,10 @@ class Player:
                 self._pace(session)
             if self.request != self._submitted:
                 self._submit(partial(session.go_to, self.request.step, SLICE))
+            elif self._backlog and not self._prepared:
+                # The initial belief stays on show for a moment, which a first run can put to use.
+                self._prepared = True
+                self._start(partial(self.source.prepare, 1), lambda _: None)
 
     def _pace(self, session: "Session") -> None:
         """Move the request on by the steps whose time has come, and pause at the end."""
@@ -249,7 +254,7 @@ class Player:
                 self.first_source = source  # Coming back to it keeps its painted walls.
             self.error = None
             self._backlog = 0.0
-            self._intervened = False
+            self._intervened = self._prepared = False
             self.request = self._submitted = request
             self.notify(notice)
 
