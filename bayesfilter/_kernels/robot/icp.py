@@ -229,26 +229,26 @@ def _descend(
     precisions: tuple[float, float, float, float, float],
     scale: float,
     caution: float,
-    work: Array,
+    posterior: Array,
+    scratch: tuple[Array, Array],
 ) -> tuple[float, float]:
     """Gauss-Newton steps from `state`, which is also the mean of a wide prior.
 
-    `precisions` are the prior's four and a point's. Leaves the scans' information in work[0] and
-    the posterior covariance in work[1]. Returns the overlap, and the weight of the matched points.
+    `precisions` are the prior's four and a point's. Fills `posterior` with the covariance, and
+    returns the overlap and the weight of the matched points.
     """
     start = (state[0], state[1], state[2], state[3])
-    equations, posterior = work[0], work[1, :, :4]
+    equations, gradient = scratch
     overlap = support = 0.0
     for _ in range(10):
         overlap, support = _linearize(reference, fan, points, state, scale, caution, equations)
         precision = precisions[4] * min(1.0, INDEPENDENT / (support + 1e-9))
         for j in range(4):
-            for k in range(5):
-                equations[j, k] *= precision
-                work[1, j, k] = equations[j, k]
+            for k in range(4):
+                posterior[j, k] = precision * equations[j, k]
             posterior[j, j] += precisions[j]
-            work[1, j, 4] += precisions[j] * (state[j] - start[j])
-        change = newton_step(posterior, work[1, :, 4], state)
+            gradient[j] = precision * equations[j, 4] + precisions[j] * (state[j] - start[j])
+        change = newton_step(posterior, gradient, state)
         if scale <= NARROW and change < 0.015:
             break
         scale = max(0.6 * scale, NARROW)
@@ -341,7 +341,8 @@ def register(
         1 / (stds[2] ** 2 + 1e-12),
         1 / (optics[7] ** 2 + ROUGHNESS**2),
     )
-    states, work = local_zeros((2, 4)), local_zeros((2, 2, 4, 5))
+    states, posteriors = local_zeros((2, 4)), local_zeros((2, 4, 4))
+    scratch = local_zeros((4, 5)), local_zeros((4,))
     best, trial = 0, 0
     overlap = support = -1.0
     is_loose = False
@@ -349,12 +350,13 @@ def register(
         state = states[trial]
         for j in range(3):
             state[j] = guesses[3 * (attempt - 2) + j] if 2 <= attempt < 5 else expected[j]
-        state[0] += RESTARTS[attempt][0]
-        state[2] += RESTARTS[attempt][1]
-        state[3] = RESTARTS[attempt][2] * stds[2]
+        ahead, turn, further_turn = RESTARTS[attempt]
+        state[0] += ahead
+        state[2] += turn
+        state[3] = further_turn * stds[2]
         scale = WIDE if attempt else NARROW
         found, weight = _descend(
-            reference, fan, points, state, precisions, scale, caution, work[trial]
+            reference, fan, points, state, precisions, scale, caution, posteriors[trial], scratch
         )
         # A guess must also match many points: scans that look at nothing in common always agree.
         margin = 0.03 if attempt < 2 else BETTER / (2 if is_loose else 1)
@@ -364,7 +366,7 @@ def register(
             overlap, support = found, weight
             best, trial = trial, 1 - trial
         # In a corridor the walls agree wherever the robot is, so a few points must decide.
-        is_loose = widest(work[best, 1]) > LOOSE**2
+        is_loose = widest(posteriors[best]) > LOOSE**2
         if is_loose and attempt < 3:
             enough = GOOD_OVERLAP + BETTER
         else:
@@ -375,7 +377,7 @@ def register(
     # Scans that share under half of their points say little about the step. A leap needs more, as
     # the match may be with something that moves, such as the floor under a rocking laser.
     needed = GOOD_OVERLAP - BETTER / 2 if _is_a_leap(state, expected, guesses) else 0.5
-    slipped = _fuse(state, work[best], expected, stds, overlap > needed, cov)
+    slipped = _fuse(state, posteriors[best], expected, stds, overlap > needed, cov)
     return (state[0], state[1], state[2]), state[3], overlap, support, slipped
 
 
@@ -391,14 +393,17 @@ def _is_a_leap(state: Array, expected: Pose, guesses: tuple[float, ...]) -> bool
 
 @helper(fastmath=REORDER)
 def _fuse(
-    state: Array, work: Array, expected: Pose, stds: Pose, believed: bool, cov: Array
+    state: Array, scans: Array, expected: Pose, stds: Pose, believed: bool, cov: Array
 ) -> bool:
-    """Combine the scans' step with the wheels', unless the wheels slipped. Returns whether so."""
+    """Combine the scans' step with the wheels', unless the wheels slipped. Returns whether so.
+
+    `state` is the scans' step, and `scans` its covariance.
+    """
     no_unrolling()
     variances = (stds[0] ** 2 + 1e-8, stds[0] ** 2 + 1e-8, stds[1] ** 2 + 1e-8)
     gap = (state[0] - expected[0], state[1] - expected[1], state[2] - expected[2])
     inflation = 1.0 if believed else 1e6
-    scans, precision = work[1], work[0, :3, :3]
+    precision = local_zeros((3, 3))
     for j in range(3):
         for k in range(3):
             scans[j, k] *= inflation

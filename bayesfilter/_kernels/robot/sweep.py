@@ -204,12 +204,16 @@ def _fill_spans(allowed: NDArray[np.bool_], spans: Whole) -> int:
 def suppress(keys: Keys, turn: int, turns: int, most: int) -> Keys:
     """Non-maximum suppression of cells that come best first. A bin is `turn` headings wide."""
     headings, rows, columns = unpack(keys)
-    bins = pack(headings // turn, rows // BIN_CELLS, columns // BIN_CELLS)
-    around = np.array([pack(*step) - pack(0, 0, 0) for step in product((-1, 0, 1), repeat=3)])
-    full_turn = pack(turns, 0, 0) - pack(0, 0, 0)
+    # Bins are numbered by heading, row and column, with a gap round each heading's. Numbers that
+    # differed only in their high bits, as keys do, would make the set slow.
+    side = int(np.abs([rows, columns]).max(initial=0)) * 2 + 5
+    strides = side * side, side, 1
+    bins = np.dot(strides, [headings // turn, rows // BIN_CELLS, columns // BIN_CELLS])
+    full_turn = turns * strides[0]
+    around = np.dot(list(product((-1, 0, 1), repeat=3)), strides)
     peaks: list[int] = []
     taken: set[int] = set()
-    for index, own in enumerate(bins.tolist()):
+    for index, own in enumerate((bins % full_turn).tolist()):
         if own not in taken:
             peaks.append(index)
             if len(peaks) == most:
