@@ -42,6 +42,14 @@ def helper(**options: Any) -> Callable[[Function], Function]:
     return kernel(no_cpython_wrapper=True, _nrt=False, **options)
 
 
+def pasted(function: Function) -> Function:
+    """A helper as part of each caller's source, with the caller's options.
+
+    That saves optimizing it on its own first, which pays for a large one with a single caller.
+    """
+    return cast(Function, numba.njit(inline="always")(getattr(function, "py_func", function)))
+
+
 def shared(function: Function) -> Function:
     """A few lines that kernels can call, and that Python runs as they are, with no compile."""
     return cast(

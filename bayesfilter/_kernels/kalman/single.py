@@ -5,7 +5,7 @@ from typing import Any
 
 from numba import typeof
 
-from bayesfilter._kernels.compiling import kernel
+from bayesfilter._kernels.compiling import kernel, pasted
 from bayesfilter._kernels.kalman import zero_noise
 from bayesfilter._kernels.kalman.algebra import is_finite
 from bayesfilter._kernels.kalman.matrices import (
@@ -51,7 +51,11 @@ from bayesfilter.protocols import Array
 DECLINED = -1
 
 
-@kernel(nogil=False, _nrt=False)
+# A first step waits for `_advance`, which this makes an eighth quicker to compile.
+_predict, _innovate = pasted(predict), pasted(innovate)
+
+
+@kernel(nogil=False, _nrt=False, fastmath={"contract"})
 def _advance(
     belief: bytearray,
     mean: Array,
@@ -75,13 +79,13 @@ def _advance(
     work = work_for(body, header(sensor, OUTPUTS))
     status = FINE
     if header(move, OUTPUTS):
-        predict(move, body, n, work)
+        _predict(move, body, n, work)
         put(scores, 0, REGULAR, 0.0 if header(move, ZERO_NOISE) else 1.0)
         wrap_means(means, angles)
     put(scores, 0, NIS, 0.0)
     if header(sensor, KIND) == EXTENDED:
         put(scores, 0, AGE, at(scores, 0, AGE) + 1.0)
-    joint = innovate(sensor, zs, body, n, angles, scores, work)
+    joint = _innovate(sensor, zs, body, n, angles, scores, work)
     if has_zero_noise is not None and not zero_noise.conclude(
         sensor, zs, body, joint, scores, work
     ):

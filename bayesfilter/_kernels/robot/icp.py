@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfilter._kernels.compiling import REORDER, helper, kernel, variable
+from bayesfilter._kernels.compiling import REORDER, helper, kernel, pasted, variable
 from bayesfilter._kernels.primitives import local_zeros, max, min, no_unrolling, whole
 from bayesfilter._kernels.robot.algebra import discount, invert, newton_step, widest
 from bayesfilter._kernels.robot.beams import (
@@ -220,7 +220,7 @@ def _linearize(
     return agreeing / compared, support
 
 
-@helper(fastmath=REORDER, inline="always")
+@pasted
 def _descend(
     reference: Array,
     fan: Fan,
