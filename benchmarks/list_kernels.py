@@ -69,12 +69,8 @@ def calls_of(path):
     for kernel in set(all_kernels()):
         kernel.compile = noting(kernel, calls)
     started, stepped, *_ = [len(calls) for _ in watched(path)]
-    parts = {
-        "start": calls[:started],
-        "first_step": calls[started:stepped],
-        "later": calls[stepped:],
-    }
-    return {name: sorted(part, key=size_of, reverse=True) for name, part in parts.items()}
+    parts = calls[:started], calls[started:stepped], calls[stepped:]
+    return [sorted(part, key=size_of, reverse=True) for part in parts]
 
 
 def size_of(call):
@@ -106,7 +102,8 @@ def listed(paths):
     scenarios = {}
     for (name, path), parts in zip(paths.items(), calls, strict=True):
         scenarios[name] = {"traits": sorted(ahead.traits(path))}
-        scenarios[name] |= {part: list(map(label_of, each)) for part, each in parts.items()}
+        for part, each in zip(ahead.PARTS, parts, strict=True):
+            scenarios[name][part] = list(map(label_of, each))
     return {"kernels": dict(sorted(kernels.items())), "scenarios": scenarios}
 
 

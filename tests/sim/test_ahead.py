@@ -60,11 +60,13 @@ THEN_SHARE = """
 from numba.core.event import install_recorder
 from bayesfilter_sim.engine.runner import Run
 
-run = Run(find_scenario("swarm"))
-for step in range(1, 30):
+for step in range(30):
     ahead.share_the_work(find_scenario("swarm"), step)
     with install_recorder("numba:compile") as compiles:
-        run.step()
+        if step:
+            run.step()
+        else:
+            run = Run(find_scenario("swarm"))
     print(*[event.data["dispatcher"].__name__ for _, event in compiles.buffer], end="")
 """
 

@@ -2,7 +2,7 @@
 
 `lists.json` names the kernels that each bundled scenario calls, with their argument types. They
 wait in a queue, from which a second process compiles them into the cache on disk. The window takes
-its share of those for the first step, and then of the rest. The largest of each come first, so both
+its share of each of the `PARTS` as it comes to need it. The largest of a part come first, so both
 processes end at about the same time. If a list is wrong or the process fails, only time is lost.
 
 The process should start before anything slow is imported, so this file must not import numba.
@@ -26,6 +26,8 @@ from bayesfilter._kernels.folders import cache_folder, digest
 from bayesfilter_sim.scenario.catalog import bundled_scenarios
 
 LISTS = Path(__file__).with_name("lists.json")
+# The parts of a list: for step 0, for step 1, and for the other steps.
+PARTS = ("start", "first_step", "later")
 # The keys of a scenario that most affect which kernels it calls.
 TELLING_KEYS = {"type", "drive", "walls", "source"}
 # The second process takes this one's import path, so that it runs the same installation.
@@ -106,12 +108,11 @@ def share_the_work(scenario: Path, step: int) -> None:
 
     For any other scenario the list is only a guess, so its run compiles just what it calls.
     """
-    name = _name_of(scenario) if step and any(_helpers.values()) else ""
+    name = _name_of(scenario) if any(_helpers.values()) else ""
     if helper := _helpers.get(name):
-        kernels = lists()["scenarios"][name]
         with suppress(Exception), loading():
-            helper.share(kernels["first_step"] + (kernels["later"] if step > 1 else []))
-        if step > 1:
+            helper.share(_listed(name, PARTS[: step + 1]))
+        if step + 1 >= len(PARTS):
             _helpers[name] = None
 
 
@@ -162,9 +163,11 @@ def _start(name: str, watched: bool) -> _Helper | None:
     folder = cache_folder(LISTS, _version(), os.environ.get("NUMBA_CACHE_DIR", ""))
     if folder is None or (folder / name).exists():
         return None
-    parts = ("first_step", "later", "start") if watched else ("later", "first_step", "start")
-    kernels = lists()["scenarios"][name]
-    return _Helper([label for part in parts for label in kernels[part]], folder / name)
+    return _Helper(_listed(name, PARTS if watched else PARTS[::-1]), folder / name)
+
+
+def _listed(name: str, parts: tuple[str, ...]) -> list[str]:
+    return [label for part in parts for label in lists()["scenarios"][name][part]]
 
 
 def _version() -> str:

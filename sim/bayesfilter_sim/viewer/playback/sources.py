@@ -24,7 +24,9 @@ class ScenarioSource(NamedTuple):
         from bayesfilter_sim.engine.runner import Run
         from bayesfilter_sim.scenario.loading import load_scenario
 
-        return Run(painted(load_scenario(self.path), self.strokes), self.seed)
+        scenario = painted(load_scenario(self.path), self.strokes)
+        self.prepare(0)
+        return Run(scenario, self.seed)
 
     def prepare(self, step: int) -> None:
         """On a first run, compile what a step needs."""
