@@ -128,9 +128,9 @@ def attempts(monkeypatch):
     def run(overlaps, position_std=0.01, **options):
         starts = []
 
-        def descend(reference, fan, points, state, precisions, scale, caution, work):
+        def descend(reference, fan, points, state, precisions, scale, caution, posterior, _):
             starts.append((*state.tolist(), scale))
-            work[1] = position_std**2 * np.eye(4, 5)
+            posterior[:] = position_std**2 * np.eye(4)
             return overlaps[min(len(starts), len(overlaps)) - 1], len(starts)
 
         monkeypatch.setattr(icp, "_descend", descend)
