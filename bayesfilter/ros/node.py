@@ -14,6 +14,7 @@ from nav2_msgs.srv import SetInitialPose
 from nav_msgs.msg import OccupancyGrid
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
+from rclpy.duration import Duration
 from rclpy.executors import Executor
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from rclpy.parameter import Parameter
@@ -80,6 +81,8 @@ class Amcl(LifecycleNode):
         """Break the bond, and leave the graph."""
         self._sensors.close()
         self.on_deactivate(None)
+        # The last beat is lost if its publisher goes first.
+        self._beats.wait_for_all_acked(Duration(seconds=1))
         self.destroy_node()
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
