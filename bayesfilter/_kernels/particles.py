@@ -66,12 +66,18 @@ def bin_keys(states: Array, bins: Array) -> NDArray[np.uint64]:
 
 @kernel(_nrt=False)
 def is_impoverished(states: Array) -> bool:
-    """Whether resampling has left a component with fewer values than a tenth of the states.
+    """Whether resampling has left a component with fewer values than a quarter of the states.
 
     Resampling puts copies next to each other. Constant and whole-number components are exempt.
     """
-    most = len(states) // 10
+    most = len(states) // 4
     for axis in range(states.shape[1]):
+        # Where the move added noise, no neighbours are equal, and a few pairs show that.
+        has_copies = False
+        for i in range(1, len(states), len(states) // 32 + 1):
+            has_copies |= states[i, axis] == states[i - 1, axis]
+        if not has_copies:
+            continue
         changes = 0
         whole = True
         i = 1

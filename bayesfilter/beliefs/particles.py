@@ -394,7 +394,7 @@ def _steps_with_gaps(states: Array, steps: tuple[float, ...]) -> tuple[float, ..
     result = [0.0] * len(steps)
     for axis in np.flatnonzero(steps):
         values = np.unique(states[:, axis])
-        if len(values) < min(len(states) / 10, np.ptp(values) / steps[axis] / 2):
+        if len(values) < min(len(states) / 4, np.ptp(values) / steps[axis] / 2):
             result[axis] = steps[axis]
     return tuple(result) if any(result) else ()
 
