@@ -89,8 +89,8 @@ def matrix(
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite number from `low` to `high`, inclusive."""
-    if type(value) is float and low < value < high and value:
-        return value
+    if type(value) is float and low < value < high:
+        return value + 0.0
     try:
         if type(value) not in REAL and (value is None or np.ndim(value)):
             raise TypeError

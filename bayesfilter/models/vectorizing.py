@@ -21,6 +21,7 @@ from bayesfilter.protocols import Array
 
 NUMBERS = (float, int, np.generic)
 _FLOAT = np.dtype(np.float64)
+_OBJECT = np.dtype(object)
 
 
 def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
@@ -157,9 +158,7 @@ def vectorized(
 ) -> Array | None:
     """function(x, *extra) for states (N, n), as (N, k); None if it needs one state at a time."""
     columns = np.asarray(states, _FLOAT).T
-    state = np.empty(len(columns), object)
-    for axis in range(len(columns)):
-        state[axis] = Column(columns[axis])
+    state = np.fromiter(map(Column, columns), _OBJECT, len(columns))
     try:
         outputs = function(state, *extra)
         if type(outputs) is Column:
@@ -168,11 +167,20 @@ def vectorized(
             outputs = np.array(outputs, dtype=object).ravel().tolist()
         result = np.empty((len(states), len(outputs)))
         for axis, output in enumerate(outputs):
-            number = output.item() if type(output) is np.ndarray else output
-            values = number._values if type(number) is Column else np.asarray(number)
-            if values.dtype.kind not in "fiub" or values.ndim > (type(number) is Column):
+            values = output._values if type(output) is Column else _values_of(output)
+            if values.dtype.kind not in "fiub":
                 return None
             result[:, axis] = values
     except Exception:  # A real fault in the function comes up again in the caller's loop.
         return None
     return result
+
+
+def _values_of(output: Any) -> Any:
+    """The array for an output that is a constant, or is wrapped in an array of one entry."""
+    number = output.item() if type(output) is np.ndarray else output
+    if type(number) is Column:
+        return number._values
+    if np.ndim(number):
+        raise TypeError("an output must be one number")
+    return np.asarray(number)
