@@ -40,7 +40,6 @@ from bayesfilter.protocols import (
     Array,
     BoundedMove,
     HasRates,
-    HasStateLabels,
     JumpingMove,
     Reading,
     SampledBelief,
@@ -300,8 +299,8 @@ class Particles(Drawable):
         result._steps = self._steps
         result._probes = self._probes
         result._labels = self._labels
-        if offers(model, HasStateLabels) and model.state_labels:
-            result._labels = shared_labels(self._labels, model.state_labels)
+        if labels := getattr(model, "state_labels", ()):  # `HasStateLabels`, but quicker
+            result._labels = shared_labels(self._labels, labels)
         if self._space is not None:
             require_coordinates(self._space, model)
         known = roles.state_angles_of(model)
