@@ -77,7 +77,7 @@ def _emit_zeros(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         strides.insert(0, size)
         size = builder.mul(size, length)
     memory = builder.alloca(cgutils.int8_t, size)
-    memory.align = 32
+    memory.align = 64
     cgutils.memset(builder, memory, size, 0)
     array = context.make_array(kind)(context, builder)
     data = builder.bitcast(memory, array.data.type)

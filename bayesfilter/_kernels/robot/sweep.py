@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfilter._kernels.compiling import helper, kernel, variable
-from bayesfilter._kernels.primitives import max, no_unrolling, whole
+from bayesfilter._kernels.primitives import local_zeros, max, whole
 from bayesfilter._kernels.robot.cells import Keys, pack, unpack
 from bayesfilter.protocols import Array, Pose
 
@@ -115,28 +115,27 @@ def sweep(
     how many cells had each score (complete from best - within up). Scores below `lowest` are
     ignored.
     """
-    width = image.shape[2]
-    offsets, row_scores = np.empty((len(beams) + 3) // 4 * 4, np.int64), np.empty(width, np.uint16)
-    keys, scores = np.empty((2, 2 * most + width), np.int64)
+    offsets = np.empty((len(beams) + 3) // 4 * 4, np.int64)
+    keys, scores = np.empty((2, 2 * most + image.shape[2]), np.int64)
     counts = np.zeros(TOP * len(offsets) + 2, np.int64)
     count = _sweep(
         (image.reshape(-1), image.shape, pad),
         (spans, allowed, turns, offset),
         (beams, bands),
         (within, most, lowest),
-        (offsets, row_scores, keys, scores, counts),
+        (offsets, keys, scores, counts),
     )
     return keys[:count], scores[:count], counts
 
 
 @kernel(_nrt=False)
 def _sweep(image: Any, area: Any, scan: Any, limits: tuple[int, int, int], work: Any) -> int:
-    no_unrolling()
     flat, shape, pad = image
     spans, allowed, turns, offset = area
     beams, bands = scan
     within, most, lowest = limits
-    offsets, row_scores, keys, scores, counts = work
+    offsets, keys, scores, counts = work
+    row_scores = local_zeros((shape[2],), np.uint16)  # numpy's would not start on a cache line.
     best = bar = count = variable(0)
     for heading in range(len(turns)):
         if not turns[heading]:
