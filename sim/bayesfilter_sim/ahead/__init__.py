@@ -28,6 +28,9 @@ from bayesfilter_sim.scenario.catalog import bundled_scenarios
 LISTS = Path(__file__).with_name("lists.json")
 # The parts of a list: for step 0, for step 1, and for the other steps.
 PARTS = ("start", "first_step", "later")
+# This byte follows each part in the queue. The window stops at it, and so leaves the next part's
+# largest kernel to the second process, which can start on it sooner.
+END = bytes([255])
 # The keys of a scenario that most affect which kernels it calls.
 TELLING_KEYS = {"type", "drive", "walls", "source"}
 # The second process takes this one's import path, so that it runs the same installation.
@@ -50,9 +53,9 @@ class _Helper:
     byte to its output when it has compiled that kernel.
     """
 
-    def __init__(self, kernels: list[str], done: Path) -> None:
+    def __init__(self, parts: list[list[str]], done: Path) -> None:
         reading, writing = os.pipe()
-        os.write(writing, bytes(map(labels().index, kernels)))
+        os.write(writing, END.join(bytes(map(labels().index, part)) for part in parts))
         os.close(writing)
         self._queue = os.fdopen(reading, "rb", buffering=0)
         self._taken = b""
@@ -63,17 +66,18 @@ class _Helper:
         )
         atexit.register(self._stop)
 
-    def share(self, kernels: list[str]) -> None:
-        """Compile those of `kernels` that head the queue, and wait for the rest of them."""
+    def share(self, parts: list[list[str]]) -> None:
+        """Compile the kernels of `parts` that head the queue, and wait for the rest of them."""
         from bayesfilter_sim.ahead.compiling import compile_listed
 
-        wanted = set(map(labels().index, kernels))
+        wanted = {labels().index(label) for part in parts for label in part}
         # A pipe cannot be peeked at, so a kernel that is not wanted yet is kept for the next call.
         self._taken = self._taken or self._queue.read(1)
         while self._taken and ord(self._taken) in wanted:
             compile_listed(ord(self._taken))
             self._compiled.add(ord(self._taken))
             self._taken = self._queue.read(1)
+        self._taken = self._taken.removeprefix(END)
         assert self._process.stdout is not None
         while wanted - self._compiled and (place := self._process.stdout.read(1)):
             self._compiled.add(ord(place))
@@ -166,8 +170,8 @@ def _start(name: str, watched: bool) -> _Helper | None:
     return _Helper(_listed(name, PARTS if watched else PARTS[::-1]), folder / name)
 
 
-def _listed(name: str, parts: tuple[str, ...]) -> list[str]:
-    return [label for part in parts for label in lists()["scenarios"][name][part]]
+def _listed(name: str, parts: tuple[str, ...]) -> list[list[str]]:
+    return [lists()["scenarios"][name][part] for part in parts]
 
 
 def _version() -> str:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bayesfilter_sim.ahead import labels, lists
+from bayesfilter_sim.ahead import END, labels, lists
 from bayesfilter_sim.ahead.signatures import parsed
 
 
@@ -13,6 +13,8 @@ def compile_queue(done: str) -> None:
     """The second process: compile and echo each kernel on its input, and create the file `done`."""
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as queue:
         while place := queue.read(1):
+            if place == END:
+                continue
             compile_listed(ord(place))
             sys.stdout.buffer.write(place)
             sys.stdout.flush()
