@@ -127,7 +127,7 @@ def test_the_sweep_finds_what_scoring_every_cell_finds(resolution):
 
 
 @pytest.mark.parametrize("origin", [(0, 0, 0), (4, -1, 2.0)])
-@pytest.mark.parametrize("std", [0.02, 0.002])
+@pytest.mark.parametrize("std", [0.05, 0.035, 0.026, 0.02, 0.002])
 def test_a_fix_sharper_than_a_cell_has_the_evidence_of_a_kalman_filter(origin, std):
     floor = draw(FLAT, origin=origin)
     x, y = map(float, floor.to_world(70, 60))
@@ -136,6 +136,33 @@ def test_a_fix_sharper_than_a_cell_has_the_evidence_of_a_kalman_filter(origin, s
     grid, exact = PoseGrid.from_belief(prior, floor).innovate(fix), prior.innovate(fix)
     assert grid.log_evidence == pytest.approx(exact.log_evidence, abs=0.1)
     assert math.dist(grid.mean[:2], exact.mean[:2]) < 0.071
+
+
+class Opaque:
+    """A reading that offers only its likelihood."""
+
+    def __init__(self, reading):
+        self.log_likelihood = reading.log_likelihood
+
+
+@pytest.mark.parametrize("wrap", [Opaque, lambda reading: reading])
+@pytest.mark.parametrize("std", [0.002, 0.026, 0.035, 0.05, 0.07])
+@pytest.mark.parametrize("fix", [(2.05, 2.05), (2.1, 2.1)], ids=["centre", "corner"])
+def test_the_evidence_of_a_fix_is_one_over_the_floor_wherever_it_falls(wrap, std, fix):
+    grid = PoseGrid.uniform(OccupancyMap(np.zeros((40, 40)), 0.1), headings=4)
+    grid = grid.innovate(wrap(bf.PositionFix(std)(fix)))
+    assert grid.log_evidence == pytest.approx(-math.log(16), abs=0.02)
+
+
+@pytest.mark.parametrize("degrees", [0, 21, 45, 120, -45])
+def test_a_drive_in_any_direction_is_at_least_as_uncertain_as_the_motion_model(degrees):
+    prior = bf.Gaussian([3.05, 3.05, math.radians(degrees)], np.diag([0.01, 0.01, 0]))
+    move = Odometry(0.4, 0)((1, 0, 0))
+    floor = OccupancyMap(np.zeros((60, 60)), 0.1)
+    excess = PoseGrid.from_belief(prior, floor).predict(move).cov - prior.predict(move).cov
+    least, most = np.linalg.eigvalsh(excess[:2, :2])
+    assert least > -0.001
+    assert most < (0.21 * 0.4**2 if degrees % 45 else 0) + 0.003
 
 
 def test_a_localizer_with_only_a_sharp_fix_is_localized():

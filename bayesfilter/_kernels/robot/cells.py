@@ -22,6 +22,8 @@ WIDEST = 16.0
 TAILS = 4.5
 # Spreading drops probabilities below this.
 SMALLEST_SHARE = 1e-11
+# A move is spread along columns (0), rows (1), a diagonal (3) and, last, headings (2).
+AXES = (0, 1, 3, 2)
 
 
 @shared
@@ -89,9 +91,10 @@ def can_follow(step: Pose, stds: Pose, cell: float) -> bool:
 
 @kernel()
 def spread(keys: Keys, weights: Array, axis: int, motion: Array) -> tuple[Keys, Array]:
-    """Move and blur along columns (axis 0), rows (1) or headings (2).
+    """Move and blur along columns (axis 0), rows (1), headings (2) or a diagonal (3).
 
-    motion[heading, axis] holds the (mean, std) of the move, in cells.
+    motion[heading, axis] holds the (mean, std) of the move, in cells. A negative std stands for
+    the diagonal on which the column falls as the row rises.
     """
     headings = len(motion)
     taps = np.empty((headings, 2 * math.ceil(TAILS * WIDEST) + 2))
@@ -108,6 +111,9 @@ def spread(keys: Keys, weights: Array, axis: int, motion: Array) -> tuple[Keys, 
     for i in range(len(keys)):
         layer = keys[i] >> (2 * BITS)
         heading = (layer + first[layer]) % headings - 1
+        stride = 1 if axis == 0 else 1 << BITS
+        if axis == 3:
+            stride += -1 if motion[layer, axis, 1] < 0 else 1
         for k in range(length[layer]):
             heading = heading + 1 if heading + 1 < headings else 0
             share = weights[i] * taps[layer, k]
@@ -116,7 +122,7 @@ def spread(keys: Keys, weights: Array, axis: int, motion: Array) -> tuple[Keys, 
             if axis == 2:
                 key = keys[i] + ((heading - layer) << (2 * BITS))
             else:
-                key = keys[i] + ((first[layer] + k) << (axis * BITS))
+                key = keys[i] + (first[layer] + k) * stride
             slot = slot_of(table, new_keys, key)
             if table[slot] < 0:
                 table[slot], new_keys[count], new_weights[count] = count, key, share
@@ -147,17 +153,22 @@ def plan_move(
         (offset[1] + distance * math.sin(course) + 0.5) % 1.0 - 0.5,
         (offset[2] + step[2] / angle + 0.5) % 1.0 - 0.5,
     )
-    along, across = stds[0] / cell, stds[1] / cell
-    motion = np.empty((headings, 3, 2))
+    along, across = (stds[0] / cell) ** 2, (stds[1] / cell) ** 2
+    motion = np.empty((headings, 4, 2))
     for heading in range(headings):
         course = (heading + offset[2]) * angle + bearing
         cos, sin = math.cos(course), math.sin(course)
         motion[heading, 0, 0] = offset[0] + distance * cos - slid[0]
         motion[heading, 1, 0] = offset[1] + distance * sin - slid[1]
         motion[heading, 2, 0] = offset[2] + step[2] / angle - slid[2]
-        motion[heading, 0, 1] = math.hypot(along * cos, across * sin)
-        motion[heading, 1, 1] = math.hypot(along * sin, across * cos)
+        motion[heading, 3, 0] = 0.0
+        # The diagonal carries the covariance of x and y, and as much of the variance of each. An
+        # axis that has less variance than that ends up too wide.
+        both = (along - across) * cos * sin
+        motion[heading, 0, 1] = math.sqrt(max(along * cos**2 + across * sin**2 - abs(both), 0.0))
+        motion[heading, 1, 1] = math.sqrt(max(along * sin**2 + across * cos**2 - abs(both), 0.0))
         motion[heading, 2, 1] = min(stds[2] / angle, WIDEST)
+        motion[heading, 3, 1] = math.copysign(math.sqrt(abs(both)), both)
     return motion, slid
 
 

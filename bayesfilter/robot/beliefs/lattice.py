@@ -16,6 +16,7 @@ from bayesfilter._kernels.robot.cells import Keys
 from bayesfilter._kernels.robot.distance_field import BORDER, FAR
 from bayesfilter._kernels.robot.likelihood_field import STEP
 from bayesfilter.protocols import Array, Reading
+from bayesfilter.robot.beliefs.rounding import NARROWEST, Rounded
 from bayesfilter.robot.maps.distance_field import field_of
 from bayesfilter.robot.maps.occupancy import OccupancyMap, require_map
 from bayesfilter.robot.maps.region import Region
@@ -32,8 +33,8 @@ WITHIN = 25.0
 # The most cells that are tracked after a sweep with a scan, and at any time.
 MOST_FROM_SCAN = 30_000
 MOST = 400_000
-# A reading is integrated over the cells if (side / deviation)² is above this.
-SHARP = 16.0
+# A reading that is not Gaussian is integrated over the cells if (side / deviation)² is above this.
+SHARP = 1 / NARROWEST
 CHUNK = 65_536
 CENTRED = (0.0, 0.0, 0.0)
 
@@ -184,9 +185,9 @@ class Lattice:
         return scores * unit + zero
 
     def _log_likelihoods(self, reading: Reading, states: Array) -> Array:
-        """At the cells' centres, or averaged over the cells if the reading is much sharper."""
+        """At the cells' centres, or averaged over the cells if the reading is sharper."""
         logs = log_likelihoods(reading, states)
-        if isinstance(reading, LikelihoodField):
+        if isinstance(reading, LikelihoodField | Rounded):
             return logs
         cos, sin = math.cos(self.floor.origin[2]), math.sin(self.floor.origin[2])
         axes = np.array([[cos, sin, 0.0], [-sin, cos, 0.0], [0.0, 0.0, 1.0]])

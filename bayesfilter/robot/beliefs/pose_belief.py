@@ -11,6 +11,7 @@ from bayesfilter._math.angles import circular_mean, wrapped
 from bayesfilter._notebook import Drawable
 from bayesfilter.protocols import Array, Reading
 from bayesfilter.robot.beliefs.lattice import Lattice
+from bayesfilter.robot.beliefs.rounding import Rounded, is_gaussian
 from bayesfilter.robot.beliefs.unlisted import Elsewhere
 from bayesfilter.robot.maps.occupancy import OccupancyMap
 from bayesfilter.robot.models.laser import Scan
@@ -37,6 +38,8 @@ class PoseBelief(Drawable, ABC):
         reading = usable(self, reading)
         if isinstance(reading, Scan) and not len(reading.beams.points):
             return self
+        if is_gaussian(reading):
+            reading = Rounded([reading], self.lattice.sides)
         return self._weighed(reading)
 
     @abstractmethod

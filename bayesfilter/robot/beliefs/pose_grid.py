@@ -10,8 +10,9 @@ from bayesfilter._checks import roles
 from bayesfilter._kernels.robot import cells
 from bayesfilter._kernels.robot.cells import Keys
 from bayesfilter.protocols import Array, Reading
-from bayesfilter.robot.beliefs.lattice import CENTRED, MOST, SHARP, Lattice, heaviest
+from bayesfilter.robot.beliefs.lattice import CENTRED, MOST, Lattice, heaviest
 from bayesfilter.robot.beliefs.pose_belief import PoseBelief
+from bayesfilter.robot.beliefs.rounding import Rounded
 from bayesfilter.robot.beliefs.seen import Seen, discounted
 from bayesfilter.robot.beliefs.unlisted import Elsewhere
 from bayesfilter.robot.maps.occupancy import OccupancyMap
@@ -22,6 +23,8 @@ from bayesfilter.robot.poses import Pose
 
 # A cell is forgotten below this share of the heaviest cell's probability.
 NEGLIGIBLE = 1e-9
+# A Gaussian falls between the centres if (side / deviation)² is above this along some axis.
+NEEDLE = 16.0
 NO_KEYS = np.empty(0, np.int64)
 
 
@@ -89,12 +92,13 @@ class PoseGrid(PoseBelief):
         # A Gaussian narrower than a cell would fall between the centres.
         rounding = lattice.rounding.diagonal()
         cov = belief.cov + np.diag(np.maximum(rounding - belief.cov.diagonal(), 1e-3 * rounding))
-        if (np.linalg.inv(cov).diagonal() * lattice.sides**2).max() > SHARP:
+        if (np.linalg.inv(cov).diagonal() * lattice.sides**2).max() > NEEDLE:
             # So would one that is narrow along a diagonal.
             cov = cov + lattice.rounding
         region = Region.around(belief.mean, cov, 5.0)
         density = ComponentSensor((0, 1, 2), cov, angles=(2,))(belief.mean)
-        result = cls.over(lattice, region).innovate(density)
+        # The density is taken at the centres, and so rounded to cells of no size.
+        result = cls.over(lattice, region).innovate(Rounded([density], np.zeros(3)))
         result._log_evidence = belief.log_evidence
         return result
 
@@ -117,7 +121,7 @@ class PoseGrid(PoseBelief):
             motion, offset = cells.plan_move(
                 keys, shares, offset, move.step, move.stds, lattice.cell, lattice.headings
             )
-            for axis in range(3):
+            for axis in cells.AXES:
                 keys, shares = cells.spread(keys, shares, axis, motion)
                 if len(keys) > MOST:
                     before = shares.sum()
