@@ -41,9 +41,10 @@ ACCEPTANCE = 0.3
 
 
 def has_collapsed(weights: Weights, components: int, space: Space | None) -> bool:
-    """Whether the effective size is under 1% of the count, where that limit is kept from 2 to 30.
+    """Whether too few particles have weight.
 
-    It also collapses below the size that the next correction would need, if there are many more.
+    The least effective size is 1% of the count, but from 2 to 30. It is also the n + 2 that the
+    next correction would need, unless that is over a tenth of the count.
     Draws from a grid hold many copies of each cell, so they also collapse if one cell dominates.
     """
     size = weights.effective_size()
@@ -64,6 +65,7 @@ def corrected(
     reading: Reading,
     loops: Loops,
     space: Space | None,
+    limits: Array | None,
     rng: np.random.Generator,
 ) -> tuple[Array, float] | None:
     """As many equally weighted states from the posterior, and the log evidence of the reading.
@@ -89,7 +91,7 @@ def corrected(
     if isinstance(space, Labels):
         _require_likely_labels(states, before, reading, space)
         return None
-    whitened = Whitened(states, before, steps, loops, space, rng)
+    whitened = Whitened(states, before, steps, loops, space, limits, rng)
     if not whitened.points.size:
         return None
     sampler = _Sampler(whitened, partial(where_defined, reading), count, rng)

@@ -15,7 +15,6 @@ from typing_extensions import Self
 from bayesfilter._checks import arguments, labelled
 from bayesfilter._checks.axes import (
     axis_list,
-    misplaced_velocities,
     require_axes,
     require_positions,
     shared_labels,
@@ -29,6 +28,7 @@ from bayesfilter._notebook import Drawable
 from bayesfilter.beliefs.curvature import relinearized
 from bayesfilter.beliefs.linearization import pack, taylor
 from bayesfilter.beliefs.moment_matching import moment_matched
+from bayesfilter.beliefs.probing import probed_velocities
 from bayesfilter.beliefs.square_root import (
     SquareRootForm,
     evaluated,
@@ -133,7 +133,7 @@ def prepare_move(belief: Kind, move: Any) -> tuple[Kind, Array]:
     belief = _adopt_angles(belief, (*move.state_angles, *move.angles), move)
     packed = pack(belief, move, belief._linearize(move, layout.size))
     if layout.probes:
-        rates = layout.rates or misplaced_velocities(move, belief.mean)
+        rates = layout.rates or probed_velocities(move, belief.mean)
         belief = with_layout(belief, rates=rates, probes=layout.probes - 1)
     return belief, packed
 

@@ -9,6 +9,7 @@ States are whitened: they are mean + white @ axes, where `white` is standard nor
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,15 @@ from bayesfilter._kernels.kalman.packing import SLOPES, pack_model
 from bayesfilter._math.angles import wrapped
 from bayesfilter._math.covariance import deviations_of
 from bayesfilter.beliefs.curvature import EXPLAINED
-from bayesfilter.beliefs.linearization import Linearization
-from bayesfilter.beliefs.square_root import SquareRootForm, Stored, root_of, with_evidence
+from bayesfilter.beliefs.linearization import Linearization, pack
+from bayesfilter.beliefs.square_root import (
+    SquareRootForm,
+    Stored,
+    layout_of,
+    root_of,
+    with_evidence,
+    with_layout,
+)
 from bayesfilter.beliefs.wide_angles import quasi_normals
 from bayesfilter.protocols import Array, NoisyFunction
 
@@ -38,8 +46,12 @@ LEAST_VARIANCES = np.geomspace(1e-3, 10, 11)
 HAS_DIRECTION = 0.3
 # The stages end once the Gaussian changes by this little, in nats.
 SETTLED = 0.1
-# A repeated reading's residual is under this share of the linearization's error, besides noise.
+# A reading is expected if its residual, beyond noise, is under this share of the linearization's
+# error.
 EXPECTED = 0.25
+# A reading may repeat a curve that the belief stands for if its residual is under this many errors.
+# That covers every residual of a bearing that could point anywhere.
+ON_CURVE = 2.0
 # The transform's result is kept if it is within this Kullback-Leibler divergence, in nats.
 CLOSE = 0.5
 # A Kalman update only narrows a belief. It keeps at most this share of a variance.
@@ -51,6 +63,7 @@ class _Posterior(NamedTuple):
     cov: Array
     log_evidence: float
     nis: float
+    errors: Array  # the deviation of each output from its best linear fit over this Gaussian
 
 
 def moment_matched(
@@ -63,7 +76,8 @@ def moment_matched(
 ) -> tuple[Stored, Array]:
     """`belief` and the packed reading `linear`, or substitutes that give the true moments.
 
-    No linear reading has both the moments and the NIS of a curved one, so `for_nis` chooses.
+    The substitute is a linear reading. None has both the posterior and the NIS of the curved one,
+    so it has the NIS if `for_nis`, and otherwise the posterior.
     """
     noise, error = linear.split_noise()
     stds, errors = deviations_of(noise), deviations_of(error)
@@ -88,8 +102,19 @@ def moment_matched(
             posterior = _sampled(belief, model, z, curved, noise[curved], basis)
     except (ArithmeticError, LookupError, ValueError):  # The model is undefined at some point.
         return belief, packed
+    if posterior is None:
+        return belief, packed
+    # A Gaussian that stands for a ring or for two peaks spills off them. Matching moments again to
+    # the same curve would take that spill for information, and shrink it to an arbitrary point.
+    still_curved = np.flatnonzero(curved)[posterior.errors > CURVED * stds[curved]]
+    is_on_curve = (np.abs(residual) < ON_CURVE * errors + EXPLAINED * stds)[curved].all()
+    if len(still_curved) and is_on_curve and layout_of(belief).is_curved:
+        slopes = linear.matrix.copy()
+        slopes[still_curved] = 0.0
+        return belief, pack(belief, model, replace(linear, matrix=slopes), z)
+    belief = with_layout(belief, is_curved=len(still_curved) > 0)
     transformed = linear.matrix[curved] @ basis, linear.noise[curved], residual[curved]
-    if posterior is None or (may_be_right and _divergence(posterior, *transformed) < CLOSE):
+    if may_be_right and _divergence(posterior, *transformed) < CLOSE:
         return belief, packed
 
     if for_nis:
@@ -173,7 +198,9 @@ def _sampled(
         root = np.asarray(np.linalg.qr((white - centre) * np.sqrt(weights)[:, None], mode="r"))
         # For a linear model, this is r' S^-1 r.
         nis = max(weights @ (white**2).sum(axis=1) + misfit - d, 0.0)
-        posterior = _Posterior(centre, root.T @ root, log_evidence, nis)
+        fitted = normals @ (normals.T @ residuals) / len(normals)
+        errors = (residuals - fitted).std(axis=0)
+        posterior = _Posterior(centre, root.T @ root, log_evidence, nis, errors)
         shrinkage = np.linalg.slogdet(spread)[1] - np.linalg.slogdet(COVER * root)[1]
         if abs(shrinkage) + step @ step < SETTLED:
             break

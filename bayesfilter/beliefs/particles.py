@@ -13,7 +13,6 @@ from bayesfilter._checks import arguments, labelled, roles
 from bayesfilter._checks.axes import (
     PROBES,
     axis_list,
-    misplaced_velocities,
     require_axes,
     require_no_rates,
     require_positions,
@@ -31,7 +30,14 @@ from bayesfilter._math.angles import (
 )
 from bayesfilter._notebook import Drawable
 from bayesfilter.beliefs.correction import corrected, has_collapsed
-from bayesfilter.beliefs.regularization import MAX_LABELS, count_steps, regularized
+from bayesfilter.beliefs.probing import probed_velocities
+from bayesfilter.beliefs.regularization import (
+    MAX_LABELS,
+    count_steps,
+    limits_of_constants,
+    natural_limits,
+    regularized,
+)
 from bayesfilter.beliefs.resampling import KLD, MAX_PARTICLES, most_particles, resample
 from bayesfilter.beliefs.square_root import SquareRootForm, layout_of
 from bayesfilter.beliefs.weights import Weights
@@ -75,6 +81,7 @@ class Particles(Drawable):
         "_angles",
         "_is_discrete",
         "_labels",
+        "_limits",
         "_log_evidence",
         "_probes",
         "_rates",
@@ -102,6 +109,7 @@ class Particles(Drawable):
         # A short list of states, or one with repeats, is discrete, and is never regularized.
         self._is_discrete = len(rows) <= MAX_LABELS or _has_repeats(rows)
         self._steps = _sparse_steps(rows)
+        self._limits = natural_limits(rows)
         self._adapt = adapt
         self._space: Space | None = None
         self._rates: tuple[int, ...] = ()
@@ -131,10 +139,12 @@ class Particles(Drawable):
         result._log_evidence = belief.log_evidence
         if isinstance(belief, SquareRootForm):
             result._labels = layout_of(belief).labels
+            result._limits = None
         result._is_discrete = _has_repeats(result._states)
         if isinstance(space := roles.space_of(belief), Space):
             result._space = space
             result._is_discrete = True
+            result._limits = None
         return result
 
     def predict(self, move: SampledMove, /) -> Self:
@@ -157,7 +167,7 @@ class Particles(Drawable):
             result._resample_and_move(move, rng)
         result._rng_state = rng.bit_generator.state
         if self._probes:
-            result._rates = result._rates or misplaced_velocities(move, self._states[0])
+            result._rates = result._rates or probed_velocities(move, self._states[0])
             result._probes -= 1
         return result
 
@@ -180,7 +190,8 @@ class Particles(Drawable):
             rng.bit_generator.state = self._rng_state
             loops = result._periodic_axes()
             weights = self._weights, result._weights
-            if drawn := corrected(self.states, *weights, reading, loops, result._space, rng):
+            bounds = result._space, self._limits
+            if drawn := corrected(self.states, *weights, reading, loops, *bounds, rng):
                 result._states, log_gain = drawn
                 result._weights = Weights.equal(len(self))
                 result._rng_state = rng.bit_generator.state
@@ -297,6 +308,7 @@ class Particles(Drawable):
         result._space = self._space
         result._is_discrete = self._is_discrete
         result._steps = self._steps
+        result._limits = self._limits
         result._probes = self._probes
         result._labels = self._labels
         if labels := getattr(model, "state_labels", ()):  # `HasStateLabels`, but quicker
@@ -338,7 +350,7 @@ class Particles(Drawable):
         steps = _steps_with_gaps(states, self._steps) if self._steps else ()
         if (steps or is_impoverished(states)) and roles.allows_smoothing(move):
             all_steps = np.array(steps or [0.0] * states.shape[1])
-            self._states = regularized(states, all_steps, self._periodic_axes(), rng)
+            self._states = regularized(states, all_steps, self._periodic_axes(), self._limits, rng)
 
     def _moved(
         self, move: Any, states: Array, rng: np.random.Generator
@@ -356,6 +368,8 @@ class Particles(Drawable):
         if self._space is not None and kept is None and not offers(move, JumpingMove):
             moved, kept = self._space.confined(states, moved)
         wrap_in_place(moved, self._periodic_axes())
+        if self._probes and self._limits is not None:
+            self._limits = limits_of_constants(self._limits, states, moved)
         if kept is None or kept.all():
             return moved, None
         if not kept.any():

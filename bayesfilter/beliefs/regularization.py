@@ -32,13 +32,38 @@ RIDGE = 1e-14
 # A component with at most this many whole numbers is a label. One with more is a count.
 MAX_LABELS = 32
 # The particles end at an edge if the density would have put this many of them beyond the last.
-MISSING_BEYOND = 4.0
-EDGE_DRAWS = 4_000
+# A smooth tail has such a gap with a probability of about exp(-MISSING_BEYOND).
+MISSING_BEYOND = 12.0
+EDGE_DRAWS = 20_000
+# The true edge lies beyond the last particle, but hardly ever by this many of their gaps.
+EDGE_GAPS = 6
 
 
-def regularized(states: Array, steps: Array, loops: Loops, rng: np.random.Generator) -> Array:
+def natural_limits(states: Array) -> Array | None:
+    """The least and greatest values (2, n) of components that may be scales or probabilities.
+
+    A model may be undefined beyond those, so smoothing must not go there. None if there are none.
+    """
+    columns = states.T.copy()  # Reducing along rows is far quicker.
+    is_positive = columns.min(axis=1) >= 0
+    if not is_positive.any():
+        return None
+    is_share = is_positive & (columns.max(axis=1) <= 1)
+    return np.array([np.where(is_positive, 0.0, -np.inf), np.where(is_share, 1.0, np.inf)])
+
+
+def limits_of_constants(limits: Array, before: Array, after: Array) -> Array | None:
+    """The `limits` of only those components that a move left alone, in a few hundred states."""
+    some = slice(None, None, len(before) // 256 + 1)
+    kept = np.where((before[some] == after[some]).all(axis=0), limits, [[-np.inf], [np.inf]])
+    return kept if np.isfinite(kept).any() else None
+
+
+def regularized(
+    states: Array, steps: Array, loops: Loops, limits: Array | None, rng: np.random.Generator
+) -> Array:
     """As many distinct draws from the density of equally weighted states, with the same moments."""
-    whitened = Whitened(states, Weights.equal(len(states)), steps, loops, None, rng)
+    whitened = Whitened(states, Weights.equal(len(states)), steps, loops, None, limits, rng)
     if not whitened.points.size:
         return states
     density = KernelDensity(whitened.points, whitened.weights)
@@ -68,7 +93,7 @@ class Whitened:
     """The distinct particles, as `points` of unit covariance over the directions that vary.
 
     A component with a step in `steps` moves by multiples of it. Any other that holds only whole
-    numbers is a label, and is left as it is.
+    numbers is a label, and is left as it is. None moves past those `limits` that all states obey.
     """
 
     def __init__(
@@ -78,6 +103,7 @@ class Whitened:
         steps: Array,
         loops: Loops,
         space: Space | None,
+        limits: Array | None,
         rng: np.random.Generator,
     ) -> None:
         if len(states) > MAX_FITTED:
@@ -88,6 +114,9 @@ class Whitened:
         self._steps = steps
         self._low = np.full(len(steps), -np.inf)
         self._high = np.full(len(steps), np.inf)
+        if limits is not None:
+            obeyed = ((limits[0] <= states) & (states <= limits[1])).all(axis=0)
+            self._low[obeyed], self._high[obeyed] = limits[:, obeyed]
         alive = weights.plain > MIN_WEIGHT
         self._states, copies = np.unique(states[alive], axis=0, return_inverse=True)
         self.weights = np.bincount(copies.ravel(), weights.shares()[alive]).astype(np.float64)
@@ -108,7 +137,7 @@ class Whitened:
         self._basis[:, free] = (axes[:, kept] * np.sqrt(variances[kept])).T * deviations
 
     def find_edges(self, density: "KernelDensity") -> None:
-        """From now on, let `states` go no further than the particles where those end abruptly.
+        """From now on, let `states` stop just past the particles, where those end abruptly.
 
         The density has Gaussian tails, which a uniform or a positive component does not.
         """
@@ -116,11 +145,18 @@ class Whitened:
         rows = resampled_indices(Weights.from_logs(np.log(self.weights)), EDGE_DRAWS, rng)
         points = density.sample(density.kernels(rows, not self.has_labels, rng), rng)
         states = self._states[rows] + (points - self.points[rows]) @ self._basis
-        low, high = self._states.min(axis=0), self._states.max(axis=0)
-        least = np.full(len(low), MISSING_BEYOND * (self.weights @ self.weights))
+        ordered = np.sort(self._states, axis=0)
+        low, high = ordered[0], ordered[-1]
+        # The particles and the draws are both samples, so both add to a chance gap.
+        least = np.full(len(low), MISSING_BEYOND * (self.weights @ self.weights + 1 / EDGE_DRAWS))
         least[[axis for axis, _, _ in self._periodic_axes]] = np.inf
-        self._low = np.where((states < low).mean(axis=0) > least, low, -np.inf)
-        self._high = np.where((states > high).mean(axis=0) > least, high, np.inf)
+        gaps = min(EDGE_GAPS, len(ordered) - 1)
+        ends_below = (states < low).mean(axis=0) > least
+        ends_above = (states > high).mean(axis=0) > least
+        self._low = np.maximum(self._low, np.where(ends_below, 2 * low - ordered[gaps], -np.inf))
+        self._high = np.minimum(
+            self._high, np.where(ends_above, 2 * high - ordered[-1 - gaps], np.inf)
+        )
 
     def drawn(
         self, rows: Indices, density: "KernelDensity", kernels: "Kernels", rng: np.random.Generator

@@ -35,6 +35,7 @@ class Layout:
 
     __slots__ = (
         "angles",
+        "is_curved",
         "labels",
         "mean_bytes",
         "new_arguments",
@@ -52,12 +53,15 @@ class Layout:
         labels: tuple[Hashable, ...],
         rates: tuple[int, ...] = (),
         probes: int = PROBES,
+        is_curved: bool = False,
     ) -> None:
         self.size = size
         self.angles = tuple(sorted(angles))
         self.labels = labels
         self.rates = rates  # the velocities and accelerations
-        self.probes = probes  # how many more functions to search for velocities
+        self.probes = probes  # how many more nonlinear moves to search for velocities
+        # Whether the Gaussian only has the moments of the true belief, such as a ring.
+        self.is_curved = is_curved
         require_no_rates(self.angles, rates)
         # `_new(*new_arguments)` takes two thirds of the time of `_new(type(belief))`.
         self.new_arguments = (kind,)
@@ -193,12 +197,13 @@ def with_evidence(belief: Stored, log_evidence: float) -> Stored:
 
 
 def with_layout(belief: Stored, angles: tuple[int, ...] = (), **changes: Any) -> Stored:
-    """The belief with these angles besides its own, and other `labels`, `rates` or `probes`."""
+    """The belief with these angles besides its own, and with `changes` to its `Layout`."""
     old = belief._layout
     fields: dict[str, Any] = {
         "labels": old.labels,
         "rates": old.rates,
         "probes": old.probes,
+        "is_curved": old.is_curved,
     } | changes
     layout = Layout(type(belief), old.size, {*old.angles, *angles}, **fields)
     new: Stored = _holding(state_of(belief).copy(), layout)

@@ -89,3 +89,27 @@ def test_the_smoother_and_the_gate_agree_with_the_filter():
     assert bf.Gated(prior).innovate(sensor(RANGES)).accepted
     wrong = sensor(RANGES + np.array([0, 0, 1]))
     assert bf.nis(prior, wrong) == pytest.approx(bf.nis(bf.Gaussian(TRUTH, 100**2), wrong), rel=0.1)
+
+
+@pytest.mark.parametrize("heading", [0.3, 1.7, -2.5])
+def test_one_landmark_seen_again_and_again_leaves_the_whole_circle(heading):
+    camera, pose = bf.RangeBearing([[0, 0]], 0.1, 0.03), np.array([*TRUTH, heading])
+    reading = camera(camera(np.zeros(2)).mean(pose[None])[0])
+    belief = bf.Unscented([0, 0, 0], [100**2, 100**2, 10])
+    for _ in range(12):
+        belief = belief.innovate(reading)
+    # A uniform circle of radius r has a total variance of r².
+    assert belief.cov[:2, :2].trace() == pytest.approx(TRUTH @ TRUTH, rel=0.2)
+    assert bf.nees(belief, pose) < 11.3  # 99% of a chi-square with three degrees of freedom
+
+
+def test_two_crossings_keep_their_odds_until_a_third_range_decides():
+    sensor = bf.RangeOnly(BEACONS, 0.1)
+    two = sensor([*RANGES[:2], np.nan])
+    belief = prior = bf.Unscented([3, 4], 5**2)
+    for _ in range(12):
+        belief = belief.innovate(two)
+    exact = on_lattice(prior, two, 14)[0]
+    assert belief.mean[1] == pytest.approx(exact.mean[1], abs=0.3)
+    assert belief.cov[1, 1] == pytest.approx(exact.cov[1, 1], rel=0.2)
+    assert_allclose(belief.innovate(sensor(RANGES)).mean, TRUTH, atol=0.05)

@@ -262,3 +262,13 @@ def test_a_handler_is_found_when_later_arguments_lead_to_it():
     states = bf.Box([0, 0], [5, 4], [6, 5]).states
     assert not motion(False).mean(states)[:, 0].any()
     assert motion(True).mean(states)[:, 0].tolist() == list(map(looks_up, states))
+
+
+@pytest.mark.parametrize("kind", [bf.Gaussian, bf.Unscented])
+def test_a_heading_of_zero_at_unit_speed_is_not_taken_for_a_velocity(kind):
+    def drive(state):
+        heading, speed, x, y = state
+        return [heading, speed, x + speed * np.cos(heading), y + speed * np.sin(heading)]
+
+    belief = kind([0, 1, 0, 0], 1e-6).predict(bf.Motion(drive, 0, angles=[0])())
+    assert belief.mean == pytest.approx([0, 1, 1, 0], abs=1e-5)

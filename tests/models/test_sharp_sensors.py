@@ -363,3 +363,45 @@ def test_an_outlier_beyond_the_grid_leaves_the_prior():
     belief = bf.Grid.uniform(bf.Ring(10)).innovate(with_outliers(ready_fix([50.0], 0.01)))
     assert_allclose(belief.probabilities, 0.1)
     assert belief.log_evidence == pytest.approx(math.log(1e-3))
+
+
+def test_a_state_between_the_last_particle_and_the_edge_is_found():
+    for seed in range(8):
+        states = np.random.default_rng(seed).uniform(-50, 50, (1_000, 2))
+        belief = bf.Particles(states).innovate(bf.PositionFix(0.01)([0, 49.9]))
+        assert_allclose(belief.mean, [0, 49.9], atol=0.005)
+
+
+def test_a_chance_gap_in_a_gaussian_tail_is_no_edge():
+    move, sensor = bf.ConstantVelocity(0.1, 2, dt=1)(), bf.PositionFix(0.1)
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        exact = bf.Gaussian([0, 0, 1, 1], [25, 25, 1, 1])
+        belief, state = bf.Particles.from_belief(exact, 1_000, seed), exact.sample(1, rng)
+        for step in range(14):
+            state = move.sample(state, rng)
+            state[0, 2] += 3 * (step == 12)
+            reading = sensor(sensor.sample(state, rng)[0])
+            belief, exact = (each.predict(move).innovate(reading) for each in (belief, exact))
+        assert_allclose(belief.mean[:2], exact.mean[:2], atol=0.1)
+
+
+class _WalkOfUnknownScale:
+    def sample(self, states, rng):
+        return np.c_[rng.normal(states[:, 0], states[:, 1]), states[:, 1]]
+
+
+@pytest.mark.parametrize("std", [0.5, 0.001], ids=["regularized", "corrected"])
+def test_a_constant_that_was_given_positive_stays_positive(std):
+    rng = np.random.default_rng(0)
+    belief = bf.Particles(np.c_[rng.normal(size=500), rng.exponential(0.3, 500)])
+    for position in rng.normal(0, 0.03, 60).cumsum():
+        reading = bf.PositionFix(std, [0])(rng.normal(position, std))
+        belief = belief.innovate(reading).predict(_WalkOfUnknownScale())
+    assert belief.states[:, 1].min() >= 0
+
+
+def test_a_positive_component_that_moves_may_turn_negative():
+    belief = bf.Particles(np.random.default_rng(0).normal(5, 1, 1_000))
+    belief = belief.predict(bf.LinearMotion(1, 0.01)()).innovate(bf.PositionFix(0.01, [0])(-1))
+    assert belief.mean[0] == pytest.approx(-1, abs=0.01)
