@@ -1,5 +1,6 @@
 """The one way that this project compiles a hot loop."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -47,7 +48,7 @@ def pasted(function: Function) -> Function:
 
     That saves optimizing it on its own first, which pays for a large one with a single caller.
     """
-    return cast(Function, numba.njit(inline="always")(getattr(function, "py_func", function)))
+    return cast(Function, numba.njit(inline="always")(inspect.unwrap(function)))
 
 
 def shared(function: Function) -> Function:

@@ -79,12 +79,13 @@ def _emit_zeros(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     memory = builder.alloca(cgutils.int8_t, size)
     memory.align = 64
     cgutils.memset(builder, memory, size, 0)
-    array = context.make_array(kind)(context, builder)
+    header = cgutils.alloca_once(builder, context.get_value_type(kind), zfill=True)
+    array = context.make_array(kind)(context, builder, ref=header)
     data = builder.bitcast(memory, array.data.type)
     context.populate_array(
         array, data=data, shape=shape, strides=strides, itemsize=itemsize, meminfo=None
     )
-    return array._getvalue()
+    return builder.load(header)
 
 
 def no_unrolling() -> None:

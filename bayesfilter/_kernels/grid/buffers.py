@@ -59,7 +59,8 @@ def scratch(key: Any, make: Callable[[Any], Arrays]) -> Arrays:
         arrays = make(key)
         if len(kept) >= _MOST_BLOCKS:
             del kept[next(iter(kept))]
-        if sum(getattr(each, "nbytes", 0) for each in arrays) <= _MOST_BYTES // 16:
+        size = sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
+        if size <= _MOST_BYTES // 16:
             kept[key] = arrays
     return arrays
 
