@@ -34,7 +34,9 @@ MAX_LABELS = 32
 # The particles end at an edge if the density would have put this many of them beyond the last.
 # A smooth tail has such a gap with a probability of about exp(-MISSING_BEYOND).
 MISSING_BEYOND = 12.0
-EDGE_DRAWS = 20_000
+# The draws that estimate it, for each particle and in all.
+EDGE_DRAWS = 20
+MAX_EDGE_DRAWS = 20_000
 # The true edge lies beyond the last particle, but hardly ever by this many of their gaps.
 EDGE_GAPS = 6
 
@@ -142,13 +144,14 @@ class Whitened:
         The density has Gaussian tails, which a uniform or a positive component does not.
         """
         rng = np.random.default_rng(0)
-        rows = resampled_indices(Weights.from_logs(np.log(self.weights)), EDGE_DRAWS, rng)
+        draws = min(EDGE_DRAWS * len(self.weights), MAX_EDGE_DRAWS)
+        rows = resampled_indices(Weights.from_logs(np.log(self.weights)), draws, rng)
         points = density.sample(density.kernels(rows, not self.has_labels, rng), rng)
         states = self._states[rows] + (points - self.points[rows]) @ self._basis
         ordered = np.sort(self._states, axis=0)
         low, high = ordered[0], ordered[-1]
         # The particles and the draws are both samples, so both add to a chance gap.
-        least = np.full(len(low), MISSING_BEYOND * (self.weights @ self.weights + 1 / EDGE_DRAWS))
+        least = np.full(len(low), MISSING_BEYOND * (self.weights @ self.weights + 1 / draws))
         least[[axis for axis, _, _ in self._periodic_axes]] = np.inf
         gaps = min(EDGE_GAPS, len(ordered) - 1)
         ends_below = (states < low).mean(axis=0) > least

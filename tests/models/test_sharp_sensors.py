@@ -405,3 +405,15 @@ def test_a_positive_component_that_moves_may_turn_negative():
     belief = bf.Particles(np.random.default_rng(0).normal(5, 1, 1_000))
     belief = belief.predict(bf.LinearMotion(1, 0.01)()).innovate(bf.PositionFix(0.01, [0])(-1))
     assert belief.mean[0] == pytest.approx(-1, abs=0.01)
+
+
+def test_few_particles_stay_consistent_through_readings_with_no_move_between():
+    sensors = bf.PositionFix(0.2), bf.PositionFix(0.005, [3]), bf.PositionFix(0.005, [0])
+    prior, errors = bf.Gaussian(np.zeros(4), 1), []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        state, belief = prior.sample(1, rng), bf.Particles.from_belief(prior, 100, seed + 999)
+        for sensor in sensors:
+            belief = belief.innovate(sensor(sensor.sample(state, rng)[0]))
+        errors.append(bf.nees(belief, state[0]))
+    assert np.median(errors) < 2 * 3.36  # twice that of a chi-square with four degrees of freedom
