@@ -26,6 +26,10 @@ STEPS = 300
 F = np.eye(4) + 0.1 * np.eye(4, k=2)
 Q, R, START = 1e-3 * np.eye(4), np.diag([1e-2, 1e-4]), np.array([20.0, 5.0, 0.5, 0.2])
 
+# Steps whose errors do not count. From the wide prior, filterpy's unscented filter lands 14 mm from
+# the exact posterior mean and ours 1 mm, so which starts nearer to the true pose is chance.
+SETTLING = 1_000
+
 
 def advance(x, dt=None):
     return F @ x
@@ -143,6 +147,7 @@ def filterpy_in_the_woods(woods, unscented):
 
 def woods_rows():
     woods = kalman_woods.load(WOODS)
+    woods.valid[:SETTLING] = False
     data = woods.motion, woods.sensor, woods.zs, woods.controls
     for name, kind in (("extended", bf.Gaussian), ("unscented", bf.Unscented)):
         ours = partial(bf.filter_sequence, kind(*woods.start), *data)
