@@ -3,8 +3,9 @@
     python benchmarks/localization.py [FOLDER]
 
 FOLDER holds intel/, csail/ and fr079/, each with log.clf.bz2, map.yaml and reference.tum; it
-defaults to ../shared/data/laser. Times are CPU time, the best of three, in yardsticks. The
-warehouse runs in a process of its own, whose peak memory is read from the operating system.
+defaults to ../shared/data/laser. Times are CPU time, the best of three, in yardsticks. A
+longest update is that of a single run. The warehouse runs in a process of its own, whose peak
+memory is read from the operating system.
 """
 
 import copy
@@ -14,6 +15,7 @@ import sys
 import time
 from collections import deque
 from concurrent.futures import ProcessPoolExecutor
+from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -74,14 +76,35 @@ def sweep_time(folder):
     return best_times(lambda: prior.innovate(reading), repeats=3)[0]
 
 
-def warehouse():
-    """Find a robot among racks of random lengths on 200 m by 200 m, and follow it for 100 m."""
-    rng, cells = np.random.default_rng(0), np.zeros((4000, 4000), np.int8)
+def racks(rows, columns, rng):
+    """A walled floor of 0.05 m cells, with racks of random lengths."""
+    cells = np.zeros((rows, columns), np.int8)
     cells[:4] = cells[-4:] = cells[:, :4] = cells[:, -4:] = 100
-    for row in range(100, 3900, 100):
-        for start, stop in np.sort(rng.integers(100, 3900, (24, 2)), axis=None).reshape(-1, 2):
+    for row in range(100, rows - 100, 100):
+        for start, stop in np.sort(rng.integers(100, columns - 100, 48)).reshape(-1, 2):
             cells[row : row + 24, start:stop] = 100
-    floor, started = OccupancyMap(cells, 0.05), time.process_time()
+    return OccupancyMap(cells, 0.05)
+
+
+def longest_update_while_lost(folder):
+    """For a log's first 3,000 scans on 120 m by 100 m of racks, where they fit nowhere."""
+    floor = racks(2000, 2400, np.random.default_rng(0))
+    localizer, longest = Localizer(floor), 0.0
+    localizer.warm_up()
+    scans = list(islice(read_log(folder / "log.clf.bz2"), 3000))
+    laser = Laser(floor, *scans[0].geometry)
+    for scan in scans:
+        before = time.process_time()
+        estimate = localizer.update(scan.odometry, laser(scan.ranges))
+        longest = max(longest, time.process_time() - before)
+        assert estimate.status is not Status.LOCALIZED
+    return longest
+
+
+def warehouse():
+    """Find a robot among racks on 200 m by 200 m, and follow it for 100 m."""
+    rng = np.random.default_rng(0)
+    floor, started = racks(4000, 4000, rng), time.process_time()
     localizer = Localizer(floor)
     localizer.warm_up()
     ready = time.process_time()
@@ -103,6 +126,8 @@ def main(data):
     print(f"One yardstick is {unit:.3f} s.\n")
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         print(pool.submit(warehouse).result())
+    longest = longest_update_while_lost(data / "intel")
+    print(f"Lost on 120 m by 100 m: {longest:.3f} s, or {longest / unit:.2f} yardsticks, at most.")
     print(f"A sweep of all of csail: {sweep_time(data / 'csail') / unit:.2f} yardsticks.\n")
     print("| log | filter | RMSE | localized | in the 95% bound | CPU once localized |")
     print("|---|---|---|---|---|---|")
