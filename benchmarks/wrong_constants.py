@@ -21,7 +21,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 TESTS = ROOT / "tests/robot/model"
-KERNELS = ("beams", "icp", "outcomes", "places", "probes", "scan_matching")
+KERNELS = ("beams", "degeneracy", "icp", "outcomes", "places", "probes", "scan_matching")
 SOURCES = [
     *sorted((ROOT / "bayesfilter/robot/localization").glob("*.py")),
     *[ROOT / f"bayesfilter/_kernels/robot/{name}.py" for name in KERNELS],

@@ -22,6 +22,7 @@ from bayesfilter._kernels.robot.beams import (
     spread_beams,
     turned,
 )
+from bayesfilter._kernels.robot.degeneracy import forget, unseen_turn
 from bayesfilter.protocols import Array, Pose
 
 # Where a reference's beams point: the laser's x and y, the first angle, the increment, and the
@@ -44,6 +45,9 @@ OWN_BODY = 0.45
 MOVING = 0.3
 # The variance of direction, in square radians, from which a surface is short.
 SHORT_SURFACE = 0.03
+# A turn is unseen if the points move across their surfaces by less than this share of their travel,
+# in the mean of the squares. A noise of 3 cm alone gives about 0.02.
+UNSEEN_TURN = 0.045
 # Empty space in both scans counts as this much of a point on which they agree.
 EMPTY_AGREES = 0.25
 # The scale of the robust weights, in metres: for a good first guess, and for a poor one.
@@ -171,7 +175,7 @@ def _linearize(
     cos, sin = math.cos(state[2]), math.sin(state[2])
     # With no points to compare, the overlap is good.
     agreeing, compared = 1.8, 2.0
-    support = spurious = 0.0
+    support = spurious = sum_x = sum_y = squares = 0.0
     # With no branch and no look-up, this loop vectorizes.
     for p in range(points.shape[1]):
         x, y = turned(points[0, p], points[1, p], points[2, p] * state[3])
@@ -199,15 +203,20 @@ def _linearize(
         root = 1 / ((1 + (residual / scale) ** 2) * (1 + (length / 17) ** 2))
         # Short surfaces, whose direction is uncertain, are often legs and bodies.
         root /= 1 + caution * reference[b, 6] / SHORT_SURFACE
-        lever = root * (ny * (x - state[0]) - nx * (y - state[1]))
+        dx, dy = x - state[0], y - state[1]
+        lever = root * (ny * dx - nx * dy)
         points[8, rows] = root * nx
         points[9, rows] = root * ny
         points[10, rows] = lever
         points[11, rows] = lever * points[2, p]
         points[12, rows] = root * residual
         rows += 1
-        support += root * root
-        spurious += root * root * reference[b, 6]
+        weight = root * root
+        support += weight
+        spurious += weight * reference[b, 6]
+        sum_x += weight * dx
+        sum_y += weight * dy
+        squares += weight * (dx * dx + dy * dy)
     for j in range(4):
         for k in range(j, 5):
             total = 0.0
@@ -216,6 +225,9 @@ def _linearize(
             equations[j, k] = total
             if k < 4:
                 equations[k, j] = total
+    # While scans disagree, the few points that match say nothing of the room's shape.
+    if agreeing > GOOD_OVERLAP * compared:
+        forget(equations, unseen_turn(equations, (support, sum_x, sum_y, squares), UNSEEN_TURN))
     discount(equations, spurious + 0.3 + caution * (spurious / 2 + MOVING * (compared - agreeing)))
     return agreeing / compared, support
 

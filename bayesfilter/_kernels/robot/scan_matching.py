@@ -11,6 +11,7 @@ from bayesfilter._kernels.compiling import REORDER, helper, kernel, variable
 from bayesfilter._kernels.primitives import local_zeros, max, min, no_unrolling
 from bayesfilter._kernels.robot.algebra import discount, invert, newton_step, widest
 from bayesfilter._kernels.robot.beams import Optics, Sweep, beam_ends, spread_beams
+from bayesfilter._kernels.robot.degeneracy import NO_MOTION, forget, unseen_motion
 from bayesfilter._kernels.robot.distance_field import FARTHEST, Frame, in_pixels
 from bayesfilter._kernels.robot.outcomes import share_on_walls
 from bayesfilter.protocols import Array, Pose
@@ -60,21 +61,31 @@ def match(
     std = math.hypot(std, 0.6 * frame[4])
     precision = trust * min(1.0, INDEPENDENT / count) / std**2
     scale = max(CAPTURE, 3 * std, min(1.5 * math.sqrt(widest(cov)), 1.0))
-    information, posterior = local_zeros((3, 3)), local_zeros((3, 3))
+    # The information matrix has the match's gradient as a fourth column.
+    information, posterior = local_zeros((3, 4)), local_zeros((3, 3))
     offset, gradient = local_zeros((3,)), local_zeros((3,))
     if widest(cov) > CAPTURE**2 * 4:
         _start_at_the_best(distance, frame, work, pose, cov, offset)
         scale = 2 * CAPTURE
     invert(cov)
-    for _ in range(STEPS):
+    ahead, left, turn = NO_MOTION
+    for step in range(STEPS):
         at = in_pixels(frame, pose[0] + offset[0], pose[1] + offset[1], pose[2] + offset[2])
         hxx, hxy, hxt, hyy, hyt, htt, gx, gy, gt, near = _sums(distance, frame, work, at, scale)
         weight = precision * min(near / count / CLEAN, 1.0) ** 6
         hessian = ((hxx, hxy, hxt), (hxy, hyy, hyt), (hxt, hyt, htt))
         for j in range(3):
-            gradient[j] = weight * (gx, gy, gt)[j]
+            information[j, 3] = weight * (gx, gy, gt)[j]
             for k in range(3):
                 information[j, k] = weight * hessian[j][k]
+        if step == 0:
+            ahead, left, turn = unseen_motion(points, work[4])
+        if ahead or left or turn:
+            cos, sin = math.cos(pose[2] + offset[2]), math.sin(pose[2] + offset[2])
+            forget(information, (cos * ahead - sin * left, sin * ahead + cos * left, turn))
+        for j in range(3):
+            gradient[j] = information[j, 3]
+            for k in range(3):
                 posterior[j, k] = cov[j, k] + information[j, k]
                 gradient[j] += cov[j, k] * offset[k]
         change = newton_step(posterior, gradient, offset)
@@ -170,7 +181,8 @@ def _sums(
     """The upper triangle of J'WJ, then J'Wd and the sum of W, for distances d with Jacobian J.
 
     Rows 0 and 1 of `work` hold the points in pixels, and the rest are scratch. The look-ups have a
-    loop to themselves so that the arithmetic before and after them vectorizes.
+    loop to themselves so that the arithmetic before and after them vectorizes. Row 4 is left with
+    the points' weights.
     """
     f32, n, (rows, columns) = np.float32, work.shape[1], distance.shape
     x, y, cos, sin = f32(pose[0] - 0.5), f32(pose[1] - 0.5), f32(pose[2]), f32(pose[3])
@@ -198,6 +210,7 @@ def _sums(
         root = one / (one + gap * gap * per_metre * per_metre)
         # Geman-McClure. A slope above 1 is the cliff at the field's edge, which is no wall.
         w = root * root if jx * jx + jy * jy < f32(4) else zero
+        work[4, b] = w
         hxx, hxy, hxt = hxx + w * jx * jx, hxy + w * jx * jy, hxt + w * jx * jt
         hyy, hyt, htt = hyy + w * jy * jy, hyt + w * jy * jt, htt + w * jt * jt
         gx, gy, gt, near = gx + w * jx * gap, gy + w * jy * gap, gt + w * jt * gap, near + w

@@ -5,7 +5,8 @@ publishes a snapshot, which `panels` draw with the tools in `graphics`. `window`
 `launch` holds the main loop.
 
 The window opens before the simulator is imported, which takes a while. So only `session` and what
-builds on it in `playback` import the simulator; other files import it for types alone, or late.
+builds on it in `playback` import the code that runs a scenario; other files import that for types
+alone, or late.
 """
 
 import os

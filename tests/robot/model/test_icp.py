@@ -1,5 +1,6 @@
 """Matching one scan to another."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +53,7 @@ def test_a_surface_is_the_line_through_points_16_cm_to_each_side():
 
 
 def test_64_points_are_matched_and_count_as_24_with_12_mm_of_roughness():
-    result = match(1.0, 1.0)
+    result = match(1.0, 1.0, stds=(10.0, 0.0, 0.0))  # Only wheels can tell a turn in a round room.
     assert result.support == pytest.approx(64, abs=4)
     # Half of the information is along x, and half along y.
     assert result.cov.diagonal()[:2] == pytest.approx([0.012**2 / 12] * 2, rel=0.1)
@@ -163,3 +164,11 @@ def test_a_good_overlap_ends_the_tries_unless_the_position_is_loose(
 @pytest.mark.parametrize(("later", "kept"), [(0.59, 0.5), (0.61, 0.61)])
 def test_another_first_guess_must_be_clearly_better(attempts, later, kept):
     assert attempts([0.5, 0.5, later])[0].overlap == kept
+
+
+@pytest.mark.parametrize(("slant", "is_seen"), [(0.03, False), (0.06, True)])
+def test_a_turn_is_unseen_in_a_room_that_is_nearly_round(slant, is_seen):
+    # The wall's angle to a circle has this mean square.
+    waves = math.sqrt(2 * slant) / 3 * np.cos(3 * np.arange(360) * math.tau / 360)
+    result = match(3 * (1 + waves), 3 * (1 + waves))
+    assert (result.cov[2, 2] < 0.1**2) == is_seen

@@ -87,3 +87,9 @@ def test_three_landmarks_localize_however_sharp_they_are(kind, stds):
     updates = list(drive(localizer, bf.RangeBearing(LANDMARKS, *stds), 0.1, 20))
     assert all(estimate.status is Status.LOCALIZED for estimate, *_ in updates[2:])
     assert np.mean([nees(estimate, pose) for estimate, pose, *_ in updates]) < 5
+
+
+def test_while_the_position_is_unknown_a_sharp_fix_is_as_wide_as_a_cell_and_a_half():
+    localizer = Localizer(HALL)
+    localizer.update((0, 0, 0), bf.PositionFix(0.001)((2.52, 2.47)))
+    assert localizer.belief.cov.diagonal()[:2] == pytest.approx([0.15**2 / 3] * 2, rel=0.05)

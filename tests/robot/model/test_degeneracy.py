@@ -1,0 +1,76 @@
+"""The motions that a scan cannot see."""
+
+import math
+
+import numpy as np
+import pytest
+
+from bayesfilter._kernels.robot import degeneracy
+from bayesfilter._kernels.robot.degeneracy import NO_MOTION
+from robot.model.parts import run_as_python
+
+
+@pytest.fixture(autouse=True)
+def _in_python(monkeypatch):
+    run_as_python(monkeypatch)
+
+
+def line(start, end, count):
+    return np.linspace(start, end, count)
+
+
+def unseen(*outlines, weights=1.0):
+    points = np.vstack(outlines)
+    return degeneracy.unseen_motion(points, np.float32(weights) * np.ones(len(points), np.float32))
+
+
+WALL = line((-5, 1), (5, 1), 201)
+
+
+def test_an_oblique_wall_hides_travel_along_it():
+    along = np.array([math.cos(0.4), math.sin(0.4)])
+    x, y, turn = unseen(WALL[:, :1] * along + (0, 1))
+    assert (abs(along @ (x, y)), turn) == pytest.approx((1, 0))
+
+
+def test_a_circle_hides_the_turn_about_its_centre():
+    angles = np.linspace(0, 5, 200)
+    circle = 3 * np.c_[np.cos(angles), np.sin(angles)] + (1, -0.5)
+    assert unseen(circle) == pytest.approx((-0.5, -1, 1), abs=0.02)
+
+
+@pytest.mark.parametrize(("degrees", "is_seen"), [(6, False), (9, True)])
+def test_two_walls_show_travel_once_the_squared_sine_of_their_slant_is_a_fiftieth(degrees, is_seen):
+    x = np.linspace(-15, 15, 601)
+    y = 4 + x * math.tan(math.radians(degrees))
+    assert (unseen(np.c_[x, y], np.c_[x, -y][::-1]) == NO_MOTION) == is_seen
+
+
+@pytest.mark.parametrize(("weight", "is_seen"), [(0.04, False), (0.06, True)])
+def test_an_end_wall_counts_only_if_the_map_has_it_nearby(weight, is_seen):
+    end = line((5, 0.95), (5, -1), 40)
+    assert (unseen(WALL, end, weights=[1] * 201 + [weight] * 40) == NO_MOTION) == is_seen
+
+
+@pytest.mark.parametrize(("period", "is_seen"), [(0.52, False), (1.04, True)])
+def test_ripples_as_long_as_the_baseline_of_half_a_metre_are_no_feature(period, is_seen):
+    x = np.linspace(-4, 4, 401)
+    motion = unseen(np.c_[x, 1 + 0.09 * period * np.sin(math.tau * x / period)])
+    assert (motion == NO_MOTION) == is_seen
+
+
+@pytest.mark.parametrize(("height", "is_seen"), [(0.45, False), (0.55, True)])
+def test_points_a_quarter_of_their_neighbours_distance_off_the_line_are_corners(height, is_seen):
+    zigzag = np.c_[np.arange(41.0), height * (np.arange(41) % 2)]
+    assert (unseen(zigzag) == NO_MOTION) == is_seen
+
+
+@pytest.mark.parametrize("motion", [(0.6, 0.8, 0.0), (2.0, -1.0, 1.0)])
+def test_a_forgotten_motion_has_no_information_and_no_gradient(motion):
+    jacobian = np.random.default_rng(0).normal(size=(9, 4))
+    equations = jacobian[:, :3].T @ jacobian
+    across = np.array([-0.8, 0.6, 0.0])
+    before = across @ equations[:, :3] @ across
+    degeneracy.forget(equations, motion)
+    assert np.array(motion) @ equations == pytest.approx(0, abs=1e-12)
+    assert across @ equations[:, :3] @ across == pytest.approx(before)
