@@ -24,6 +24,8 @@ ON_WALL = 0.05
 BASELINE = 0.25
 # The point between them is on a corner if it is off their line by this share of its length.
 STRAIGHT = 0.25
+# A wall goes out of sight at a gap this many metres wide, which is no feature of it.
+GAP = 0.8
 # A motion is unseen if the points move across their walls by less than this share of their
 # travel, in the mean of the squares. A noise of 3 cm alone gives about 0.006.
 UNSEEN = 0.02
@@ -41,32 +43,37 @@ def unseen_motion(scan: Array, weights: NDArray[np.float32]) -> Pose:
         points[count, 0], points[count, 1] = scan[b, 0], scan[b, 1]
         count += weights[b] > ON_WALL
 
-    information = local_zeros((3, 3))
-    sum_x = sum_y = squares = 0.0
+    xx = xy = xt = yy = yt = tt = sum_x = sum_y = squares = 0.0
     left = right = 0
-    for b in range(count):
+    # Every other point is enough, and takes half the time.
+    for b in range(0, count, 2):
         x, y = points[b, 0], points[b, 1]
         while left + 1 < b and _is_apart(points, left + 1, b):
             left += 1
         right = max(right, b)
         while right + 1 < count and not _is_apart(points, right, b):
             right += 1
+        if _is_gap(points, left, b) or _is_gap(points, b, right):
+            continue
         nx, ny = points[left, 1] - points[right, 1], points[right, 0] - points[left, 0]
         length_squared = nx * nx + ny * ny
         bulge = nx * (x - points[left, 0]) + ny * (y - points[left, 1])
+        # The outer product of the wall's unit normal. A corner holds a point in every direction.
+        nxx, nxy, nyy = 0.5, 0.0, 0.5
         if abs(bulge) < STRAIGHT * length_squared:
-            _add(information, x, y, nx, ny, 1 / length_squared)
-        else:
-            # A corner holds a point in every direction.
-            _add(information, x, y, 1.0, 0.0, 0.5)
-            _add(information, x, y, 0.0, 1.0, 0.5)
-        sum_x += x
-        sum_y += y
-        squares += x * x + y * y
+            scale = 1 / length_squared
+            nxx, nxy, nyy = scale * nx * nx, scale * nx * ny, scale * ny * ny
+        by_x, by_y = nxy * x - nxx * y, nyy * x - nxy * y
+        xx, xy, yy = xx + nxx, xy + nxy, yy + nyy
+        xt, yt, tt = xt + by_x, yt + by_y, tt + by_y * x - by_x * y
+        sum_x, sum_y, squares = sum_x + x, sum_y + y, squares + x * x + y * y
 
-    total = information[0, 0] + information[1, 1]
+    information = local_zeros((3, 3))
+    information[0, 0], information[0, 1], information[0, 2] = xx, xy, xt
+    information[1, 1], information[1, 2], information[2, 2] = yy, yt, tt
+    total = xx + yy
     if total - widest(information) < UNSEEN * total:
-        across = math.atan2(2 * information[0, 1], information[0, 0] - information[1, 1]) / 2
+        across = math.atan2(2 * xy, xx - yy) / 2
         return -math.sin(across), math.cos(across), 0.0
     return unseen_turn(information, (total, sum_x, sum_y, squares), UNSEEN)
 
@@ -78,15 +85,11 @@ def _is_apart(points: Array, a: int, b: int) -> bool:
 
 
 @helper(fastmath=REORDER, forceinline=True)
-def _add(information: Array, x: float, y: float, nx: float, ny: float, weight: float) -> None:
-    """Add a point's information along (nx, ny) to the upper triangle."""
-    lever = ny * x - nx * y
-    information[0, 0] += weight * nx * nx
-    information[0, 1] += weight * nx * ny
-    information[0, 2] += weight * nx * lever
-    information[1, 1] += weight * ny * ny
-    information[1, 2] += weight * ny * lever
-    information[2, 2] += weight * lever * lever
+def _is_gap(points: Array, a: int, b: int) -> bool:
+    """Whether two points are far apart across the line of sight, as at a corridor's open end."""
+    ax, ay, bx, by = points[a, 0], points[a, 1], points[b, 0], points[b, 1]
+    cross = ax * by - ay * bx
+    return bool(cross * cross > GAP**2 * max(ax * ax + ay * ay, bx * bx + by * by))
 
 
 @helper(fastmath=False)

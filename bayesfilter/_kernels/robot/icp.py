@@ -48,6 +48,8 @@ SHORT_SURFACE = 0.03
 # A turn is unseen if the points move across their surfaces by less than this share of their travel,
 # in the mean of the squares. A noise of 3 cm alone gives about 0.02.
 UNSEEN_TURN = 0.045
+# The wheels know a turn if its standard deviation is under this many radians. Stalled ones do not.
+KNOWN_TURN = 0.1
 # Empty space in both scans counts as this much of a point on which they agree.
 EMPTY_AGREES = 0.25
 # The scale of the robust weights, in metres: for a good first guess, and for a poor one.
@@ -169,9 +171,13 @@ def _linearize(
     state: Array,
     scale: float,
     caution: float,
+    unseen: float,
     equations: Array,
 ) -> tuple[float, float]:
-    """Fill `equations` with [J'WJ | J'Wr] at `state`. Returns the overlap, and the sum of W."""
+    """Fill `equations` with [J'WJ | J'Wr] at `state`. Returns the overlap, and the sum of W.
+
+    `unseen` is `UNSEEN_TURN`, or 0 to keep the information on every turn.
+    """
     cos, sin = math.cos(state[2]), math.sin(state[2])
     # With no points to compare, the overlap is good.
     agreeing, compared = 1.8, 2.0
@@ -227,7 +233,7 @@ def _linearize(
                 equations[k, j] = total
     # While scans disagree, the few points that match say nothing of the room's shape.
     if agreeing > GOOD_OVERLAP * compared:
-        forget(equations, unseen_turn(equations, (support, sum_x, sum_y, squares), UNSEEN_TURN))
+        forget(equations, unseen_turn(equations, (support, sum_x, sum_y, squares), unseen))
     discount(equations, spurious + 0.3 + caution * (spurious / 2 + MOVING * (compared - agreeing)))
     return agreeing / compared, support
 
@@ -241,6 +247,7 @@ def _descend(
     precisions: tuple[float, float, float, float, float],
     scale: float,
     caution: float,
+    unseen: float,
     posterior: Array,
     scratch: tuple[Array, Array],
 ) -> tuple[float, float]:
@@ -253,7 +260,9 @@ def _descend(
     equations, gradient = scratch
     overlap = support = 0.0
     for _ in range(10):
-        overlap, support = _linearize(reference, fan, points, state, scale, caution, equations)
+        overlap, support = _linearize(
+            reference, fan, points, state, scale, caution, unseen, equations
+        )
         precision = precisions[4] * min(1.0, INDEPENDENT / (support + 1e-9))
         for j in range(4):
             for k in range(4):
@@ -315,7 +324,7 @@ def overlap_after(reference: Array, fan: Fan, ends: Array, step: Pose) -> float:
     points = _sample(ends, spread_beams(ends, variable(SAMPLES), 1.0), fan)
     state = local_zeros((4,))
     state[0], state[1], state[2] = step
-    return _linearize(reference, fan, points, state, NARROW, 0.0, local_zeros((4, 5)))[0]
+    return _linearize(reference, fan, points, state, NARROW, 0.0, 0.0, local_zeros((4, 5)))[0]
 
 
 @kernel(fastmath=REORDER)
@@ -353,6 +362,8 @@ def register(
         1 / (stds[2] ** 2 + 1e-12),
         1 / (optics[7] ** 2 + ROUGHNESS**2),
     )
+    # Where the wheels cannot tell the turn, even a doubtful match is better than none.
+    unseen = UNSEEN_TURN if stds[1] < KNOWN_TURN else 0.0
     states, posteriors = local_zeros((2, 4)), local_zeros((2, 4, 4))
     scratch = local_zeros((4, 5)), local_zeros((4,))
     best, trial = 0, 0
@@ -368,7 +379,16 @@ def register(
         state[3] = further_turn * stds[2]
         scale = WIDE if attempt else NARROW
         found, weight = _descend(
-            reference, fan, points, state, precisions, scale, caution, posteriors[trial], scratch
+            reference,
+            fan,
+            points,
+            state,
+            precisions,
+            scale,
+            caution,
+            unseen,
+            posteriors[trial],
+            scratch,
         )
         # A guess must also match many points: scans that look at nothing in common always agree.
         margin = 0.03 if attempt < 2 else BETTER / (2 if is_loose else 1)

@@ -59,10 +59,16 @@ def test_ripples_as_long_as_the_baseline_of_half_a_metre_are_no_feature(period, 
     assert (motion == NO_MOTION) == is_seen
 
 
-@pytest.mark.parametrize(("height", "is_seen"), [(0.45, False), (0.55, True)])
+@pytest.mark.parametrize(("height", "is_seen"), [(0.18, False), (0.22, True)])
 def test_points_a_quarter_of_their_neighbours_distance_off_the_line_are_corners(height, is_seen):
-    zigzag = np.c_[np.arange(41.0), height * (np.arange(41) % 2)]
+    zigzag = np.c_[0.4 * np.arange(81), 0.5 + height * (np.arange(81) % 2)]
     assert (unseen(zigzag) == NO_MOTION) == is_seen
+
+
+@pytest.mark.parametrize(("width", "is_seen"), [(0.75, True), (0.85, False)])
+def test_the_line_across_a_corridors_open_end_is_no_wall(width, is_seen):
+    left, right = line((-1, width / 2), (6, width / 2), 29), line((6, 0), (-1, 0), 29)
+    assert (unseen(left, right - (0, width / 2)) == NO_MOTION) == is_seen
 
 
 @pytest.mark.parametrize("motion", [(0.6, 0.8, 0.0), (2.0, -1.0, 1.0)])

@@ -53,7 +53,7 @@ def test_a_surface_is_the_line_through_points_16_cm_to_each_side():
 
 
 def test_64_points_are_matched_and_count_as_24_with_12_mm_of_roughness():
-    result = match(1.0, 1.0, stds=(10.0, 0.0, 0.0))  # Only wheels can tell a turn in a round room.
+    result = match(1.0, 1.0)
     assert result.support == pytest.approx(64, abs=4)
     # Half of the information is along x, and half along y.
     assert result.cov.diagonal()[:2] == pytest.approx([0.012**2 / 12] * 2, rel=0.1)
@@ -129,7 +129,9 @@ def attempts(monkeypatch):
     def run(overlaps, position_std=0.01, **options):
         starts = []
 
-        def descend(reference, fan, points, state, precisions, scale, caution, posterior, _):
+        def descend(
+            reference, fan, points, state, precisions, scale, caution, unseen, posterior, _
+        ):
             starts.append((*state.tolist(), scale))
             posterior[:] = position_std**2 * np.eye(4)
             return overlaps[min(len(starts), len(overlaps)) - 1], len(starts)
@@ -166,9 +168,12 @@ def test_another_first_guess_must_be_clearly_better(attempts, later, kept):
     assert attempts([0.5, 0.5, later])[0].overlap == kept
 
 
-@pytest.mark.parametrize(("slant", "is_seen"), [(0.03, False), (0.06, True)])
-def test_a_turn_is_unseen_in_a_room_that_is_nearly_round(slant, is_seen):
-    # The wall's angle to a circle has this mean square.
+@pytest.mark.parametrize(
+    ("slant", "wheels_std", "is_used"),
+    [(0.03, 0.09, False), (0.06, 0.09, True), (0.03, 0.1, True)],
+)
+def test_the_turn_in_a_nearly_round_room_is_left_to_wheels_that_know_it(slant, wheels_std, is_used):
+    # `slant` is the mean square of the wall's angle to a circle.
     waves = math.sqrt(2 * slant) / 3 * np.cos(3 * np.arange(360) * math.tau / 360)
-    result = match(3 * (1 + waves), 3 * (1 + waves))
-    assert (result.cov[2, 2] < 0.1**2) == is_seen
+    result = match(3 * (1 + waves), 3 * (1 + waves), stds=(10.0, wheels_std, 0.0))
+    assert (result.cov[2, 2] < 0.05**2) == is_used
