@@ -12,6 +12,8 @@ from bayesfilter.robot.poses import STILL, Pose, relative
 LONGEST_STEP = 1e4
 # Steps of at least this size, in metres or radians, teach the odometry's signs, at this rate.
 TELLING, SIGN_RATE = 0.1, 0.25
+# The scans confirm a step if they see more than this share of it.
+CONFIRMED = 0.5
 # From this agreement with the scans on, a sign is steady.
 STEADY = 0.9
 # A longer step between keyframes, in metres, is a jump of the odometry and teaches nothing.
@@ -70,7 +72,14 @@ class Wheels(Copyable):
 
 
 def _agreement(agreement: float, reported: float, seen: float) -> float:
-    """The running mean of seen / reported, each held to between -1 and 1."""
+    """The running mean of seen / reported, each held to between -1 and 1.
+
+    A step that the scans confirm ends a reversal at once. Encoders that cannot tell the direction
+    are reversed only while the robot backs up, and wheels that always are give no such step.
+    """
     if abs(reported) < TELLING:
         return agreement
-    return agreement + SIGN_RATE * (min(max(seen / reported, -1.0), 1.0) - agreement)
+    ratio = min(max(seen / reported, -1.0), 1.0)
+    if ratio > CONFIRMED:
+        agreement = max(agreement, 0.0)
+    return agreement + SIGN_RATE * (ratio - agreement)

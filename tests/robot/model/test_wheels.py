@@ -14,6 +14,16 @@ def test_reversed_signs_are_learnt_in_three_steps_and_not_from_one_slip():
     assert steps == [reported, reported, (-0.4, 0.1, -0.3)] and not wheels.has_advanced
 
 
+@pytest.mark.parametrize(("seen", "believed"), [(0.21, 0.4), (0.19, -0.4)])
+def test_a_reversal_ends_with_the_first_step_that_the_scans_confirm(seen, believed):
+    wheels = Wheels()
+    wheels.pose = (0.0, 0.0, 0.0)
+    for _ in range(10):
+        wheels.learn_signs((0.4, 0, 0), (-0.4, 0, 0))
+    wheels.learn_signs((0.4, 0, 0), (seen, 0, 0))
+    assert wheels.since((0.4, 0.0, 0.0)) == (believed, 0, 0)
+
+
 @pytest.mark.parametrize("reported", [(0.09, 0, 0.09), (2.5, 0, 0.3)])
 def test_small_steps_and_jumps_teach_no_signs(reported):
     wheels = Wheels()
