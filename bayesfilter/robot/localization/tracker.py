@@ -29,7 +29,8 @@ from bayesfilter.robot.maps.region import Region
 from bayesfilter.robot.poses import STILL, relative
 
 # "Localized" needs the share `FITS` of the scans' points to be on walls, since the right building
-# with all its contents moved cannot be told from a similar one. Once localized, this is enough.
+# with all its contents moved cannot be told from a similar one. Once localized, this is enough
+# until the robot is lost: it may then come back onto the map a door's width from where it seems.
 STILL_FITS = 0.45
 # Places within this many metres and radians of the reported one share its probability, and widen
 # its covariance.
@@ -82,6 +83,8 @@ class Tracker(Copyable):
         """Whether the robot has been given a pose or been localized."""
         self.confirmed = False
         """Whether the robot has been localized at the reported place."""
+        self.was_lost = False
+        """Whether the robot has been lost since it was last localized."""
         self.as_given = False
         """Whether the reported place is still the one that the robot was said to start in."""
 
@@ -243,14 +246,17 @@ class Tracker(Copyable):
 
     def _judge(self) -> None:
         """Set the status."""
-        fits = self.fit >= (STILL_FITS if self.confirmed else FITS)
-        if self.log_odds < 0 or (self.silent > SILENT_FROM and not fits):
+        may_fit = self.fit >= (STILL_FITS if self.confirmed else FITS)
+        fits = self.fit >= FITS if self.was_lost else may_fit
+        if self.log_odds < 0 or (self.silent > SILENT_FROM and not may_fit):
             self.status = Status.LOST
+            self.was_lost = True
         elif self.certainty < SURE or self.silent > 0.5 or not fits or self.monitor.has_doubts:
             self.status = Status.AMBIGUOUS
         else:
             self.status = Status.LOCALIZED
             self.anchored = self.confirmed = True
+            self.was_lost = False
             self.monitor.failures = 0
 
     def _inform_monitor(self) -> None:

@@ -39,6 +39,14 @@ def test_a_confirmed_place_needs_about_half_of_its_points_on_walls(fit, status):
     assert tracker.status == status
 
 
+def test_after_being_lost_a_confirmed_place_must_fit_as_well_as_a_new_one():
+    tracker, statuses = tracking(HERE, 1e4), []
+    for fit, silent in (0.2, 0.95), (0.6, 0.0), (0.7, 0.0), (0.6, 0.0):
+        tracker.take(places(HERE, 1e4, fit, silent))
+        statuses.append(tracker.status)
+    assert statuses == ["lost", "ambiguous", "localized", "localized"]
+
+
 @pytest.mark.parametrize(
     ("other", "count", "certainty"),
     [
