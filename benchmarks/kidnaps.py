@@ -1,13 +1,15 @@
 """Kidnaps in simulation, on other people's maps and in worse conditions than the real logs have.
 
-    python benchmarks/kidnaps.py [FOLDER]
+    python benchmarks/kidnaps.py [FOLDER] [--first-seed N]
 
 FOLDER holds a folder for each of `MAPS`; it defaults to ../shared/data/maps. Each run has no
 initial pose and is kidnapped every 40 s, which is up to 20 m. A stretch is found if the pose is
 right throughout its last 20 s. Wrong "localized" poses count from 2 s into a stretch.
+
+Each map is run with ten seeds. The localizer was tuned with seeds 101, 102 and 201 to 210 in view.
 """
 
-import sys
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -17,7 +19,7 @@ import tomli_w
 from bayesfilter_sim import run_scenario
 
 MAPS = ("willow", "f1tenth_stata_basement", "nav2_warehouse", "nav2_depot", "f1tenth_columbia")
-SEEDS, STRETCH, STRETCHES = (101, 102), 40, 6
+SEEDS, STRETCH, STRETCHES = 10, 40, 6
 CONDITIONS = {
     "a clear floor, 180 degrees": ({"fov": 3.1416, "beams": 181}, []),
     "60 boxes and 5 people, 270 degrees": (
@@ -47,7 +49,8 @@ def counts(path, floor, laser, faults, seed):
     return np.array([STRETCHES - missed, STRETCHES, *sums])
 
 
-def main(folder):
+def main(folder, first_seed):
+    seeds = range(first_seed, first_seed + SEEDS)
     print(
         '| conditions | stretches found | steps "localized" | of those, wrong |\n|---|--:|--:|--:|'
     )
@@ -55,11 +58,15 @@ def main(folder):
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "kidnaps.toml")
         for name, condition in CONDITIONS.items():
-            runs = [counts(path, floor, *condition, seed) for floor in floors for seed in SEEDS]
+            runs = [counts(path, floor, *condition, seed) for floor in floors for seed in seeds]
             found, stretches, wrong, localized, steps = sum(runs)
             shares = f"{localized / steps:.0%} | {wrong / localized:.2%}"
             print(f"| {name} | {found}/{stretches} | {shares} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if sys.argv[1:] else Path(__file__).parents[2] / "shared/data/maps"))
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    maps = Path(__file__).parents[2] / "shared/data/maps"
+    parser.add_argument("folder", nargs="?", type=Path, default=maps)
+    parser.add_argument("--first-seed", type=int, default=301)
+    main(**vars(parser.parse_args()))

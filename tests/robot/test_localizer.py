@@ -116,6 +116,18 @@ def test_a_kidnap_is_noticed_at_once_and_undone_within_a_metre(kind):
     assert metres[140:].max() < 0.15 and localized(estimates[145:]) == 1
 
 
+def test_a_kidnap_to_nearly_the_same_view_in_a_twin_room_is_not_taken_for_wheel_slip():
+    floor = draw(TWINS)
+    before = path((1.0, 1.2), (2.0, 1.7), (2.8, 2.4), (2.0, 1.8), (1.2, 1.8))
+    poses = before + path((7.2, 1.3), (6.9, 1.3), (8.5, 2.0))
+    last = len(before) - 1
+    odometry = odometry_along(poses, lambda k, step: (0.05, 0, 0) if k == last else step)
+    estimates = follow(Localizer(floor, poses[0]), lidar(floor), poses, odometry)
+    assert estimates[last].status is Status.LOCALIZED
+    assert localized(estimates[last + 1 :]) == 0
+    assert any(math.dist(h.pose[:2], poses[-1][:2]) < 0.1 for h in estimates[-1].hypotheses)
+
+
 def carried_from_a_hall(kind, compass):
     """The old pose is left in open space, where every beam merely ends short."""
     cells = np.pad(np.zeros((400, 400), int), 10, constant_values=100)

@@ -38,6 +38,8 @@ CHECK_BELOW = 0.82
 EVEN_OVERLAP, STEEPNESS = 0.66, 32.0
 # A view also breaks when someone steps in front of the laser, so a kidnap is never certain.
 MOST_KIDNAP = 0.35
+# The probability of a kidnap where the view holds, but only by a motion that no robot makes.
+KIDNAP_AFTER_JUMP = 0.9
 # If more than this share of the view is left, it is given this many scans to come back.
 PARTLY_BROKEN, MOST_POSTPONED = 1 / 3, 2
 # The probability of a kidnap between keyframes that cannot be compared.
@@ -218,14 +220,18 @@ class ScanOdometry(Copyable):
 
         if name != self.primary and self._takes_over(laser, match):
             self.primary = name
+        has_jumped = False
         if name == self.primary:
             self.support = laser.support(match)
+            has_jumped = self._has_jumped(reference, match)
             self._follow(reference, match, reported)
         laser.last_pose = self.pose
         laser.last_sweep = match.sweep
 
         kidnap = 0.0
-        if continuity < CHECK_BELOW:
+        if has_jumped:
+            kidnap = KIDNAP_AFTER_JUMP
+        elif continuity < CHECK_BELOW:
             kidnap = MOST_KIDNAP / (1 + math.exp(STEEPNESS * (continuity - EVEN_OVERLAP)))
         elif match.overlap >= RENEW_BELOW:
             if separation(STILL, match.step) < NEW_VIEW:
@@ -382,6 +388,13 @@ class ScanOdometry(Copyable):
         sweep = sweep[0], sweep[1], sweep[2] + further_turn, sweep[3]
         slip = math.dist(step[:2], expected[:2]) if slipped else None
         return Match(step, cov, sweep, overlap, support, slip)
+
+    def _has_jumped(self, reference: Reference, match: Match) -> bool:
+        """Whether a match of the primary laser asks for a motion that no robot makes."""
+        if match.slip is None:
+            return False
+        seen = relative(self.matched_pose, compose(reference.pose, match.step))
+        return self.slip.is_jump(seen, relative(self.matched_pose, self.pose))
 
     def _follow(self, reference: Reference, match: Match, reported: Pose) -> None:
         """Move the pose to where the primary laser's match puts it."""

@@ -4,6 +4,7 @@ import math
 
 from bayesfilter.robot.localization.copyable import Copyable
 from bayesfilter.robot.localization.laser_state import Match
+from bayesfilter.robot.localization.update_gate import separation
 from bayesfilter.robot.models.odometry import Odometry
 from bayesfilter.robot.poses import STILL, Pose, scaled
 
@@ -16,6 +17,8 @@ MOMENTUM = 0.97
 UNRELIABLE, SLIP_MEMORY = 0.03, 0.003
 # Turning on the spot adds this variance to the position, in square metres for each radian.
 SCRUB = 0.0003
+# A step is a jump if it differs from every plausible one by this much motion plus half a step.
+JUMP = 0.25
 
 
 class Slip(Copyable):
@@ -50,6 +53,18 @@ class Slip(Copyable):
             position = math.hypot(position, 0.03, 0.4 * math.hypot(step[0], step[1]))
             heading += 0.0 if self.has_heading else 0.1
         return position, heading
+
+    def is_jump(self, seen: Pose, reckoned: Pose) -> bool:
+        """Whether no slip explains the step `seen` since the last match, for one `reckoned`.
+
+        Wheels may spin, stall or mistake their direction. But a robot does not leap sideways or
+        swing round between two scans: then it has been carried to a place with a similar view.
+        """
+        coasted = scaled(self.velocity, self.scans or 1)
+        backed_up = (-reckoned[0], -reckoned[1], reckoned[2])
+        allowed = JUMP + max(separation(STILL, reckoned), separation(STILL, coasted)) / 2
+        plausible = (reckoned, STILL, coasted, backed_up)
+        return all(separation(seen, step) > allowed for step in plausible)
 
     def bridge(self, reported: Pose) -> Pose:
         """What to add to the step that stalled wheels `reported`, to keep the last speed seen."""

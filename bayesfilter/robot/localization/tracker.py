@@ -135,6 +135,10 @@ class Tracker(Copyable):
         if keyframe.kidnap >= LIKELY_KIDNAP:
             self._doubt(keyframe.kidnap)
             monitor.suspects_kidnap = bool(monitor.allowed)
+            if keyframe.kidnap > 0.5 and monitor.allowed:
+                # The old place may fit only as a look-alike, so it competes as in a cold start.
+                monitor.requested = monitor.requested or monitor.allowed
+                self.anchored = self.confirmed = self.as_given = False
         elif not (self.search or monitor.requested or self.unlisted > UNLISTED_MATTERS):
             kidnap = max(keyframe.kidnap, LEAST_KIDNAP)
             if self.log_odds > math.log(1 / kidnap - 1):

@@ -79,6 +79,16 @@ def test_a_view_that_changes_gradually_is_no_kidnap(
     assert made.kidnap == 0 if is_keyframe else made is None
 
 
+@pytest.mark.parametrize(("sideways", "kidnap"), [(0.2, None), (0.5, 0.9)])
+def test_a_view_that_holds_only_by_a_leap_sideways_is_a_likely_kidnap(sideways, kidnap):
+    odometry = started()
+    scan = LASER(ranges(LASER, ROOM, (0, sideways, 0)))
+    odometry.note_time(ORIGIN, None, scan)
+    made = odometry.observe(ORIGIN, scan, WHEELS)
+    assert odometry.pose == pytest.approx((0, sideways, 0), abs=0.02)
+    assert (made and made.kidnap) == kidnap
+
+
 @pytest.mark.parametrize(("overlap", "waited"), [(0.32, 0), (0.35, 2), (0.65, 2), (0.67, 0)])
 def test_a_sure_place_gives_a_partly_broken_view_two_scans_to_come_back(overlaps, overlap, waited):
     odometry = started()

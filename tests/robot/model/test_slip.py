@@ -37,3 +37,25 @@ def test_about_ten_slips_use_up_the_wheels_benefit_of_the_doubt(slips, grip):
 def test_a_full_turn_on_the_spot_moves_even_perfect_wheels_by_4_cm():
     position, _ = Slip().stds((0, 0, math.tau), Odometry(0, 0))
     assert position == pytest.approx(0.0434, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("seen", "is_jump"),
+    [
+        pytest.param((0, 0, 0), False, id="the wheels spin"),
+        pytest.param((-0.4, 0, 0), False, id="the wheels mistake their direction"),
+        pytest.param((0.4, 0.44, 0), False, id="a skid"),
+        pytest.param((0.4, 0.46, 0), True, id="a leap sideways"),
+        pytest.param((0.4, 0, 0.8), True, id="a swing round"),
+    ],
+)
+def test_a_step_that_no_slip_explains_is_a_jump(seen, is_jump):
+    assert Slip().is_jump(seen, reckoned=(0.4, 0, 0)) == is_jump
+
+
+def test_keeping_the_last_speed_while_the_wheels_stall_is_no_jump():
+    slip = Slip()
+    assert slip.is_jump((1, 0, 0), reckoned=(0, 0, 0))
+    slip.note_step((0.5, 0, 0))
+    slip.scans = 2
+    assert not slip.is_jump((1, 0, 0), reckoned=(0, 0, 0))

@@ -114,6 +114,17 @@ def test_what_was_seen_before_a_possible_kidnap_is_forgotten(kidnap, fit):
     assert tracker.places.fits[0, 0] == fit
 
 
+@pytest.mark.parametrize(
+    ("kidnap", "allowed", "starts_over"),
+    [(0.49, True, False), (0.51, True, True), (0.9, False, False)],
+)
+def test_a_kidnap_that_is_more_likely_than_not_is_a_cold_start(kidnap, allowed, starts_over):
+    tracker = tracking(HERE, 1e30, allowed=allowed)
+    tracker.predict(keyframe(kidnap=kidnap))
+    assert bool(tracker.monitor.requested) == starts_over
+    assert tracker.confirmed != starts_over
+
+
 def test_a_given_pose_is_right_nine_times_in_ten():
     tracker = Tracker(ROOM_MAP, MODEL, True)
     tracker.start_at(np.zeros(3), TIGHT_COV)
