@@ -51,14 +51,16 @@ def test_a_bare_corridor_at_any_angle_to_the_map_leaves_the_wheels_error_along_i
         assert abs(left) < 0.05
 
 
-def test_a_round_room_leaves_the_turn_about_its_middle_uncertain():
-    floor = floor_where(lambda x, y: np.hypot(x, y) > 3.5, 8)
-
+def circling(radius):
     def steer(pose):
-        bearing = math.atan2(pose[1], pose[0])
-        outward = math.cos(pose[2] - bearing)
-        return 0.05 / 1.5 + 0.05 * (math.hypot(*pose[:2]) - 1.5) + 0.2 * outward
+        outward = math.cos(pose[2] - math.atan2(pose[1], pose[0]))
+        return 0.05 / radius + 0.05 * (math.hypot(*pose[:2]) - radius) + 0.2 * outward
 
+    return steer
+
+
+def test_a_round_room_leaves_the_turn_about_its_middle_uncertain():
+    floor, steer = floor_where(lambda x, y: np.hypot(x, y) > 3.5, 8), circling(1.5)
     errors = []
     for seed in range(8):
         estimate, pose = drive(floor, (0.0, -1.5, 0.0), steer, seed)
@@ -66,3 +68,11 @@ def test_a_round_room_leaves_the_turn_about_its_middle_uncertain():
         errors.append(bf.nees(heading, [pose[2]]))
         assert math.hypot(*estimate.pose[:2]) == pytest.approx(math.hypot(*pose[:2]), abs=0.05)
     assert sum(errors) < 26.1  # 99.9% of a chi-square with eight degrees of freedom
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("radius", "half_width"), [(1.5, 2), (6, 1)], ids=["room", "ring"])
+def test_ten_metres_beside_round_walls_leave_the_position_uncertain(radius, half_width, seed):
+    floor = floor_where(lambda x, y: abs(np.hypot(x, y) - radius) > half_width, 16)
+    estimate, _ = drive(floor, (0.0, -radius, 0.0), circling(radius), seed)
+    assert math.sqrt(estimate.cov[0, 0] + estimate.cov[1, 1]) > 0.15

@@ -22,7 +22,7 @@ from bayesfilter._kernels.robot.beams import (
     spread_beams,
     turned,
 )
-from bayesfilter._kernels.robot.degeneracy import forget, unseen_turn
+from bayesfilter._kernels.robot.degeneracy import limit, weakest_turn
 from bayesfilter.protocols import Array, Pose
 
 # Where a reference's beams point: the laser's x and y, the first angle, the increment, and the
@@ -233,7 +233,9 @@ def _linearize(
                 equations[k, j] = total
     # While scans disagree, the few points that match say nothing of the room's shape.
     if agreeing > GOOD_OVERLAP * compared:
-        forget(equations, unseen_turn(equations, (support, sum_x, sum_y, squares), unseen))
+        turn, share, _ = weakest_turn(equations, (support, sum_x, sum_y, squares))
+        if share < unseen:
+            limit(equations, turn, 0.0)
     discount(equations, spurious + 0.3 + caution * (spurious / 2 + MOVING * (compared - agreeing)))
     return agreeing / compared, support
 

@@ -11,7 +11,7 @@ from bayesfilter._kernels.compiling import REORDER, helper, kernel, variable
 from bayesfilter._kernels.primitives import local_zeros, max, min, no_unrolling
 from bayesfilter._kernels.robot.algebra import discount, invert, newton_step, widest
 from bayesfilter._kernels.robot.beams import Optics, Sweep, beam_ends, spread_beams
-from bayesfilter._kernels.robot.degeneracy import NO_MOTION, forget, unseen_motion
+from bayesfilter._kernels.robot.degeneracy import NO_MOTION, faint_motion, limit, loosen
 from bayesfilter._kernels.robot.distance_field import FARTHEST, Frame, in_pixels
 from bayesfilter._kernels.robot.outcomes import share_on_walls
 from bayesfilter.protocols import Array, Pose
@@ -67,8 +67,8 @@ def match(
     if widest(cov) > CAPTURE**2 * 4:
         _start_at_the_best(distance, frame, work, pose, cov, offset)
         scale = 2 * CAPTURE
-    invert(cov)
-    ahead, left, turn = NO_MOTION
+    faint = on_map = NO_MOTION
+    shown = beyond_noise = removed = 0.0
     for step in range(STEPS):
         at = in_pixels(frame, pose[0] + offset[0], pose[1] + offset[1], pose[2] + offset[2])
         hxx, hxy, hxt, hyy, hyt, htt, gx, gy, gt, near = _sums(distance, frame, work, at, scale)
@@ -79,10 +79,16 @@ def match(
             for k in range(3):
                 information[j, k] = weight * hessian[j][k]
         if step == 0:
-            ahead, left, turn = unseen_motion(points, work[4])
+            faint, shown, beyond_noise = faint_motion(points, work[4])
+        ahead, left, turn = faint
         if ahead or left or turn:
             cos, sin = math.cos(pose[2] + offset[2]), math.sin(pose[2] + offset[2])
-            forget(information, (cos * ahead - sin * left, sin * ahead + cos * left, turn))
+            on_map = (cos * ahead - sin * left, sin * ahead + cos * left, turn)
+            removed = limit(information, on_map, weight * near * shown)
+            if step == 0 and not shown:
+                loosen(cov, on_map)
+        if step == 0:
+            invert(cov)  # From here on it is the prior's information.
         for j in range(3):
             gradient[j] = information[j, 3]
             for k in range(3):
@@ -92,7 +98,12 @@ def match(
         if scale <= 3 * std and change < SETTLED:
             break
         scale = max(0.6 * scale, 3 * std)
-    discount(information, ROUGHNESS * (information[0, 0] + information[1, 1]))
+    # One noisy scan may seem to show a faint motion, and must not narrow the covariance for good.
+    if shown:
+        removed += limit(information, on_map, weight * near * beyond_noise)
+    # What was removed from a travel was roughness too, and must not be taken off twice.
+    rough = ROUGHNESS * weight * (hxx + hyy)
+    discount(information, rough if turn else max(rough - removed, 0.0))
     for j in range(3):
         pose[j] += offset[j]
         for k in range(3):
