@@ -2,15 +2,11 @@
 
 A range has no trend across a prior that is wider than the distance to its beacon, so the unscented
 transform learns nothing from it. Across a somewhat narrower prior, the transform grows too sure.
-Here the posterior's moments are found by adaptive importance sampling on quasi-random points. The
-noise starts wide, and narrows in stages. Each stage draws its points from the last one's Gaussian.
-
-States are whitened: they are mean + white @ axes, where `white` is standard normal in the prior.
+Here the posterior's moments are sampled, and turned into a linear reading that gives the same ones.
 """
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +15,7 @@ from bayesfilter._kernels.kalman.packing import SLOPES, pack_model
 from bayesfilter._math.angles import wrapped
 from bayesfilter._math.covariance import deviations_of
 from bayesfilter.beliefs.curvature import EXPLAINED
+from bayesfilter.beliefs.importance_sampling import Posterior, sampled_posterior
 from bayesfilter.beliefs.linearization import Linearization, pack
 from bayesfilter.beliefs.square_root import (
     SquareRootForm,
@@ -28,24 +25,10 @@ from bayesfilter.beliefs.square_root import (
     with_evidence,
     with_layout,
 )
-from bayesfilter.beliefs.wide_angles import quasi_normals
 from bayesfilter.protocols import Array, NoisyFunction
 
 # An output is curved if the error of its linearization is this many times its noise.
 CURVED = 2.0
-# The points resolve a posterior in at most this many dimensions.
-MAX_DIMENSIONS = 8
-# Each stage narrows the noise as far as leaves the points this effective size.
-EFFECTIVE_SIZE = 200
-MAX_STAGES = 50
-# The points are drawn this much wider than the last stage's Gaussian, to cover its tails.
-COVER = 1.3
-# The least variances that a stage tries for the noise, relative to those of the outputs.
-LEAST_VARIANCES = np.geomspace(1e-3, 10, 11)
-# An angle has a direction if its unit vectors have a mean this long.
-HAS_DIRECTION = 0.3
-# The stages end once the Gaussian changes by this little, in nats.
-SETTLED = 0.1
 # A reading is expected if its residual, beyond noise, is under this share of the linearization's
 # error.
 EXPECTED = 0.25
@@ -56,14 +39,6 @@ ON_CURVE = 2.0
 CLOSE = 0.5
 # A Kalman update only narrows a belief. It keeps at most this share of a variance.
 MOST_KEPT = 0.999
-
-
-class _Posterior(NamedTuple):
-    mean: Array
-    cov: Array
-    log_evidence: float
-    nis: float
-    errors: Array  # the deviation of each output from its best linear fit over this Gaussian
 
 
 def moment_matched(
@@ -83,23 +58,28 @@ def moment_matched(
     stds, errors = deviations_of(noise), deviations_of(error)
     seen = ~np.isnan(z)
     curved = seen & (errors > CURVED * stds)
+    bearings = np.isin(np.arange(len(z)), model.angles)
+    if layout_of(belief).is_curved:
+        # The Gaussian for a bearing's wedge has the station in its tail, beyond the sigma points.
+        # They then find another bearing straight, although it crosses the wedge in that tail.
+        curved |= seen & bearings
     # Outputs that share noise with a curved one are sampled with it.
     curved |= seen & (noise @ noise[curved].T).any(axis=1)
     straight = seen & ~curved
     if not (curved.any() and stds[straight].all()):
         return belief, packed
     residual = wrapped(z - linear.value, tuple(model.angles))
-    has_trend = linear.matrix[curved].any()
-    # The transform is right for one output with a trend, or one that repeats what the belief knows.
     is_expected = (np.abs(residual) < EXPECTED * errors + EXPLAINED * stds)[curved].all()
-    may_be_right = has_trend or is_expected
-    if may_be_right and curved.sum() == 1:
+    may_be_right = is_expected or linear.matrix[curved].any()
+    # The transform is right for one output that has a trend, or repeats what the belief knows. But
+    # a bearing jumps by half a turn at its station, and sigma points take that jump for a trend.
+    if curved.sum() == 1 and (is_expected if bearings[curved].any() else may_be_right):
         return belief, packed
 
     try:
         with np.errstate(all="ignore"):
             basis = _directions(belief, model, curved)
-            posterior = _sampled(belief, model, z, curved, noise[curved], basis)
+            posterior = sampled_posterior(belief, model, z, curved, noise[curved], basis)
     except (ArithmeticError, LookupError, ValueError):  # The model is undefined at some point.
         return belief, packed
     if posterior is None:
@@ -152,91 +132,7 @@ def _directions(belief: SquareRootForm, model: NoisyFunction, outputs: NDArray[n
     return np.asarray(basis[:, sizes > 1e-14])
 
 
-def _sampled(
-    belief: SquareRootForm,
-    model: NoisyFunction,
-    z: Array,
-    outputs: NDArray[np.bool_],
-    noise: Array,
-    basis: Array,
-) -> _Posterior | None:
-    """The posterior in whitened coordinates, or None if it has too many dimensions.
-
-    Where the points cannot resolve a thin curve, it is that of a noise as narrow as they can.
-    """
-    d = basis.shape[1]
-    if not 0 < d <= MAX_DIMENSIONS:
-        return None
-    mean = belief.mean
-    axes = basis.T @ root_of(belief)
-    normals = quasi_normals(d)
-    centre = np.zeros(d)
-    spread = COVER * np.eye(d)
-    # The posterior of an angle repeats with every turn, so one turn stands for them all.
-    turns = {axis: 0.0 for axis in belief.angles if np.linalg.norm(axes[:, axis]) > 0.5}
-    log_turns = 0.0
-    for axis in turns:
-        std = np.linalg.norm(axes[:, axis])
-        log_turns += math.log(max(std / math.sqrt(math.tau), 1))
-        direction = axes[:, axis] / std
-        spread -= max(1 - 2 / std, 0) * np.outer(spread @ direction, direction)
-
-    posterior = None
-    for _ in range(MAX_STAGES):
-        white = centre + normals @ spread
-        offsets = white @ axes
-        logs = 0.5 * ((normals**2).sum(axis=1) - (white**2).sum(axis=1))
-        logs += np.linalg.slogdet(spread)[1] + log_turns - math.log(len(white))
-        for axis, middle in turns.items():
-            logs[np.abs(offsets[:, axis] - middle) > math.pi] = -np.inf
-        residuals = wrapped(z - model.mean(mean + offsets), tuple(model.angles))[:, outputs]
-        if not np.isfinite(residuals).all():
-            return None
-        weights, log_evidence, misfit = _weighed(logs, residuals, noise)
-        step = np.linalg.solve(spread.T, weights @ white - centre)
-        centre = weights @ white
-        root = np.asarray(np.linalg.qr((white - centre) * np.sqrt(weights)[:, None], mode="r"))
-        # For a linear model, this is r' S^-1 r.
-        nis = max(weights @ (white**2).sum(axis=1) + misfit - d, 0.0)
-        fitted = normals @ (normals.T @ residuals) / len(normals)
-        errors = (residuals - fitted).std(axis=0)
-        posterior = _Posterior(centre, root.T @ root, log_evidence, nis, errors)
-        shrinkage = np.linalg.slogdet(spread)[1] - np.linalg.slogdet(COVER * root)[1]
-        if abs(shrinkage) + step @ step < SETTLED:
-            break
-        spread = COVER * root
-        for axis in turns:
-            direction = weights @ np.exp(1j * offsets[:, axis])
-            if abs(direction) > HAS_DIRECTION:
-                turns[axis] = float(np.angle(direction))
-    return posterior
-
-
-def _weighed(logs: Array, residuals: Array, noise: Array) -> tuple[Array, float, float]:
-    """The points' normalized weights after the reading, the log of their sum, and mean r' R^-1 r.
-
-    The noise is widened as little as leaves enough points, in proportion to each output's spread.
-    """
-    scales = np.sqrt((residuals**2).mean(axis=0))
-    variances, rotation = np.linalg.eigh(noise @ noise.T / np.outer(scales, scales))
-    squares = (residuals / scales @ rotation) ** 2
-    logs = logs - np.log(scales).sum()
-    tried = []
-    for least in LEAST_VARIANCES:
-        widened = np.maximum(variances, least)
-        misfits = squares @ (1 / widened)
-        weighed = logs - 0.5 * (misfits + np.log(math.tau * widened).sum())
-        weights = np.exp(weighed - weighed.max())
-        log_total = float(weighed.max() + np.log(weights.sum()))
-        weights /= weights.sum()
-        size = 1 / (weights @ weights)
-        tried.append((size, weights, log_total, float(weights @ misfits)))
-        if size >= EFFECTIVE_SIZE:
-            break
-    return max(tried, key=lambda each: each[0])[1:]
-
-
-def _divergence(posterior: _Posterior, slopes: Array, noise: Array, residual: Array) -> float:
+def _divergence(posterior: Posterior, slopes: Array, noise: Array, residual: Array) -> float:
     """How far the posterior of a linear reading is from `posterior`, in nats."""
     whitener = np.linalg.pinv(noise)
     slopes = whitener @ slopes

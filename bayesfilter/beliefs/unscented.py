@@ -9,7 +9,7 @@ from bayesfilter._math.angles import wrapped
 from bayesfilter.beliefs.curvature import is_repeat
 from bayesfilter.beliefs.gaussian import Gaussian
 from bayesfilter.beliefs.linearization import Linearization, shape_error
-from bayesfilter.beliefs.square_root import root_of, rows_of
+from bayesfilter.beliefs.square_root import layout_of, root_of, rows_of
 from bayesfilter.beliefs.wide_angles import regression
 from bayesfilter.protocols import Array, NoisyFunction
 
@@ -49,4 +49,6 @@ class Unscented(Gaussian):
         if linear.is_curved:
             residual = wrapped(z - linear.value, tuple(model.angles))
             linear.matrix[is_repeat(residual, linear.matrix, *linear.split_noise())] = 0.0
+        if model.angles and layout_of(self).is_curved:
+            linear.is_curved = True  # Sigma points can miss the curvature of a bearing.
         return self, linear

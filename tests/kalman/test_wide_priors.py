@@ -113,3 +113,50 @@ def test_two_crossings_keep_their_odds_until_a_third_range_decides():
     assert belief.mean[1] == pytest.approx(exact.mean[1], abs=0.3)
     assert belief.cov[1, 1] == pytest.approx(exact.cov[1, 1], rel=0.2)
     assert_allclose(belief.innovate(sensor(RANGES)).mean, TRUTH, atol=0.05)
+
+
+def bearings_from(stations):
+    def bearings(state):
+        return [np.arctan2(state[1] - y, state[0] - x) for x, y in stations]
+
+    return bf.Sensor(bearings, 0.01**2, angles=range(len(stations)))
+
+
+BEARINGS = np.arctan2(*(TRUTH - BEACONS).T[::-1])
+
+
+@pytest.mark.parametrize("std", [300, 1e4])
+@pytest.mark.parametrize("mean", [[3, 2], [-20, 15], [9, -30]])
+@pytest.mark.parametrize("stations", [2, 3])
+def test_bearings_give_their_crossing_under_a_prior_far_wider_than_the_stations(
+    std, mean, stations
+):
+    prior = bf.Unscented(mean, std**2)
+    reading = bearings_from(BEACONS[:stations])(BEARINGS[:stations])
+    exact, log_evidence = on_lattice(prior, reading, 0.5)
+    belief = prior.innovate(reading)
+    assert_allclose(belief.mean, exact.mean, atol=0.005)
+    assert_allclose(belief.cov.diagonal(), exact.cov.diagonal(), rtol=0.1)
+    assert belief.log_evidence == pytest.approx(log_evidence, abs=0.1)
+
+
+@pytest.mark.parametrize("std", [300, 1e4])
+@pytest.mark.parametrize("mean", [[3, 2], [-20, 15], [9, -30]])
+def test_bearings_taken_in_turn_never_leave_the_truth_outside_the_belief(std, mean):
+    belief = bf.Unscented(mean, std**2)
+    for index in np.tile([0, 1, 2], 10):
+        belief = belief.innovate(bearings_from(BEACONS[[index]])(BEARINGS[index]))
+        assert bf.nees(belief, TRUTH) < 13.8  # 99.9% of a chi-square with two degrees of freedom
+
+
+def test_a_turning_observer_finds_a_target_by_bearings_alone():
+    rng, move = np.random.default_rng(0), bf.ConstantVelocity(0.002, 2, dt=10)()
+    target, observer = np.array([[1500, 2600, 2, -1.0]]), np.zeros(2)
+    belief = bf.Unscented([2000, 2000, 0, 0], np.square([5000, 5000, 3, 3]))
+    for velocity in np.repeat([[6, 0], [0, 6], [6, -3]], 30, axis=0):
+        observer = observer + 10 * velocity
+        target = move.sample(target, rng)
+        sensor = bearings_from([observer])
+        belief = belief.predict(move).innovate(sensor(sensor.sample(target, rng)[0]))
+    assert bf.nees(belief, target[0]) < 18.5  # 99.9%, with four degrees of freedom
+    assert belief.cov[:2, :2].trace() < 500**2
