@@ -137,6 +137,18 @@ def weakest_turn(
 
 
 @helper(fastmath=False)
+def information_on(motion: Pose, information: Array) -> float:
+    """The inverse of the variance along a motion, if all other motions are known."""
+    no_unrolling()
+    x, y, turn = motion
+    total = 0.0
+    for j in range(3):
+        row = x * information[j, 0] + y * information[j, 1] + turn * information[j, 2]
+        total += motion[j] * row
+    return total
+
+
+@helper(fastmath=False)
 def limit(equations: Array, motion: Pose, most: float) -> float:
     """Leave at most so much information on a motion. Returns how much was taken away.
 
@@ -145,9 +157,7 @@ def limit(equations: Array, motion: Pose, most: float) -> float:
     """
     no_unrolling()
     x, y, turn = motion
-    present = 0.0
-    for j in range(3):
-        present += motion[j] * (x * equations[j, 0] + y * equations[j, 1] + turn * equations[j, 2])
+    present = information_on(motion, equations)
     if present <= most:
         return 0.0
     lost = 1 - math.sqrt(most / present)

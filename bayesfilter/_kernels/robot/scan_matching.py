@@ -11,7 +11,13 @@ from bayesfilter._kernels.compiling import REORDER, helper, kernel, variable
 from bayesfilter._kernels.primitives import local_zeros, max, min, no_unrolling
 from bayesfilter._kernels.robot.algebra import discount, invert, newton_step, widest
 from bayesfilter._kernels.robot.beams import Optics, Sweep, beam_ends, spread_beams
-from bayesfilter._kernels.robot.degeneracy import NO_MOTION, faint_motion, limit, loosen
+from bayesfilter._kernels.robot.degeneracy import (
+    NO_MOTION,
+    faint_motion,
+    information_on,
+    limit,
+    loosen,
+)
 from bayesfilter._kernels.robot.distance_field import FARTHEST, Frame, in_pixels
 from bayesfilter._kernels.robot.outcomes import share_on_walls
 from bayesfilter.protocols import Array, Pose
@@ -30,6 +36,12 @@ CAPTURE = 0.15
 DEEPER = 0.2
 # The roughness of mapped walls puts this share of a match's information along them.
 ROUGHNESS = 0.04
+# A faint motion is searched if the prior's deviation along it is over this, in metres and radians.
+LOOSE = 0.06
+# In that search, an independent beam gains this many nats by ending on a wall.
+NATS_ON_WALL = 3.0
+# A search tries this many poses for each standard deviation, out to three on each side.
+TRIALS = 4
 # In metres and radians.
 POLISH_STD = 0.03
 
@@ -59,14 +71,22 @@ def match(
         return 0.0
     _in_pixel_units(points, frame[4], work)
     std = math.hypot(std, 0.6 * frame[4])
-    precision = trust * min(1.0, INDEPENDENT / count) / std**2
+    independent = min(1.0, INDEPENDENT / count)
+    precision = trust * independent / std**2
     scale = max(CAPTURE, 3 * std, min(1.5 * math.sqrt(widest(cov)), 1.0))
     # The information matrix has the match's gradient as a fourth column.
     information, posterior = local_zeros((3, 4)), local_zeros((3, 3))
     offset, gradient = local_zeros((3,)), local_zeros((3,))
     if widest(cov) > CAPTURE**2 * 4:
-        _start_at_the_best(distance, frame, work, pose, cov, offset)
+        # In a wide place, as after a bare corridor, a point's nearest wall may be the wrong one.
         scale = 2 * CAPTURE
+        angle = math.atan2(2 * cov[0, 1], cov[0, 0] - cov[1, 1]) / 2
+        travel = (math.cos(angle), math.sin(angle), 0.0)
+        start = (pose[0], pose[1], pose[2])
+        best, _ = _search_along(
+            distance, frame, work, start, travel, widest(cov), scale, independent
+        )
+        offset[0], offset[1] = best * travel[0], best * travel[1]
     faint = on_map = NO_MOTION
     shown = beyond_noise = removed = 0.0
     for step in range(STEPS):
@@ -100,7 +120,18 @@ def match(
         scale = max(0.6 * scale, 3 * std)
     # One noisy scan may seem to show a faint motion, and must not narrow the covariance for good.
     if shown:
-        removed += limit(information, on_map, weight * near * beyond_noise)
+        most = weight * near * beyond_noise
+        variance = 1 / information_on(on_map, cov)
+        if variance * (ahead**2 + left**2 + turn**2) > LOOSE**2:
+            # A feature that fits better beyond the steps' reach must not narrow the covariance.
+            # The pose does not jump there, because on an inexact map it may be another feature.
+            reached = (pose[0] + offset[0], pose[1] + offset[1], pose[2] + offset[2])
+            nats = NATS_ON_WALL * weight * std**2
+            _, error = _search_along(
+                distance, frame, work, reached, on_map, variance, 3 * std, nats
+            )
+            most = min(most, max(1 / error - 1 / variance, 0.0))
+        removed += limit(information, on_map, most)
     # What was removed from a travel was roughness too, and must not be taken off twice.
     rough = ROUGHNESS * weight * (hxx + hyy)
     discount(information, rough if turn else max(rough - removed, 0.0))
@@ -123,28 +154,44 @@ def _in_pixel_units(points: Array, resolution: float, work: NDArray[np.float32])
 
 
 @helper(fastmath=False)
-def _start_at_the_best(
+def _search_along(
     distance: NDArray[np.float32],
     frame: Frame,
     work: NDArray[np.float32],
-    pose: Array,
-    cov: Array,
-    offset: Array,
-) -> None:
-    """Set `offset` to the best of some trial poses along the least certain direction of a place.
+    start: Pose,
+    motion: Pose,
+    variance: float,
+    scale: float,
+    nats: float,
+) -> tuple[float, float]:
+    """A histogram filter over the amount of a motion from `start`, with a prior N(0, variance).
 
-    In a wide place, as after a bare corridor, the wall nearest to a point may be the wrong one.
+    Each point adds `nats` times its weight at that `scale` to the log-likelihood. Returns the most
+    probable amount, and the posterior's mean squared amount.
     """
     no_unrolling()
-    angle = math.atan2(2 * cov[0, 1], cov[0, 0] - cov[1, 1]) / 2
-    std, best = math.sqrt(widest(cov)), -math.inf
-    for k in range(-12, 13):
-        x, y = k / 4 * std * math.cos(angle), k / 4 * std * math.sin(angle)
-        at = in_pixels(frame, pose[0] + x, pose[1] + y, pose[2])
-        on_walls = _sums(distance, frame, work, at, 2 * CAPTURE)[9]
-        score = on_walls * min(1.0, INDEPENDENT / work.shape[1]) - (k / 4) ** 2 / 2
-        if score > best:
-            best, offset[0], offset[1] = score, x, y
+    middle = 3 * TRIALS
+    logs = local_zeros((2 * middle + 1,))
+    spacing = math.sqrt(variance) / TRIALS
+    best = 0
+    for k in range(len(logs)):
+        amount = (k - middle) * spacing
+        x, y, turn = amount * motion[0], amount * motion[1], amount * motion[2]
+        # A turn moves the robot along a chord, which lies at half of its angle.
+        cos, sin = math.cos(turn / 2), math.sin(turn / 2)
+        x, y = cos * x - sin * y, sin * x + cos * y
+        at = in_pixels(frame, start[0] + x, start[1] + y, start[2] + turn)
+        on_walls = _sums(distance, frame, work, at, scale)[9]
+        logs[k] = nats * on_walls - amount**2 / variance / 2
+        if logs[k] > logs[best]:
+            best = k
+    total = squares = 0.0
+    for k in range(len(logs)):
+        share = math.exp(logs[k] - logs[best])
+        total += share
+        squares += share * (k - middle) ** 2
+    # A cell's own variance is a twelfth of its width squared.
+    return (best - middle) * spacing, (squares / total + 1 / 12) * spacing**2
 
 
 @kernel(fastmath=False)

@@ -88,5 +88,55 @@ def test_a_quick_match_in_a_bare_corridor_keeps_its_3_cm_along_it():
     assert variance == pytest.approx(0.03**2, rel=0.01)
 
 
+def along_a_corridor(stds, off_by=0.0):
+    """The error and the variance along a corridor with one cupboard, after a match."""
+    walls = box(-4, 4, -1, 1) + box(0.6, 0.8, 0.6, 1)
+    laser = ring(200, range_max=3)
+    points = laser(ranges(laser, walls)).points
+    distance, _, _, frame = mapped(walls).chart
+    pose, cov = np.array([off_by, 0, 0]), np.diag(stds) ** 2
+    scan_matching.match(distance, frame, np.array(points), 0.02, 1.0, pose, cov)
+    return pose[0], cov[0, 0]
+
+
+def test_a_small_feature_narrows_the_place_only_where_the_map_has_it():
+    assert along_a_corridor([0.2, 0.02, 0.01])[1] < 0.1**2
+    # From here, the steps put the cupboard's near side on the map's far side of it.
+    error, variance = along_a_corridor([0.2, 0.02, 0.01], off_by=0.4)
+    assert error**2 < 9 * variance
+
+
+@pytest.mark.parametrize(("std", "searches"), [(0.055, 0), (0.065, 1)])
+def test_a_faint_motion_is_searched_from_a_deviation_of_6_cm(monkeypatch, std, searches):
+    run_as_python(monkeypatch)
+    calls = record(monkeypatch, scan_matching, "_search_along")
+    along_a_corridor([std] * 3)
+    assert len(calls) == searches
+
+
+def test_a_search_counts_three_nats_for_each_independent_beam(monkeypatch):
+    run_as_python(monkeypatch)
+    calls = record(monkeypatch, scan_matching, "_search_along")
+    along_a_corridor([0.1] * 3)
+    ((_, _, work, *_, nats),) = calls
+    assert nats * work.shape[1] == pytest.approx(3 * 100)
+
+
+@pytest.mark.parametrize(("at", "width"), [(0.0, 1e3), (0.4, 0.3), (0.3, 1e-3)])
+def test_a_search_gives_the_product_of_two_gaussians_to_a_quarter_of_a_deviation(
+    monkeypatch, at, width
+):
+    def sums(distance, frame, work, pose, scale):
+        return [-(((pose[0] - at) / width) ** 2) / 2] * 10
+
+    run_as_python(monkeypatch)
+    monkeypatch.setattr(scan_matching, "in_pixels", lambda _, *pose: pose)
+    monkeypatch.setattr(scan_matching, "_sums", sums)
+    best, square = scan_matching._search_along(None, None, None, (0, 0, 0), (1, 0, 0), 1, 1, 1)
+    mean, variance = at / (1 + width**2), width**2 / (1 + width**2)
+    assert best == round(4 * mean) / 4
+    assert square == pytest.approx(mean**2 + variance, abs=0.03)
+
+
 def test_at_most_400_points_are_matched():
     assert len(scan_matching.hits_to_match(np.ones((2000, 3)))[0]) == 400
