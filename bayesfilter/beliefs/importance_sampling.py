@@ -7,7 +7,7 @@ States are whitened: they are mean + white @ axes, where `white` is standard nor
 """
 
 import math
-from functools import partial
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,9 @@ from bayesfilter.beliefs.curvature import EXPLAINED
 from bayesfilter.beliefs.square_root import SquareRootForm, root_of
 from bayesfilter.beliefs.wide_angles import quasi_normals
 from bayesfilter.protocols import Array, NoisyFunction
+
+# The residuals (N, k) of the reading at states that lie at offsets (N, n) from the prior mean.
+Residuals = Callable[[Array], Array]
 
 # The points resolve a posterior in at most this many dimensions.
 MAX_DIMENSIONS = 8
@@ -60,31 +63,30 @@ def sampled_posterior(
     d = basis.shape[1]
     if not 0 < d <= MAX_DIMENSIONS:
         return None
-    sampled_from = partial(_sampled, belief, model, z, outputs, noise, basis)
-    whole = sampled_from(np.zeros(d), np.eye(d))
+    mean = belief.mean
+    axes = basis.T @ root_of(belief)
+
+    def residuals_at(offsets: Array) -> Array:
+        return wrapped(z - model.mean(mean + offsets), tuple(model.angles))[:, outputs]
+
+    whole = _sampled(residuals_at, noise, axes, belief.angles, np.zeros(d), np.eye(d))
     if whole is None or whole.bias < EXPLAINED:
         return whole
-    peak = sampled_from(*_mode(belief, model, z, outputs, noise, basis))
+    peak = _sampled(residuals_at, noise, axes, belief.angles, *_mode(residuals_at, noise, axes))
     return peak if peak and peak.bias < EXPLAINED else whole
 
 
-def _mode(
-    belief: SquareRootForm,
-    model: NoisyFunction,
-    z: Array,
-    outputs: NDArray[np.bool_],
-    noise: Array,
-    basis: Array,
-) -> tuple[Array, Array]:
-    """The peak that a descent from the prior mean reaches, and a root of the covariance there."""
+def _mode(residuals_at: Residuals, noise: Array, axes: Array) -> tuple[Array, Array]:
+    """The peak that a descent from the prior mean reaches, and a root of the covariance there.
+
+    The iterated filter's steps will not do here: they need not descend, and overshoot on bearings.
+    """
     from scipy.optimize import least_squares
 
-    axes = basis.T @ root_of(belief)
     whitener = np.linalg.pinv(noise)
 
     def misfits(white: Array) -> Array:
-        expected = model.mean((belief.mean + white @ axes)[None])[0]
-        residual = wrapped(z - expected, tuple(model.angles))[outputs]
+        residual = residuals_at((white @ axes)[None])[0]
         return np.concatenate([white, whitener @ residual])
 
     fit = least_squares(misfits, np.zeros(len(axes)), x_scale="jac")
@@ -93,12 +95,10 @@ def _mode(
 
 
 def _sampled(
-    belief: SquareRootForm,
-    model: NoisyFunction,
-    z: Array,
-    outputs: NDArray[np.bool_],
+    residuals_at: Residuals,
     noise: Array,
-    basis: Array,
+    axes: Array,
+    angles: tuple[int, ...],
     centre: Array,
     root: Array,
 ) -> Posterior | None:
@@ -106,13 +106,11 @@ def _sampled(
 
     Where the points cannot resolve a thin curve, it is that of a noise as narrow as they can.
     """
-    d = basis.shape[1]
-    mean = belief.mean
-    axes = basis.T @ root_of(belief)
+    d = len(axes)
     normals = quasi_normals(d)
     spread = COVER * root
     # The posterior of an angle repeats with every turn, so one turn stands for them all.
-    wide = [axis for axis in belief.angles if np.linalg.norm(axes[:, axis]) > 0.5]
+    wide = [axis for axis in angles if np.linalg.norm(axes[:, axis]) > 0.5]
     turns = {axis: float(centre @ axes[:, axis]) for axis in wide}
     log_turns = 0.0
     for axis in turns:
@@ -122,7 +120,6 @@ def _sampled(
         start_std = np.linalg.norm(root @ axes[:, axis])
         spread -= max(1 - 2 / start_std, 0) * np.outer(spread @ direction, direction)
 
-    posterior = None
     for _ in range(MAX_STAGES):
         white = centre + normals @ spread
         offsets = white @ axes
@@ -130,19 +127,13 @@ def _sampled(
         logs += np.linalg.slogdet(spread)[1] + log_turns - math.log(len(white))
         for axis, middle in turns.items():
             logs[np.abs(offsets[:, axis] - middle) > math.pi] = -np.inf
-        residuals = wrapped(z - model.mean(mean + offsets), tuple(model.angles))[:, outputs]
+        residuals = residuals_at(offsets)
         if not (np.isfinite(residuals).all() and np.isfinite(logs.max())):
             return None
         weights, log_evidence, misfit = _weighed(logs, residuals, noise)
         step = np.linalg.solve(spread.T, weights @ white - centre)
         centre = weights @ white
         root = np.asarray(np.linalg.qr((white - centre) * np.sqrt(weights)[:, None], mode="r"))
-        # For a linear model, this is r' S^-1 r.
-        nis = max(weights @ (white**2).sum(axis=1) + misfit - d, 0.0)
-        fitted = normals @ (normals.T @ residuals) / len(normals)
-        errors = (residuals - fitted).std(axis=0)
-        bias = _bias(residuals, weights, noise)
-        posterior = Posterior(centre, root.T @ root, log_evidence, nis, errors, bias)
         shrinkage = np.linalg.slogdet(spread)[1] - np.linalg.slogdet(COVER * root)[1]
         if abs(shrinkage) + step @ step < SETTLED:
             break
@@ -151,7 +142,13 @@ def _sampled(
             direction = weights @ np.exp(1j * offsets[:, axis])
             if abs(direction) > HAS_DIRECTION:
                 turns[axis] = float(np.angle(direction))
-    return posterior
+
+    # For a linear model, this is r' S^-1 r.
+    nis = max(weights @ (white**2).sum(axis=1) + misfit - d, 0.0)
+    fitted = normals @ (normals.T @ residuals) / len(normals)
+    errors = (residuals - fitted).std(axis=0)
+    bias = _bias(residuals, weights, noise)
+    return Posterior(centre, root.T @ root, log_evidence, nis, errors, bias)
 
 
 def _weighed(logs: Array, residuals: Array, noise: Array) -> tuple[Array, float, float]:
